@@ -1,0 +1,1 @@
+"""A streaming edge monitor for road safety."""

@@ -1,0 +1,1 @@
+"""Topics, the MQTT session, acknowledged delivery, the embedded broker and credentials."""

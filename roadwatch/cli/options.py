@@ -1,0 +1,39 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recordings: files or folders, compressed or not.")]
+Config = Annotated[
+    Path | None, Option("--config", envvar="ROADWATCH_CONFIG", help="The settings file.", show_default="roadwatch.toml")
+]
+Data = Annotated[Path | None, Option("--data", help="The folder for stored state.", show_default="roadwatch-data")]
+Map = Annotated[Path | None, Option("--map", help="A TOML map of foreign column names, units and time zone.")]
+Stations = Annotated[Path | None, Option("--stations", help="A list of stations with their coordinates.")]
+Models = Annotated[Path | None, Option("--models", help="The folder of model bundles.", show_default="DATA/models")]
+Group = Annotated[str, Option("--group", help="The fleet or station network.")]
+AnyGroup = Annotated[str | None, Option("--group", help="One fleet or station network.", show_default="all")]
+Device = Annotated[str | None, Option("--device", help="The device's id, for data that names none.")]
+Brokers = Annotated[list[str] | None, Option("--broker", help="mqtt:// or mqtts:// URL; repeat it for a cluster.")]
+Influx = Annotated[str | None, Option("--influx", help="InfluxDB's URL.", show_default="the embedded store")]
+Since = Annotated[str | None, Option("--since", help="ISO 8601; in UTC unless it has an offset.")]
+Until = Annotated[str | None, Option("--until", help="ISO 8601; in UTC unless it has an offset. Exclusive.")]
+
+DEFAULT_GROUP = "default"
+
+
+def seconds(text: str | None, default: float) -> float:
+    """A `--since` or `--until` as epoch seconds."""
+    from datetime import UTC, datetime
+
+    from roadwatch.telemetry.errors import InputError
+
+    if text is None:
+        return default
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{text!r} is not a time: write it as 2022-01-31 or 2022-01-31T06:00+02:00") from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

@@ -1,0 +1,1 @@
+"""The agent: sensor sources, in-cab alerts and the simulator."""

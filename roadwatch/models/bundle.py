@@ -1,0 +1,28 @@
+"""A trained model as named files, with where it came from and how well it did."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+
+from roadwatch.telemetry.events import Score
+
+BundleKind = Literal["pavement", "drivers"]
+REPORT_FILE = "report.html"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    kind: BundleKind
+    trained_from: datetime
+    trained_until: datetime
+    scores: list[Score]
+    files: dict[str, bytes]  # JSON and XGBoost's own format, and REPORT_FILE if there is a report
+
+    @cached_property
+    def id(self) -> str:
+        digest = hashlib.blake2b(digest_size=4)
+        for name in sorted(self.files.keys() - {REPORT_FILE}):
+            digest.update(name.encode() + self.files[name])
+        return f"{self.trained_until:%Y%m%dT%H%M}-{digest.hexdigest()}"

@@ -1,0 +1,1 @@
+"""Alert trees for each driver."""

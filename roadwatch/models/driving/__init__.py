@@ -1,0 +1,1 @@
+"""Detectors of driving events, shared by the agent and the worker."""

@@ -1,0 +1,1 @@
+"""Pavement temperature and icing."""

@@ -1,0 +1,7 @@
+"""Settings of online rule mining."""
+
+from roadwatch.telemetry.section import Section
+
+
+class MiningSettings(Section):
+    """Settings of online rule mining."""

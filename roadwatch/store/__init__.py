@@ -1,0 +1,1 @@
+"""Outbox, journal, model bundles and the series store."""

@@ -1,0 +1,1 @@
+"""The worker: applies the models, mines online and raises alerts."""

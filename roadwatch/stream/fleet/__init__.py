@@ -1,0 +1,1 @@
+"""Watches a fleet of vehicles."""

@@ -1,0 +1,1 @@
+"""Watches a network of road weather stations."""

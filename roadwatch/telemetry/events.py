@@ -1,0 +1,182 @@
+"""What the worker concludes, and what it is told besides readings."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Severity = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def event_id(group: str, device: str, kind: str, start: datetime, detail: str = "") -> str:
+    """The same event gets the same id wherever and however often it is found."""
+    identity = "\n".join((group, device, kind, detail, f"{start.timestamp():.3f}"))
+    return hashlib.blake2b(identity.encode(), digest_size=10).hexdigest()
+
+
+class Record(Struct, kw_only=True, tag=str.lower, tag_field="type"):
+    group: str
+
+
+class Alert(Record, kw_only=True):
+    """One episode. Updates keep the id and raise the revision; `end` is None while it lasts."""
+
+    id: str
+    kind: str
+    severity: Severity
+    device: str
+    start: datetime
+    end: datetime | None = None
+    revision: int = 0
+    message: str = ""
+    evidence: dict[str, Any] = {}
+    detail: str = ""  # tells apart alerts of one kind that can start together: an ADAS type, a sensor
+    driver: str | None = None
+    lat: float | None = None
+    lon: float | None = None
+    late: bool = False
+
+
+class Forecast(Record, kw_only=True):
+    """One station's next 24 hours. Item `i` of each list is for `i + 1` hours after `issued`."""
+
+    station: str
+    issued: datetime
+    surface_temp: list[float]
+    low: list[float]
+    high: list[float]
+    p_freeze: list[float]
+    minimum: float
+    first_freeze: datetime | None = None
+    estimated: bool = False  # the present surface temperature is modelled, not measured
+
+
+class Trip(Record, kw_only=True):
+    """One driver's continuous use of one vehicle. `end` is None while it lasts."""
+
+    id: str
+    device: str
+    driver: str | None
+    start: datetime
+    end: datetime | None
+    revision: int
+    distance_km: float
+    driving_s: float
+    max_speed: float
+    measured_km: dict[str, float]  # for each part of the score, the distance over which it could be measured
+    route: list[tuple[float, float]]  # lat, lon; thinned
+
+
+class StationStatus(Record, kw_only=True):
+    """A station's present state. `unknown` is never to be shown as safe."""
+
+    station: str
+    time: datetime
+    outlook: Literal["unknown", "clear", "cold_dry", "icing_expected", "icing"]
+    reason: str = ""  # the mechanism in words ("wet road"), or why the outlook is unknown
+    name: str = ""
+    lat: float | None = None
+    lon: float | None = None
+    last_reading: datetime | None = None
+    surface_temp: float | None = None
+    estimated: bool = False
+    air_temp: float | None = None
+    dew_point: float | None = None
+    surface_state: str | None = None
+    first_freeze: datetime | None = None
+    p_freeze: float | None = None
+
+
+class DeviceStatus(Record, kw_only=True):
+    device: str
+    source: Literal["station", "vehicle", "feed"]
+    last_contact: datetime
+    online: bool | None = None  # None for a device that has no last will
+    backlog: int = 0  # readings that wait in its outbox
+    last_reading: datetime | None = None
+    lat: float | None = None
+    lon: float | None = None
+    speed: float | None = None
+    driver: str | None = None
+
+
+class Score(Struct, frozen=True):
+    """A model's figure beside the naive answer's, on the same cases."""
+
+    name: str  # "MAE at +3 h (°C)"
+    value: float
+    baseline: float
+    baseline_name: str  # "no change"
+    cases: int
+
+
+class ModelStatus(Record, kw_only=True):
+    kind: Literal["pavement", "drivers"]
+    bundle: str
+    time: datetime
+    trained_until: datetime | None
+    scores: list[Score]  # running, on live data
+    last_drift: datetime | None = None
+
+
+class RuleText(Struct, frozen=True):
+    text: str  # in plain words
+    count: int
+    confidence: float
+    lift: float | None = None
+
+
+class Rules(Record, kw_only=True):
+    """A driver's tree in words (driver "" is the fleet's tree), or the mined rules now in force (driver None)."""
+
+    time: datetime
+    driver: str | None
+    rules: list[RuleText]
+
+
+class Quarantined(Record, kw_only=True):
+    device: str
+    time: datetime
+    reason: str
+    count: int = 1
+    sample: str = ""
+
+
+class RetrainDue(Record, kw_only=True):
+    kind: Literal["pavement", "drivers"]
+    time: datetime
+    reason: Literal["schedule", "drift"]
+
+
+class Hazard(Record, kw_only=True):
+    """Ice at a station, repeated while it lasts. One that has expired withdraws the last."""
+
+    alert_id: str
+    station: str
+    name: str
+    lat: float
+    lon: float
+    severity: Severity
+    mechanism: str
+    issued: datetime
+    expires: datetime
+
+
+class WeatherForecast(Record, kw_only=True):
+    """An outside forecast for one station, at the epoch seconds in `time`."""
+
+    station: str
+    issued: datetime
+    time: list[float]
+    air_temp: list[float | None]
+    cloud_cover: list[float | None]  # %; may be empty
+
+
+Event = Alert | Forecast | Trip | StationStatus | DeviceStatus | ModelStatus | Rules | Quarantined | RetrainDue | Hazard
+Notice = Hazard | WeatherForecast
