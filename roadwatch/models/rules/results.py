@@ -1,0 +1,171 @@
+"""What the miners return: arrays, which become Python objects or a DataFrame only on request."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roadwatch.models.rules.bitsets import NO_ITEM, Codes, Integers, count_covers
+from roadwatch.models.rules.transactions import Item, Source, Transactions
+from roadwatch.telemetry.readings import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class PrefixTree:
+    """Node `n` stands for the itemset of node `parent[n]` and the item `items[item[n]]`."""
+
+    items: Sequence[Item]
+    parent: Codes
+    item: Codes
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    def grown(self, parent: Codes, item: Codes) -> "PrefixTree":
+        return PrefixTree(self.items, np.concatenate([self.parent, parent]), np.concatenate([self.item, item]))
+
+    def members(self, nodes: Codes) -> Codes:
+        """A row of places in `items` for each node, commonest item first, padded with -1."""
+        # Index -1 reaches the extra entry, so a path that has ended stays ended.
+        parent, item = (np.append(part, np.int32(NO_ITEM)) for part in (self.parent, self.item))
+        columns = [item[nodes]]
+        while (nodes := parent[nodes]).max(initial=NO_ITEM) != NO_ITEM:
+            columns.append(item[nodes])
+        return np.array(columns).T
+
+    def itemsets(self, members: Codes) -> Iterator[tuple[Item, ...]]:
+        return (tuple(self.items[code] for code in row.tolist() if code != NO_ITEM) for row in members)
+
+
+def _ratio(above: NDArray[Any], below: NDArray[Any] | int) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.true_divide(above, below, dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Itemsets:
+    """Frequent itemsets, shortest first. Iterating gives (items, count)."""
+
+    tree: PrefixTree
+    count: Integers
+    rows: int
+
+    def __len__(self) -> int:
+        return len(self.count)
+
+    def __iter__(self) -> Iterator[tuple[tuple[Item, ...], int]]:
+        return zip(self.tree.itemsets(self.members), self.count.tolist(), strict=True)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} itemsets in {self.rows:,} rows>"
+
+    @property
+    def items(self) -> Sequence[Item]:
+        return self.tree.items
+
+    @cached_property
+    def members(self) -> Codes:
+        """[itemset, j]: places in `items`, padded with -1."""
+        return self.tree.members(np.arange(len(self), dtype=np.int32))
+
+    @property
+    def support(self) -> Floats:
+        return _ratio(self.count, self.rows)
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        itemsets = pd.Series(list(self.tree.itemsets(self.members)), dtype=object)
+        return pd.DataFrame({"itemset": itemsets, "count": self.count, "support": self.support})
+
+
+class Rule(NamedTuple):
+    body: tuple[Item, ...]
+    head: Item
+    hits: int  # rows with both body and head
+    body_count: int
+    support: float
+    confidence: float
+    lift: float
+
+
+@dataclass(frozen=True, eq=False)
+class RuleSet:
+    """Rules `body => head`, shortest first. Index it with a mask, a slice or positions; iterating gives `Rule`s."""
+
+    tree: PrefixTree
+    node: Codes  # of each body
+    heads: Sequence[Item]
+    head: Codes  # places in `heads`
+    count: NDArray[np.integer]  # rows with both body and head
+    body_count: NDArray[np.integer]
+    head_counts: Integers  # for each of `heads`
+    rows: int
+
+    def __len__(self) -> int:
+        return len(self.node)
+
+    def __getitem__(self, which: slice | Sequence[int] | NDArray[Any]) -> "RuleSet":
+        return replace(
+            self,
+            node=self.node[which],
+            head=self.head[which],
+            count=self.count[which],
+            body_count=self.body_count[which],
+        )
+
+    def __iter__(self) -> Iterator[Rule]:
+        heads = (self.heads[head] for head in self.head.tolist())
+        measures = (m.tolist() for m in (self.count, self.body_count, self.support, self.confidence, self.lift))
+        return map(Rule, self.tree.itemsets(self.bodies), heads, *measures)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} rules in {self.rows:,} rows>"
+
+    @property
+    def items(self) -> Sequence[Item]:
+        return self.tree.items
+
+    @cached_property
+    def bodies(self) -> Codes:
+        """[rule, j]: places in `items`, padded with -1."""
+        return self.tree.members(self.node)
+
+    @property
+    def support(self) -> Floats:
+        return _ratio(self.count, self.rows)
+
+    @property
+    def confidence(self) -> Floats:
+        return _ratio(self.count, self.body_count)
+
+    @property
+    def lift(self) -> Floats:
+        return _ratio(self.count * float(self.rows), self.body_count * self.head_counts[self.head].astype(float))
+
+    def counted_on(self, transactions: Source) -> "RuleSet":
+        """The same rules with their measures on other rows. A body that never occurs there has confidence NaN."""
+        data = Transactions.of(transactions)
+        bits = data.bits([*self.items, *self.heads])
+        counts = np.zeros((2, len(self)), np.int64)
+        heads = self.head + np.int32(len(self.items))
+        count_covers(bits, np.ascontiguousarray(self.bodies), heads, np.empty(bits.shape[1], np.uint64), counts)
+        head_counts = np.bitwise_count(bits[len(self.items) :]).sum(axis=1, dtype=np.int64)
+        return replace(self, count=counts[1], body_count=counts[0], head_counts=head_counts, rows=len(data))
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(
+            {
+                "body": pd.Series(list(self.tree.itemsets(self.bodies)), dtype=object),
+                "head": pd.Series([self.heads[head] for head in self.head.tolist()], dtype=object),
+                **{name: getattr(self, name) for name in ("count", "body_count", "support", "confidence", "lift")},
+            }
+        )

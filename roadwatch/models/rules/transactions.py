@@ -1,0 +1,79 @@
+"""Transactions with their items as numbers."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence, Sized
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from roadwatch.models.rules.bitsets import NO_ITEM, Bits, Codes, Integers, pack_rows, words_for
+from roadwatch.telemetry.errors import InputError
+
+Item: TypeAlias = Any  # anything hashable; (column, value) for a DataFrame
+Source: TypeAlias = "Iterable[Iterable[Item]] | Iterable[Hashable] | Transactions"  # the second is a DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Transactions:
+    """Row `r` holds `items[code]` for each code in `codes[starts[r]:starts[r + 1]]`, perhaps more than once."""
+
+    items: Sequence[Item]
+    starts: Integers
+    codes: Codes
+
+    @classmethod
+    def of(cls, source: Source) -> "Transactions":
+        if isinstance(source, Transactions):
+            return source
+        return _from_frame(source) if hasattr(source, "columns") else _from_rows(source)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def slots(self, chosen: Sequence[Item]) -> Codes:
+        """For each code, the place of its item in `chosen`."""
+        place = {item: slot for slot, item in enumerate(chosen)}
+        return np.fromiter(map(place.get, self.items, itertools.repeat(NO_ITEM)), np.int32, len(self.items))
+
+    def bits(self, chosen: Sequence[Item]) -> Bits:
+        """The rows that hold each chosen item."""
+        bits = np.zeros((len(chosen), words_for(len(self))), np.uint64)
+        pack_rows(self.starts, self.codes, self.slots(chosen), bits)
+        return bits
+
+
+def _starts(lengths: Integers) -> Integers:
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def _from_rows(source: Iterable[Any]) -> Transactions:
+    rows = list(source)
+    kinds = set(map(type, rows))
+    if any(issubclass(kind, str | bytes) or not issubclass(kind, Iterable) for kind in kinds):
+        raise InputError("each transaction must be a collection of items, such as a list; split text into items first")
+    if any(issubclass(kind, dict) for kind in kinds):
+        rows = [row.items() if isinstance(row, dict) else row for row in rows]
+    if not all(issubclass(kind, Sized) for kind in kinds):
+        rows = [tuple(row) for row in rows]
+    starts = _starts(np.fromiter(map(len, rows), np.int64, len(rows)))
+    code_of: defaultdict[Item, int] = defaultdict(itertools.count().__next__)
+    try:
+        codes = np.fromiter(map(code_of.__getitem__, itertools.chain.from_iterable(rows)), np.int32, starts[-1])
+    except TypeError as error:
+        raise InputError(f"items must be hashable: {error}") from None
+    return Transactions(list(code_of), starts, codes)
+
+
+def _from_frame(frame: Any) -> Transactions:
+    if frame.columns.has_duplicates:
+        raise InputError(f"the column {frame.columns[frame.columns.duplicated()][0]!r} appears more than once")
+    items: list[Item] = []
+    cells = np.empty(frame.shape, np.int32)
+    for place, (name, column) in enumerate(frame.items()):
+        codes, values = column.factorize()
+        cells[:, place] = np.where(codes < 0, NO_ITEM, codes + len(items))
+        items += [(name, value) for value in values.tolist()]
+    present = cells != NO_ITEM
+    return Transactions(items, _starts(present.sum(axis=1)), cells[present])
