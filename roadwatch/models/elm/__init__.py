@@ -1,0 +1,1 @@
+"""Extreme learning machines, and a genetic search for the factors that they need."""

@@ -1,0 +1,55 @@
+"""The extreme learning machine."""
+
+from numbers import Integral
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+
+from roadwatch.models.elm.base import BaseELM, Floats, solve_regularised
+
+
+class ELMClassifier(BaseELM):
+    """A random sigmoid layer H that is never trained, and output weights β = (HᵀH + I/C)⁻¹HᵀT.
+
+    Inputs should be dummies or scaled to about ±1, as the random weights are. A larger `C` regularises less.
+    After Huang, Zhou, Ding and Zhang, "Extreme learning machine for regression and multiclass classification", 2012.
+
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "differ", "differ", "same"]
+    >>> ELMClassifier(C=1e4, random_state=0).fit(X, y).predict([[1, 0]]).tolist()
+    ['differ']
+    """
+
+    _parameter_constraints = BaseELM._parameter_constraints | {
+        "n_hidden": [Interval(Integral, 1, None, closed="left")],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(self, n_hidden: int = 100, *, C: float = 1.0, random_state: int | None = None) -> None:
+        self.n_hidden = n_hidden
+        self.C = C
+        self.random_state = random_state
+
+    def solve(self, X: Floats, targets: Floats, weights: Floats) -> None:
+        layer = check_random_state(self.random_state).uniform(-1, 1, (X.shape[1] + 1, self.n_hidden))
+        self.biases_, self.input_weights_ = layer[0], layer[1:]
+        # Scaling rows by the root of their weight turns weighted least squares into the plain kind.
+        scale = np.sqrt(weights)[:, None]
+        self.output_weights_ = self._output_weights(self._hidden(X) * scale, targets * scale)
+
+    def outputs(self, X: Floats) -> Floats:
+        return self._hidden(X) @ self.output_weights_
+
+    def _hidden(self, X: Floats) -> Floats:
+        # The sigmoid by way of tanh, which numpy vectorises and which cannot overflow.
+        hidden: Floats = X @ (self.input_weights_ / 2)
+        hidden += self.biases_ / 2
+        np.tanh(hidden, out=hidden)
+        hidden += 1
+        hidden /= 2
+        return hidden
+
+    def _output_weights(self, hidden: Floats, targets: Floats) -> Floats:
+        if len(hidden) < self.n_hidden:
+            return hidden.T @ solve_regularised(hidden @ hidden.T, 1 / self.C, targets)
+        return solve_regularised(hidden.T @ hidden, 1 / self.C, hidden.T @ targets)

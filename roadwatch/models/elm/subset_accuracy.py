@@ -1,0 +1,51 @@
+"""Validation accuracy of a classifier on subsets of the factors."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from roadwatch.models.elm.base import BaseELM, Floats, signed_targets
+
+Bits = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+
+class SubsetAccuracy:
+    """Called with a bit for each factor. `factor_of` numbers each column's factor, and `y` the classes, from 0."""
+
+    def __init__(
+        self, estimator: Any, X: Floats, y: Indices, factor_of: Indices, splits: Iterable[tuple[Indices, Indices]]
+    ) -> None:
+        self._estimator, self._X, self._y, self._factor_of = clone(estimator), X, y, factor_of
+        self._splits = list(splits)
+        self._targets = signed_targets(y, int(y.max()) + 1)
+        self._known: dict[bytes, float] = {}
+        # A random 64-bit number for each value of each factor and for each class: rows with equal sums are equal.
+        parts = [X[:, factor_of == factor] for factor in range(factor_of.max() + 1)] + [y[:, None]]
+        values = [np.unique(part, axis=0, return_inverse=True)[1].ravel() for part in parts]
+        tables = np.random.default_rng(0).integers(2**64, size=(len(parts), len(X)), dtype=np.uint64)
+        hashes = np.take_along_axis(tables, np.array(values), axis=1)
+        self._factor_hashes, self._class_hashes = hashes[:-1], hashes[-1]
+        if isinstance(self._estimator, BaseELM):
+            self._estimator._validate_params()
+
+    def __call__(self, kept: Bits) -> float:
+        key = kept.tobytes()
+        if key not in self._known:
+            hits = [self._predict(kept, train, check) == self._y[check] for train, check in self._splits]
+            self._known[key] = float(np.concatenate(hits).mean())
+        return self._known[key]
+
+    def _predict(self, kept: Bits, train: Indices, check: Indices) -> Indices:
+        X = self._X[:, kept[self._factor_of]]
+        if not isinstance(self._estimator, BaseELM):
+            return np.asarray(self._estimator.fit(X[train], self._y[train]).predict(X[check]))
+        # On a few categorical factors most rows repeat, and an ELM on weighted distinct rows is the same model.
+        hashes = self._factor_hashes[kept].sum(axis=0)
+        _, first, counts = np.unique((hashes + self._class_hashes)[train], return_index=True, return_counts=True)
+        self._estimator.solve(X[train[first]], self._targets[train[first]], counts.astype(np.float64))
+        _, first, inverse = np.unique(hashes[check], return_index=True, return_inverse=True)
+        return np.asarray(self._estimator.outputs(X[check[first]]).argmax(axis=1)[inverse])

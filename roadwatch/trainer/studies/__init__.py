@@ -1,0 +1,1 @@
+"""Studies of what makes crashes severe, on any table of crash records."""
