@@ -1,0 +1,152 @@
+"""Delivery that the receiver acknowledges after its commit, since a broker confirms messages that it then loses.
+
+A sender numbers its batches 1, 2, ... in each lane of an epoch. The receiver takes them in that order only, and
+answers with the last number that it has committed. On silence the sender starts again from the first one unanswered.
+"""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Protocol
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from roadwatch.broker.session import Session
+
+LIVE, BACKLOG = 0, 1
+WINDOW = 8  # batches in flight in a lane
+FIRST_RESEND_S, LAST_RESEND_S = 2.0, 16.0
+
+_Number = Annotated[int, Meta(ge=0, lt=1 << 53)]
+
+
+class Envelope(Struct, gc=False):
+    v: Literal[1]
+    epoch: Annotated[str, Meta(min_length=1, max_length=64)]
+    lane: Literal[0, 1]
+    seq: _Number
+    floor: _Number  # the lowest number that the sender still holds; the receiver need not wait for earlier ones
+    body: Raw
+
+
+class Ack(Struct, gc=False):
+    epoch: str
+    lane: int
+    seq: int
+
+
+decode_envelope = msgspec.json.Decoder(Envelope).decode
+
+
+class Unsent(Protocol):
+    """Durable storage of what is to be delivered."""
+
+    epoch: str  # random, and new whenever the numbering starts again
+
+    def batches(self, lane: int, after: int, limit: int) -> Sequence[tuple[int, bytes]]:
+        """Up to `limit` unacknowledged batches with numbers above `after`, in order, as (number, JSON body).
+
+        Numbers have no gaps, and once a batch is given out its number and body never change.
+        """
+
+    def acknowledge(self, lane: int, seq: int) -> None:
+        """Deletes the lane's batches up to and including `seq`."""
+
+
+@dataclass(slots=True)
+class _Flight:
+    acked: int | None = None
+    sent: int = 0
+    highest: int = 0
+    resend_at: float = 0.0
+    patience: float = FIRST_RESEND_S
+
+
+class Sender:
+    """Call `pump` after each poll of the session, and `on_ack` with each message on the ack topic."""
+
+    def __init__(self, session: Session, unsent: Unsent, topic: str, lanes: Sequence[int] = (LIVE,)) -> None:
+        self._session, self._unsent, self._topic = session, unsent, topic
+        self._flights = {lane: _Flight() for lane in lanes}
+        self._connection = 0
+
+    def pump(self) -> None:
+        if not self._session.connected:
+            return
+        now = time.monotonic()
+        reconnected, self._connection = self._connection != self._session.connections, self._session.connections
+        for lane, flight in self._flights.items():
+            acked = flight.acked or 0
+            if reconnected:
+                flight.sent, flight.patience = acked, FIRST_RESEND_S
+            elif flight.sent > acked and now >= flight.resend_at:
+                flight.sent, flight.patience = acked, min(flight.patience * 2, LAST_RESEND_S)
+            if flight.sent == acked:
+                flight.resend_at = now + flight.patience
+            if room := WINDOW - (flight.sent - acked):
+                self._send(lane, flight, self._unsent.batches(lane, flight.sent, room))
+
+    def _send(self, lane: int, flight: _Flight, batches: Sequence[tuple[int, bytes]]) -> None:
+        for seq, body in batches:
+            if flight.acked is None:
+                flight.acked = seq - 1
+            envelope = Envelope(1, self._unsent.epoch, lane, seq, flight.acked + 1, Raw(body))  # type: ignore[arg-type]
+            self._session.publish(self._topic, msgspec.json.encode(envelope))
+            flight.sent, flight.highest = seq, max(seq, flight.highest)
+
+    def on_ack(self, payload: bytes) -> None:
+        try:
+            ack = msgspec.json.decode(payload, type=Ack)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return
+        flight = self._flights.get(ack.lane)
+        if flight is None or flight.acked is None or ack.epoch != self._unsent.epoch:
+            return
+        # After our restart the receiver can be ahead of what we have sent again. Never delete what we have not sent.
+        if (seq := min(ack.seq, flight.highest)) > flight.acked:
+            self._unsent.acknowledge(ack.lane, seq)
+            flight.acked, flight.sent, flight.patience = seq, max(flight.sent, seq), FIRST_RESEND_S
+            flight.resend_at = time.monotonic() + flight.patience
+
+
+Stream = tuple[str, str, int]  # the ack topic, the epoch and the lane
+CursorRow = tuple[str, str, int, int]
+
+
+class Cursors:
+    """The receiver's place in each stream. Commit `changed()` with the batches' effects, then `acknowledge`."""
+
+    def __init__(self, rows: Iterable[CursorRow] = ()) -> None:
+        self._places = {(topic, epoch, lane): seq for topic, epoch, lane, seq in rows}
+        self._changed: set[Stream] = set()
+        self._heard: set[Stream] = set()
+
+    def admit(self, ack_topic: str, envelope: Envelope) -> bool:
+        """Whether this is the next batch of its stream. If so, the cursor moves past it."""
+        stream = (ack_topic, envelope.epoch, envelope.lane)
+        if envelope.seq != max(self._places.get(stream, 0) + 1, envelope.floor):
+            if stream in self._places:
+                self._heard.add(stream)  # our last answer may have been lost
+            return False
+        self._places[stream] = envelope.seq
+        self._changed.add(stream)
+        self._heard.add(stream)
+        return True
+
+    def forget(self, ack_topic: str, epoch: str) -> None:
+        for lane in (LIVE, BACKLOG):
+            stream = (ack_topic, epoch, lane)
+            self._places.pop(stream, None)
+            self._changed.discard(stream)
+            self._heard.discard(stream)
+
+    def changed(self) -> list[CursorRow]:
+        return [(*stream, self._places[stream]) for stream in self._changed]
+
+    def acknowledge(self, session: Session) -> None:
+        for stream in self._heard:
+            topic, epoch, lane = stream
+            session.publish(topic, msgspec.json.encode(Ack(epoch, lane, self._places[stream])))
+        self._changed.clear()
+        self._heard.clear()

@@ -1,0 +1,56 @@
+"""How workers' events reach the console, by acknowledged delivery."""
+
+import logging
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from roadwatch.broker import topics
+from roadwatch.broker.delivery import CursorRow, Cursors, decode_envelope
+from roadwatch.broker.session import Session
+from roadwatch.broker.settings import BrokerSettings
+from roadwatch.telemetry.events import Event
+
+log = logging.getLogger(__name__)
+
+
+class Bulletin(Struct):
+    """Events from one worker, in order. A bulletin comes every few seconds even when there are none."""
+
+    worker: str
+    clocks: dict[str, datetime]  # `now` in each of its groups
+    live: bool  # False when the clocks follow the data's time
+    quiet: bool  # imported history, of which nobody is to be notified
+    events: list[Event]
+    counters: dict[str, float] = {}  # for metrics: names ending in `_total` count since the worker started
+
+
+_decode_bulletin = msgspec.json.Decoder(Bulletin).decode
+
+
+class EventReceiver:
+    def __init__(self, settings: BrokerSettings, cursors: Iterable[CursorRow]) -> None:
+        self.session = Session(settings, "roadwatch-console", {topics.topic(topics.WORKERS, topics.ANY, "events"): 0})
+        self._cursors = Cursors(cursors)
+
+    def receive(self, commit: Callable[[list[Bulletin], list[CursorRow]], None], timeout: float = 0.2) -> None:
+        """Hands new bulletins to `commit`, which stores them and their cursors in one transaction.
+
+        If `commit` raises, nothing is acknowledged: close this receiver and make another from the stored cursors.
+        """
+        bulletins = []
+        for message in self.session.poll(timeout):
+            try:
+                envelope = decode_envelope(message.payload)
+                if self._cursors.admit(f"{message.topic}-ack", envelope):
+                    bulletins.append(_decode_bulletin(envelope.body))
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                log.warning("Skipped a bad message on %r: %s", message.topic, error)
+        if cursors := self._cursors.changed():
+            commit(bulletins, cursors)
+        self._cursors.acknowledge(self.session)
+
+    def close(self) -> None:
+        self.session.close()

@@ -1,0 +1,207 @@
+"""An MQTT connection that mends itself, driven by its owner's loop rather than by a thread."""
+
+import logging
+import select
+import socket
+import ssl
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from roadwatch.broker.settings import BrokerSettings
+
+log = logging.getLogger(__name__)
+
+KEEPALIVE_S = 30
+CONNECT_TIMEOUT_S = 5.0
+FIRST_RETRY_S, LAST_RETRY_S = 0.1, 2.0
+NEVER_EXPIRES = 0xFFFFFFFF
+MAX_POLL_BYTES = 4 << 20
+
+Message = MQTTMessage
+
+
+class Session:
+    """Call `poll` often, from one thread. It connects, subscribes, and moves on to the next broker on a failure.
+
+    `poll` can block for `CONNECT_TIMEOUT_S` while it connects, so work that cannot wait needs another thread.
+    A `durable` session asks the broker to hold its QoS 1 messages until `confirm`, across restarts too.
+    """
+
+    def __init__(
+        self,
+        settings: BrokerSettings,
+        client_id: str,
+        subscriptions: Mapping[str, int],
+        *,
+        will: tuple[str, bytes] | None = None,
+        durable: bool = False,
+    ) -> None:
+        self.connected = False  # and subscribed
+        self.connections = 0  # rises with each new connection; what was in flight before may be lost
+        self.problem: str | None = None
+        self._settings, self._client_id, self._will, self._durable = settings, client_id, will, durable
+        self._subscriptions = dict(subscriptions)
+        self._tls = None
+        if any(url.startswith("mqtts:") for url in settings.addresses):
+            self._tls = ssl.create_default_context(cafile=settings.ca_file)
+        # Only MQTT 5 can widen the broker's window of unconfirmed messages, but not every broker speaks it.
+        self._version_5 = dict.fromkeys(settings.addresses, durable and bool(settings.urls))
+        self._client: Client | None = None
+        self._inbox: list[Message] = []
+        self._inbox_bytes = 0
+        self._attempts = 0
+        self._retry_at = self._deadline = 0.0
+        self._retry_after = FIRST_RETRY_S
+        self._answered = False
+        self._refusal: str | None = None
+
+    @property
+    def url(self) -> str:
+        return self._settings.addresses[self._attempts % len(self._settings.addresses)]
+
+    def poll(self, timeout: float, busy_for: float = 0.05) -> list[Message]:
+        """Waits up to `timeout` for messages, and goes on reading for up to `busy_for` while more are there."""
+        if self._client is None and time.monotonic() >= self._retry_at:
+            self._connect()
+        if self._client is None:
+            time.sleep(min(timeout, max(self._retry_at - time.monotonic(), 0)))
+            return []
+        try:
+            self._exchange(self._client, timeout, busy_for)
+        except (OSError, ValueError) as error:
+            self._refusal = self._refusal or str(error)
+        if not self.connected and time.monotonic() > self._deadline:
+            self._refusal = self._refusal or "it does not answer"
+        if self._refusal or self._client.socket() is None:
+            self._drop(self._refusal or "the connection closed")
+        messages, self._inbox, self._inbox_bytes = self._inbox, [], 0
+        return messages
+
+    def publish(self, topic: str, payload: bytes, qos: int = 0) -> MQTTMessageInfo | None:
+        """Returns None, having sent nothing, when there is no connection. Nothing is kept for a later one."""
+        if self._client is None or not self.connected:
+            return None
+        return self._client.publish(topic, payload, qos)
+
+    def confirm(self, messages: Sequence[Message]) -> None:
+        """Lets the broker forget messages from the last `poll` of a durable session."""
+        if self._client is not None:
+            for message in messages:
+                if message.qos:
+                    self._client.ack(message.mid, message.qos)
+
+    def close(self) -> None:
+        """Leaves in good order, so the will is not sent."""
+        if self._client is not None:
+            self._client.disconnect()
+            self._client.loop_write()
+        self._client, self.connected = None, False
+
+    def _exchange(self, client: Client, timeout: float, busy_for: float) -> None:
+        link: Any = client.socket()
+        if link is None:
+            return
+        if not self._decrypted(link):
+            select.select([link], [link] if client.want_write() else [], [], timeout)
+        if client.want_write():
+            client.loop_write()
+        stop = time.monotonic() + busy_for
+        while True:
+            before = len(self._inbox)
+            if client.loop_read() or self._inbox_bytes > MAX_POLL_BYTES or time.monotonic() > stop:
+                break
+            # Asking costs a system call, so ask only after a read that gave no message.
+            if len(self._inbox) == before and not (self._decrypted(link) or select.select([link], [], [], 0)[0]):
+                break
+        client.loop_misc()
+
+    @staticmethod
+    def _decrypted(link: socket.socket) -> bool:
+        """Whether TLS holds bytes that `select` cannot see."""
+        return isinstance(link, ssl.SSLSocket) and link.pending() > 0
+
+    def _connect(self) -> None:
+        address, version_5 = urlsplit(self.url), self._version_5[self.url]
+        client = Client(
+            CallbackAPIVersion.VERSION2,
+            self._client_id,
+            clean_session=None if version_5 else not self._durable,
+            protocol=MQTTProtocolVersion.MQTTv5 if version_5 else MQTTProtocolVersion.MQTTv311,
+            reconnect_on_failure=False,
+            manual_ack=self._durable,
+        )
+        client.on_connect, client.on_subscribe, client.on_message = self._on_connect, self._on_subscribe, self._keep
+        client.connect_timeout = CONNECT_TIMEOUT_S
+        client.max_inflight_messages = 0
+        if self._settings.username:
+            password = self._settings.password
+            client.username_pw_set(self._settings.username, password.get_secret_value() if password else None)
+        if address.scheme == "mqtts":
+            client.tls_set_context(self._tls)
+        if self._will:
+            client.will_set(*self._will, qos=1)
+        options: dict[str, Any] = {}
+        if version_5:
+            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties.ReceiveMaximum, properties.SessionExpiryInterval = 65535, NEVER_EXPIRES
+            options = {"clean_start": False, "properties": properties}
+        self._answered, self._refusal = False, None
+        try:
+            port = address.port or (8883 if address.scheme == "mqtts" else 1883)
+            client.connect(address.hostname or "", port, KEEPALIVE_S, **options)
+            link: Any = client.socket()
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except (OSError, AttributeError) as error:
+            self._drop(str(error))
+            return
+        self._client, self._deadline = client, time.monotonic() + 2 * CONNECT_TIMEOUT_S
+
+    def _drop(self, reason: str) -> None:
+        may_be_the_version = self._client is not None and not self._answered and self._durable and self._settings.urls
+        was_trying_5 = may_be_the_version and self._version_5[self.url]
+        if may_be_the_version:
+            self._version_5[self.url] = not was_trying_5
+        if not was_trying_5:
+            problem = f"No connection to the broker at {self.url}: {reason}"
+            if self.problem is None or (problem != self.problem and len(self._settings.addresses) == 1):
+                log.warning("%s. Trying again.", problem)
+            self.problem = problem
+            self._attempts += 1
+        if self._client is not None and (link := self._client.socket()) is not None:
+            link.close()
+        self._client, self.connected = None, False
+        self._retry_at = time.monotonic() + self._retry_after
+        self._retry_after = min(self._retry_after * 2, LAST_RETRY_S)
+
+    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
+        self._answered = reason != "Unsupported protocol version"
+        if reason.is_failure:
+            self._refusal = f"it refused us ({reason})"
+        elif self._subscriptions:
+            client.subscribe(list(self._subscriptions.items()))
+        else:
+            self._become_ready()
+
+    def _on_subscribe(self, _: Client, __: Any, ___: int, reasons: list[ReasonCode], ____: Any) -> None:
+        if any(reason.is_failure for reason in reasons):
+            self._refusal = "it refused a subscription"
+        else:
+            self._become_ready()
+
+    def _become_ready(self) -> None:
+        if self.problem:
+            log.info("Connected to the broker at %s.", self.url)
+        self.connected, self.problem, self._retry_after = True, None, FIRST_RETRY_S
+        self.connections += 1
+
+    def _keep(self, _: Client, __: Any, message: Message) -> None:
+        self._inbox.append(message)
+        self._inbox_bytes += len(message.payload)

@@ -1,0 +1,131 @@
+"""Model bundles on disk: `<root>/<kind>/<id>/`, and a pointer file to the live one."""
+
+import hashlib
+import os
+import secrets
+import shutil
+from datetime import datetime
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from roadwatch.models.bundle import Bundle, BundleKind
+from roadwatch.store.database import DamagedFileError
+from roadwatch.telemetry.errors import InputError, RoadwatchError
+from roadwatch.telemetry.events import Score
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+HISTORY_KEPT = 10
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Manifest(_Version):
+    kind: BundleKind
+    trained_from: datetime
+    trained_until: datetime
+    scores: list[Score]
+    sha256: dict[str, str]
+
+
+class _Pointer(_Version):
+    history: list[str]  # the live bundle is the last
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, whenever the writer dies."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+_Shape = TypeVar("_Shape", bound=_Version)
+
+
+def _read_versioned(path: Path, shape: type[_Shape]) -> _Shape:
+    try:
+        content = path.read_bytes()
+        if (found := msgspec.json.decode(content, type=_Version).format) > FORMAT:
+            raise RoadwatchError(f"{path} has format {found}, from a newer roadwatch: upgrade to open it")
+        return msgspec.json.decode(content, type=shape)
+    except (OSError, ValueError) as error:
+        raise DamagedFileError(f"{path} is damaged: {error}") from None
+
+
+def save_bundle(bundle: Bundle, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in bundle.files.items():
+        write_durably(folder / name, content)
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in bundle.files.items()}
+    manifest = _Manifest(FORMAT, bundle.kind, bundle.trained_from, bundle.trained_until, bundle.scores, digests)
+    write_durably(folder / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
+
+
+def load_bundle(folder: Path) -> Bundle:
+    manifest = _read_versioned(folder / MANIFEST, _Manifest)
+    files = {}
+    for name, digest in manifest.sha256.items():
+        path = folder / Path(name).name
+        files[name] = path.read_bytes() if path.is_file() else b""
+        if hashlib.sha256(files[name]).hexdigest() != digest:
+            raise DamagedFileError(f"{path} is damaged or missing: train again, or run `roadwatch models rollback`")
+    return Bundle(manifest.kind, manifest.trained_from, manifest.trained_until, manifest.scores, files)
+
+
+class Bundles:
+    """A group uses its own live bundle if it has one, and else the one promoted for all groups (group None)."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def folder(self, kind: BundleKind, bundle_id: str) -> Path:
+        return self.root / kind / bundle_id
+
+    def history(self, kind: BundleKind, group: str | None) -> list[str]:
+        pointer = self._pointer(kind, group)
+        return _read_versioned(pointer, _Pointer).history if pointer.exists() else []
+
+    def groups(self, kind: BundleKind) -> list[str]:
+        """The groups that have a pointer of their own."""
+        return sorted(pointer.name.split(".")[1] for pointer in (self.root / kind).glob("live.*.json"))
+
+    def live_id(self, kind: BundleKind, group: str | None) -> str | None:
+        history = self.history(kind, group) or self.history(kind, None)
+        return history[-1] if history else None
+
+    def live(self, kind: BundleKind, group: str | None) -> Bundle | None:
+        bundle_id = self.live_id(kind, group)
+        return load_bundle(self.folder(kind, bundle_id)) if bundle_id else None
+
+    def promote(self, bundle: Bundle, group: str | None = None) -> Path:
+        folder = self.folder(bundle.kind, bundle.id)
+        save_bundle(bundle, folder)
+        history = [*(earlier for earlier in self.history(bundle.kind, group) if earlier != bundle.id), bundle.id]
+        self._point(bundle.kind, group, history[-HISTORY_KEPT:])
+        in_use = {kept for owner in (None, *self.groups(bundle.kind)) for kept in self.history(bundle.kind, owner)}
+        for retired in set(history) - in_use:
+            shutil.rmtree(self.folder(bundle.kind, retired), ignore_errors=True)
+        return folder
+
+    def roll_back(self, kind: BundleKind, group: str | None) -> str | None:
+        """Returns the id of the bundle that is live now, or None for the built-in default."""
+        history = self.history(kind, group)
+        if not history:
+            raise InputError(
+                f"no {kind} bundle is live for {f'group {group}' if group else 'all groups'} in {self.root}"
+            )
+        self._point(kind, group, history[:-1])
+        return self.live_id(kind, group)
+
+    def _pointer(self, kind: BundleKind, group: str | None) -> Path:
+        return self.root / kind / (f"live.{group}.json" if group else "live.json")
+
+    def _point(self, kind: BundleKind, group: str | None, history: list[str]) -> None:
+        write_durably(self._pointer(kind, group), msgspec.json.encode(_Pointer(FORMAT, history)))

@@ -1,0 +1,60 @@
+"""The interface of a series store."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from roadwatch.telemetry.errors import RoadwatchError
+from roadwatch.telemetry.events import Alert, Forecast, Trip
+from roadwatch.telemetry.readings import Readings
+
+Stored = Alert | Forecast | Trip
+EARLIEST, LATEST = 0.0, 9e9  # InfluxDB's nanoseconds end in 2262
+CHUNK_ROWS = 20_000
+
+
+class StoreUnavailableError(RoadwatchError):
+    """The store cannot take or give data now. Nothing is wrong with the data, so a write is to be tried again."""
+
+
+def place_of(record: Stored) -> tuple[str, datetime]:
+    """The device and the time under which a record is filed."""
+    return (record.station, record.issued) if isinstance(record, Forecast) else (record.device, record.start)
+
+
+class Series(Protocol):
+    """Safe to share between threads. Spans are epoch seconds, from `since` up to but not including `until`.
+
+    Results are in time order within each device. Writing the same thing again changes nothing.
+    """
+
+    def write(self, group: str, readings: Readings, records: Sequence[Stored] = ()) -> list[str]:
+        """Returns the store's reasons for any points that it will never take; the rest are stored."""
+
+    def readings(
+        self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
+    ) -> Iterator[Readings]:
+        """In chunks; `Readings.concat(list(...))` joins them."""
+
+    def forecasts(
+        self, group: str, station: str | None = None, since: float = EARLIEST, until: float = LATEST
+    ) -> Iterator[Forecast]:
+        """Those issued in the span. Only the ones issued at a whole hour are stored."""
+
+    def alerts(
+        self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
+    ) -> Iterator[Alert]:
+        """The last revision of those that started in the span."""
+
+    def trips(
+        self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
+    ) -> Iterator[Trip]: ...
+
+    def groups(self) -> list[str]: ...
+
+    def erase(self, group: str, driver_key: str, until: float) -> None:
+        """Deletes one driver's readings, alerts and trips."""
+
+    def prune(self, group: str, before: float) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,95 @@
+"""Readings and records as InfluxDB's line protocol, with times in microseconds."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from roadwatch.store.series.base import Stored
+from roadwatch.telemetry.events import Alert, Forecast
+from roadwatch.telemetry.readings import Column, Readings, is_present
+
+# Format 1. A change that old points could not share would take new measurement names.
+READINGS, ADAS, FORECASTS, ALERTS, TRIPS = "readings", "adas", "forecasts", "alerts", "trips"
+HOUR_S = 3600
+
+
+def tag(text: str) -> str:
+    """Percent-encoded, since line protocol cannot escape every character in a tag."""
+    return quote(text, safe="")
+
+
+def _string(text: str) -> str:
+    one_line = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")
+    return f'"{one_line}"'
+
+
+def _spelled(column: Column, spell: Any) -> Any:
+    """Each distinct text is spelled once. Missing ones are null."""
+    encoded = pa.array(column, pa.string()).dictionary_encode()
+    return pa.array([spell(text) for text in encoded.dictionary.to_pylist()], pa.string()).take(encoded.indices)
+
+
+def _join(*parts: Any, between: str = "", missing: str = "skip") -> Any:
+    return pc.binary_join_element_wise(*parts, between, null_handling=missing)
+
+
+def reading_lines(group: str, readings: Readings) -> bytes:
+    if not len(readings):
+        return b""
+    columns = {name: column for name, column in readings.columns.items() if is_present(column).any()}
+    start, end = pa.scalar(READINGS), f",group={group}"
+    if "adas_alert" in columns:
+        start = _spelled(columns.pop("adas_alert"), lambda text: f"{ADAS},adas_alert={tag(text)}").fill_null(READINGS)
+    tags = [start, ",device=", pa.array(readings.device, pa.string())]
+    if "driver" in columns:
+        tags.append(_spelled(columns.pop("driver"), lambda text: f",driver={tag(text)}"))
+    fields = []
+    for name, column in columns.items():
+        if column.dtype == object:
+            fields.append(_spelled(column, lambda text, name=name: f",{name}={_string(text)}"))
+        elif (missing := np.isnan(column)).any():
+            fields.append(_join(f",{name}=", pa.array(column, mask=missing).cast(pa.string()), missing="emit_null"))
+        else:
+            fields += [f",{name}=", pa.array(column).cast(pa.string())]
+    times = pa.array(np.rint(readings.time * 1e6).astype(np.int64)).cast(pa.string())
+    # `n` gives every point a field, and is what `count` counts.
+    lines = _join(*tags, f"{end} n=1i", *fields, " ", times, "\n")
+    _, offsets, text = lines.buffers()
+    return bytes(text[: int(np.frombuffer(offsets, np.int32)[len(lines)])])
+
+
+def _line(measurement: str, tags: dict[str, str | None], fields: dict[str, Any], time: float) -> str:
+    def spell(value: Any) -> str:
+        return _string(value) if isinstance(value, str) else str(value).lower()
+
+    spelled_tags = "".join(f",{name}={tag(text)}" for name, text in sorted(tags.items()) if text)
+    spelled_fields = ",".join(f"{name}={spell(v)}" for name, v in fields.items() if v is not None and v == v)
+    return f"{measurement}{spelled_tags} {spelled_fields} {round(time * 1e6)}\n"
+
+
+def record_lines(record: Stored) -> Iterator[str]:
+    """The field `record` holds the whole as JSON. The other fields repeat parts of it, for dashboards."""
+    whole = msgspec.json.encode(record).decode()
+    if isinstance(record, Forecast):
+        issued = round(record.issued.timestamp() * 1e6)
+        leads = zip(record.surface_temp, record.low, record.high, record.p_freeze, strict=True)
+        for lead, (value, low, high, p_freeze) in enumerate(leads, start=1):
+            yield (
+                f"{FORECASTS},device={record.station},group={record.group},lead_h={lead} "
+                f"surface_temp={value},low={low},high={high},p_freeze={p_freeze}"
+                f"{f',record={_string(whole)}' if lead == 1 else ''} {issued + lead * HOUR_S * 1_000_000}\n"
+            )
+        return
+    tags = {"group": record.group, "device": record.device, "driver": record.driver}
+    if isinstance(record, Alert):
+        shown = ("id", "severity", "revision", "message", "lat", "lon", "late")
+        measurement, tags = ALERTS, tags | {"kind": record.kind, "detail": record.detail}
+    else:
+        measurement, shown = TRIPS, ("id", "revision", "distance_km", "driving_s", "max_speed")  # type: ignore[assignment]
+    fields = {name: getattr(record, name) for name in shown}
+    yield _line(measurement, tags, fields | {"record": whole}, record.start.timestamp())
