@@ -1,0 +1,77 @@
+"""Finds a table's header among the titles, notes and units that exports put around it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.spelling import name_key, read_text, shown
+from roadwatch.telemetry.units import unit_named
+
+MAX_PREAMBLE = 200
+MAX_COLUMNS = 5000
+
+Row = Sequence[Any]
+_DATUM = re.compile(r"[+-]?\d[\d.,:/ TZ+-]*")
+
+
+class NotARecordingError(InputError):
+    """A file of some other kind. In a folder it is passed over, and reported."""
+
+
+def names_in(row: Row) -> list[str]:
+    names = [read_text(cell) or "" for cell in row]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def is_blank(row: Row) -> bool:
+    return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in row)
+
+
+def is_header(row: Row, keys: Sequence[str]) -> bool:
+    """A note such as `Time, 2024-01-05` also has the key, but is half data."""
+    names = [name for name in names_in(row) if name]
+    wanted = {name_key(key) for key in keys}
+    return len(names) > 1 and any(name_key(name) in wanted for name in names) and 2 * _data_in(names) < len(names)
+
+
+def likeliest_header(rows: Sequence[Row]) -> int | None:
+    """With no name to go by: the first row that names nearly all of the columns that the table fills."""
+    if rows and rows[0] and rows[0][0] == "TOA5":
+        return 1 if len(rows) > 1 else None
+    named = [names_in(row) for row in rows]
+    widths = Counter(len(names) for names in named if names)
+    if not widths:
+        return None
+    width = max(widths, key=lambda width: widths[width] * width)
+    filled = [sum(map(bool, names)) for names in named]
+    enough = min(max(filled), width if width < 4 else 0.75 * width)
+    return next(place for place, count in enumerate(filled) if count >= enough)
+
+
+def stated_units(names: list[str], row: Row) -> dict[str, str] | None:
+    """The units in a row just below the header, or None if that row is data."""
+    cells = [text.strip("()[]") for text in names_in(row)]
+    # Alone, these are as likely to be a sex or a grade.
+    known = [cell for cell in cells if unit_named(cell) and cell.lower() not in ("m", "f", "c", "k", "g")]
+    if not known or _data_in(cells):
+        return None
+    return {name_key(name): cell for name, cell in zip(names, cells, strict=False)}
+
+
+def no_header(source: str, keys: Sequence[str], rows: Sequence[Row]) -> NotARecordingError:
+    place = likeliest_header(rows)
+    if place is None:
+        return NotARecordingError(f"{source} is empty")
+    names = ", ".join(map(shown, names_in(rows[place])[:40]))
+    return NotARecordingError(
+        f"{source}, line {place + 1}: no column {keys[0]!r} among {names}. "
+        "A map gives foreign names their meaning, and `roadwatch inspect FILE` drafts one"
+    )
+
+
+def _data_in(cells: list[str]) -> int:
+    return sum(bool(_DATUM.fullmatch(cell)) for cell in cells)

@@ -1,0 +1,207 @@
+"""Maps: small TOML files that say how a foreign file or message is read."""
+
+import codecs
+import re
+import tomllib
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone, tzinfo
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.units import unit_named, units_like
+
+SHIPPED = Path(__file__).with_name("shipped_maps")
+INPUT_FIELDS = ("device", *(name for name in FIELDS if name != "flags"))
+
+Value = str | bool | float
+Item = TypeVar("Item")
+
+
+class Source(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """Where one field's values come from."""
+
+    column: str | None = None
+    plus: str | None = None
+    value: Value | None = None
+    default: Value | None = None
+    unit: str | None = None
+    scale: float = 1.0
+    missing: tuple[Value, ...] = ()
+    codes: dict[str, Value] = {}
+    pattern: str | None = None
+    when: dict[str, Value | list[Value]] = {}
+
+
+class Clock(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """Where the time comes from."""
+
+    column: str | Annotated[list[str], msgspec.Meta(min_length=1)] = "time"
+    format: str | list[str] = []
+    unit: Literal["days", "h", "min", "s", "ms", "us", "ns"] | None = None
+    start: datetime | None = None
+    counter: str | None = None
+    every: Annotated[float, msgspec.Meta(gt=0, le=86400)] | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return [] if self.every else listed(self.column)
+
+
+class StationColumns(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    device: str | None = None
+    name: str = "name"
+    lat: str | None = None
+    lon: str | None = None
+
+
+class _MapFile(msgspec.Struct, forbid_unknown_fields=True):
+    version: Literal[1] = 1
+    timezone: str | None = None
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+    missing: tuple[Value, ...] = ()
+    files: str = "*"
+    records: str | None = None
+    only: dict[str, Value | list[Value]] = {}
+    time: str | Clock = Clock()
+    fields: dict[str, Any] = {}
+    stations: StationColumns = StationColumns()
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """The defaults read roadwatch's own names and units. docs/files.md describes each key."""
+
+    timezone: ZoneInfo | None = None
+    encoding: str = "utf-8-sig"
+    decimal: str | None = None
+    missing: tuple[Value, ...] = ()
+    files: str = "*"
+    records: str | None = None
+    only: dict[str, Value | list[Value]] = field(default_factory=dict)
+    time: Clock = field(default_factory=Clock)
+    fields: dict[str, list[Source]] = field(default_factory=dict)
+    stations: StationColumns = field(default_factory=StationColumns)
+
+    @property
+    def key_columns(self) -> list[str]:
+        """The names by which a header row is known."""
+        named = [source.column for sources in self.fields.values() for source in sources if source.column]
+        return self.time.columns[:1] or named or list(INPUT_FIELDS)
+
+
+def listed(value: Item | list[Item]) -> list[Item]:
+    return value if isinstance(value, list) else [value]
+
+
+def load_map(path: Path | str | None) -> Map:
+    """`path` is a file, or the name of a shipped map such as `traccar`. None reads roadwatch's own names."""
+    if path is None:
+        return Map()
+    try:
+        return _checked(msgspec.convert(_contents(Path(path)), _MapFile))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: a map must be saved as UTF-8") from None
+    except (ValueError, LookupError, RecursionError, re.error) as error:
+        raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from None
+
+
+def _contents(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        path = _shipped(path.name, "there is no such file, and no shipped map of that name")
+    contents = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    if "extends" not in contents:
+        return contents
+    base = _contents(_shipped(contents.pop("extends"), "`extends` must name a shipped map"))
+    if isinstance(contents.get("fields"), dict):
+        contents["fields"] = base["fields"] | contents["fields"]
+    return base | contents
+
+
+def _shipped(name: Any, otherwise: str) -> Path:
+    names = sorted(path.stem for path in SHIPPED.glob("*.toml"))
+    if name not in names:
+        raise ValueError(f"{otherwise} ({', '.join(names)})")
+    return SHIPPED / f"{name}.toml"
+
+
+def _checked(file: _MapFile) -> Map:
+    zone = None if file.timezone is None else _zone(file.timezone)
+    "".encode(file.encoding)  # refuses a name that is unknown, or not of a text encoding
+    return Map(
+        timezone=zone,
+        encoding="utf-8-sig" if codecs.lookup(file.encoding).name == "utf-8" else file.encoding,
+        decimal=file.decimal,
+        missing=file.missing,
+        files=file.files,
+        records=file.records,
+        only=file.only,
+        time=_clock(Clock(file.time) if isinstance(file.time, str) else file.time, zone),
+        fields={name: _sources(name, entry) for name, entry in file.fields.items()},
+        stations=file.stations,
+    )
+
+
+def _zone(name: str) -> ZoneInfo:
+    # The database's own names for fixed offsets have the sign reversed, which nobody expects.
+    fixed = re.fullmatch(r"(?:UTC|GMT)?([+-]\d\d?)(:00)?", name)
+    try:
+        return ZoneInfo(f"Etc/GMT{-int(fixed[1]):+d}" if fixed else name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"timezone {name!r} is unknown: write it as Europe/Vilnius, UTC or UTC+1") from None
+
+
+def _clock(clock: Clock, zone: tzinfo | None) -> Clock:
+    if clock.every and not clock.start:
+        raise ValueError("time.every needs time.start, the time of the first row")
+    if (clock.counter or (clock.start and not clock.every)) and not clock.unit:
+        raise ValueError("a time that is counted needs time.unit")
+    if len(clock.columns) > 1 and not clock.format:
+        raise ValueError("a time in several columns needs time.format, with a space between columns")
+    if clock.start and not (clock.start.tzinfo or zone):
+        raise ValueError("time.start needs an offset, or the map a timezone")
+    sample = datetime(2001, 2, 3, tzinfo=timezone(timedelta()))
+    for pattern in listed(clock.format):
+        try:
+            whole = datetime.strptime(sample.strftime(pattern), pattern).date() == sample.date()  # noqa: DTZ007
+        except (ValueError, re.error):
+            whole = False
+        if not whole or "%Z" in pattern or ("%I" in pattern) != ("%p" in pattern):
+            raise ValueError(
+                f"time.format {pattern!r} must give the year, month and day once each, "
+                "%I together with %p, and any zone as %z"
+            )
+    return clock
+
+
+def _sources(name: str, entry: Any) -> list[Source]:
+    if name not in INPUT_FIELDS:
+        close = get_close_matches(name, INPUT_FIELDS, n=1)
+        raise ValueError(f"fields.{name} is not a field: use {close[0] if close else ', '.join(INPUT_FIELDS)}")
+    try:
+        sources = msgspec.convert(listed(entry), list[str | Source])
+        return [_source(name, Source(source) if isinstance(source, str) else source) for source in sources]
+    except (ValueError, re.error) as error:
+        raise ValueError(f"fields.{name}: {str(error).replace('$[0].', '').removesuffix(' - at `$[0]`')}") from None
+
+
+def _source(name: str, source: Source) -> Source:
+    ours, choices = (FIELDS[name].unit, FIELDS[name].choices) if name in FIELDS else ("", ())
+    unit = source.unit and unit_named(source.unit)
+    if source.unit is not None and unit not in units_like(ours):
+        raise ValueError(f"the unit is {source.unit!r}, but must be {' or '.join(units_like(ours)) or 'left out'}")
+    if source.column and source.value is not None:
+        raise ValueError("give a column or a value, not both")
+    if source.pattern and re.compile(source.pattern).groups != 1:
+        raise ValueError("the pattern needs exactly one (group)")
+    for meaning in source.codes.values():
+        if choices and meaning not in (*choices, ""):
+            raise ValueError(f"{meaning!r} is not one of {', '.join(choices)}")
+    column = None if source.value is not None else source.column or name
+    return msgspec.structs.replace(source, column=column, unit=unit)

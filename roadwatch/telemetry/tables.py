@@ -1,0 +1,77 @@
+"""Any file of rows as tables: CSV and its kin, JSON, NMEA, GPX, xlsx and Parquet."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import chain
+from pathlib import Path
+
+from roadwatch.telemetry.cells import Cells, Objects, Table
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.header import NotARecordingError
+from roadwatch.telemetry.lines import Splitter
+from roadwatch.telemetry.maps import Map
+from roadwatch.telemetry.objects import is_json_document, json_documents
+from roadwatch.telemetry.sources import File, find_files, text_blocks
+
+__all__ = ["Table", "read_table", "table_in", "tables_in"]
+
+
+def tables_in(
+    file: File, map: Map, keys: Sequence[str] = (), on_read: Callable[[float], None] = lambda _: None
+) -> Iterator[Table]:
+    """The file piece by piece, so that its text is never in memory at once. `keys` identify the header."""
+    source = str(file)
+    with file.open(on_read) as stream:
+        if file.suffix in (".parquet", ".pq"):
+            from roadwatch.telemetry.arrow import parquet_tables
+
+            yield from parquet_tables(source, stream)
+        elif file.suffix in (".xlsx", ".xlsm"):
+            from roadwatch.telemetry.workbook import workbook_tables
+
+            yield from workbook_tables(source, stream, keys)
+        elif file.suffix == ".gpx":
+            from roadwatch.telemetry.gpx import gpx_tables
+
+            yield from gpx_tables(source, stream)
+        elif file.suffix in (".xls", ".ods", ".numbers"):
+            raise NotARecordingError(f"{source}: save this spreadsheet as .xlsx or CSV")
+        else:
+            yield from _text_tables(source, text_blocks(source, stream, map.encoding), map, keys)
+
+
+def _text_tables(source: str, blocks: Iterator[str], map: Map, keys: Sequence[str]) -> Iterator[Table]:
+    first = next(blocks, "")
+    if is_json_document(first):
+        yield json_documents(source, chain([first], blocks), map.records)
+        return
+    splitter = Splitter(source, map, keys, bulk=True)
+    for block in chain([first], blocks):
+        yield from splitter.feed(block)
+    yield from splitter.feed("", last=True)
+
+
+def read_table(path: Path | str, map: Map | None = None, keys: Sequence[str] = ()) -> Table:
+    """One whole table. Rows with the wrong number of cells are left out, and listed in its `skipped`."""
+    files = find_files(Path(path))
+    if len(files) != 1:
+        raise InputError(f"{path} holds {len(files)} files: name one" + "".join(f"\n  {file}" for file in files[:20]))
+    return table_in(files[0], map or Map(), keys)
+
+
+def table_in(file: File, map: Map, keys: Sequence[str] = ()) -> Table:
+    pieces = list(tables_in(file, map, keys))
+    parts = [part for part in pieces if len(part)] or pieces[:1]
+    table, lines = parts[0], [line for part in parts for line in part.lines]
+    if isinstance(table, Objects):
+        table = Objects(table.source, lines, [row for part in parts if isinstance(part, Objects) for row in part.rows])
+    elif any(part.names != table.names for part in parts):
+        other = next(part for part in parts if part.names != table.names)
+        raise InputError(f"{other.where(0)}: the columns change here; split the file")
+    elif len(parts) > 1:
+        column_at = cache(lambda place: Cells([cell for part in parts for cell in part.column_at(place).tolist()]))
+        table = Table(table.source, table.names, lines, column_at, table.units)
+    table.skipped, table.decimal = [entry for part in pieces for entry in part.skipped], map.decimal
+    if len(table.skipped) > len(table):
+        raise InputError(f"{table.source}, line {table.skipped[0][0]}: {table.skipped[0][1]}")
+    return table
