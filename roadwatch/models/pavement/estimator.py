@@ -1,0 +1,68 @@
+"""The road surface's temperature now, from the weather now: for a station with no working surface sensor."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import xgboost
+from numpy.typing import ArrayLike
+
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.readings import Floats
+
+VERSION = 1
+TREES = 1000
+PARAMETERS = {"objective": "reg:squarederror", "eta": 0.01, "max_depth": 4, "max_bin": 64}
+ANCHOR = "air_temp"
+_BLANKED = 0.03  # of the other factors' values in training, so that the trees learn what to do without a sensor
+
+
+@dataclass(frozen=True)
+class SurfaceEstimator:
+    """Gradient-boosted trees on the key factors.
+
+    Where air temperature is one of them, the trees learn the surface's difference from it. Trees cannot extrapolate,
+    so they would otherwise call a road mild in any weather colder than they had seen.
+    """
+
+    booster: xgboost.Booster
+    factors: list[str]
+    mae: float  # °C, on later hours than were learned from; NaN if unknown
+
+    @classmethod
+    def fit(cls, weather: Mapping[str, ArrayLike], surface: Floats, factors: Sequence[str], mae: float) -> Self:
+        inputs, start = _inputs(weather, factors)
+        known = ~np.isnan(start + surface)
+        blanked = np.random.default_rng(0).random(inputs.shape) < _BLANKED
+        inputs[blanked & (np.array(factors) != ANCHOR)] = np.nan
+        rows = xgboost.DMatrix(inputs[known], (surface - start)[known])
+        return cls(xgboost.train(PARAMETERS, rows, TREES), list(factors), mae)
+
+    def predict(self, weather: Mapping[str, ArrayLike]) -> Floats:
+        """NaN where there is nothing to go by: no air temperature or, if that is no factor, no factor at all."""
+        inputs, start = _inputs(weather, self.factors)
+        estimate: Floats = start + self.booster.inplace_predict(inputs)
+        return estimate
+
+    def to_bytes(self) -> bytes:
+        self.booster.set_attr(roadwatch=json.dumps({"version": VERSION, "factors": self.factors, "mae": self.mae}))
+        return bytes(self.booster.save_raw("ubj"))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        booster = xgboost.Booster(model_file=bytearray(data))
+        about = json.loads(booster.attr("roadwatch") or "{}")
+        if about.get("version") != VERSION:
+            raise InputError(f"the surface estimator has version {about.get('version')}, not {VERSION}: train again")
+        return cls(booster, about["factors"], about["mae"])
+
+
+def _inputs(weather: Mapping[str, ArrayLike], factors: Sequence[str]) -> tuple[Floats, Floats]:
+    """The factors as a matrix, and the temperature that the trees add to."""
+    length = np.size(next(iter(weather.values())))
+    inputs = np.stack([np.full(length, weather.get(name, np.nan), dtype=float) for name in factors], axis=1)
+    if ANCHOR in factors:
+        return inputs, inputs[:, factors.index(ANCHOR)].copy()
+    return inputs, np.where(np.isnan(inputs).all(axis=1), np.nan, 0.0)
