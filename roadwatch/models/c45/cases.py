@@ -10,14 +10,20 @@ from numpy.typing import NDArray
 from roadwatch.models.c45.tree import EPSILON, Feature, Indices
 from roadwatch.telemetry.readings import Floats
 
-Rows = NDArray[np.int32]
+Rows = NDArray[np.uint32]  # unsigned, which spares compiled code the check for a negative index
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_MISSING = -1
+_MISSING = 2**32 - 1
 
 
 def compiled(function: Function) -> Function:
-    return cast(Function, njit(cache=True, error_model="numpy")(function))
+    """numba checks a cached function against its own file only: after an edit in this package, delete `__pycache__`."""
+    return cast(Function, njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def inner(function: Function) -> Function:
+    """Called only from compiled code. Leaving out its Python entry point shortens the first compilation."""
+    return cast(Function, njit(error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True)(function))
 
 
 class Table(NamedTuple):
@@ -29,7 +35,7 @@ class Table(NamedTuple):
     @classmethod
     def of(cls, features: list[Feature], values: Floats, labels: Indices, n_classes: int) -> "Table":
         n_categories = np.array([len(feature.categories or ()) for feature in features], dtype=np.int64)
-        return cls(np.array(values, order="C"), labels.astype(np.int32), n_classes, n_categories)
+        return cls(np.array(values, order="C"), labels.astype(np.uint32), n_classes, n_categories)
 
 
 class Cases(NamedTuple):
@@ -45,7 +51,7 @@ class Cases(NamedTuple):
     stop: int
 
 
-@compiled
+@inner
 def divide(
     table: Table, cases: Cases, feature: int, threshold: float, branch_of: Rows
 ) -> tuple[Rows, Floats, Indices, Floats]:
@@ -81,7 +87,7 @@ def divide(
             taken[n_taken] = branch
             n_taken += 1
 
-    rows = np.empty((len(cases.rows), bounds[n_branches]), np.int32)
+    rows = np.empty((len(cases.rows), bounds[n_branches]), np.uint32)
     weights = np.zeros(bounds[n_branches])
     counts = np.zeros((n_branches, table.n_classes))
     free = np.zeros(n_branches, np.int64)
@@ -90,13 +96,30 @@ def divide(
             free[branch] = bounds[branch]
         for i in range(cases.start, cases.stop):
             row = cases.rows[line, i]
-            is_missing = branch_of[row] == _MISSING
-            for k in range(n_taken if is_missing else 1):
-                branch = taken[k] if is_missing else branch_of[row]
-                rows[line, free[branch]] = row
+            if branch_of[row] != _MISSING:
+                place = free[branch_of[row]]
+                free[branch_of[row]] = place + 1
+                rows[line, place] = row
                 if line == 0:
-                    weight = cases.weights[i] * shares[branch] if is_missing else cases.weights[i]
-                    weights[free[branch]] = weight
-                    counts[branch, table.labels[row]] += weight
-                free[branch] += 1
+                    weights[place] = cases.weights[i]
+                continue
+            for k in range(n_taken):
+                place = free[taken[k]]
+                free[taken[k]] = place + 1
+                rows[line, place] = row
+                if line == 0:
+                    weights[place] = cases.weights[i] * shares[taken[k]]
+    for branch in range(n_branches):
+        for place in range(bounds[branch], bounds[branch + 1]):
+            counts[branch, table.labels[rows[0, place]]] += weights[place]
     return rows, weights, bounds, counts
+
+
+@inner
+def size_and_errors(counts: Floats) -> tuple[float, float]:
+    """The weight of a node's cases, and of those outside its commonest class."""
+    size = right = 0.0
+    for count in counts:
+        size += count
+        right = max(right, count)
+    return size, size - right

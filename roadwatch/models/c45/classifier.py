@@ -206,7 +206,8 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         target = column_or_1d(y, warn=True)
         if n_missing := int(pd.isna(target).sum()):
             raise InputError(f"Input y contains NaN: {n_missing} rows have no class; drop them, or give them one")
-        check_classification_targets(target)
+        if pd.api.types.infer_dtype(target) != "string":  # text is always classes, and slow to check
+            check_classification_targets(target)
         labels, self.classes_ = pd.factorize(target, sort=True)
         if not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
             return self.classes_.tolist(), labels

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from roadwatch.models.c45.cases import Cases, Rows, Table, compiled, divide
+from roadwatch.models.c45.cases import Cases, Rows, Table, compiled, divide, inner, size_and_errors
 from roadwatch.models.c45.tree import EPSILON, LEAF, Nodes
 from roadwatch.telemetry.readings import Floats
 
@@ -14,43 +14,56 @@ _COLLAPSE_MARGIN = 1e-3
 _PRUNE_MARGIN = 0.1 + EPSILON
 
 
+@compiled
 def collapse(table: Table, nodes: Nodes) -> None:
     """Make a leaf of each subtree that gets no more training cases right than a leaf would."""
-    as_leaf = (nodes.counts.sum(axis=1) - nodes.counts.max(axis=1)).tolist()
-    as_grown = as_leaf.copy()
-    for node in np.flatnonzero(nodes.feature != LEAF)[::-1].tolist():
-        first = nodes.first_child[node]
-        as_grown[node] = sum(as_grown[first : first + (table.n_categories[nodes.feature[node]] or 2)])
-        if as_grown[node] >= as_leaf[node] - _COLLAPSE_MARGIN:
+    errors = np.zeros(len(nodes.feature))
+    for node in range(len(errors) - 1, -1, -1):
+        _, as_leaf = size_and_errors(nodes.counts[node])
+        if nodes.feature[node] == LEAF:
+            errors[node] = as_leaf
+            continue
+        for child in _children(table, nodes, node):
+            errors[node] += errors[child]
+        if errors[node] >= as_leaf - _COLLAPSE_MARGIN:
             nodes.feature[node] = LEAF
 
 
 def prune(table: Table, weights: Floats, nodes: Nodes, confidence: float, subtree_raising: bool) -> None:
     """In place, from the leaves up."""
-    n_rows = len(weights)
-    level = float(confidence), NormalDist().inv_cdf(1 - confidence)
-    errors = np.zeros(len(nodes.feature))
-    branch_of = np.zeros(n_rows, np.int32)
-    everything = Cases(np.arange(n_rows, dtype=np.int32)[None, :], weights, 0, n_rows)
-    waiting = [(0, everything, False)] if nodes.feature[0] != LEAF else []
-    while waiting:
-        node, cases, children_are_pruned = waiting.pop()
-        if children_are_pruned:
-            if _simplify(table, cases, nodes, node, errors, level, bool(subtree_raising), branch_of):
-                waiting.append((node, cases, False))
-            continue
-        waiting.append((node, cases, True))
-        rows, shared_weights, bounds, counts = divide(
-            table, cases, nodes.feature[node], nodes.threshold[node], branch_of
-        )
-        first, edges = int(nodes.first_child[node]), bounds.tolist()
-        nodes.counts[first : first + len(counts)] = counts  # a raised branch has gained its siblings' cases
-        for branch, feature in enumerate(nodes.feature[first : first + len(counts)].tolist()):
-            if feature != LEAF:
-                waiting.append((first + branch, Cases(rows, shared_weights, edges[branch], edges[branch + 1]), False))
+    everything = Cases(np.arange(len(weights), dtype=np.uint32)[None, :], weights, 0, len(weights))
+    if nodes.feature[0] != LEAF:
+        level = float(confidence), NormalDist().inv_cdf(1 - confidence)
+        _prune(table, everything, nodes, level, bool(subtree_raising), np.zeros(len(weights), np.uint32))
+
+
+@inner
+def _children(table: Table, nodes: Nodes, node: int) -> range:
+    return range(nodes.first_child[node], nodes.first_child[node] + max(table.n_categories[nodes.feature[node]], 2))
 
 
 @compiled
+def _prune(
+    table: Table, cases: Cases, nodes: Nodes, level: tuple[float, float], subtree_raising: bool, branch_of: Rows
+) -> None:
+    errors = np.zeros(len(nodes.feature))
+    waiting = [(0, cases, False)]
+    while waiting:
+        node, cases, children_are_pruned = waiting.pop()
+        if children_are_pruned:
+            if _simplify(table, cases, nodes, node, errors, level, subtree_raising, branch_of):
+                waiting.append((node, cases, False))
+            continue
+        waiting.append((node, cases, True))
+        rows, weights, bounds, counts = divide(table, cases, nodes.feature[node], nodes.threshold[node], branch_of)
+        for branch, child in enumerate(_children(table, nodes, node)):
+            for label in range(table.n_classes):
+                nodes.counts[child, label] = counts[branch, label]  # a raised branch has gained its siblings' cases
+            if nodes.feature[child] != LEAF:
+                waiting.append((child, Cases(rows, weights, bounds[branch], bounds[branch + 1]), False))
+
+
+@inner
 def _upper_limit(cases: float, wrong: float, deviations: float) -> float:
     """Wilson's upper limit on the number of errors, with a continuity correction."""
     if wrong + 0.5 >= cases:
@@ -60,17 +73,13 @@ def _upper_limit(cases: float, wrong: float, deviations: float) -> float:
     return cases * (wrong + deviations * deviations / 2 + spread) / (cases + deviations * deviations)
 
 
-@compiled
-def expected_errors(counts: Floats, level: tuple[float, float]) -> float:
+@inner
+def _expected_errors(counts: Floats, level: tuple[float, float]) -> float:
     """Of a leaf, pessimistically. `level` is the confidence, and the normal deviate that goes with it."""
     confidence, deviations = level
-    cases = right = 0.0
-    for count in counts:
-        cases += count
-        right = max(right, count)
+    cases, wrong = size_and_errors(counts)
     if cases < EPSILON:
         return 0.0
-    wrong = cases - right
     if wrong >= 1:
         return _upper_limit(cases, wrong, deviations)
     # The normal approximation fails below one error: go linearly from the exact limit for none.
@@ -78,7 +87,7 @@ def expected_errors(counts: Floats, level: tuple[float, float]) -> float:
     return faultless + wrong * (_upper_limit(cases, 1.0, deviations) - faultless)
 
 
-@compiled
+@inner
 def _errors_if_raised(
     table: Table, cases: Cases, nodes: Nodes, top: int, level: tuple[float, float], branch_of: Rows
 ) -> float:
@@ -88,16 +97,15 @@ def _errors_if_raised(
     while waiting:
         node, cases = waiting.pop()
         rows, weights, bounds, counts = divide(table, cases, nodes.feature[node], nodes.threshold[node], branch_of)
-        for branch in range(len(counts)):
-            child = nodes.first_child[node] + branch
+        for branch, child in enumerate(_children(table, nodes, node)):
             if nodes.feature[child] == LEAF:
-                errors += expected_errors(counts[branch], level)
+                errors += _expected_errors(counts[branch], level)
             else:
                 waiting.append((child, Cases(rows, weights, bounds[branch], bounds[branch + 1])))
     return errors
 
 
-@compiled
+@inner
 def _simplify(
     table: Table,
     cases: Cases,
@@ -109,13 +117,10 @@ def _simplify(
     branch_of: Rows,
 ) -> bool:
     """Keep the node's test, drop it, or raise its largest branch. True for the last, which needs pruning anew."""
-    first = nodes.first_child[node]
-    as_tree, largest, largest_size = 0.0, first, 0.0
-    for child in range(first, first + max(table.n_categories[nodes.feature[node]], 2)):
-        as_tree += expected_errors(nodes.counts[child], level) if nodes.feature[child] == LEAF else errors[child]
-        size = 0.0
-        for count in nodes.counts[child]:
-            size += count
+    as_tree, largest, largest_size = 0.0, 0, 0.0
+    for child in _children(table, nodes, node):
+        as_tree += _expected_errors(nodes.counts[child], level) if nodes.feature[child] == LEAF else errors[child]
+        size, _ = size_and_errors(nodes.counts[child])
         if size > largest_size - EPSILON:
             largest, largest_size = child, size
     errors[node] = as_tree
@@ -123,7 +128,7 @@ def _simplify(
     if subtree_raising and nodes.feature[largest] != LEAF:
         as_raised = _errors_if_raised(table, cases, nodes, largest, level, branch_of)
 
-    if expected_errors(nodes.counts[node], level) < min(as_tree, as_raised) + _PRUNE_MARGIN:
+    if _expected_errors(nodes.counts[node], level) < min(as_tree, as_raised) + _PRUNE_MARGIN:
         nodes.feature[node] = LEAF
     elif as_raised < as_tree + _PRUNE_MARGIN:
         nodes.feature[node] = nodes.feature[largest]

@@ -1,7 +1,5 @@
 """A tree read as IF-THEN rules, one for each leaf, and the rules behind a prediction."""
 
-import math
-
 from msgspec import Struct
 
 from roadwatch.models.c45.tree import LEAF, Label, Tree, likeliest
@@ -14,29 +12,23 @@ def number(value: float) -> str:
 
 
 class Condition(Struct, frozen=True, omit_defaults=True):
-    """The feature equals `category`; or, where that is None, `above < feature <= at_most`."""
+    """The feature equals `category`; or, where that is None, `above < feature <= at_most`, of which one may be None."""
 
     feature: str
     category: str | None = None
-    above: float = -math.inf
-    at_most: float = math.inf
+    above: float | None = None
+    at_most: float | None = None
 
     def holds(self, value: str | float | None) -> bool:
         """Never for a missing value."""
         if self.category is not None or value is None or isinstance(value, str):
             return value is not None and value == self.category
-        return self.above < value <= self.at_most
-
-    @property
-    def outcome(self) -> str:
-        """Of a single test: "= sunny", "<= 75" or "> 75"."""
-        if self.category is not None:
-            return f"= {self.category}"
-        return f"> {number(self.above)}" if self.at_most == math.inf else f"<= {number(self.at_most)}"
+        return (self.above is None or value > self.above) and (self.at_most is None or value <= self.at_most)
 
     def __str__(self) -> str:
-        is_interval = math.isfinite(self.above) and math.isfinite(self.at_most)
-        return f"{number(self.above) + ' < ' if is_interval else ''}{self.feature} {self.outcome}"
+        if self.at_most is not None:
+            return f"{'' if self.above is None else number(self.above) + ' < '}{self.feature} <= {number(self.at_most)}"
+        return f"{self.feature} = {self.category}" if self.above is None else f"{self.feature} > {number(self.above)}"
 
 
 class Rule(Struct, frozen=True):
@@ -86,9 +78,9 @@ def rule_at(tree: Tree, leaf: int) -> Rule:
     merged: dict[str, Condition] = {}
     for new in reversed(path):
         old = merged.get(new.feature, new)
-        merged[new.feature] = Condition(
-            new.feature, new.category, max(old.above, new.above), min(old.at_most, new.at_most)
-        )
+        above = max((bound for bound in (old.above, new.above) if bound is not None), default=None)
+        at_most = min((bound for bound in (old.at_most, new.at_most) if bound is not None), default=None)
+        merged[new.feature] = Condition(new.feature, new.category, above, at_most)
     label = tree.majority[leaf]
     confidence = float(tree.probabilities[leaf, label])
     return Rule(tuple(merged.values()), tree.classes[label], float(tree.cases[leaf]), confidence, leaf)

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadwatch.models.c45.cases import Cases, Rows, Table, compiled
+from roadwatch.models.c45.cases import Cases, Rows, Table, inner
 from roadwatch.models.c45.tree import EPSILON, LEAF, Indices
 from roadwatch.telemetry.readings import Floats, Mask
 
 _NO_TEST = -1.0
+_BITS_PER_NAT = 1 / math.log(2)
+_ALL, _KNOWN, _BELOW = range(3)  # lines of class counts
 # Quinlan's constants.
 _AVERAGE_GAIN_SLACK = 1e-3
 _MANY_VALUES_SHARE = 0.3
@@ -49,7 +51,7 @@ class Search(NamedTuple):
         )
 
 
-@compiled
+@inner
 def _bits(weight: float, whole_bits: Floats) -> float:
     """w log2 w. A set's entropy times its weight is this of the set, less the sum of this of its parts."""
     if weight < EPSILON:
@@ -59,7 +61,7 @@ def _bits(weight: float, whole_bits: Floats) -> float:
     return weight * math.log2(weight)
 
 
-@compiled
+@inner
 def _rate_categories(table: Table, cases: Cases, search: Search, feature: int, total: float) -> tuple[float, float]:
     """The gain and the split information of a branch for each category."""
     column, counts, whole_bits = table.values[feature], search.by_category, search.whole_bits
@@ -96,44 +98,52 @@ def _rate_categories(table: Table, cases: Cases, search: Search, feature: int, t
     return (saved_bits / total if saved_bits > EPSILON else 0.0), information / total
 
 
-@compiled
+@inner
+def _bits_after(below: Floats, of_known: Floats, size: float, known: float, whole_bits: Floats) -> float:
+    bits = _bits(size, whole_bits) + _bits(known - size, whole_bits)
+    for label in range(len(below)):
+        bits -= _bits(below[label], whole_bits) + _bits(of_known[label] - below[label], whole_bits)
+    return bits
+
+
+@inner
 def _rate_thresholds(
-    table: Table, rows: Rows, search: Search, feature: int, total: float, sides: Floats
+    table: Table, rows: Rows, search: Search, feature: int, total: float, tallies: Floats
 ) -> tuple[float, float, float, float]:
     """The gain and the split information of the best cut, and the values on either side. `rows` are sorted."""
-    column, whole_bits = table.values[feature], search.whole_bits
-    below, above, class_bits = sides[0], sides[1], sides[2]
+    column, labels, weight_of, whole_bits = table.values[feature], table.labels, search.weight_of, search.whole_bits
+    below, of_known = tallies[_BELOW], tallies[_KNOWN]
     for label in range(table.n_classes):
-        below[label] = above[label] = 0.0
-    n_known, known = 0, 0.0
-    while n_known < len(rows) and not np.isnan(column[rows[n_known]]):
-        above[table.labels[rows[n_known]]] += search.weight_of[rows[n_known]]
-        known += search.weight_of[rows[n_known]]
-        n_known += 1
-    cell_bits = 0.0
-    for label in range(table.n_classes):
-        class_bits[label] = _bits(above[label], whole_bits)
-        cell_bits += class_bits[label]
-    bits_before = _bits(known, whole_bits) - cell_bits
+        below[label], of_known[label] = 0.0, tallies[_ALL, label]
+    n_known, known = len(rows), total
+    while n_known and np.isnan(column[rows[n_known - 1]]):
+        n_known -= 1
+        of_known[labels[rows[n_known]]] -= weight_of[rows[n_known]]
+        known -= weight_of[rows[n_known]]
+    bits_before = _bits(known, whole_bits)
+    for count in of_known:
+        bits_before -= _bits(count, whole_bits)
     smallest_side = max(search.min_cases, min(_SIDE_SHARE * known / table.n_classes, _SIDE_CAP)) - EPSILON
+    resolution = search.resolution[feature]
 
-    n_cuts, size = 0, 0.0
+    n_cuts, size, ceiling = 0, 0.0, 0.0
     most_saved, best_cut, best_size = 0.0, 0, 0.0
     for cut in range(1, n_known):
         row = rows[cut - 1]
-        label, weight = table.labels[row], search.weight_of[row]
+        label, weight = labels[row], weight_of[row]
         size += weight
         below[label] += weight
-        above[label] -= weight
-        # Only one class has moved, so a cut costs the same however many classes there are.
-        cell_bits -= class_bits[label]
-        class_bits[label] = _bits(below[label], whole_bits) + _bits(above[label], whole_bits)
-        cell_bits += class_bits[label]
-        if column[row] + search.resolution[feature] < column[rows[cut]] and min(size, known - size) > smallest_side:
+        # The bits saved are convex in a case's move, so it adds at most weight * log2(odds), and ln(odds) is at most
+        # odds - 1. Only the few cuts whose ceiling tops the best so far need logarithms.
+        above = of_known[label] - below[label]
+        odds = below[label] * (known - size) / (above * size) if above > EPSILON else math.inf
+        ceiling += weight * (odds - 1) * _BITS_PER_NAT
+        if column[row] + resolution < column[rows[cut]] and min(size, known - size) > smallest_side:
             n_cuts += 1
-            saved_bits = bits_before - (_bits(size, whole_bits) + _bits(known - size, whole_bits) - cell_bits)
-            if saved_bits > most_saved + EPSILON * total:
-                most_saved, best_cut, best_size = saved_bits, cut, size
+            if ceiling > most_saved:
+                ceiling = saved_bits = bits_before - _bits_after(below, of_known, size, known, whole_bits)
+                if saved_bits > most_saved + EPSILON * total:
+                    most_saved, best_cut, best_size = saved_bits, cut, size
     # Naming one of many thresholds costs bits too (Quinlan, 1996).
     gain = (most_saved - math.log2(max(n_cuts, 1))) / total
     if gain < EPSILON:
@@ -142,16 +152,17 @@ def _rate_thresholds(
     return gain, (_bits(total, whole_bits) - parts) / total, column[rows[best_cut - 1]], column[rows[best_cut]]
 
 
-@compiled
-def best_test(table: Table, cases: Cases, search: Search) -> tuple[int, float, float]:
-    """The feature to test, or LEAF; and for a number, the values on either side of the cut."""
-    total = 0.0
+@inner
+def best_test(table: Table, cases: Cases, search: Search) -> tuple[int, int, float, float]:
+    """The feature to test, or LEAF; and for a number, its line of `rows` and the values on either side of the cut."""
+    total, tallies = 0.0, np.zeros((3, table.n_classes))
     for i in range(cases.start, cases.stop):
         search.weight_of[cases.rows[0, i]] = cases.weights[i]
+        tallies[_ALL, table.labels[cases.rows[0, i]]] += cases.weights[i]
         total += cases.weights[i]
 
     n_features = len(table.values)
-    rated, sides = np.zeros((4, n_features)), np.zeros((3, table.n_classes))
+    rated = np.zeros((4, n_features))
     gain, information, low, high = rated[0], rated[1], rated[2], rated[3]
     line, gain_sum, n_averaged = 0, 0.0, 0
     for f in range(n_features):
@@ -160,18 +171,19 @@ def best_test(table: Table, cases: Cases, search: Search) -> tuple[int, float, f
         else:
             line += 1
             rows = cases.rows[line, cases.start : cases.stop]
-            gain[f], information[f], low[f], high[f] = _rate_thresholds(table, rows, search, f, total, sides)
+            gain[f], information[f], low[f], high[f] = _rate_thresholds(table, rows, search, f, total, tallies)
         if gain[f] != _NO_TEST and search.sets_average[f]:
             gain_sum += gain[f]
             n_averaged += 1
     if n_averaged == 0:
-        return LEAF, 0.0, 0.0
+        return LEAF, 0, 0.0, 0.0
 
-    best, best_ratio = LEAF, 0.0
+    line, best, best_line, best_ratio = 0, LEAF, 0, 0.0
     for f in range(n_features):
+        line += table.n_categories[f] == 0
         is_eligible = gain[f] > 0 and gain[f] >= gain_sum / n_averaged - _AVERAGE_GAIN_SLACK
         if is_eligible and gain[f] / information[f] > best_ratio + EPSILON:
-            best, best_ratio = f, gain[f] / information[f]
+            best, best_line, best_ratio = f, line, gain[f] / information[f]
     if best == LEAF or gain[best] < search.min_gain:
-        return LEAF, 0.0, 0.0
-    return best, low[best], high[best]
+        return LEAF, 0, 0.0, 0.0
+    return best, best_line, low[best], high[best]

@@ -17,3 +17,12 @@ class DriverTreeSettings(Section):
     )
     speed_bands: list[Annotated[float, Field(gt=0)]] = Field([10, 20, 30, 40, 50, 70, 90, 110], min_length=1)  # km/h
     days_off: list[date] = []  # besides the weekends and public holidays of the group's country
+    # A feature is offered to a tree if it is in a rule for some alert with this support and lift.
+    min_support: float = Field(0.01, gt=0, le=1)
+    min_lift: float = Field(1.2, ge=1)
+    # Pre-pruning; 0 turns it off.
+    min_gain: float = Field(0.001, ge=0)
+    min_share: Share = 0.002
+    min_hours: int = Field(20, ge=4)  # with fewer, a driver gets the fleet's tree
+    # A rule gives advisories if, with 95% confidence, it is right in at least this share of its hours. 1 gives none.
+    min_reliability: Share = 0.5

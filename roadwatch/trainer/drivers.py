@@ -1,0 +1,65 @@
+"""`train drivers`: a recording, with its alerts and trips, to a tree for each driver and a report."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from roadwatch.models.bundle import REPORT_FILE, Bundle
+from roadwatch.models.drivers.fitting import fit_fleet
+from roadwatch.models.drivers.hours import Hour
+from roadwatch.models.drivers.periods import Calendar
+from roadwatch.models.drivers.scores import Outcome, advice_scores, tree_scores
+from roadwatch.models.drivers.trees import TREES_FILE, FleetTrees
+from roadwatch.models.settings import GroupSettings
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.events import Alert, Trip, moment
+from roadwatch.telemetry.progress import progress
+from roadwatch.telemetry.readings import Readings
+from roadwatch.trainer.drivers_history import driver_hours, latest
+from roadwatch.trainer.drivers_report import write_report
+from roadwatch.trainer.drivers_trend import daily_driving
+
+_LEARNING_SHARE = 2 / 3
+
+
+def train(readings: Readings, alerts: Sequence[Alert], trips: Sequence[Trip], settings: GroupSettings) -> Bundle:
+    """The scores are of trees that saw the first two thirds of the hours. The bundle's trees then learn from all."""
+    trips = latest(trips)
+    with progress("Summing up each driver's hours", None):
+        history = driver_hours(readings, latest(alerts), trips, Calendar(settings))
+    starts = sorted(hour.when.start for hours in history.values() for hour in hours)
+    if not starts:
+        raise InputError("the recording holds no trips: the drivers' trees need speeds or positions of moving vehicles")
+    cut = starts[int(len(starts) * _LEARNING_SHARE)]
+    earlier = {driver: [hour for hour in hours if hour.when.start < cut] for driver, hours in history.items()}
+
+    predictions: dict[str, Counter[Outcome]] = {}
+    advisories: Counter[Outcome] = Counter()
+    with progress("Fitting a tree for each driver", 2 * len(history)) as advance:
+        if cut > starts[0]:
+            later = {driver: hours[len(earlier[driver]) :] for driver, hours in history.items()}
+            predictions, advisories = try_out(fit_fleet(earlier, settings, advance), later)
+        trees = fit_fleet(history, settings, advance)
+    pooled: Counter[Outcome] = Counter()
+    for outcomes in predictions.values():
+        pooled.update(outcomes)
+    scores = tree_scores(pooled) + advice_scores(advisories)
+
+    report = write_report(trees, history, scores, predictions, cut, daily_driving(history, trips, settings), settings)
+    files = {TREES_FILE: msgspec.json.encode(trees), REPORT_FILE: report.encode()}
+    return Bundle("drivers", moment(readings.time.min()), moment(readings.time.max()), scores, files)
+
+
+def try_out(
+    trees: FleetTrees, history: Mapping[str, Sequence[Hour]]
+) -> tuple[dict[str, Counter[Outcome]], Counter[Outcome]]:
+    """Each driver's predictions for these hours, and those of the hours in which a reliable rule held."""
+    predictions = {}
+    advisories: Counter[Outcome] = Counter()
+    for driver, hours in history.items():
+        tree, usual, rows = trees.of(driver), trees.usual_of(driver), [hour.features() for hour in hours]
+        outcomes = [Outcome(hour.label, label, usual) for hour, label in zip(hours, tree.predict(rows), strict=True)]
+        predictions[driver] = Counter(outcomes)
+        advisories.update(outcome for outcome, row in zip(outcomes, rows, strict=True) if tree.reliable_habit(row))
+    return predictions, advisories
