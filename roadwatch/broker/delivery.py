@@ -117,7 +117,8 @@ CursorRow = tuple[str, str, int, int]
 class Cursors:
     """The receiver's place in each stream. Commit `changed()` with the batches' effects, then `acknowledge`."""
 
-    def __init__(self, rows: Iterable[CursorRow] = ()) -> None:
+    def __init__(self, rows: Iterable[CursorRow] = (), skip_gaps: bool = False) -> None:
+        self._skip_gaps = skip_gaps  # for a listener, to whom nothing is sent again
         self._places = {(topic, epoch, lane): seq for topic, epoch, lane, seq in rows}
         self._changed: set[Stream] = set()
         self._heard: set[Stream] = set()
@@ -125,7 +126,8 @@ class Cursors:
     def admit(self, ack_topic: str, envelope: Envelope) -> bool:
         """Whether this is the next batch of its stream. If so, the cursor moves past it."""
         stream = (ack_topic, envelope.epoch, envelope.lane)
-        if envelope.seq != max(self._places.get(stream, 0) + 1, envelope.floor):
+        expected = max(self._places.get(stream, 0) + 1, envelope.floor)
+        if envelope.seq < expected or (envelope.seq > expected and not self._skip_gaps):
             if stream in self._places:
                 self._heard.add(stream)  # our last answer may have been lost
             return False

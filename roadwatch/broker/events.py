@@ -1,7 +1,7 @@
 """How workers' events reach the console, by acknowledged delivery."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 
 import msgspec
@@ -15,6 +15,8 @@ from roadwatch.telemetry.events import Event
 
 log = logging.getLogger(__name__)
 
+BULLETIN_BYTES = 500_000
+
 
 class Bulletin(Struct):
     """Events from one worker, in order. A bulletin comes every few seconds even when there are none."""
@@ -25,6 +27,24 @@ class Bulletin(Struct):
     quiet: bool  # imported history, of which nobody is to be notified
     events: list[Event]
     counters: dict[str, float] = {}  # for metrics: names ending in `_total` count since the worker started
+
+
+def bulletins(
+    worker: str,
+    clocks: dict[str, datetime],
+    events: list[Event],
+    live: bool,
+    quiet: bool = False,
+    counters: dict[str, float] | None = None,
+) -> Iterator[bytes]:
+    """At least one, encoded, and each small enough for any broker."""
+    body = msgspec.json.encode(Bulletin(worker, clocks, live, quiet, events, counters or {}))
+    if len(body) <= BULLETIN_BYTES or len(events) == 1:
+        yield body
+        return
+    size = max(len(events) * BULLETIN_BYTES // (2 * len(body)), 1)
+    for start in range(0, len(events), size):
+        yield from bulletins(worker, clocks, events[start : start + size], live, quiet, counters)
 
 
 _decode_bulletin = msgspec.json.Decoder(Bulletin).decode

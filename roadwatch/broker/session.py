@@ -6,7 +6,7 @@ import socket
 import ssl
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
@@ -25,7 +25,12 @@ FIRST_RETRY_S, LAST_RETRY_S = 0.1, 2.0
 NEVER_EXPIRES = 0xFFFFFFFF
 MAX_POLL_BYTES = 4 << 20
 
-Message = MQTTMessage
+
+class Message(NamedTuple):
+    topic: str
+    payload: bytes
+    mid: int = 0
+    qos: int = 0
 
 
 class Session:
@@ -47,6 +52,7 @@ class Session:
         self.connected = False  # and subscribed
         self.connections = 0  # rises with each new connection; what was in flight before may be lost
         self.problem: str | None = None
+        self.busy = False  # the last poll left messages unread
         self._settings, self._client_id, self._will, self._durable = settings, client_id, will, durable
         self._subscriptions = dict(subscriptions)
         self._tls = None
@@ -116,7 +122,8 @@ class Session:
         stop = time.monotonic() + busy_for
         while True:
             before = len(self._inbox)
-            if client.loop_read() or self._inbox_bytes > MAX_POLL_BYTES or time.monotonic() > stop:
+            self.busy = self._inbox_bytes > MAX_POLL_BYTES or time.monotonic() > stop
+            if client.loop_read() or self.busy:
                 break
             # Asking costs a system call, so ask only after a read that gave no message.
             if len(self._inbox) == before and not (self._decrypted(link) or select.select([link], [], [], 0)[0]):
@@ -202,6 +209,6 @@ class Session:
         self.connected, self.problem, self._retry_after = True, None, FIRST_RETRY_S
         self.connections += 1
 
-    def _keep(self, _: Client, __: Any, message: Message) -> None:
-        self._inbox.append(message)
+    def _keep(self, _: Client, __: Any, message: MQTTMessage) -> None:
+        self._inbox.append(Message(message.topic, bytes(message.payload), message.mid, message.qos))
         self._inbox_bytes += len(message.payload)

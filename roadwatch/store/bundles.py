@@ -1,18 +1,16 @@
 """Model bundles on disk: `<root>/<kind>/<id>/`, and a pointer file to the live one."""
 
 import hashlib
-import os
-import secrets
 import shutil
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
 from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.store.database import DamagedFileError
-from roadwatch.telemetry.errors import InputError, RoadwatchError
+from roadwatch.store.files import Versioned, read_versioned, write_durably
+from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Score
 
 FORMAT = 1
@@ -20,11 +18,7 @@ MANIFEST = "manifest.json"
 HISTORY_KEPT = 10
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
-class _Manifest(_Version):
+class _Manifest(Versioned):
     kind: BundleKind
     trained_from: datetime
     trained_until: datetime
@@ -32,35 +26,11 @@ class _Manifest(_Version):
     sha256: dict[str, str]
 
 
-class _Pointer(_Version):
+class _Pointer(Versioned):
     history: list[str]  # the live bundle is the last
 
 
-def write_durably(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, whenever the writer dies."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-
-
-_Shape = TypeVar("_Shape", bound=_Version)
-
-
-def _read_versioned(path: Path, shape: type[_Shape]) -> _Shape:
-    try:
-        content = path.read_bytes()
-        if (found := msgspec.json.decode(content, type=_Version).format) > FORMAT:
-            raise RoadwatchError(f"{path} has format {found}, from a newer roadwatch: upgrade to open it")
-        return msgspec.json.decode(content, type=shape)
-    except (OSError, ValueError) as error:
-        raise DamagedFileError(f"{path} is damaged: {error}") from None
-
-
 def save_bundle(bundle: Bundle, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     for name, content in bundle.files.items():
         write_durably(folder / name, content)
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in bundle.files.items()}
@@ -69,7 +39,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
 
 
 def load_bundle(folder: Path) -> Bundle:
-    manifest = _read_versioned(folder / MANIFEST, _Manifest)
+    manifest = read_versioned(folder / MANIFEST, _Manifest, FORMAT)
     files = {}
     for name, digest in manifest.sha256.items():
         path = folder / Path(name).name
@@ -90,7 +60,7 @@ class Bundles:
 
     def history(self, kind: BundleKind, group: str | None) -> list[str]:
         pointer = self._pointer(kind, group)
-        return _read_versioned(pointer, _Pointer).history if pointer.exists() else []
+        return read_versioned(pointer, _Pointer, FORMAT).history if pointer.exists() else []
 
     def groups(self, kind: BundleKind) -> list[str]:
         """The groups that have a pointer of their own."""
@@ -123,6 +93,16 @@ class Bundles:
             )
         self._point(kind, group, history[:-1])
         return self.live_id(kind, group)
+
+    def mark_due(self, kind: BundleKind, group: str) -> None:
+        """Asks the trainer, which may be another process, to retrain."""
+        write_durably(self.root / kind / f"due.{group}", b"")
+
+    def due(self, kind: BundleKind) -> list[str]:
+        return sorted(marker.suffix[1:] for marker in (self.root / kind).glob("due.*"))
+
+    def clear_due(self, kind: BundleKind, group: str) -> None:
+        (self.root / kind / f"due.{group}").unlink(missing_ok=True)
 
     def _pointer(self, kind: BundleKind, group: str | None) -> Path:
         return self.root / kind / (f"live.{group}.json" if group else "live.json")

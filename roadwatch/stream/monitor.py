@@ -55,8 +55,8 @@ class Monitor(Protocol):
     def inform(self, notice: Notice | Alert, now: float, out: Outputs) -> None:
         """Take a hazard, a weather forecast, or an alert that a device raised itself."""
 
-    def install(self, bundle: Bundle, out: Outputs) -> None:
-        """Use this bundle from here on."""
+    def install(self, bundle: Bundle | None, out: Outputs) -> None:
+        """Use this bundle from here on; None is the built-in default."""
 
     def finish(self, devices: Sequence[str], out: Outputs) -> None:
         """These devices' recording has ended: give out what waits only for more of their data."""

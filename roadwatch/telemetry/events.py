@@ -56,6 +56,11 @@ class Forecast(Record, kw_only=True):
     first_freeze: datetime | None = None
     estimated: bool = False  # the present surface temperature is modelled, not measured
 
+    @property
+    def is_hourly(self) -> bool:
+        """Issued at a whole hour, as those that are stored and scored are, and not a refresh in between."""
+        return self.issued.timestamp() % 3600 == 0
+
 
 class Trip(Record, kw_only=True):
     """One driver's continuous use of one vehicle. `end` is None while it lasts."""

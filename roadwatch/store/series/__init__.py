@@ -4,8 +4,9 @@ from pathlib import Path
 
 from roadwatch.store.series.base import Series
 from roadwatch.store.settings import StoreSettings
+from roadwatch.telemetry.errors import InputError
 
-__all__ = ["EMBEDDED_FILE", "Series", "open_series"]
+__all__ = ["EMBEDDED_FILE", "Series", "open_existing_series", "open_series"]
 
 EMBEDDED_FILE = "series.sqlite"
 
@@ -18,3 +19,10 @@ def open_series(settings: StoreSettings, data: Path) -> Series:
     from roadwatch.store.series.embedded import EmbeddedSeries
 
     return EmbeddedSeries(data / EMBEDDED_FILE)
+
+
+def open_existing_series(settings: StoreSettings, data: Path) -> Series:
+    """For commands that only read, to which a mistyped folder must not look like an empty store."""
+    if not settings.influx and not (data / EMBEDDED_FILE).exists():
+        raise InputError(f"{data} holds no series: give the --data or --influx that `roadwatch serve` uses")
+    return open_series(settings, data)

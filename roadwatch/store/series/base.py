@@ -52,6 +52,9 @@ class Series(Protocol):
 
     def groups(self) -> list[str]: ...
 
+    def newest(self, group: str) -> float | None:
+        """The time of the latest reading."""
+
     def erase(self, group: str, driver_key: str, until: float) -> None:
         """Deletes one driver's readings, alerts and trips."""
 

@@ -51,12 +51,13 @@ class EmbeddedSeries:
         columns = {name: c.tolist() for name, c in readings.columns.items() if is_present(c).any()}
         adas = (text or "" for text in columns.pop("adas_alert")) if "adas_alert" in columns else repeat("")
         merge = ", ".join(f"{name} = coalesce(excluded.{name}, {name})" for name in columns)
+        on_repeat = f"UPDATE SET {merge}" if merge else "NOTHING"
         devices = readings.device.tolist()
         with self._writing() as db:
             ids = self._ids(db, group, {*devices, *(place_of(record)[0] for record in records)})
             db.executemany(
                 f"INSERT INTO readings ({', '.join(['id', 'time', 'adas_alert', *columns])}) "
-                f"VALUES (?, ?, ?{', ?' * len(columns)}) ON CONFLICT DO {f'UPDATE SET {merge}' if merge else 'NOTHING'}",
+                f"VALUES (?, ?, ?{', ?' * len(columns)}) ON CONFLICT DO {on_repeat}",
                 zip(map(ids.get, devices), readings.time.round(6).tolist(), adas, *columns.values(), strict=False),
             )
             db.executemany(
@@ -92,6 +93,11 @@ class EmbeddedSeries:
 
     def groups(self) -> list[str]:
         return [group for rows in self._query("SELECT DISTINCT grp FROM devices ORDER BY 1", ()) for (group,) in rows]
+
+    def newest(self, group: str) -> float | None:
+        each = "SELECT max(time) FROM readings WHERE readings.id = devices.id"
+        [[(time,)]] = self._query(f"SELECT max(({each})) FROM devices WHERE grp = ?", (group,))
+        return None if time is None else float(time)
 
     def erase(self, group: str, driver_key: str, until: float) -> None:
         self._writer.execute("PRAGMA secure_delete=ON")

@@ -84,6 +84,10 @@ class InfluxSeries:
             {name for series in self._query('SHOW TAG VALUES WITH KEY = "group"') for _, name in series["values"]}
         )
 
+    def newest(self, group: str) -> float | None:
+        found = self._query(f"SELECT last(n) FROM {READINGS}, {ADAS} WHERE {_where(group, None, EARLIEST, LATEST)}")
+        return max((series["values"][0][0] / 1e6 for series in found), default=None)
+
     def erase(self, group: str, driver_key: str, until: float) -> None:
         where = f"driver = '{tag(driver_key)}' AND {_where(group, None, EARLIEST, until)}"
         self._delete((READINGS, ADAS, ALERTS, TRIPS), where)

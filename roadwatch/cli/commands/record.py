@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from roadwatch.cli.options import AnyGroup, Brokers, Config, Map
+
+app = Typer()
+
+
+@app.command()
+def record(
+    out: Annotated[Path, Argument(help="A JSON Lines file, .gz to compress. One that exists is added to.")],
+    broker: Brokers = None,
+    group: AnyGroup = None,
+    duration: Annotated[float | None, Option("--for", min=0, metavar="SECONDS", help="Stop after this.")] = None,
+    map: Map = None,
+    config: Config = None,
+) -> None:
+    """Save live MQTT traffic as a recording that `replay` reads."""
+    from roadwatch.cli import recorder
+    from roadwatch.settings import load_settings
+
+    settings = load_settings(config, broker={"urls": broker or None}, defaults={"map": map})
+    recorder.record(settings, out, group, duration)

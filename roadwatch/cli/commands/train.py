@@ -1,0 +1,95 @@
+import math
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from roadwatch.cli.options import (
+    DEFAULT_GROUP,
+    AnyGroup,
+    Config,
+    Data,
+    Device,
+    Files,
+    Group,
+    Influx,
+    Map,
+    Models,
+    Stations,
+    Until,
+    seconds,
+)
+
+app = Typer()
+
+
+@app.command()
+def train(
+    kind: Annotated[Literal["pavement", "drivers"], Argument()],
+    files: Files,
+    until: Until = None,
+    map: Map = None,
+    stations: Stations = None,
+    models: Models = None,
+    group: AnyGroup = None,
+    device: Device = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Fit a model bundle on recordings, write its report, and make it live."""
+    from roadwatch.broker.topics import checked_id
+    from roadwatch.cli import training
+    from roadwatch.cli.recordings import load_recording
+    from roadwatch.settings import load_settings
+
+    settings = load_settings(config, data=data, models=models)
+    name = checked_id(group or DEFAULT_GROUP, "group")
+    recording = load_recording(files, settings.group(name), map, stations, device, seconds(until, math.inf))
+    training.promote(training.fit(kind, recording, name), settings.models_folder, group)
+
+
+@app.command()
+def retrain(
+    group: Annotated[str | None, Option(help="Retrain this one now.", show_default="those that are due")] = None,
+    watch: Annotated[bool, Option("--watch", help="Keep running, and retrain whenever a worker asks.")] = False,
+    models: Models = None,
+    data: Data = None,
+    influx: Influx = None,
+    config: Config = None,
+) -> None:
+    """Refit pavement models on the stored series. A new one goes live only if it beats the present one."""
+    from roadwatch.broker.topics import checked_id
+    from roadwatch.cli import training
+    from roadwatch.settings import load_settings
+
+    settings = load_settings(config, data=data, models=models, store={"influx": influx})
+    if group:
+        training.retrain(settings, checked_id(group, "group"))
+    if watch:
+        training.keep_retraining(settings)
+    elif not group:
+        training.retrain_due(settings)
+
+
+@app.command("import")
+def import_history(
+    files: Files,
+    group: Group = DEFAULT_GROUP,
+    map: Map = None,
+    stations: Stations = None,
+    models: Models = None,
+    device: Device = None,
+    data: Data = None,
+    influx: Influx = None,
+    config: Config = None,
+) -> None:
+    """Store a group's history and warm its models, notifying nobody. Run it while `serve` is stopped."""
+    from roadwatch.broker.topics import checked_id
+    from roadwatch.cli.importing import import_history
+    from roadwatch.cli.recordings import load_recording
+    from roadwatch.cli.serving import owned_journal
+    from roadwatch.settings import load_settings
+
+    settings = load_settings(config, data=data, models=models, store={"influx": influx})
+    with owned_journal(settings.data) as journal:
+        recording = load_recording(files, settings.group(checked_id(group, "group")), map, stations, device)
+        import_history(settings, journal, group, recording)

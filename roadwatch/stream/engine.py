@@ -1,0 +1,190 @@
+"""The engine of one group. Live traffic, recovery, replay and tests all run through it."""
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from roadwatch.models.bundle import Bundle, BundleKind
+from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.inputs import Finished, Input, Swap, Told
+from roadwatch.stream.monitor import Arrivals, Monitor, Outputs
+from roadwatch.telemetry.errors import RoadwatchError
+from roadwatch.telemetry.events import Alert, Hazard, WeatherForecast
+from roadwatch.telemetry.readings import Mask
+
+if TYPE_CHECKING:
+    from roadwatch.telemetry.stations import Station
+
+STATE_FORMAT = 1
+# A monitor goes by the kind of bundle that it applies.
+STATIONS: BundleKind = "pavement"
+FLEET: BundleKind = "drivers"
+
+LoadBundle = Callable[[BundleKind, str], Bundle | None]
+
+
+class Engine:
+    """Routes inputs to the group's station monitor and fleet monitor, each made when its first reading comes.
+
+    A group is usually one or the other. Where it is both, as in a test recording, its stations' hazards reach its
+    vehicles at each whole minute of the clock, so that the result does not depend on batching.
+    """
+
+    def __init__(
+        self,
+        group: str,
+        settings: GroupSettings,
+        stations: dict[str, "Station"],
+        load_bundle: LoadBundle,
+        warm_until: float = -math.inf,
+    ) -> None:
+        self.group, self.settings, self.stations = group, settings, stations
+        self.now = 0.0
+        self.bundle_ids: dict[BundleKind, str | None] = {STATIONS: None, FLEET: None}
+        self.station_ids: set[str] = set()
+        self._load_bundle, self._warm_until = load_bundle, warm_until
+        self._monitors: dict[BundleKind, Monitor] = {}
+        self._minute = 0.0
+        self._hazards: dict[str, Hazard] = {}  # for a fleet monitor that is yet to be made
+        self._new_hazards: list[Hazard] = []
+
+    def apply(self, item: Input, out: Outputs) -> None:
+        if isinstance(item, Arrivals):
+            self._process(item, out)
+            return
+        self._advance(max(item.now, self.now), out)
+        if isinstance(item, Told):
+            self._inform(item.notice, out)
+        elif isinstance(item, Swap):
+            self.bundle_ids[item.kind] = item.bundle
+            if item.kind in self._monitors:
+                self._monitors[item.kind].install(self.bundle(item.kind), out)
+        elif isinstance(item, Finished):
+            self._call_stations(out, lambda monitor: monitor.finish(item.devices, out))
+            if FLEET in self._monitors:
+                self._monitors[FLEET].finish(item.devices, out)
+
+    def bundle(self, kind: BundleKind) -> Bundle | None:
+        bundle_id = self.bundle_ids[kind]
+        return self._load_bundle(kind, bundle_id) if bundle_id else None
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "format": STATE_FORMAT,
+            "now": self.now,
+            "minute": self._minute,
+            "bundles": self.bundle_ids,
+            "station_ids": self.station_ids,
+            "hazards": self._hazards,
+            "new_hazards": self._new_hazards,
+            "monitors": {kind: monitor.snapshot() for kind, monitor in self._monitors.items()},
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if state["format"] > STATE_FORMAT:
+            raise RoadwatchError(f"the state of group {self.group} is from a newer roadwatch: upgrade to open it")
+        self.now, self._minute, self.bundle_ids = state["now"], state["minute"], state["bundles"]
+        self.station_ids = set(state["station_ids"])
+        for kind, monitor_state in state["monitors"].items():
+            self._monitor(kind, Outputs()).restore(monitor_state)
+        self._hazards = msgspec.convert(state["hazards"], dict[str, Hazard])
+        self._new_hazards = msgspec.convert(state["new_hazards"], list[Hazard])
+
+    def _process(self, arrivals: Arrivals, out: Outputs) -> None:
+        if not len(arrivals):
+            return
+        from_station = self._from_station(arrivals)
+        minutes = arrivals.now // 60
+        cuts = (np.flatnonzero(np.diff(minutes)) + 1).tolist() if self.station_ids else []
+        if FLEET not in self._monitors and from_station.all():
+            cuts = cuts[-1:]
+        for start, end in pairwise([0, *cuts, len(arrivals)]):
+            part, of_station = arrivals[start:end], from_station[start:end]
+            self._enter_minute(float(minutes[start]) * 60, out)
+            if of_station.any():
+                self._monitor(STATIONS, out)
+                rows = part if of_station.all() else part[of_station]
+                self._call_stations(out, lambda monitor, rows=rows: monitor.process(rows, out))  # type: ignore[misc]
+            if not of_station.all():
+                self._monitor(FLEET, out).process(part[~of_station] if of_station.any() else part, out)
+        self._advance(float(arrivals.now[-1]), out)
+
+    def _from_station(self, arrivals: Arrivals) -> Mask:
+        readings = arrivals.readings
+        from_station = readings.has_any("station")
+        if not (self.station_ids or from_station.any()):
+            return from_station
+        from_vehicle = readings.has_any("vehicle")
+        from_station &= ~from_vehicle
+        if (from_station | from_vehicle).all():
+            self.station_ids.update(readings.device[from_station].tolist())
+            return from_station
+        # A row with a position and nothing else is a vehicle's, unless its device has already reported the weather.
+        for row in np.flatnonzero(~from_vehicle).tolist():
+            if from_station[row]:
+                self.station_ids.add(readings.device[row])
+            from_station[row] = readings.device[row] in self.station_ids
+        return from_station
+
+    def _advance(self, now: float, out: Outputs) -> None:
+        self._enter_minute(now // 60 * 60, out)
+        self._call_stations(out, lambda monitor: monitor.advance(now, out))
+        if FLEET in self._monitors:
+            self._monitors[FLEET].advance(now, out)
+        self.now = now
+
+    def _enter_minute(self, minute: float, out: Outputs) -> None:
+        if minute <= self._minute:
+            return
+        self._minute = minute
+        self._call_stations(out, lambda monitor: monitor.advance(minute, out))
+        for hazard in self._new_hazards:
+            self._tell_fleet(hazard, minute, out)
+        self._new_hazards = []
+
+    def _call_stations(self, out: Outputs, call: Callable[[Monitor], None]) -> None:
+        if STATIONS in self._monitors:
+            before = len(out.events)
+            call(self._monitors[STATIONS])
+            self._new_hazards += [event for event in out.events[before:] if isinstance(event, Hazard)]
+
+    def _inform(self, notice: Hazard | WeatherForecast | Alert, out: Outputs) -> None:
+        if isinstance(notice, Hazard):
+            self._tell_fleet(notice, self.now, out)
+        elif isinstance(notice, WeatherForecast):
+            self._monitor(STATIONS, out).inform(notice, self.now, out)
+        elif notice.kind in ("data_gap", "device_conflict"):
+            out.events.append(notice)
+        else:
+            self._monitor(FLEET, out).inform(notice, self.now, out)
+
+    def _tell_fleet(self, hazard: Hazard, now: float, out: Outputs) -> None:
+        if FLEET in self._monitors:
+            self._monitors[FLEET].inform(hazard, now, out)
+        else:
+            self._hazards[f"{hazard.group}/{hazard.station}"] = hazard
+
+    def _monitor(self, kind: BundleKind, out: Outputs) -> Monitor:
+        if kind not in self._monitors:
+            monitor = self._monitors[kind] = self._new_monitor(kind)
+            if bundle := self.bundle(kind):
+                monitor.install(bundle, out)
+            while kind == FLEET and self._hazards:
+                monitor.inform(self._hazards.pop(min(self._hazards)), self._minute, out)
+        return self._monitors[kind]
+
+    def _new_monitor(self, kind: BundleKind) -> Monitor:
+        # Imported here so that a fleet never loads XGBoost and river, nor a station network numba.
+        if kind == FLEET:
+            from roadwatch.stream.fleet.monitor import FleetMonitor
+
+            return FleetMonitor(self.group, self.settings)
+        from roadwatch.stream.stations.monitor import StationMonitor
+
+        monitor = StationMonitor(self.group, self.settings, self.stations)
+        monitor.warm_until = self._warm_until
+        return monitor

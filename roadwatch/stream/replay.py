@@ -1,0 +1,79 @@
+"""A recording through the engine, in process and on the data's own clock."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from roadwatch.models.bundle import Bundle, BundleKind
+from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.engine import Engine
+from roadwatch.stream.inputs import Finished, Swap, Told
+from roadwatch.stream.monitor import Arrivals, Outputs
+from roadwatch.telemetry.events import RetrainDue, WeatherForecast
+from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.stations import Station
+
+BATCH_ROWS = 20_000
+HOUR_S = 3600
+
+# Given all readings so far and the live bundle, it returns a better bundle or None.
+Retrain = Callable[[Readings, Bundle | None], Bundle | None]
+
+
+class Replay:
+    """Bundles that retraining promotes last only as long as the replay."""
+
+    def __init__(
+        self,
+        group: str,
+        settings: GroupSettings,
+        stations: dict[str, Station],
+        bundles: Iterable[Bundle] = (),
+        since: float = -math.inf,
+        retrain: Retrain | None = None,
+    ) -> None:
+        self._bundles: dict[str, Bundle] = {}
+        self._since, self._retrain = since, retrain
+        self.engine = Engine(group, settings, stations, self._bundle, warm_until=since)
+        for bundle in bundles:
+            self._install(bundle, Outputs())
+
+    def run(
+        self, readings: Readings, weather: Iterable[WeatherForecast] = (), batch_rows: int = BATCH_ROWS
+    ) -> Iterator[Outputs]:
+        """Takes readings in time order. Yields each batch's outputs; those of the warm-up have no events."""
+        forecasts = deque(weather)
+        for start, end in pairwise(self._cuts(readings, [f.issued.timestamp() for f in forecasts], batch_rows)):
+            out, first = Outputs(), float(readings.time[start])
+            while forecasts and (issued := forecasts[0].issued.timestamp()) <= first:
+                self.engine.apply(Told(issued, forecasts.popleft()), out)
+            self.engine.apply(Arrivals.on_time(readings[start:end]), out)
+            if end == len(readings):
+                self.engine.apply(Finished(self.engine.now, sorted(set(readings.device.tolist()))), out)
+            elif self._retrain and any(isinstance(event, RetrainDue) for event in out.events):
+                present = self.engine.bundle("pavement")
+                if better := self._retrain(readings[:end], present):
+                    self._install(better, out)
+            yield out if first >= self._since else Outputs(out.readings)
+
+    def _cuts(self, readings: Readings, times: list[float], batch_rows: int) -> list[int]:
+        if not len(readings):
+            return []
+        cuts = [[0, len(readings)], np.searchsorted(readings.time, [self._since, *times])]
+        regular = np.arange(0, len(readings), batch_rows)
+        if self._retrain and readings.has_any("station").any():
+            # Retraining follows the batch that asks for it, so these batches end at times, whatever `batch_rows` is.
+            hours = np.flatnonzero(np.diff(readings.time // HOUR_S)) + 1
+            cuts.append(hours[readings.time[hours] >= self._since])
+            regular = regular[readings.time[regular] < self._since]
+        return [int(cut) for cut in np.unique(np.concatenate([*cuts, regular]))]
+
+    def _bundle(self, kind: BundleKind, bundle_id: str) -> Bundle:
+        return self._bundles[f"{kind}/{bundle_id}"]
+
+    def _install(self, bundle: Bundle, out: Outputs) -> None:
+        self._bundles[f"{bundle.kind}/{bundle.id}"] = bundle
+        self.engine.apply(Swap(self.engine.now, bundle.kind, bundle.id), out)
