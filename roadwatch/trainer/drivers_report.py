@@ -19,7 +19,12 @@ from roadwatch.trainer.report import Report
 _RULES_SHOWN = 12
 _MAX_CHARTS = 60  # more make a browser crawl
 _FEW_HOURS = 100
-_FEATURE_NAMES = {"day": "workday or not", "previous": "the hour before", "hours_driven": "time into the trip"}
+_FEATURE_NAMES = {
+    "day": "workday or not",
+    "clock": "time of day",
+    "previous": "the hour before",
+    "hours_driven": "time into the trip",
+}
 
 
 def write_report(

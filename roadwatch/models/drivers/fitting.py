@@ -1,6 +1,5 @@
 """A tree for each driver, and one for the fleet: Apriori picks the features and C4.5 fits them."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -23,7 +22,9 @@ _MAX_BODY = 2
 _MIN_RULE_HOURS = 3  # at a support of 0.01, a driver's single hour would be a rule
 _MIN_RELIABLE_HOURS = 10
 _NEAR_TIE_POWER, _LEAST_WEIGHT = 3, 0.02
-_MIN_CASES = 2
+_MIN_AREA_HOURS = 12  # a branch for each place ever visited would leave too little in any
+_MIN_CASES = 4
+_DOUBT = 0.01  # strict, since a rule is counted on the very hours that suggested it
 
 
 def fit_fleet(history: Mapping[str, Sequence[Hour]], settings: GroupSettings, advance: Advance) -> FleetTrees:
@@ -46,14 +47,14 @@ def _usual(hours: Sequence[Hour]) -> str:
 
 def fit_tree(hours: Sequence[Hour], settings: GroupSettings) -> DriverTree:
     rows, labels = [hour.features() for hour in hours], [hour.label for hour in hours]
-    frame = pd.DataFrame(rows)
+    visits = Counter(row["area"] for row in rows)
+    frame = pd.DataFrame(rows).assign(area=[r["area"] if visits[r["area"]] >= _MIN_AREA_HOURS else None for r in rows])
     frame = frame.reindex(columns=select_features(frame, labels, settings))
     places, classes, weights = zip(*_weighted_labels(hours), strict=True)
-    model = C45Classifier(min_cases=_MIN_CASES, min_gain=settings.trees.min_gain, min_share=settings.trees.min_share)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "column 'area' is left out")  # right for a driver who is never twice in one
-        tree = model.fit(frame.iloc[list(places)], np.array(classes, dtype=object), np.array(weights)).tree_
-    return DriverTree(tree.saved(), len(hours), _habits(tree, rows, labels, settings.trees))
+    limits = settings.trees
+    model = C45Classifier(min_cases=_MIN_CASES, min_gain=limits.min_gain, min_share=limits.min_share)
+    tree = model.fit(frame.iloc[list(places)], np.array(classes, dtype=object), np.array(weights)).tree_
+    return DriverTree(tree.saved(), len(hours), _habits(tree, rows, labels, limits))
 
 
 def select_features(frame: pd.DataFrame, labels: Sequence[str], settings: GroupSettings) -> list[str]:
@@ -64,6 +65,7 @@ def select_features(frame: pd.DataFrame, labels: Sequence[str], settings: GroupS
         graded[name] = bands.of(graded[name].astype(float))
     for name in graded.keys() & SHARES_UNDER.keys():
         graded[name] = np.ceil(graded[name] / 25)
+    graded["clock"] = graded["clock"] // 3
     graded["hours_driven"] = np.floor(graded["hours_driven"])
     # A constant can join any rule without changing it.
     varying = {name: values for name, values in graded.items() if len(pd.unique(values)) > 1}
@@ -100,12 +102,14 @@ def _habits(tree: Tree, rows: list[dict[str, Value]], labels: list[str], setting
         rule = rule_at(tree, node)
         label = str(rule.label)
         right = hits[node, label]
-        lift = right / count / (overall[label] / len(labels)) if right else 0.0
+        usual_share = overall[label] / len(labels)
+        lift = right / count / usual_share if right else 0.0
+        at_least = float(betaincinv(right, count - right + 1, _DOUBT)) if right else 0.0  # Clopper and Pearson
         reliable = (
             label != NO_ALERT
             and count >= _MIN_RELIABLE_HOURS
             and lift >= settings.min_lift
-            and bool(betaincinv(right, count - right + 1, 0.05) > settings.min_reliability)  # Clopper and Pearson
+            and at_least > max(settings.min_reliability, usual_share)
         )
         habits.append(Habit(rule.conditions, label, count, right, lift, reliable))
     return sorted(habits, key=lambda habit: (not habit.reliable, -habit.hours))

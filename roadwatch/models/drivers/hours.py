@@ -76,7 +76,7 @@ class Hour(Struct):
 
     def features(self) -> dict[str, Value]:
         """Rounded, so that rules quote round numbers. Speeds are absent if none was reported."""
-        row: dict[str, Value] = {"day": self.when.day, "period": self.when.period}
+        row: dict[str, Value] = {"day": self.when.day, "period": self.when.period, "clock": self.when.clock}
         if self.readings:
             row["mean_speed"] = round(self.speed_sum / self.readings)
             row["top_speed"] = round(self.top_speed)

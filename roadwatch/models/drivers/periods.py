@@ -11,12 +11,12 @@ import numpy as np
 from roadwatch.models.settings import GroupSettings
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats, Texts
+from roadwatch.telemetry.units import CONVERSIONS
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
 
 HOUR_S = 3600
-KM_PER_MILE = 1.609344
 WORKDAY, DAY_OFF = "workday", "day off"
 # Every time zone's offset, and every change of it, falls on a quarter of an hour.
 _QUARTER_S = 900
@@ -26,6 +26,7 @@ class LocalHour(NamedTuple):
     start: float  # epoch seconds
     day: str  # WORKDAY or DAY_OFF
     period: str
+    clock: int  # 0 to 23
 
 
 class Calendar:
@@ -50,7 +51,8 @@ class Calendar:
     def _look_up(self, quarter: int) -> LocalHour:
         local = datetime.fromtimestamp(quarter * _QUARTER_S, self._zone)
         start = float(quarter * _QUARTER_S - local.minute * 60)
-        return LocalHour(start, WORKDAY if self._is_workday(local.date()) else DAY_OFF, self._periods[local.hour])
+        day = WORKDAY if self._is_workday(local.date()) else DAY_OFF
+        return LocalHour(start, day, self._periods[local.hour], local.hour)
 
     def _is_workday(self, day: date) -> bool:
         if day in self._days_off:
@@ -88,4 +90,4 @@ class SpeedBands:
 
 
 def speed_number(kmh: float, unit: str) -> str:
-    return f"{kmh / KM_PER_MILE if unit == 'mph' else kmh:.0f}"
+    return f"{kmh / CONVERSIONS['km/h']['mph'][0] if unit == 'mph' else kmh:.0f}"

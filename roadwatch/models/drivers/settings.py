@@ -24,5 +24,5 @@ class DriverTreeSettings(Section):
     min_gain: float = Field(0.001, ge=0)
     min_share: Share = 0.002
     min_hours: int = Field(20, ge=4)  # with fewer, a driver gets the fleet's tree
-    # A rule gives advisories if, with 95% confidence, it is right in at least this share of its hours. 1 gives none.
+    # A rule gives advisories if, with 99% confidence, it is right in at least this share of its hours. 1 gives none.
     min_reliability: Share = 0.5

@@ -39,6 +39,9 @@ def _phrase(condition: Condition, speed_unit: str) -> str:
         return _PREVIOUS.get(category, f"after an hour of mostly {alert_name(category)}")
     if category is not None:
         return _CATEGORIES[feature].format(category)
+    if feature == "clock":
+        after, last = -1 if condition.above is None else condition.above, condition.at_most
+        return f"from {after + 1:02.0f}:00 to {24 if last is None else last + 1:02.0f}:00"
 
     def speed(kmh: float) -> str:
         return f"{speed_number(kmh, speed_unit)} {speed_unit}"

@@ -1,0 +1,102 @@
+"""The drivers' trees on the Bangalore buses: python -m benchmarks.driver_trees
+
+A row is a device and a local hour. The trees are trained before 2018-07-01 and tested after, through the code of
+`roadwatch train drivers` and of the worker. The unit reports its speed only with an alert, and gives some types
+only in a band of speeds, so speed predicts the type partly by design.
+"""
+
+import argparse
+import time
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+
+import pandas as pd
+from sklearn.metrics import accuracy_score, f1_score
+from sklearn.tree import DecisionTreeClassifier
+
+from roadwatch.models.drivers.periods import Calendar
+from roadwatch.models.drivers.trees import FleetTrees
+from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.fleet.monitor import FleetMonitor
+from roadwatch.stream.monitor import Arrivals, Outputs
+from roadwatch.telemetry.events import Alert, ModelStatus, Trip
+from roadwatch.telemetry.files import read_recording
+from roadwatch.telemetry.maps import load_map
+from roadwatch.trainer.drivers import train
+from roadwatch.trainer.drivers_history import driver_hours, latest
+
+TYPES = ["UFCW", "FCW", "HMW", "PCW", "Overspeed"]
+SETTINGS = GroupSettings(timezone="Asia/Kolkata", country="IN-KA")
+MAP = Path(__file__).parents[1] / "examples" / "maps" / "bangalore.toml"
+
+
+def watch(readings, bundle=None):
+    monitor, out = FleetMonitor("buses", SETTINGS), Outputs()
+    monitor.install(bundle, out)
+    monitor.process(Arrivals.on_time(readings), out)
+    monitor.finish(sorted(set(readings.device)), out)
+    alerts, trips, statuses = ([e for e in out.events if isinstance(e, kind)] for kind in (Alert, Trip, ModelStatus))
+    return latest(alerts), latest(trips), statuses
+
+
+def as_frame(history):
+    rows = ({"device": d, "label": hour.label, **hour.features()} for d, hours in history.items() for hour in hours)
+    return pd.DataFrame(rows)
+
+
+def cart_predictions(earlier, later, columns):
+    def numbers(rows):
+        return rows.assign(day=rows["day"] == "workday")[columns]
+
+    predicted = []
+    for device, rows in later.groupby("device", sort=False):
+        own = earlier[earlier["device"] == device] if device in set(earlier["device"]) else earlier
+        cart = DecisionTreeClassifier(max_depth=4, min_samples_leaf=5, random_state=0).fit(numbers(own), own["label"])
+        predicted += cart.predict(numbers(rows)).tolist()
+    return predicted
+
+
+def main(data, cut, until):
+    readings, _ = read_recording([data / "bangalore"], load_map(MAP))
+    before, after = readings[readings.time < cut], readings[(readings.time >= cut) & (readings.time < until)]
+    alerts, trips, _ = watch(before)
+    started = time.process_time()
+    bundle = train(before, alerts, trips, SETTINGS)
+    print(f"Trained in {time.process_time() - started:.1f} s of CPU, with the report")
+    trees, calendar = FleetTrees.from_bundle(bundle), Calendar(SETTINGS)
+    earlier = as_frame(driver_hours(before, alerts, trips, calendar))
+
+    alerts, trips, statuses = watch(after, bundle)
+    history = driver_hours(after, alerts, trips, calendar)
+    later = as_frame(history)
+    numeric = ["day", *later.select_dtypes("number")]
+    answers = {
+        "roadwatch": [p for d, hours in history.items() for p in trees.of(d).predict([h.features() for h in hours])],
+        "each device's majority": [trees.usual_of(device) for device in later["device"]],
+        "CART: day, hour, mean speed": cart_predictions(earlier, later, ["day", "clock", "mean_speed"]),
+        "CART: all our numeric features": cart_predictions(earlier, later, numeric),
+    }
+    print(f"{len(earlier):,} device-hours to learn from and {len(later):,} to test; macro-F1 over {', '.join(TYPES)}")
+    print(f"  {'target':32} accuracy 71.0%  macro-F1 0.530")
+    for name, predicted in answers.items():
+        macro_f1 = f1_score(later["label"], predicted, labels=TYPES, average="macro")
+        print(f"  {name:32} accuracy {accuracy_score(later['label'], predicted):.1%}  macro-F1 {macro_f1:.3f}")
+
+    advised = Counter(alert.evidence["behaviour"] for alert in alerts if alert.kind == "driver_risk")
+    print(f"Live: {advised.total():,} advisories in {len(trips):,} trips: {dict(advised.most_common())}")
+    for score in statuses[-1].scores:
+        print(f"  {score.name} {score.value:.3f} ({score.baseline_name}: {score.baseline:.3f}; {score.cases:,} hours)")
+
+
+def local_midnight(day):
+    return datetime.fromisoformat(day).replace(tzinfo=SETTINGS.timezone).timestamp()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", type=Path, default=Path("../shared/data"), help="the public recordings")
+    parser.add_argument("--cut", type=local_midnight, default="2018-07-01", help="the first day to test on")
+    parser.add_argument("--until", type=local_midnight, default="2019-01-01", help="the first day to leave out")
+    arguments = parser.parse_args()
+    main(arguments.data, arguments.cut, arguments.until)
