@@ -3,6 +3,7 @@
 Arrow imports pandas as soon as it is handed a Python value or asked for a NumPy array, so this does neither.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, Any
@@ -17,6 +18,8 @@ from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Column, Floats
 
 PARQUET_BATCH = 200_000
+
+_PORTABLE_FORMAT = re.compile(r"(%[YmdHIMSp]|[^%])+")
 
 
 class ArrowCells(Cells):
@@ -35,7 +38,7 @@ class ArrowCells(Cells):
 
     def numbers(self, decimal: str | None) -> Floats | None:
         array = self._array
-        if pa.types.is_temporal(array.type):
+        if pa.types.is_temporal(array.type) or pa.types.is_boolean(array.type):
             return None
         if pa.types.is_float32(array.type):
             array = array.cast(pa.string())  # so that 0.1 stays 0.1
@@ -54,12 +57,25 @@ class ArrowCells(Cells):
         array = self._array
         if pa.types.is_timestamp(array.type):
             return _seconds(array), array.type.tz is None
+        if self._is_text and len(formats) == 1 and _PORTABLE_FORMAT.fullmatch(formats[0]):
+            with suppress(pa.ArrowException):
+                times = pc.strptime(array, formats[0], "s")
+                # Arrow turns 31 April into 1 May. With the month read as a week, and so ignored, the day is as written.
+                written = pc.strptime(array, formats[0].replace("%m", "%U"), "s")
+                return (_seconds(times), True) if pc.day(times).equals(pc.day(written)) else None
         if self._is_text and not formats:
             for zone in ("UTC", None):
                 with suppress(pa.ArrowException):
                     array[:20].cast(pa.timestamp("us", zone))
                     return _seconds(array.cast(pa.timestamp("us", zone))), zone is None
         return None
+
+    def joined(self, others: Sequence[Cells]) -> Cells:
+        parts = [cells._array for cells in (self, *others) if isinstance(cells, ArrowCells)]
+        if any(part.type != pa.string() or pc.any(pc.ends_with(part, ".0")).as_py() for part in parts):
+            return super().joined(others)
+        space = pa.StringArray.from_buffers(1, pa.py_buffer(np.array([0, 1], np.int32)), pa.py_buffer(b" "))[0]
+        return ArrowCells(pc.binary_join_element_wise(*parts, space))
 
     def distinct(self) -> tuple[Sequence[Any], Indices]:
         if not self._is_text:

@@ -1,10 +1,11 @@
 """Tables of cells as a file or message holds them, before any map gives them a meaning."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from roadwatch.telemetry.readings import Column, Floats, Texts
 from roadwatch.telemetry.spelling import UnreadableError, decimal_mark, name_key, read_number, read_text, shown
 
 Indices = NDArray[np.intp]
+
+MAX_ITEMS = 100  # of a list, that a path can reach
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NOTHING = type(None)
@@ -47,7 +50,7 @@ class Cells:
 
     def numbers(self, decimal: str | None) -> Floats | None:
         try:
-            return np.array(self._values, dtype=np.float64) if self._types <= {float, int, bool, _NOTHING} else None
+            return np.array(self._values, dtype=np.float64) if self._types <= {float, int, _NOTHING} else None
         except OverflowError:
             return None
 
@@ -61,6 +64,11 @@ class Cells:
             ), False
         except (TypeError, ValueError):
             return None
+
+    def joined(self, others: Sequence["Cells"]) -> "Cells":
+        """The parts of a time, with spaces between them."""
+        parts = [cells.parse(_time_part, object).values.tolist() for cells in (self, *others)]
+        return Cells([" ".join(row) if all(row) else None for row in zip(*parts, strict=True)])
 
     def distinct(self) -> tuple[Sequence[Any], Indices]:
         """The different cells, and each row's place among them."""
@@ -86,6 +94,14 @@ class Cells:
         return Parsed(column, np.flatnonzero(np.isin(places, list(faults))), lambda row: faults[int(places[row])])
 
 
+def _time_part(cell: Any) -> str | None:
+    """A spreadsheet gives a date as its midnight, and an export may write hour 7 as 7.0."""
+    text = read_text(cell)
+    if isinstance(cell, datetime):
+        return text and text.removesuffix(" 00:00:00")
+    return text and (text if ":" in text else text.removesuffix(".0"))
+
+
 @dataclass(eq=False)
 class Table:
     """Named columns. Names match whatever their case and spacing."""
@@ -97,7 +113,9 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)  # as a row below the header states them
     skipped: list[tuple[int, str]] = field(default_factory=list)  # line and cause, of rows that are not in the table
     decimal: str | None = None
-    own_names: bool = False  # the format fixes names and units, so no map applies
+    notes: dict[str, list[int]] = field(default_factory=dict)  # for the user, each with the lines that it is about
+    standard: bool = False  # NMEA and GPX fix their names, units and zone, so no map applies
+    sheet: str | None = None  # where a workbook has several
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -133,7 +151,9 @@ class Table:
         cells = self.cells(name)
         decimal = self.decimal or self.shown_decimal(self.names)
         plain = cells.numbers(decimal)
-        return self._whole(name, cells.parse(lambda c: read_number(c, decimal), float)) if plain is None else plain
+        return (
+            self._whole(name, cells.parse(lambda c: read_number(c, decimal, "%", 1), float)) if plain is None else plain
+        )
 
     def shown_decimal(self, names: list[str]) -> str | None:
         """The decimal mark, if the first rows of these columns leave no doubt."""
@@ -157,22 +177,35 @@ def table_of_rows(source: str, names: list[str], lines: Sequence[int], rows: Seq
 class Objects(Table):
     """JSON objects as a table. A name with dots is a path: `position.speed`, `sensors.0.temp`."""
 
-    def __init__(self, source: str, lines: Sequence[int], rows: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, source: str, lines: Sequence[int], rows: Sequence[dict[str, Any]]) -> None:
         names = sorted(name for name in set().union(*rows) if isinstance(name, str))
-        super().__init__(source, names, lines, lambda place: self.cells(names[place]))
+        super().__init__(source, names, lines, lambda place: Cells([row.get(names[place]) for row in rows]))
         self.rows = rows
+        self._inner: dict[str, Objects] = {}
 
     def __contains__(self, name: str) -> bool:
-        return super().__contains__(name) or super().__contains__(name.partition(".")[0])
+        outer, dot, rest = name.partition(".")
+        return super().__contains__(name) or bool(dot and super().__contains__(outer) and rest in self.inside(outer))
+
+    def inside(self, name: str) -> "Objects":
+        if name not in self._inner:
+            self._inner[name] = Objects(self.source, self.lines, [_members(value) for value in self._values(name)])
+        return self._inner[name]
 
     def cells(self, name: str) -> Cells:
-        spellings = self._places.get(name_key(name), [])
-        if len(spellings) == 1 and "." not in name:
-            key = self.names[spellings[0]]
-            return Cells([row.get(key) for row in self.rows])
-        if spellings:
-            return Cells([value_at(row, name) if (v := _member(row, name)) is None else v for row in self.rows])
-        return Cells([value_at(row, name) for row in self.rows])
+        return Cells(self._values(name))
+
+    def _values(self, name: str) -> list[Any]:
+        spellings = [self.names[place] for place in self._places.get(name_key(name), [])]
+        if len(spellings) > 1:
+            values = [_member(row, name) for row in self.rows]
+        else:
+            values = list(map(dict.get, self.rows, repeat(spellings[0]))) if spellings else [None] * len(self)
+        outer, dot, rest = name.partition(".")
+        if not dot:
+            return values
+        nested = self.inside(outer)._values(rest)
+        return [inner if v is None else v for v, inner in zip(values, nested, strict=True)] if spellings else nested
 
     def shown_decimal(self, names: list[str]) -> None:
         """Objects are independent: what one says must not depend on its neighbours."""
@@ -181,18 +214,13 @@ class Objects(Table):
         return super().unread(used | {name.partition(".")[0] for name in used})
 
 
-def value_at(value: Any, path: str) -> Any:
-    for step in path.split("."):
-        if isinstance(value, list):
-            value = value[int(step)] if step.isdecimal() and int(step) < len(value) else None
-        elif isinstance(value, dict):
-            value = _member(value, step)
-        else:
-            return None
-    return value
+def _members(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
+    return {str(place): item for place, item in enumerate(value[:MAX_ITEMS])} if isinstance(value, list) else {}
 
 
-def _member(row: Mapping[str, Any], name: str) -> Any:
+def _member(row: dict[str, Any], name: str) -> Any:
     if name in row:
         return row[name]
     wanted = name_key(name)

@@ -1,6 +1,7 @@
 """CSV and its kin, Campbell's TOA5 among them, split into tables as the text arrives."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 
 from roadwatch.telemetry import header
@@ -10,6 +11,7 @@ from roadwatch.telemetry.spelling import name_key
 
 DELIMITERS = ",;\t|"
 MAX_LINES_IN_A_ROW = 50
+DATA_WITHOUT_HEADER = 10  # rows, after which a stream is told that its header is wrong
 BULK_CHARACTERS = 100_000  # below this, loading Arrow costs more than it saves
 
 
@@ -21,7 +23,10 @@ class Delimited:
         self.names: list[str] = []
         self._units: dict[str, str] = {}
         self._delimiter = ","
-        self._header_start = ""
+        self._may_be_header = re.compile("").search
+        self._skipped: list[tuple[int, str]] = []
+        # A stream must not stall for long behind a quote that never closes.
+        self._most_lines = MAX_LINES_IN_A_ROW if bulk else 3
         self._below_header = 0  # rows still to come that may describe the columns
         self._toa5 = False
         self._waiting: list[str] = []
@@ -33,10 +38,7 @@ class Delimited:
             if not self.names:
                 *top, text = text.split("\n", header.MAX_PREAMBLE)
                 yield from self._feed_lines(top, last=False, only_header=True)
-                text = "".join(f"{line}\n" for line in self._waiting) + text
-                self._waiting = []
-            elif self._waiting:
-                text, self._waiting = "".join(f"{line}\n" for line in self._waiting) + text, []
+            text, self._waiting = "".join(f"{line}\n" for line in self._waiting) + text, []
             if self.names and not self._below_header and (table := self._at_once(text)) is not None:
                 yield table
                 return
@@ -45,9 +47,7 @@ class Delimited:
     def _at_once(self, text: str) -> Table | None:
         from roadwatch.telemetry.arrow import split_regular_lines
 
-        if text.startswith(self._header_start) or f"\n{self._header_start}" in text:
-            return None
-        split = split_regular_lines(text, self._delimiter, len(self.names))
+        split = None if self._may_be_header(text) else split_regular_lines(text, self._delimiter, len(self.names))
         if split is None:
             return None
         count, column_at = split
@@ -60,13 +60,6 @@ class Delimited:
             return
         rows: list[list[str]] = []
         numbers: list[int] = []
-        skipped: list[tuple[int, str]] = []
-
-        def table() -> Table:
-            made = table_of_rows(self.source, self.names, numbers, rows)
-            made.units, made.skipped = self._units, skipped
-            return made
-
         used = 0
         for start, end, row in self._records(last):
             if self._below_header and self._describes_columns(row):
@@ -74,22 +67,27 @@ class Delimited:
             elif only_header:
                 break
             elif isinstance(row, str):
-                skipped.append((self._line + start, row))
-            elif self._waiting[start].startswith(self._header_start) and self._is_header_again(row):
-                yield table()
-                rows, numbers, skipped = [], [], []
-                self._take_header(self._waiting[start], row)
-            elif not "".join(row).strip() or (row[0] == "TOA5" and self._toa5):
+                self._skipped.append((self._line + start, row))
+            elif self._may_be_header(self._waiting[start]) and self._is_header_again(row):
+                yield self._table(numbers, rows)
+                rows, numbers = [], []
+                self._take_header(row)
+            elif not "".join(row).strip() or (self._toa5 and row[0] == "TOA5"):
                 pass
             elif self._fits(row):
                 rows.append(row)
                 numbers.append(self._line + start)
             elif not row[0].startswith(("#", "```")):
-                skipped.append((self._line + start, f"{len(row)} cells, but the header names {len(self.names)}"))
+                self._skipped.append((self._line + start, f"{len(row)} cells, but the header names {len(self.names)}"))
             used = end
         self._consume(used)
-        if rows or skipped or last:
-            yield table()
+        if rows or self._skipped or last:
+            yield self._table(numbers, rows)
+
+    def _table(self, numbers: list[int], rows: list[list[str]]) -> Table:
+        table = table_of_rows(self.source, self.names, numbers, rows)
+        table.units, table.skipped, self._skipped = self._units, self._skipped, []
+        return table
 
     def _records(self, last: bool) -> Iterator[tuple[int, int, list[str] | str]]:
         """Each row with its span of waiting lines, or why a line is none. A broken quote costs only its own line."""
@@ -98,7 +96,7 @@ class Delimited:
             line, end = lines[start], start + 1
             row: list[str] | str = line.split(self._delimiter)
             if '"' in line:
-                span = (f"{text}\n" for text in lines[start : start + MAX_LINES_IN_A_ROW])
+                span = (f"{text}\n" for text in lines[start : start + self._most_lines])
                 reader = csv.reader(span, delimiter=self._delimiter, skipinitialspace=True, strict=True)
                 try:
                     row = next(reader)
@@ -106,7 +104,7 @@ class Delimited:
                         raise csv.Error
                     end = start + reader.line_num
                 except csv.Error as error:
-                    if "end of data" in str(error) and not last and len(lines) - start < MAX_LINES_IN_A_ROW:
+                    if "end of data" in str(error) and not last and len(lines) - start < self._most_lines:
                         return
                     row = _cells(line, self._delimiter) if line.count('"') % 2 == 0 else "a quote is not closed"
             yield start, end, row
@@ -133,34 +131,43 @@ class Delimited:
 
     def _find_header(self, last: bool) -> bool:
         lines = self._waiting[: header.MAX_PREAMBLE]
-        place = None
-        if self._keys:
-            candidates = ((place, mark) for place in range(len(lines)) for mark in _commonest_first(lines[place]))
-            found = next(
-                ((p, mark) for p, mark in candidates if header.is_header(_cells(lines[p], mark), self._keys)), None
-            )
-            if found:
-                place, self._delimiter = found
-        if place is None:
-            if len(lines) < header.MAX_PREAMBLE and not last:
-                return False
+        # Nearly always the header is the first line, and the rest need not be tried.
+        rows = [self._as_header(line) for line in lines[:1]]
+        if not rows or len(rows[0][0]) <= 2:
+            rows += [self._as_header(line) for line in lines[1:]]
+        place = header.keyed_header([row for row, _ in rows], self._keys)
+        if place is not None:
+            self._delimiter = rows[place][1]
+        else:
             # The true delimiter is in nearly every line; a decimal comma is not in the header.
-            self._delimiter = max(DELIMITERS[::-1], key=lambda mark: _regularity(lines, mark))
-            rows = [
-                [] if line.startswith("#") and line[1:2] in "# " else _cells(line, self._delimiter) for line in lines
-            ]
-            if self._keys or (place := header.likeliest_header(rows)) is None:
-                raise header.no_header(self.source, self._keys, rows)
-        self._toa5 = place > 0 and lines[place - 1].lstrip('"').startswith("TOA5")
-        self._take_header(lines[place], _cells(lines[place], self._delimiter))
+            self._delimiter = max(DELIMITERS, key=lambda mark: _regularity(lines, mark))
+            cells = [[] if line.startswith(("# ", "##")) else _cells(line, self._delimiter) for line in lines]
+            hopeless = bool(self._keys) and sum(map(header.is_data, cells)) >= DATA_WITHOUT_HEADER
+            if not (last or hopeless or len(lines) == header.MAX_PREAMBLE):
+                return False
+            if self._keys or (place := header.likeliest_header(cells)) is None:
+                raise header.no_header(self.source, self._keys, cells)
+        *above, names = (_cells(line, self._delimiter) for line in lines[: place + 1])
+        self._toa5 = bool(above) and above[-1][:1] == ["TOA5"]
+        self._take_header(names)
+        strays = (n for n, row in enumerate(above) if self._fits(row) and header.is_data(row) and not self._toa5)
+        self._skipped += [(self._line + number, "a row above the header") for number in strays]
         self._consume(place + 1)
         return True
 
-    def _take_header(self, line: str, row: list[str]) -> None:
+    def _as_header(self, line: str) -> tuple[list[str], str]:
+        """The line's names and delimiter, if it can be the header."""
+        marks = sorted((mark for mark in DELIMITERS if mark in line and self._keys), key=line.count, reverse=True)
+        splits = ((_cells(line, mark), mark) for mark in marks)
+        return next((split for split in splits if header.is_header(split[0], self._keys)), ([], ","))
+
+    def _take_header(self, row: list[str]) -> None:
         self.names, self._units = header.names_in(row), {}
         if len(self.names) > header.MAX_COLUMNS:
             raise InputError(f"{self.source}: more than {header.MAX_COLUMNS:,} columns")
-        self._header_start = self._delimiter.join(line.split(self._delimiter)[: 1 if row[0].strip() else 2])
+        wanted = {name_key(key) for key in self._keys}
+        key = next(name for name in self.names if name and (not wanted or name_key(name) in wanted))
+        self._may_be_header = re.compile(rf'{re.escape(key)}[ "]*(?:[{self._delimiter}\n]|$)').search
         self._below_header = 2 if self._toa5 else 1
 
     def _consume(self, count: int) -> None:
@@ -173,10 +180,6 @@ def _cells(line: str, delimiter: str) -> list[str]:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         return [line]
-
-
-def _commonest_first(line: str) -> list[str]:
-    return sorted((mark for mark in DELIMITERS if mark in line), key=line.count, reverse=True)
 
 
 def _regularity(lines: list[str], delimiter: str) -> tuple[int, int]:

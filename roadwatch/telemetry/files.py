@@ -2,21 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from fnmatch import fnmatch
 from pathlib import Path
 
 import numpy as np
 
-from roadwatch.telemetry.cells import Cells, Objects, Table
+from roadwatch.telemetry.cells import Cells, Indices, Objects, Table
 from roadwatch.telemetry.convert import UNSETTLED, Converter, report_faults
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.header import NotARecordingError, no_header
+from roadwatch.telemetry.header import NotARecordingError
 from roadwatch.telemetry.maps import Map
 from roadwatch.telemetry.merging import merged
 from roadwatch.telemetry.progress import Advance, progress
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.report import ReadReport
 from roadwatch.telemetry.sources import File, NotTextError, find_files
+from roadwatch.telemetry.spelling import device_id, read_text, shown
 from roadwatch.telemetry.stations import Station
 from roadwatch.telemetry.tables import tables_in
 from roadwatch.telemetry.values import filled
@@ -44,10 +47,11 @@ def read_recording(
         raise InputError(f"{', '.join(str(path) for path in paths)}: no files to read")
     parts: list[Readings] = []
     refusals: list[InputError] = []
+    groups = _Groups(map)
     with progress("Reading", sum(file.size for file in files)) as advance:
         for file, name in zip(files, _device_names(files), strict=True):
             try:
-                parts += _read_file(file, Converter(map, report, device, name), advance)
+                parts += _read_file(file, Converter(map, report, device, name), advance, groups)
             except (NotARecordingError, NotTextError) as refusal:
                 if file.named or (isinstance(refusal, NotTextError) and file.suffix in _TEXT_SUFFIXES):
                     raise
@@ -56,7 +60,9 @@ def read_recording(
         if len(refusals) == len(files):
             raise max(zip(files, refusals, strict=True), key=lambda pair: pair[0].size)[1]
         readings = merged(parts, report)
-    return (_located(readings, stations, report) if stations else readings), report
+    for (group, old), new in groups.renamed.items():
+        report.note("Devices renamed, since another group has the same id", f"{old} of {shown(group)}, now {new}")
+    return (located(readings, stations, report) if stations else readings), report
 
 
 def _device_names(files: list[File]) -> list[str]:
@@ -70,31 +76,28 @@ def _device_names(files: list[File]) -> list[str]:
     return names
 
 
-def _read_file(file: File, converter: Converter, advance: Advance) -> list[Readings]:
+def _read_file(file: File, converter: Converter, advance: Advance, groups: "_Groups") -> list[Readings]:
     map, report = converter.map, converter.report
-    parts, repeats, doubtful_lines = [], [], []
-    faulty, first_fault = 0, None
+    parts: list[Readings] = []
+    repeats, doubtful_lines = [], []
+    faults = _Faults()
     for table in tables_in(file, map, map.key_columns, advance):
-        if not parts and len(table):
-            _check_columns(table, converter)
-        if not len(table) and not table.skipped:
-            continue
-        readings, rows, repeat, faults = converter.convert(table)
+        if len(table) and not (parts and isinstance(table, Objects)):
+            converter.check_columns(table)
+        readings, rows, repeat, row_faults = converter.convert(table)
         if converter.ambiguous:
             raise InputError(converter.ambiguous)
-        report_faults(report, table, faults)
-        if len(faults) + len(table.skipped) > 0 and first_fault is None:
-            line, cause = next(((table.lines[row], cause) for row, cause in faults.items()), None) or table.skipped[0]
-            first_fault = f"{file}, line {line}: {cause}"
-        faulty += len(faults) + len(table.skipped)
-        parts.append(readings)
-        repeats.append(repeat)
-        doubtful_lines += [table.lines[row] for row in rows[repeat > 0]]
+        report_faults(report, table, row_faults)
+        faults.add(table, row_faults)
+        if len(readings):
+            parts.append(groups.tagged(readings, table, rows))
+            repeats.append(repeat)
+            doubtful_lines += [table.lines[row] for row in rows[repeat > 0]]
     # Then the fault is the map's or the whole file's, and the rows that did pass are not to be trusted.
-    if faulty > sum(len(part) for part in parts):
-        raise InputError(first_fault)
-    if not map.time.unit and not map.time.every and any(len(part) for part in parts):
-        _check_era(file, max(part.time.max() for part in parts if len(part)))
+    if faults.count > sum(len(part) for part in parts):
+        raise InputError(faults.first)
+    if converter.times.took_epoch_seconds and parts:
+        _check_era(file, min(part.time.min() for part in parts), max(part.time.max() for part in parts))
     if not doubtful_lines:
         return parts
     readings, repeat = Readings.concat(parts), np.concatenate(repeats)
@@ -105,40 +108,55 @@ def _read_file(file: File, converter: Converter, advance: Advance) -> list[Readi
     return [Readings(time, readings.device, readings.columns)[~np.isnan(time)]]
 
 
-def _check_columns(table: Table, converter: Converter) -> None:
-    if table.own_names:
-        return
-    map = converter.map
-    if not map.only and not any(key in table for key in map.key_columns):
-        raise no_header(table.source, map.key_columns, [table.names])
-    if not map.only and not converter.fields_in(table):
-        raise no_header(
-            table.source,
-            [
-                next((s[0].column for s in map.fields.values() if s and s[0].column), None)
-                or "speed, air_temp or the like"
-            ],
-            [table.names],
-        )
-    devices = [source.column for source in map.fields.get("device", [])]
-    if (
-        devices
-        and all(devices)
-        and not isinstance(table, Objects)
-        and not any(name in table for name in devices if name)
-    ):
-        table.cells(devices[0] or "")
+@dataclass
+class _Faults:
+    count: int = 0
+    first: str = ""
+
+    def add(self, table: Table, faults: dict[int, str]) -> None:
+        # Damaged sentences are ordinary in a receiver's log, and say nothing against the sound ones.
+        found = [(table.lines[row], cause) for row, cause in faults.items()] + ([] if table.standard else table.skipped)
+        if found:
+            self.first = self.first or f"{table.source}, line {found[0][0]}: {found[0][1]}"
+        self.count += len(found)
 
 
-def _check_era(file: File, latest: float) -> None:
+class _Groups:
+    """`record` and `export` write several groups to one file, and two groups may each have a `bus1`."""
+
+    def __init__(self, map: Map) -> None:
+        self._own_format = not map.fields
+        self._group_of: dict[str, str | None] = {}
+        self.renamed: dict[tuple[str | None, str], str | None] = {}
+
+    def tagged(self, readings: Readings, table: Table, rows: Indices) -> Readings:
+        """A device that an earlier row had in another group gets its group's name in front."""
+        if not self._own_format or "group" not in table:
+            return readings
+        pairs = list(zip(table.cells("group").parse(read_text, object).values[rows], readings.device, strict=True))
+        for group, device in dict.fromkeys(pairs):
+            if group and self._group_of.setdefault(device, group) != group:
+                self.renamed[group, device] = device_id(f"{group} {device}")
+        if not self.renamed:
+            return readings
+        return replace(readings, device=np.array([self.renamed.get(pair, pair[1]) for pair in pairs], dtype=object))
+
+
+def _check_era(file: File, earliest: float, latest: float) -> None:
+    """Bare numbers are epoch seconds, unless the result shows that they are not."""
     if latest < YEAR_1980:
         raise InputError(
             f"{file}: as epoch seconds, every time is before 1980. If they count from a start, set time.start and "
             'time.unit in a map; for a spreadsheet\'s days, start = 1899-12-30T00:00:00 and unit = "days"'
         )
+    if earliest > datetime.now(UTC).timestamp() + 366 * 86400:
+        raise InputError(
+            f"{file}: as epoch seconds, every time is over a year ahead. For times such as 2024013106, set "
+            'time.format = "%Y%m%d%H" in a map; if they are epoch seconds after all, set time.unit = "s"'
+        )
 
 
-def _located(readings: Readings, stations: Mapping[str, Station], report: ReadReport) -> Readings:
+def located(readings: Readings, stations: Mapping[str, Station], report: ReadReport) -> Readings:
     devices, places = Cells(readings.device.tolist()).distinct()
     for device in devices:
         if device not in stations:

@@ -33,9 +33,23 @@ def is_blank(row: Row) -> bool:
 
 def is_header(row: Row, keys: Sequence[str]) -> bool:
     """A note such as `Time, 2024-01-05` also has the key, but is half data."""
-    names = [name for name in names_in(row) if name]
     wanted = {name_key(key) for key in keys}
-    return len(names) > 1 and any(name_key(name) in wanted for name in names) and 2 * _data_in(names) < len(names)
+    if not any(isinstance(cell, str) and name_key(cell) in wanted for cell in row):
+        return False
+    names = [name for name in names_in(row) if name]
+    return len(names) > 1 and 2 * _data_in(names) < len(names)
+
+
+def keyed_header(rows: Sequence[Row], keys: Sequence[str]) -> int | None:
+    """The first header, unless it is a note such as `Time, local` with the true one close below."""
+    places = [place for place, row in enumerate(rows) if is_header(row, keys)][:2]
+    if len(places) == 2 and len(names_in(rows[places[0]])) == 2 < len(names_in(rows[places[1]])):
+        return places[1] if places[1] - places[0] < 20 else places[0]
+    return places[0] if places else None
+
+
+def is_data(row: Row) -> bool:
+    return _data_in(names_in(row)) >= 2
 
 
 def likeliest_header(rows: Sequence[Row]) -> int | None:
@@ -66,9 +80,12 @@ def no_header(source: str, keys: Sequence[str], rows: Sequence[Row]) -> NotAReco
     place = likeliest_header(rows)
     if place is None:
         return NotARecordingError(f"{source} is empty")
-    names = ", ".join(map(shown, names_in(rows[place])[:40]))
+    return foreign_names(f"{source}, line {place + 1}: no column {keys[0]!r}", names_in(rows[place]))
+
+
+def foreign_names(fault: str, names: list[str]) -> NotARecordingError:
     return NotARecordingError(
-        f"{source}, line {place + 1}: no column {keys[0]!r} among {names}. "
+        f"{fault} among {', '.join(map(shown, names[:40]))}. "
         "A map gives foreign names their meaning, and `roadwatch inspect FILE` drafts one"
     )
 

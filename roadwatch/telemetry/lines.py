@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roadwatch.telemetry.cells import Table
+from roadwatch.telemetry.cells import Objects, Table
 from roadwatch.telemetry.convert import UNSETTLED, Converter, report_faults
 from roadwatch.telemetry.delimited import Delimited
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.maps import Map
 from roadwatch.telemetry.nmea import SENTENCE, NmeaLines
-from roadwatch.telemetry.objects import JsonLines
+from roadwatch.telemetry.objects import OPENING, JsonLines
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.report import ReadReport
 from roadwatch.telemetry.sources import WholeLines
@@ -44,9 +44,9 @@ class Splitter:
         # Two lines, since a stream that is joined late starts in the middle of one.
         lines = [line.strip() for line in text[:100_000].split("\n")]
         for line in [line for line in lines if line and not line.startswith(("#", "//", "```"))][:2]:
-            if line.startswith(("{", "[{")):
+            if OPENING.match(line):
                 return JsonLines(self._source, self._records, self._lines_before + 1)
-            if SENTENCE.search(line):
+            if SENTENCE.match(line):
                 return NmeaLines(self._source)
         return None
 
@@ -62,18 +62,20 @@ class LineReader:
         self._splitter = Splitter(source, map, map.key_columns)
         self._converter = Converter(map, self.report, device)
         self._order = LiveOrder() if map.timezone else None
-        self._has_read = False
+        self._fits = False
 
     def feed(self, text: str, last: bool = False) -> Readings:
         """`text` may end in the middle of a line. Pass `last` at the end, to read what is still held."""
         readings = Readings.concat([self._convert(table) for table in self._splitter.feed(text, last)])
-        self._has_read |= len(readings) > 0
-        if not self._has_read and self.report.skipped_rows >= (1 if last else HOPELESS_ROWS):
+        if not self._fits and self.report.skipped_rows >= (1 if last else HOPELESS_ROWS):
             raise InputError(max(self.report.skipped.values(), key=lambda tally: tally.count).first)
         return readings
 
     def _convert(self, table: Table) -> Readings:
+        if not self._fits and not isinstance(table, Objects):
+            self._converter.check_columns(table)
         readings, rows, repeat, faults = self._converter.convert(table)
+        self._fits |= len(readings) > 0 or table.standard  # a receiver may send noise for minutes before a fix
         if self._order:
             time = self._order.settle(readings.time, repeat, readings.device)
             faults |= dict.fromkeys(rows[np.isnan(time)].tolist(), f"time {UNSETTLED}")

@@ -3,8 +3,9 @@
 import codecs
 import re
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, tzinfo
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -17,6 +18,7 @@ from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.units import unit_named, units_like
 
 SHIPPED = Path(__file__).with_name("shipped_maps")
+UNKNOWN = "?"  # in a drafted map, what only the user can know
 INPUT_FIELDS = ("device", *(name for name in FIELDS if name != "flags"))
 
 Value = str | bool | float
@@ -46,6 +48,8 @@ class Clock(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     unit: Literal["days", "h", "min", "s", "ms", "us", "ns"] | None = None
     start: datetime | None = None
     counter: str | None = None
+    when: dict[str, Value | list[Value]] = {}
+    otherwise: str | None = None
     every: Annotated[float, msgspec.Meta(gt=0, le=86400)] | None = None
 
     @property
@@ -96,6 +100,10 @@ class Map:
         return self.time.columns[:1] or named or list(INPUT_FIELDS)
 
 
+# For formats that fix their own names, units and zone.
+STANDARD = Map(timezone=ZoneInfo("UTC"), decimal=".", fields={"speed": [Source("speed", unit="m/s")]})
+
+
 def listed(value: Item | list[Item]) -> list[Item]:
     return value if isinstance(value, list) else [value]
 
@@ -105,7 +113,10 @@ def load_map(path: Path | str | None) -> Map:
     if path is None:
         return Map()
     try:
-        return _checked(msgspec.convert(_contents(Path(path)), _MapFile))
+        contents = _contents(Path(path))
+        if open_questions := list(_unanswered(contents, "")):
+            raise ValueError(f"replace each {UNKNOWN!r}, or remove its line: {', '.join(open_questions)}")
+        return _checked(msgspec.convert(contents, _MapFile))
     except UnicodeDecodeError:
         raise InputError(f"{path}: a map must be saved as UTF-8") from None
     except (ValueError, LookupError, RecursionError, re.error) as error:
@@ -124,6 +135,14 @@ def _contents(path: Path) -> dict[str, Any]:
     return base | contents
 
 
+def _unanswered(value: Any, key: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _unanswered(inner, f"{key}.{name}" if key else name)
+    elif UNKNOWN in listed(value) and not key.endswith("missing"):
+        yield key
+
+
 def _shipped(name: Any, otherwise: str) -> Path:
     names = sorted(path.stem for path in SHIPPED.glob("*.toml"))
     if name not in names:
@@ -132,11 +151,10 @@ def _shipped(name: Any, otherwise: str) -> Path:
 
 
 def _checked(file: _MapFile) -> Map:
-    zone = None if file.timezone is None else _zone(file.timezone)
-    "".encode(file.encoding)  # refuses a name that is unknown, or not of a text encoding
+    zone = None if file.timezone is None else zone_named(file.timezone)
     return Map(
         timezone=zone,
-        encoding="utf-8-sig" if codecs.lookup(file.encoding).name == "utf-8" else file.encoding,
+        encoding=codec_named(file.encoding),
         decimal=file.decimal,
         missing=file.missing,
         files=file.files,
@@ -148,13 +166,22 @@ def _checked(file: _MapFile) -> Map:
     )
 
 
-def _zone(name: str) -> ZoneInfo:
+def codec_named(encoding: str) -> str:
+    """UTF-8 may start with a byte-order mark."""
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise InputError(f"encoding {encoding!r} is unknown: write it as utf-8, cp1252 or utf-16") from None
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+def zone_named(name: str) -> ZoneInfo:
     # The database's own names for fixed offsets have the sign reversed, which nobody expects.
     fixed = re.fullmatch(r"(?:UTC|GMT)?([+-]\d\d?)(:00)?", name)
     try:
         return ZoneInfo(f"Etc/GMT{-int(fixed[1]):+d}" if fixed else name)
     except (KeyError, ValueError, OSError):
-        raise ValueError(f"timezone {name!r} is unknown: write it as Europe/Vilnius, UTC or UTC+1") from None
+        raise InputError(f"timezone {name!r} is unknown: write it as Europe/Vilnius, UTC or UTC+1") from None
 
 
 def _clock(clock: Clock, zone: tzinfo | None) -> Clock:
@@ -162,12 +189,13 @@ def _clock(clock: Clock, zone: tzinfo | None) -> Clock:
         raise ValueError("time.every needs time.start, the time of the first row")
     if (clock.counter or (clock.start and not clock.every)) and not clock.unit:
         raise ValueError("a time that is counted needs time.unit")
-    if len(clock.columns) > 1 and not clock.format:
-        raise ValueError("a time in several columns needs time.format, with a space between columns")
+    if clock.when and not clock.otherwise:
+        raise ValueError("time.when needs time.otherwise, the column for the other rows")
     if clock.start and not (clock.start.tzinfo or zone):
         raise ValueError("time.start needs an offset, or the map a timezone")
-    sample = datetime(2001, 2, 3, tzinfo=timezone(timedelta()))
+    sample = datetime(2001, 2, 3, tzinfo=UTC)
     for pattern in listed(clock.format):
+        pattern = re.sub("%us$", "%f", pattern)
         try:
             whole = datetime.strptime(sample.strftime(pattern), pattern).date() == sample.date()  # noqa: DTZ007
         except (ValueError, re.error):

@@ -14,17 +14,17 @@ SENTENCE = re.compile(r"\$[A-Z]{5},")
 
 # A receiver counts weeks in ten bits, and one with old firmware falls 1,024 weeks behind when they roll over.
 # Those that missed April 2019 report dates from August 1999 on, so a date before this one is taken to be such.
-ROLLOVER = timedelta(weeks=1024)
-EARLIEST_TRUE_DATE = datetime(2009, 1, 1, tzinfo=UTC)
+ROLLOVER = timedelta(weeks=1024).total_seconds()
+EARLIEST_TRUE_DATE = datetime(2009, 1, 1, tzinfo=UTC).timestamp()
 
 _RMC = re.compile(r"\$(?!P)([A-Z]{2}RMC,[^*$]*)(?:\*([0-9A-Fa-f]{2}))?")
 _WHEN = re.compile(r"(\d\d)(\d\d)(\d\d)(\.\d+)? (\d\d)(\d\d)(\d\d|-1)", re.ASCII)
 _ANGLE = re.compile(r"(\d{1,3})([0-5]\d(?:\.\d*)?)", re.ASCII)
-_KNOT = CONVERSIONS["km/h"]["knots"][0]
+_KNOT = CONVERSIONS["m/s"]["knots"][0]
 
 
-def read_sentence(line: str, now: float) -> dict[str, Any] | None:
-    """A valid fix as a plain reading, None for any other sentence, and ValueError for a damaged one.
+def _fix(line: str) -> dict[str, Any] | None:
+    """A valid fix, with its speed in m/s; None for any other sentence, and ValueError for a damaged one.
 
     RMC alone has the date, the position and the speed together, and nearly every receiver sends it.
     """
@@ -32,6 +32,8 @@ def read_sentence(line: str, now: float) -> dict[str, Any] | None:
     if not found:
         return None
     body, checksum = found.groups()
+    if ",V," in body:
+        return None
     # The checksum is optional in old versions of the standard. Without it, only the field count shows a cut line.
     if checksum and reduce(operator.xor, body.encode(errors="replace")) != int(checksum, 16):
         raise ValueError("the sentence's checksum is wrong")
@@ -42,15 +44,15 @@ def read_sentence(line: str, now: float) -> dict[str, Any] | None:
     if status != "A" or rest[2:3] == ["N"] or not day:
         return None
     return {
-        "time": _time(clock, day, now),
+        "time": _time(clock, day),
         "lat": _degrees(lat, north, "NS"),
         "lon": _degrees(lon, east, "EW"),
-        "speed": round(float(knots) * _KNOT, 3) if knots else None,
+        "speed": float(knots) * _KNOT if knots else None,
         "heading": float(course) if course else None,
     }
 
 
-def _time(clock: str, day: str, now: float) -> float:
+def _time(clock: str, day: str) -> float:
     found = _WHEN.fullmatch(f"{clock} {day}")
     if not found:
         raise ValueError("the RMC sentence has no readable time")
@@ -58,12 +60,14 @@ def _time(clock: str, day: str, now: float) -> float:
     # Some firmware writes 1999 as -1.
     full_year = int(year) + (1900 if int(year) >= 80 else 2000)
     time = datetime(full_year, int(month), int(day_of_month), int(hour), int(minute), min(int(second), 59), tzinfo=UTC)
-    while time < EARLIEST_TRUE_DATE and (time + ROLLOVER).timestamp() < now + 86400:
+    return time.timestamp() + float(fraction or 0)
+
+
+def _after_rollovers(time: float, now: float) -> float:
+    while time < EARLIEST_TRUE_DATE and time + ROLLOVER < now + 86400:
         time += ROLLOVER
     # A live receiver that is exactly one rollover behind shows it, whatever the year.
-    if abs((time + ROLLOVER).timestamp() - now) < 86400:
-        time += ROLLOVER
-    return time.timestamp() + float(fraction or 0)
+    return time + ROLLOVER if abs(time + ROLLOVER - now) < 86400 else time
 
 
 def _degrees(angle: str, side: str, sides: str) -> float:
@@ -79,15 +83,19 @@ class NmeaLines:
 
     def feed(self, text: str, last: bool = False) -> Iterator[Table]:
         now = datetime.now(UTC).timestamp()
-        rows, numbers, skipped = [], [], []
+        rows, numbers, skipped, moved = [], [], [], []
         for line in text.split("\n")[:-1]:
             self._line += 1
             try:
-                if not line.startswith("#") and (row := read_sentence(line, now)):
+                if not line.startswith("#") and (row := _fix(line)):
+                    if (true_time := _after_rollovers(row["time"], now)) != row["time"]:
+                        moved.append(self._line)
+                        row["time"] = true_time
                     rows.append(row)
                     numbers.append(self._line)
             except ValueError as error:
                 skipped.append((self._line, str(error)))
         table = Objects(self.source, numbers, rows)
-        table.skipped, table.own_names = skipped, True
+        table.skipped, table.standard = skipped, True
+        table.notes = {"Fixes moved 1,024 weeks on, for the GPS week rollover": moved} if moved else {}
         yield table

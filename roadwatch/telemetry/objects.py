@@ -3,22 +3,25 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from roadwatch.telemetry.cells import Objects, Table, value_at
+from roadwatch.telemetry.cells import Objects, Table
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.sources import MAX_LINE
 
 MAX_DOCUMENT = 200_000_000
 
 _DECODER = msgspec.json.Decoder()
+OPENING = re.compile(r'\s*(\[\s*)?(\{\s*["}]|\])')
 _SPACE = re.compile(r"\s*")
 
 
 def rows_in(value: Any, records: str | None) -> list[Any]:
     """The readings in one JSON value: itself, its items, or those at the map's `records`."""
-    if records and isinstance(value, dict) and (inner := value_at(value, records)) is not None:
+    if records and isinstance(value, dict) and (inner := Objects("", [1], [value]).cells(records)[0]) is not None:
         value = inner
     return value if isinstance(value, list) else [value]
 
@@ -58,20 +61,14 @@ class JsonLines:
 
 
 def is_json_document(start: str) -> bool:
-    """Whether JSON text must be read whole: a list, or an object that spans lines or fills a very long one."""
-    first, newline, rest = start.lstrip().partition("\n")
-    if first.startswith("["):
-        return bool(re.match(r"\[\s*[{\]]", start.lstrip()))
-    second = rest.partition("\n")[0].strip()
-    return first.startswith("{") and not (
-        newline
-        and (
-            first.rstrip().endswith("}")
-            or second.startswith('{"')
-            and second.endswith("}")
-            and not first.rstrip().endswith("[")
-        )
-    )
+    """Whether text must be read whole. Two lines are tried, so that one damaged line cannot hide JSON Lines."""
+    if not OPENING.match(start):
+        return False
+    for line in start.lstrip().split("\n", 2)[:2]:
+        with suppress(ValueError, RecursionError):
+            if len(line) < MAX_LINE / 10 and isinstance(json.loads(line), dict) and not start.lstrip().startswith("["):
+                return False
+    return True
 
 
 def json_documents(source: str, blocks: Iterable[str], records: str | None) -> Table:

@@ -7,6 +7,7 @@ import unicodedata
 from functools import lru_cache
 from typing import Any
 
+from roadwatch.telemetry.spreadsheet import FORMULA_STARTS
 from roadwatch.telemetry.units import unit_named
 
 MAX_TEXT = 200
@@ -19,7 +20,6 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[,. '])\d{3}((?P=mark)\d{3})*(
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _FRACTION = re.compile(r"[+-]?\d+([.,])\d+")
 _WITH_UNIT = re.compile(r"(.*\d) ?([^\d\s].*)")
-_FORMULA_GUARD = re.compile(r"'(?='*\s*[=+\-@\t\r])")
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff]+")
 _ID = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_ID}}}")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
@@ -51,7 +51,7 @@ def name_key(name: str) -> str:
 
 def read_text(cell: Any) -> str | None:
     if isinstance(cell, str):
-        return tidy(cell[1:] if _FORMULA_GUARD.match(cell) else cell) or None
+        return tidy(cell[1:] if cell[:1] == "'" and cell.startswith(FORMULA_STARTS, 1) else cell) or None
     if isinstance(cell, list | dict):
         raise UnreadableError("is not a single value")
     if cell is None or cell != cell:
@@ -59,17 +59,19 @@ def read_text(cell: Any) -> str | None:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def read_number(cell: Any, decimal: str | None = None, unit: str | None = None) -> float:
-    """NaN for a blank. `decimal` settles 1,234 and 1.234; the cell may end in `unit`, but in no other."""
+def read_number(cell: Any, decimal: str | None = None, unit: str | None = None, truth: float | None = None) -> float:
+    """NaN for a blank. `decimal` settles 1,234 and 1.234; the cell may end in `unit`; `truth` is what yes means."""
     if isinstance(cell, float):
         return cell
-    if isinstance(cell, int):
+    if isinstance(cell, str) and decimal != "," and len(cell) < 30 and _PLAIN.fullmatch(cell):
+        return float(cell)
+    if isinstance(cell, int) and not isinstance(cell, bool):
         return float(cell) if abs(cell) < 1e300 else math.inf
     text = unicodedata.normalize("NFKC", read_text(cell) or "").lower().replace("−", "-")
     if text in _NO_NUMBER:
         return math.nan
-    if text in _TRUTHS:
-        return _TRUTHS[text]
+    if truth and text in _TRUTHS:
+        return truth * _TRUTHS[text]
     if len(text) > MAX_TEXT:
         raise UnreadableError("is not a number")
     if unit and (suffixed := _WITH_UNIT.fullmatch(text)) and unit_named(suffixed[2]) == unit:

@@ -31,13 +31,15 @@ def tables_in(
 
             yield from workbook_tables(source, stream, keys)
         elif file.suffix == ".gpx":
-            from roadwatch.telemetry.gpx import gpx_tables
+            from roadwatch.telemetry.gpx import gpx_table
 
-            yield from gpx_tables(source, stream)
+            yield gpx_table(source, stream)
         elif file.suffix in (".xls", ".ods", ".numbers"):
             raise NotARecordingError(f"{source}: save this spreadsheet as .xlsx or CSV")
         else:
-            yield from _text_tables(source, text_blocks(source, stream, map.encoding), map, keys)
+            # NMEA is ASCII, but receivers mix their own binary messages into it.
+            encoding = "latin-1" if file.suffix == ".nmea" else map.encoding
+            yield from _text_tables(source, text_blocks(source, stream, encoding), map, keys)
 
 
 def _text_tables(source: str, blocks: Iterator[str], map: Map, keys: Sequence[str]) -> Iterator[Table]:

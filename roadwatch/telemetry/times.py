@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -15,6 +15,7 @@ from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.maps import Clock, Map, listed
 from roadwatch.telemetry.readings import Floats
 from roadwatch.telemetry.spelling import MAX_TEXT, UnreadableError, read_number, read_text, shown
+from roadwatch.telemetry.values import matching
 from roadwatch.telemetry.zones import to_utc
 
 LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
@@ -50,6 +51,7 @@ class TimeReader:
         self._clock, self._zone = map.time, map.timezone
         self._formats = listed(map.time.format)
         self._rows = 0
+        self.took_epoch_seconds = False  # with nothing in the map to say so
         self._counter_start: float | None = None
 
     def read(self, table: Table, decimal: str | None) -> Times:
@@ -59,15 +61,17 @@ class TimeReader:
             counts = np.arange(self._rows, self._rows + len(table))
             self._rows += len(table)
             return Times(np.round(start + counts * clock.every, 6), np.zeros(len(table)), {})
-        times = self._written(self._joined(table), decimal)
+        times = self._written(self._cells(table), decimal)
         return self._counted(table, clock.counter, times, decimal) if clock.counter else times
 
-    def _joined(self, table: Table) -> Cells:
-        first, *others = map(table.cells, self._clock.columns)
-        if not others:
-            return first
-        parts = [cells.parse(_part, object).values.tolist() for cells in (first, *others)]
-        return Cells([" ".join(row) if all(row) else None for row in zip(*parts, strict=True)])
+    def _cells(self, table: Table) -> Cells:
+        clock = self._clock
+        first, *others = map(table.cells, clock.columns)
+        cells = first.joined(others) if others else first
+        if not clock.otherwise:
+            return cells
+        choices = zip(matching(table, clock.when), cells.tolist(), table.cells(clock.otherwise).tolist(), strict=True)
+        return Cells([cell if other is None or (fits and cell is not None) else other for fits, cell, other in choices])
 
     def _written(self, cells: Cells, decimal: str | None) -> Times:
         faults: dict[int, str] = {}
@@ -102,6 +106,7 @@ class TimeReader:
     def _from_count(self, count: Any) -> tuple[Any, bool]:
         clock = self._clock
         if clock.unit is None or clock.counter:
+            self.took_epoch_seconds = True
             return count, False
         start = clock.start or _EPOCH
         with np.errstate(over="ignore", invalid="ignore"):
@@ -166,6 +171,9 @@ def read_time(text: str, formats: list[str], zone: ZoneInfo | None = None) -> da
     text = _ZONE_NAME.sub(partial(_offset, zone=zone), text)
     for pattern in formats or _formats_shaped_like(re.sub(r"\d", "1", text)):
         with suppress(ValueError):
+            if pattern.endswith("%us"):
+                padded = re.sub(r"\d+$", lambda digits: digits[0].zfill(6), text)
+                return datetime.strptime(padded, pattern.replace("%us", "%f"))  # noqa: DTZ007
             return datetime.strptime(text, pattern)  # noqa: DTZ007
     if formats:
         raise UnreadableError(f"does not fit the format {' or '.join(formats)}")
@@ -197,14 +205,6 @@ def _offset(found: re.Match[str], zone: ZoneInfo | None) -> str:
     if name in ("SAT", "OCT", "SEPT"):
         return name
     raise UnreadableError(f"is in {name}, which may be one of several zones: set the map's timezone")
-
-
-def _part(cell: Any) -> str | None:
-    """A spreadsheet gives a date as its midnight, and an export may write hour 7 as 7.0."""
-    if isinstance(cell, datetime) and cell.time() == datetime.min.time():  # noqa: DTZ901
-        return date.isoformat(cell)
-    text = read_text(cell)
-    return text and re.sub(r"^(\d+)\.0+$", r"\1", text)
 
 
 def _seconds(time: datetime) -> float:

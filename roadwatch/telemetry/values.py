@@ -25,6 +25,7 @@ from roadwatch.telemetry.spelling import (
 from roadwatch.telemetry.units import CONVERSIONS, unit_named, units_like
 
 _DEVICE = Field("any", text=True)
+_SWITCHED_ON = {"ignition": 1.0, "brake": 100.0, "clutch": 100.0}  # fields that a switch may report, as true or false
 
 
 def matching(table: Table, conditions: dict[str, Value | list[Value]]) -> Mask:
@@ -88,7 +89,7 @@ class ValueReader:
         if self.field.text:
             return cells.parse(self._through(device_id if self.name == "device" else self._text), object)
         plain = None if source.codes or source.pattern or source.default is not None else cells.numbers(decimal)
-        number = partial(read_number, decimal=decimal, unit=self.unit)
+        number = partial(read_number, decimal=decimal, unit=self.unit, truth=_SWITCHED_ON.get(self.name))
         parsed = cells.parse(self._through(number), float) if plain is None else Parsed(plain)
         for sentinel in self._sentinels:
             parsed.values[parsed.values == sentinel] = math.nan
