@@ -58,7 +58,8 @@ class Network:
         return Readings.concat(reports)
 
     def _air(self, time: float) -> Floats:
-        return _weather(_AIR_MASS, time) + np.cos(_hour_angle(time) - 0.5) - self._colder + self._gust
+        air: Floats = _weather(_AIR_MASS, time) + np.cos(_hour_angle(time) - 0.5) - self._colder + self._gust
+        return air
 
     def _balance(self, time: float, seconds: float) -> None:
         cloud, air = _weather(_CLOUD, time), self._air(time)

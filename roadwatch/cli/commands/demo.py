@@ -1,0 +1,24 @@
+"""`roadwatch demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from roadwatch.cli import options
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    seconds: Annotated[float | None, typer.Option("--for", min=0, metavar="SECONDS", help="End by itself.")] = None,
+    data: Annotated[Path | None, typer.Option(help="A new folder to keep.", show_default="a temporary one")] = None,
+    broker: options.Brokers = None,
+    influx: options.Influx = None,
+    http: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where the console listens.")] = None,
+) -> None:
+    """Run everything on a simulated fleet and stations, on a night when the road freezes."""
+    from roadwatch.cli.demo import run_demo
+
+    run_demo(seconds, data, broker or [], influx, http)

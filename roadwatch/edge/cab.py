@@ -1,0 +1,77 @@
+"""Alerts for the driver: printed, and handed to a command that can sound a buzzer or speak."""
+
+import logging
+import queue
+import shutil
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.events import SEVERITIES, Alert
+
+log = logging.getLogger(__name__)
+
+_FROM_THE_WORKER = ("ice_ahead", "too_fast_for_conditions", "driver_risk")
+_COMMAND_TIMEOUT_S = 10
+_MOST_WAITING = 8
+_REMEMBERED = 200
+
+
+def describe(alert: Alert) -> str:
+    """One line for a terminal, which the text of a reading must not be able to control."""
+    line = f"{alert.start:%Y-%m-%d %H:%M:%S}Z  {alert.severity:8}  {alert.kind}  {alert.device}: {alert.message}"
+    return "".join(character if character.isprintable() else " " for character in line)
+
+
+class News:
+    """Tells the first sight of an alert, or its escalation, from its other revisions and repeats."""
+
+    def __init__(self, told: dict[str, int]) -> None:
+        self.told = told  # the rank of each alert's severity, by id
+
+    def is_news(self, alert: Alert) -> bool:
+        rank, before = SEVERITIES.index(alert.severity), self.told.pop(alert.id, -1)
+        self.told[alert.id] = max(rank, before)
+        if len(self.told) > _REMEMBERED:
+            del self.told[next(iter(self.told))]
+        return rank > before
+
+
+def is_for_the_cab(from_worker: Alert) -> bool:
+    """A warning about a place that the vehicle passed while it was offline would only mislead."""
+    return from_worker.kind in _FROM_THE_WORKER and not from_worker.late and from_worker.revision == 0
+
+
+class Cab:
+    def __init__(self, command: Sequence[str]) -> None:
+        if command and not shutil.which(command[0]):
+            raise InputError(f"agent.cab_command: there is no program {command[0]!r}")
+        self._command = command
+        self._waiting: queue.Queue[Alert] = queue.Queue(_MOST_WAITING)
+        if command:
+            threading.Thread(target=self._run_commands, daemon=True).start()
+
+    def tell(self, alert: Alert) -> None:
+        print(describe(alert), flush=True)
+        if self._command:
+            if self._waiting.full():  # the newest alert matters most
+                with suppress(queue.Empty):
+                    self._waiting.get_nowait()
+                    self._waiting.task_done()
+            self._waiting.put(alert)
+
+    def wait(self) -> None:
+        self._waiting.join()
+
+    def _run_commands(self) -> None:
+        while True:
+            text = msgspec.json.encode(self._waiting.get()) + b"\n"
+            try:
+                subprocess.run(self._command, input=text, timeout=_COMMAND_TIMEOUT_S, check=True)
+            except (OSError, subprocess.SubprocessError) as error:
+                log.warning("the cab command failed: %s", str(error).replace(str(self._command), self._command[0]))
+            self._waiting.task_done()

@@ -1,0 +1,74 @@
+"""Reads each source on a thread of its own, so that a slow or broken one holds up no other."""
+
+import logging
+import queue
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from roadwatch.edge.sources.source import Chunk, Source
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 1.0
+_MOST_WAITING = 8  # chunks; past this a source is not read, which pushes back on whatever writes to it
+
+
+class _Feeder:
+    def __init__(self, source: Source, position: Any, arrived: threading.Event, stop: threading.Event) -> None:
+        self.source, self._arrived, self._stop = source, arrived, stop
+        self.chunks: queue.Queue[Chunk | Exception | None] = queue.Queue(_MOST_WAITING)  # None is the end
+        self.can_wait = False
+        threading.Thread(target=self._run, args=(position,), daemon=True, name=source.name).start()
+
+    def _run(self, position: Any) -> None:
+        problem = None
+        while not self._stop.is_set():
+            try:
+                for chunk in self.source.read(position, self._stop):
+                    if problem:
+                        log.info("Reading %s again.", self.source.name)
+                    position, problem = chunk.position, None
+                    if len(chunk.readings):
+                        self._put(chunk)
+            except OSError as error:
+                if problem != str(error):
+                    log.warning("%s: %s. Trying again.", self.source.name, error)
+                problem = str(error)
+                self._stop.wait(_RETRY_S)
+            except Exception as error:
+                return self._put(error)
+            else:
+                return None if self._stop.is_set() else self._put(None)
+        return None
+
+    def _put(self, item: Chunk | Exception | None) -> None:
+        self.chunks.put(item)
+        self._arrived.set()
+
+
+class Intake:
+    def __init__(self, sources: Sequence[Source], positions: Mapping[str, Any], stop: threading.Event) -> None:
+        self.failure: Exception | None = None
+        self._arrived = threading.Event()
+        self._feeders = [_Feeder(source, positions.get(source.name), self._arrived, stop) for source in sources]
+
+    @property
+    def ended(self) -> bool:
+        return not self._feeders
+
+    def take(self, timeout: float, *, has_room: bool) -> dict[str, Chunk]:
+        """The next chunk of each source that has one. With no room, only of those that cannot wait."""
+        self._arrived.clear()
+        if not any(feeder.chunks.qsize() and (has_room or not feeder.can_wait) for feeder in self._feeders):
+            self._arrived.wait(timeout)
+        taken = {}
+        for feeder in [f for f in self._feeders if f.chunks.qsize() and (has_room or not f.can_wait)]:
+            item = feeder.chunks.get()
+            if isinstance(item, Chunk):
+                taken[feeder.source.name], feeder.can_wait = item, item.can_wait
+            elif item is None:
+                self._feeders.remove(feeder)
+            else:
+                self.failure = item
+        return taken

@@ -1,0 +1,81 @@
+"""From what the sources gave to what the outbox holds. It has no clock and no I/O."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from roadwatch.edge.merge import Merger
+from roadwatch.edge.thinning import to_one_hertz
+from roadwatch.models.driving.detector import Detector
+from roadwatch.models.settings import GroupSettings
+from roadwatch.store.parcel import Parcel
+from roadwatch.telemetry.convert import clean
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.wire import FEED_PREFIX
+
+_NOTHING = Readings.concat([])
+
+
+class FeedPipeline:
+    """Forwards many devices' readings as they are. The worker runs the detectors."""
+
+    def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> Parcel:
+        return Parcel(Readings.concat(list(arrived.values())))
+
+    def finish(self) -> Parcel:
+        return Parcel(_NOTHING, final=True)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """A feed has no state."""
+
+
+class DevicePipeline:
+    """One device. If it is a vehicle, the detectors see every sample, and the worker one reading a second."""
+
+    def __init__(self, group: str, device: str, settings: GroupSettings, sources: Sequence[str]) -> None:
+        self._device = device
+        self._merger = Merger(sources)
+        self._detector = Detector(group, settings.driving, settings.speed_unit)
+        self._is_vehicle = False
+        self._unfinished = _NOTHING
+
+    def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> Parcel:
+        """`flush` also gives out the last second, which would otherwise wait for the next to begin."""
+        for source, readings in arrived.items():
+            check_device(source, readings, self._device)
+        readings, _ = clean(self._merger.merge(arrived, flush=flush))
+        self._is_vehicle = self._is_vehicle or bool(readings.has_any("vehicle").any())
+        if not self._is_vehicle:
+            return Parcel(readings)
+        alerts = self._detector.process(readings) if len(readings) else []
+        seconds, self._unfinished = to_one_hertz(Readings.concat([self._unfinished, readings]), flush=flush)
+        return Parcel(seconds, alerts, detected=True)
+
+    def finish(self) -> Parcel:
+        rest = self.process({}, flush=True)
+        return replace(rest, alerts=rest.alerts + self._detector.finish(), final=True)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "merger": self._merger.snapshot(),
+            "detector": self._detector.snapshot(),
+            "is_vehicle": self._is_vehicle,
+            "unfinished": self._unfinished,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._merger.restore(state["merger"])
+        self._detector.restore(state["detector"])
+        self._is_vehicle, self._unfinished = state["is_vehicle"], Readings(**state["unfinished"])
+
+
+def check_device(source: str, readings: Readings, device: str) -> None:
+    if len(others := readings.device[readings.device != device]):
+        raise InputError(
+            f"{source} has readings of {others[0]}, which {device} may not send. "
+            f"Leave out --device, or send them as a feed with --device {FEED_PREFIX}{device}"
+        )

@@ -1,0 +1,218 @@
+"""The command, as a process, on a real broker."""
+
+import json
+import os
+import pty
+import random
+import signal
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime
+
+import msgspec
+import numpy as np
+import pytest
+
+from roadwatch.edge.simulator.fleet import Fleet
+from roadwatch.edge.simulator.network import Network
+from roadwatch.edge.simulator.region import DUSK
+from roadwatch.models.driving.detector import Detector
+from roadwatch.models.driving.settings import DrivingSettings
+from roadwatch.telemetry.events import Alert, moment
+from roadwatch.telemetry.readings import Readings
+from tests.edge.desk import Desk, as_json_lines
+from tests.servers import wait_for
+
+HARD_STOP = [70, 70, 70, 70, 50, 30, 10, 0, 0, 0]
+
+
+def reckless_drive(seconds):
+    fleet = Fleet(1)
+    fleet.temper[:] = 5
+    return fleet.drive(seconds)
+
+
+def send(agent, readings):
+    agent.stdin.write(as_json_lines(readings))
+    agent.stdin.flush()
+
+
+def end_input(agent):
+    agent.stdin.close()
+    agent.stdin = None
+    return agent.wait(90)
+
+
+def test_a_feed_is_delivered_as_it_is_once_and_marked_final(tmp_path, desk, start_agent):
+    drive = Fleet(30).drive(150)
+    (tmp_path / "fleet.jsonl").write_text(as_json_lines(drive))
+    assert start_agent("fleet.jsonl").wait(90) == 0
+    assert list(desk.readings.rows()) == list(drive.rows())
+    assert [r.batch.final for r in desk.received] == [False] * (len(desk.received) - 1) + [True]
+    assert {(r.sender[:5], r.lane, r.batch.detected) for r in desk.received} == {("feed-", 0, False)}
+
+    more = Fleet(30, start=DUSK + 150).drive(5)
+    (tmp_path / "fleet.jsonl").write_text(as_json_lines(drive) + as_json_lines(more))
+    assert start_agent("fleet.jsonl").wait(90) == 0
+    assert len(desk.readings) == len(drive) + len(more)
+
+
+def test_kills_lose_and_repeat_no_reading_and_no_alert(tmp_path, desk, start_agent):
+    drive = reckless_drive(3000)
+    (tmp_path / "van.jsonl").write_text(as_json_lines(drive))
+    pauses = random.Random(0)
+    for _ in range(3):
+        before, agent = len(desk.received), start_agent("van.jsonl", "--speed", 500, send_interval_s=0)
+        wait_for(lambda before=before, agent=agent: len(desk.received) > before or agent.poll() == 0, "progress")
+        time.sleep(pauses.uniform(0, 0.5))
+        agent.kill()
+        agent.wait()
+    assert 0 < len(desk.readings) < len(drive)
+    wait_for(lambda: not desk.statuses[-1].online, "the last will")
+    assert start_agent("van.jsonl").wait(90) == 0
+
+    detector = Detector("g", DrivingSettings())
+    expected = detector.process(drive) + detector.finish()
+    assert len(expected) > 10
+    assert msgspec.json.encode(desk.alerts) == msgspec.json.encode(expected)
+    assert list(desk.readings.rows()) == list(drive.rows())
+    assert all(received.batch.detected for received in desk.received)
+    told = (tmp_path / "cab.log").read_text().splitlines()
+    assert len(told) == len(set(told)) > 3
+
+
+def test_the_cab_is_told_with_no_network_and_the_worker_later(tmp_path, mosquitto, start_agent):
+    mosquitto.kill()
+    script = "import sys; open('heard.json', 'w').write(sys.stdin.read())"
+    agent = start_agent("-", "--device", "van", cab_command=json.dumps([sys.executable, "-c", script]))
+    driver = "$(touch shell)\x1b[2J"
+    send(agent, Readings.of(time.time() - 10 + np.arange(10), "van", speed=HARD_STOP, driver=driver))
+    heard = tmp_path / "heard.json"
+    assert json.loads(wait_for(lambda: heard.exists() and heard.read_text(), "the command"))["kind"] == "harsh_braking"
+    assert (tmp_path / "cab.log").read_text().count("harsh_braking") == 1
+    assert not (tmp_path / "shell").exists()
+
+    mosquitto.start()
+    with Desk(mosquitto.url) as desk:
+        assert end_input(agent) == 0
+        assert desk.readings.columns["speed"].tolist() == HARD_STOP
+        assert desk.alerts[-1].evidence["trace"]["speed"]
+
+
+def test_the_cab_hears_of_ice_ahead_once_and_never_late(tmp_path, desk, start_agent):
+    agent = start_agent("-", "--device", "van")
+    wait_for(lambda: desk.statuses, "the agent to connect")
+    for id_, kind, late in [
+        ("a", "ice_ahead", True),
+        ("b", "speeding", False),
+        *[("c", "ice_ahead", False)] * 2,
+        ("d", "driver_risk", False),
+    ]:
+        alert = Alert(
+            group="g", id=id_, kind=kind, severity="warning", device="van", start=moment(0), message=id_, late=late
+        )
+        desk.outgoing += [("roadwatch/v1/g/van/alerts", payload) for payload in (b"{", msgspec.json.encode(alert))]
+    wait_for(lambda: "driver_risk" in (tmp_path / "cab.log").read_text(), "the warnings")
+    assert [line[-1] for line in (tmp_path / "cab.log").read_text().splitlines()] == ["c", "d"]
+    agent.send_signal(signal.SIGTERM)
+    assert agent.wait(90) == 0
+    wait_for(lambda: not desk.statuses[-1].online, "the farewell")
+
+
+def test_after_a_week_offline_live_readings_go_first(tmp_path, mosquitto, start_agent):
+    mosquitto.kill()
+    now = round(time.time())
+    week = Readings.of(np.arange(now - 7 * 86_400, now - 3 * 3600, 20), "van", speed=0)
+    agent = start_agent("-", "--device", "van")
+    send(agent, week)
+    time.sleep(1)
+    send(agent, Readings.of(range(now - 59, now + 1), "van", speed=[70] * 50 + HARD_STOP))
+    wait_for(lambda: (tmp_path / "cab.log").read_text(), "the cab alert that shows the readings were taken")
+    mosquitto.start()
+    with Desk(mosquitto.url) as desk:
+        assert end_input(agent) == 0
+    times = desk.readings.time
+    assert sorted(times) == [*week.time, *range(now - 59, now + 1)]
+    assert np.flatnonzero(times > now - 60)[0] < len(week) / 2
+    backlog = [time for received in desk.received if received.lane == 1 for time in received.batch.time]
+    assert len(backlog) > 0.7 * len(week)
+    assert backlog == sorted(backlog)
+    assert desk.received[-1].batch.final
+
+
+def test_a_full_outbox_pushes_back_on_a_file(tmp_path, desk, start_agent):
+    drive = Fleet(100).drive(400)
+    (tmp_path / "fleet.jsonl").write_text(as_json_lines(drive))
+    desk.answering = False
+    agent = start_agent("fleet.jsonl", outbox_mb=0.25)
+    wait_for(lambda: desk.statuses, "the agent to connect")
+    time.sleep(1)
+    agent.send_signal(signal.SIGINT)
+    assert agent.wait(90) == 0
+    wait_for(lambda: not desk.statuses[-1].online, "the farewell")
+    assert 0 < desk.statuses[-1].backlog < len(drive) / 2
+    desk.answering = True
+    assert start_agent("fleet.jsonl", outbox_mb=0.25).wait(90) == 0
+    assert desk.readings.time.tolist() == drive.time.tolist()
+
+
+def test_a_restored_copy_of_the_outbox_does_not_have_its_readings_taken_for_repeats(tmp_path, desk, start_agent):
+    network, outbox = Network(400, start=DUSK), tmp_path / "roadwatch-data" / "outbox.sqlite"
+    sent = 0
+    for run, hours in enumerate((0.1, 2, 2.1)):
+        readings = network.observe(DUSK + hours * 3600)
+        (tmp_path / f"{run}.jsonl").write_text(as_json_lines(readings))
+        assert start_agent(f"{run}.jsonl").wait(90) == 0
+        assert len(desk.readings) == (sent := sent + len(readings))
+        if run == 0:
+            copy = outbox.read_bytes()
+        outbox.write_bytes(copy)
+
+
+def test_a_serial_receiver_and_an_accelerometer_become_one_reading_a_second(tmp_path, desk, start_agent):
+    receiver, port = pty.openpty()
+    agent = start_agent(os.ttyname(port), "-", "--device", "van", send_interval_s=0)
+    wait_for(lambda: desk.statuses, "the agent to connect")
+    began = int(time.time()) + 1
+    for tick in range(40):
+        time.sleep(max(began + (tick + 1) / 10 - time.time(), 0))
+        send(agent, Readings.of(began + tick / 10 + np.arange(10) / 100, "van", accel_x=0.1, accel_y=0, accel_z=9.8))
+        if tick % 10 == 1:
+            when = datetime.fromtimestamp(began + tick // 10, UTC)
+            os.write(receiver, f"$GPRMC,{when:%H%M%S},A,5500.000,N,02400.000,E,27.0,90.0,{when:%d%m%y},,\r\n".encode())
+    wait_for(lambda: len(desk.readings) and desk.readings.time[-1] >= began + 3, "the last second")
+    assert len(desk.readings) < 10
+    assert np.nanmax(desk.readings.columns["speed"]) == pytest.approx(50, abs=0.01)
+    assert np.nanmean(desk.readings.columns["accel_x"]) == pytest.approx(0.1)
+    assert (np.diff(desk.readings.time) > 0).all()
+    os.close(receiver)
+    os.close(port)
+    wait_for(lambda: "Trying again" in (tmp_path / "agent.log").read_text(), "the unplugged receiver to be noticed")
+    assert agent.poll() is None
+
+
+def test_a_second_agent_on_the_folder_is_refused(tmp_path, desk, start_agent):
+    start_agent("-")
+    wait_for(lambda: desk.statuses, "the first agent")
+    assert start_agent("-").wait(90) == 1
+    assert "Another agent is using" in (tmp_path / "agent.log").read_text()
+
+
+def test_a_device_may_not_send_another_devices_readings(tmp_path, desk, start_agent):
+    (tmp_path / "fleet.jsonl").write_text(as_json_lines(Fleet(2).drive(2)))
+    assert start_agent("fleet.jsonl", "--device", "van-01").wait(90) == 2
+    assert "--device feed-van-01" in (tmp_path / "agent.log").read_text()
+    assert not desk.received
+
+
+def test_the_agent_loads_none_of_the_servers_libraries(tmp_path, mosquitto, desk):
+    (tmp_path / "van.csv").write_text("time,speed\n" + "".join(f"{DUSK + n},{v}\n" for n, v in enumerate(HARD_STOP)))
+    command = [sys.executable, "-X", "importtime", "-m", "roadwatch", "agent", "van.csv", "--group", "g"]
+    done = subprocess.run(
+        [*command, "--broker", mosquitto.url], cwd=tmp_path, capture_output=True, text=True, timeout=90
+    )
+    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "harsh_braking" in done.stdout
+    assert "numpy" in loaded
+    assert not loaded & {"pandas", "sklearn", "xgboost", "river", "numba", "scipy", "pyarrow", "fastapi", "amqtt"}

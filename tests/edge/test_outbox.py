@@ -1,0 +1,187 @@
+import sqlite3
+import time
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roadwatch.broker.delivery import BACKLOG, LIVE
+from roadwatch.edge.simulator.fleet import Fleet
+from roadwatch.edge.simulator.region import DUSK
+from roadwatch.store import outbox as outbox_module
+from roadwatch.store.outbox import Outbox, OutboxBusyError
+from roadwatch.store.parcel import Parcel
+from roadwatch.telemetry.errors import InputError, RoadwatchError
+from roadwatch.telemetry.events import Alert, event_id, moment
+from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES, Batch
+
+MB = 2**20
+
+
+def opened(folder, limit=64 * MB, device="van", **options):
+    return Outbox(folder / "outbox.sqlite", "g", device, limit, **options)
+
+
+def seconds(first, count):
+    return Readings.of(DUSK + np.arange(first, first + count), "van", speed=50)
+
+
+def braking(at):
+    return Alert(group="g", id=str(at), kind="harsh_braking", severity="warning", device="van", start=moment(at))
+
+
+def drained(outbox):
+    """Every batch, as (lane, batch), in the order that a sender would give them out."""
+    sent = []
+    while not outbox.is_empty():
+        for lane in LIVE, BACKLOG:
+            try:
+                for seq, body in outbox.batches(lane, 0, 8):
+                    assert len(body) < MAX_MESSAGE_BYTES
+                    sent.append((lane, msgspec.json.decode(body, type=Batch)))
+                    outbox.acknowledge(lane, seq)
+            except OutboxBusyError:
+                break
+    return sent
+
+
+def times_in(sent):
+    return [time - DUSK for _, batch in sent for time in batch.time]
+
+
+def alerts_in(sent, kind):
+    return [alert for _, batch in sent for alert in batch.alerts if alert.kind == kind]
+
+
+@given(st.lists(st.one_of(st.integers(1, 1500), st.sampled_from(["send", "ack", "restart"])), max_size=20))
+def test_a_number_keeps_its_body_and_every_reading_leaves_once_in_order(tmp_path_factory, steps):
+    folder = tmp_path_factory.mktemp("outbox")
+    outbox, written, acked, bodies = opened(folder), 0, 0, {}
+    epoch = outbox.epoch
+    for step in [*steps, *["send", "ack"] * 40]:
+        if step == "send":
+            for seq, body in outbox.batches(LIVE, acked, 3):
+                assert bodies.setdefault(seq, body) == body
+        elif step == "ack" and acked < len(bodies):
+            outbox.acknowledge(LIVE, acked := acked + 1)
+        elif step == "restart":
+            outbox.close()
+            outbox = opened(folder)
+            assert (outbox.epoch, outbox.state() or 0) == (epoch, written)
+        elif isinstance(step, int):
+            outbox.append(Parcel(seconds(written, step)), written := written + step)
+    assert list(bodies) == list(range(1, len(bodies) + 1))
+    assert times_in((LIVE, msgspec.json.decode(body, type=Batch)) for body in bodies.values()) == list(range(written))
+    assert outbox.is_empty()
+
+
+def test_a_vehicles_readings_linger_but_an_alert_takes_them_at_once(tmp_path):
+    outbox = opened(tmp_path, linger_s=60)
+    outbox.append(Parcel(seconds(0, 1), detected=True), None)
+    assert len(outbox.batches(LIVE, 0, 8)) == 1
+    outbox.append(Parcel(seconds(1, 1), detected=True), None)
+    assert outbox.batches(LIVE, 1, 8) == []
+    outbox.append(Parcel(seconds(2, 1), [braking(DUSK)], detected=True), None)
+    [(_, body)] = outbox.batches(LIVE, 1, 8)
+    assert len(msgspec.json.decode(body, type=Batch).time) == 2
+
+
+def test_the_longest_texts_still_fit_in_messages(tmp_path):
+    outbox, text = opened(tmp_path), ["\x01" * 199 + chr(97 + n % 2) for n in range(1000)]
+    outbox.append(Parcel(seconds(0, 1000).with_columns({"driver": np.array(text, dtype=object)})), None)
+    assert times_in(drained(outbox)) == list(range(1000))
+
+
+def test_an_outage_moves_held_readings_behind_live_ones(tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox_module, "_STALLED_AFTER_S", 0)
+    outbox = opened(tmp_path)
+    for first in range(0, 1800, 10):
+        outbox.append(Parcel(seconds(first, 10)), None, current=True)
+    (first_lane, first), *rest = drained(outbox)
+    assert first_lane == LIVE
+    assert first.time[-1] == DUSK + 1799
+    assert len(first.time) <= 130
+    assert times_in([*rest, (LIVE, first)]) == list(range(1800))
+
+
+def test_a_full_outbox_thins_old_readings_keeps_events_and_reports_the_gap(tmp_path):
+    outbox, drive = opened(tmp_path, limit=MB / 4), Fleet(1).drive(5000)
+    total = 20 * len(drive)
+    for first in range(0, total, 500):
+        rows = drive[first % 5000 :][:500]
+        adas = np.array([*[None] * 499, "FCW"], dtype=object)
+        rows = Readings(DUSK + first + np.arange(500.0), rows.device, rows.columns | {"adas_alert": adas})
+        outbox.append(Parcel(rows, [braking(DUSK + first)]), None, current=True)
+    assert outbox._database.execute("PRAGMA page_count").fetchone()[0] * 4096 < 0.4 * MB
+    sent = drained(outbox)
+    times = times_in(sent)
+    assert len(times) == len(set(times)) < total / 4
+    assert set(times) >= {*range(total - 500, total), *range(499, total, 500)}
+    assert len(alerts_in(sent, "harsh_braking")) == total / 500
+    [gap] = alerts_in(sent, "data_gap")
+    assert gap.evidence == {"readings_dropped": total - len(times), "alerts_dropped": 0}
+    assert gap.id == event_id("g", "van", gap.kind, gap.start, gap.detail)
+
+
+def test_thinning_leaves_every_device_of_a_feed_some_readings():
+    kept = Parcel(Fleet(10).drive(30)).thinned(0).readings
+    assert np.unique(kept.device, return_counts=True)[1].tolist() == [3] * 10
+
+
+def test_readings_wait_in_memory_while_the_disk_is_full(tmp_path, caplog):
+    outbox = opened(tmp_path)
+    outbox._database.execute("PRAGMA max_page_count=1")
+    drive = Fleet(1).drive(900)
+    outbox.append(Parcel(drive), "after")
+    assert (outbox.has_room(), outbox.is_empty(), outbox.state()) == (False, False, None)
+    assert "disk is full" in caplog.text
+    outbox._database.execute("PRAGMA max_page_count=100000")
+    outbox.save()
+    assert outbox.state() == "after"
+    assert times_in(drained(outbox)) == list(range(900))
+
+
+@pytest.mark.parametrize(
+    ("damage", "least_saved"),
+    [
+        (lambda data: data[: len(data) // 2] + b"\xff" * 4096 + data[len(data) // 2 + 4096 :], 0.9),
+        (lambda data: data[:100_000] + bytes([data[100_000] ^ 1]) + data[100_001:], 0.9),
+        (lambda data: data[: len(data) * 3 // 4], 0.6),
+        (lambda data: b"not a database" * 1000, 0),
+    ],
+    ids=["a page", "a bit", "the end", "everything"],
+)
+def test_a_damaged_outbox_is_set_aside_salvaged_and_reported(tmp_path, damage, least_saved):
+    outbox, path = opened(tmp_path), tmp_path / "outbox.sqlite"
+    outbox.append(Parcel(Fleet(40).drive(500)), "position")
+    epoch = outbox.epoch
+    outbox.close()
+    path.write_bytes(damage(path.read_bytes()))
+    outbox = opened(tmp_path)
+    sent = drained(outbox)
+    assert least_saved * 20_000 <= len(times_in(sent)) < 20_000
+    assert outbox.epoch != epoch
+    assert outbox.state() is None, "a file must be read again, to make up for what was lost"
+    [report] = alerts_in(sent, "data_gap")
+    assert next(tmp_path.glob("outbox-damaged-*.sqlite")).name in report.message
+    assert report.start.timestamp() <= time.time()
+
+
+def test_unsent_data_is_never_given_to_another_device(tmp_path):
+    outbox = opened(tmp_path)
+    outbox.append(Parcel(seconds(0, 5)), "position")
+    with pytest.raises(InputError, match="--group g --device van"):
+        opened(tmp_path, device="bus")
+    drained(outbox)
+    other = opened(tmp_path, device="bus")
+    assert other.epoch != outbox.epoch
+    assert other.state() is None
+
+
+def test_an_outbox_from_a_newer_release_is_left_alone(tmp_path):
+    sqlite3.connect(tmp_path / "outbox.sqlite").execute("PRAGMA user_version=99")
+    with pytest.raises(RoadwatchError, match="newer roadwatch"):
+        opened(tmp_path)
