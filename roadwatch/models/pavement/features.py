@@ -1,0 +1,192 @@
+"""What the forecaster sees of a station: its own history, its neighbours', and the sun to come."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roadwatch.models.pavement.neighbours import NEAR_KM, REGION_KM, Values
+from roadwatch.models.pavement.network import Window
+from roadwatch.models.pavement.sun import place_like, sunny_day
+from roadwatch.telemetry.fields import SURFACE_STATES
+
+LEADS = np.arange(1, 25)
+_DAY_WEIGHTS = (0.8 ** np.arange(7)).astype(np.float32)
+_WETNESS = np.array([{"dry": 0, "moist": 1, "wet": 2}.get(state, 3) for state in SURFACE_STATES] + [np.nan], np.float32)
+_SHARED = (
+    *("surface.slope", "surface.1h", "surface.3h", "surface.24h", "surface.over_mean", "surface.range"),
+    *("surface.unusual_3h", "surface.over_usual", "gain.3h", "gain.day", "wetness"),
+    *("air_temp.gap", "air_temp.1h", "air_temp.3h", "air_temp.24h", "air_temp.now", "air_temp.range"),
+    *("dew_point.spread", "dew_point.3h", "wind_speed.now"),
+)
+_CARRIED = ("air_temp.now", "air_temp.3h", "air_temp.gap", "dew_point.spread", "surface.unusual_3h", "wetness")
+
+
+@dataclass
+class Features:
+    """`state` has a value for each case, and `ahead` a row of them for each lead.
+
+    A name that starts with a weather factor ("dew_point.3h") is used only if that factor is key.
+    """
+
+    state: dict[str, Values]
+    ahead: dict[str, Values]
+
+    def __len__(self) -> int:
+        return len(self.state["surface.now"])
+
+    @classmethod
+    def concat(cls, parts: Sequence["Features"]) -> "Features":
+        return cls(
+            {name: np.concatenate([part.state[name] for part in parts]) for name in parts[0].state},
+            {name: np.concatenate([part.ahead[name] for part in parts], axis=1) for name in parts[0].ahead},
+        )
+
+    def __getitem__(self, cases: NDArray[np.intp] | NDArray[np.bool_]) -> "Features":
+        return Features(
+            {name: values[cases] for name, values in self.state.items()},
+            {name: values[:, cases] for name, values in self.ahead.items()},
+        )
+
+
+def mean_of(values: Values, weights: Values | None = None) -> Values:
+    """Over the first axis, of what is there."""
+    known = ~np.isnan(values)
+    weights = np.ones(len(values), np.float32) if weights is None else weights
+    shape = values.shape[1:]
+    total = weights @ known.reshape(len(values), -1).astype(np.float32)
+    sums = weights @ np.where(known, values, 0).reshape(len(values), -1)
+    means: Values = (sums / np.where(total > 0, total, np.nan)).reshape(shape)
+    return means
+
+
+def _range_of(values: Values) -> Values:
+    spread: Values = np.fmax.reduce(values) - np.fmin.reduce(values)
+    return np.where((~np.isnan(values)).sum(axis=0) >= len(values) // 2, spread, np.nan)
+
+
+def _rises(hourly: Values) -> Values:
+    """Each hour's rise over the past week, as [days ago, hour of the day counted from now, station]."""
+    return (hourly[:-1] - hourly[1:]).reshape(7, 24, -1)[:, ::-1]
+
+
+def _daily_shape(rises: Values) -> Values:
+    """The usual change from now to each lead, less the week's drift, so that it closes after 24 hours."""
+    usual = mean_of(rises, _DAY_WEIGHTS)
+    shape: Values = np.cumsum(np.nan_to_num(usual - mean_of(usual)), axis=0)
+    return np.where((~np.isnan(usual)).sum(axis=0) >= 18, shape, np.nan)
+
+
+def _gain(rises: Values, pushes: Values, doubt: float) -> Values:
+    """Degrees gained for each unit of clear-sky warmth: high under a clear sky, low under cloud or in shade."""
+    known = ~np.isnan(rises)
+    gain: Values = (np.where(known, rises, 0) * pushes).sum(axis=0) / ((known * pushes**2).sum(axis=0) + doubt)
+    return np.where(known.sum(axis=0) >= len(rises) // 2, gain, np.nan)
+
+
+def _slope(values: Values, age: Values, steps: int) -> Values:
+    hours = steps / 4 + age[steps] - age[0]
+    return (values[0] - values[steps]) / np.where(hours > 0.05, hours, np.nan)
+
+
+def _weather(window: Window) -> dict[str, Values]:
+    hourly = window.hourly
+    surface, air, dew = hourly["surface_temp"], hourly["air_temp"], hourly["dew_point"]
+    gap, spread = surface[:25] - air[:25], air[:25] - dew
+    bearing = np.radians(hourly["wind_direction"][:3])
+    return {
+        "air_temp.now": air[0],
+        "air_temp.slope": _slope(window.recent["air_temp"], window.recent["age"], 2),
+        **{f"air_temp.{hours}h": air[0] - air[hours] for hours in (1, 3, 6, 24)},
+        "air_temp.over_mean": air[0] - mean_of(air[:24]),
+        "air_temp.range": _range_of(air[:24]),
+        "air_temp.gap": gap[0],
+        "air_temp.gap_mean": mean_of(gap[:24]),
+        "air_temp.gap_24h": gap[0] - gap[24],
+        "dew_point.gap": surface[0] - dew[0],
+        "dew_point.spread": spread[0],
+        "dew_point.spread_mean": mean_of(spread[:24]),
+        "dew_point.spread_24h": spread[0] - spread[24],
+        **{f"dew_point.{hours}h": dew[0] - dew[hours] for hours in (1, 3, 12)},
+        "humidity.now": hourly["humidity"][0],
+        "humidity.3h": hourly["humidity"][0] - hourly["humidity"][3],
+        **{f"pressure.{hours}h": hourly["pressure"][0] - hourly["pressure"][hours] for hours in (3, 12)},
+        "wind_speed.now": mean_of(hourly["wind_speed"][:2]),
+        "wind_speed.6h": hourly["wind_speed"][0] - mean_of(hourly["wind_speed"]),
+        "wind_speed.east": mean_of(np.sin(bearing) * hourly["wind_speed"][:3]),
+        "wind_speed.north": mean_of(np.cos(bearing) * hourly["wind_speed"][:3]),
+        "precipitation.3h": mean_of(np.sqrt(hourly["precipitation"][:3])),
+        "visibility.now": np.minimum(hourly["visibility"][0], 2000) / 1000,
+    }
+
+
+def _surroundings(window: Window, state: dict[str, Values]) -> dict[str, Values]:
+    neighbours = window.neighbours
+    shared = np.stack([state[name] for name in _SHARED])
+    found = {}
+    for label, reach in (("near", NEAR_KM), ("region", REGION_KM)):
+        means = neighbours.mean(shared, neighbours.around(reach))
+        found |= {f"{name}.{label}": values for name, values in zip(_SHARED, means, strict=True)}
+    # What the wind will bring: the stations upwind, against those here.
+    wind = neighbours.mean(
+        np.stack([state["wind_speed.east"], state["wind_speed.north"]]), neighbours.around(REGION_KM)
+    )
+    east, north = np.nan_to_num(wind) * 80 / (np.nan_to_num(np.hypot(*wind)) + 0.7)
+    carried = np.stack([state[name] for name in _CARRIED])
+    for label, weights in (("upwind", neighbours.around(45.0, east, north)), ("west", neighbours.around(45.0, -80.0))):
+        means = neighbours.mean(carried, weights)
+        found |= {f"{n}.{label}": values - found[f"{n}.near"] for n, values in zip(_CARRIED, means, strict=True)}
+    found["air_temp.local"] = state["air_temp.now"] - found.pop("air_temp.now.near")
+    found["air_temp.regional"] = state["air_temp.now"] - found.pop("air_temp.now.region")
+    found["wind_speed.east"], found["wind_speed.north"] = wind
+    # A lone station's own value is far noisier than a mean, and must not be trusted as one.
+    alone = (neighbours.km < 2 * REGION_KM).sum(axis=1) < 3
+    return {name: np.where(alone, np.nan, values) for name, values in found.items()}
+
+
+def features_of(window: Window) -> Features:
+    surface, air = window.hourly["surface_temp"], window.hourly["air_temp"]
+    rises = _rises(surface)
+    shape, lat, lon = _daily_shape(rises), window.lat, window.lon
+    if np.isnan(lat).all():
+        lat, lon = (np.full(len(lat), part) for part in place_like(window.time, mean_of(shape.T)))
+    height, warmth = sunny_day(window.time, lat, lon)
+    warmth_ahead = np.roll(warmth, -1, axis=0)
+    pushes = warmth_ahead - warmth
+    week_mean = mean_of(surface[:-1], (0.99 ** np.arange(len(surface) - 1)).astype(np.float32))
+    state = {
+        "surface.now": surface[0],
+        "surface.age": window.recent["age"][0],
+        "surface.slope": _slope(window.recent["surface_temp"], window.recent["age"], 1),
+        "surface.slope_30": _slope(window.recent["surface_temp"], window.recent["age"], 2),
+        **{f"surface.{hours}h": surface[0] - surface[hours] for hours in (1, 2, 3, 6, 12, 24)},
+        "surface.over_mean": surface[0] - mean_of(surface[:24]),
+        "surface.over_week": surface[0] - week_mean,
+        "surface.over_usual": surface[0] - mean_of(surface[24::24], _DAY_WEIGHTS),
+        "surface.over_low": surface[0] - np.fmin.reduce(surface[:24]),
+        "surface.range": _range_of(surface[:24]),
+        "surface.usual_range": shape.max(axis=0) - shape.min(axis=0),
+        "surface.unusual_1h": surface[0] - surface[1] + shape[22],
+        "surface.unusual_3h": surface[0] - surface[3] + shape[20],
+        "subsurface.gap": surface[0] - window.hourly["subsurface_temp"][0],
+        "wetness": _WETNESS[np.nan_to_num(window.hourly["surface_state"][0], nan=-1).astype(np.intp)],
+        "sun.height": height[0],
+        "sun.rising": height[1] - height[-1],
+        "sun.warmth": warmth[0],
+        "gain.3h": _gain(rises[0, -3:], pushes[-3:], 0.002),
+        "gain.day": _gain(rises[0], pushes, 0.002),
+        "gain.week": _gain(mean_of(rises, _DAY_WEIGHTS), pushes, 0.002),
+        **_weather(window),
+    }
+    state |= _surroundings(window, state)
+    ahead = {
+        "sun.height_then": np.roll(height, -1, axis=0),
+        "sun.warmth_then": warmth_ahead,
+        "sun.warming": warmth_ahead - warmth[0],
+        "shape.week": shape,
+        "shape.near": window.neighbours.mean(shape, window.neighbours.around(REGION_KM)),
+        "shape.yesterday": surface[23::-1] - surface[24],
+        "air_temp.shape": _daily_shape(_rises(air)),
+    }
+    return Features(state, ahead)

@@ -1,0 +1,84 @@
+"""The forecaster: the change of the surface temperature at each of the next 24 hours, and its likely error.
+
+A linear part carries the sun's daily cycle, and so reaches into seasons that it has not seen. Gradient-boosted trees
+at a few anchor leads add what is not linear, such as the pause at 0 °C, and are interpolated between them.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+import xgboost
+
+from roadwatch.models.pavement.features import LEADS, Features
+from roadwatch.models.pavement.inputs import Filler, Inputs
+from roadwatch.models.pavement.neighbours import Values
+from roadwatch.telemetry.errors import InputError
+
+VERSION = 1
+ANCHORS = [1, 2, 3, 6, 9, 12, 18, 24]
+SCORED_LEADS = (1, 3, 6, 12, 24)
+AT_ANCHORS = np.array(ANCHORS) - 1
+BETWEEN_ANCHORS = np.stack([np.interp(LEADS, ANCHORS, row) for row in np.eye(len(ANCHORS))], axis=1).astype(np.float32)
+_DESCRIPTION = "forecaster.json"
+
+
+def linear_change(inputs: Inputs, weights: Values) -> Values:
+    """`weights` has a row for each lead, under any leading axes, and a column for each of the inputs' terms."""
+    change, start = np.zeros((*weights.shape[:-1], len(inputs)), np.float32), 0
+    for by_lead, rows, _ in inputs.terms():
+        change += by_lead * (weights[..., start : start + len(rows)] @ rows)
+        start += len(rows)
+    return change
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    filler: Filler
+    linear: Values  # the weights of the full linear model, and of the core one that the trees add to
+    trees: list[xgboost.Booster]  # for each anchor
+    spreads: list[xgboost.Booster]  # half the width of the 80% interval, for each anchor
+
+    def predict(self, features: Features) -> tuple[Values, Values]:
+        """The change and the interval's half width, with a row for each lead."""
+        inputs = Inputs(features, self.filler)
+        full, core = linear_change(inputs, self.linear)
+        matrices = inputs.for_trees(ANCHORS, core)
+        bends, spread = (
+            BETWEEN_ANCHORS @ np.stack([b.inplace_predict(m) for b, m in zip(boosters, matrices, strict=True)])
+            for boosters in (self.trees, self.spreads)
+        )
+        return blend(full, core + bends), spread
+
+    def to_files(self) -> dict[str, bytes]:
+        description = {"version": VERSION, "filler": asdict(self.filler), "linear": self.linear}
+        files = {_DESCRIPTION: msgspec.json.encode(description, enc_hook=np.ndarray.tolist)}
+        for kind, boosters in (("change", self.trees), ("spread", self.spreads)):
+            files |= {f"{kind}_{h}h.ubj": bytes(b.save_raw("ubj")) for h, b in zip(ANCHORS, boosters, strict=True)}
+        return files
+
+    @classmethod
+    def from_files(cls, files: dict[str, bytes]) -> "Forecaster":
+        description: dict[str, Any] = msgspec.json.decode(files.get(_DESCRIPTION, b"{}"))
+        if description.get("version") != VERSION:
+            raise InputError(
+                f"the pavement bundle has version {description.get('version')}, not {VERSION}: train again"
+            )
+        filler = description["filler"]
+        # One thread: these batches are small, and idle threads would spin beside the worker.
+        trees, spreads = (
+            [xgboost.Booster({"nthread": 1}, model_file=bytearray(files[f"{kind}_{h}h.ubj"])) for h in ANCHORS]
+            for kind in ("change", "spread")
+        )
+        return cls(
+            Filler(filler["names"], *(np.array(filler[name]) for name in ("mean", "scale", "precision"))),
+            np.array(description["linear"], np.float32),
+            trees,
+            spreads,
+        )
+
+
+def blend(full: Values, boosted: Values) -> Values:
+    """The two err on different days, and their mean beats either."""
+    return (full + boosted) / 2

@@ -1,0 +1,94 @@
+"""Whether there is ice, or will be soon, and how it forms. Cold alone makes none: it takes water."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roadwatch.models.pavement.freezing import chance_below, hours_until
+from roadwatch.models.pavement.neighbours import Values
+from roadwatch.models.pavement.network import STEPS_AN_HOUR, Network
+from roadwatch.models.pavement.settings import PavementSettings
+from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.moisture import OFFSET_C, SLOPE
+from roadwatch.telemetry.readings import Mask
+
+# Where several apply, the first is named.
+MECHANISMS = ("ice_reported", "rain_on_frozen_road", "snow", "wet_road", "hoar_frost")
+NONE = -1
+
+_ICE_SLOPE, _ICE_OFFSET_C = 22.46, 272.62  # the WMO's Magnus constants over ice
+FROST_MARGIN = 0.5  # sensors are no better than this, and a smaller gap deposits next to nothing
+SNOW_LIES_BELOW = 1.0
+FREEZING_POINT_HOLDS_S = 2 * 3600  # traffic and rain remove salt
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """For each station. A mechanism is an index into `MECHANISMS`, or `NONE`."""
+
+    present: NDArray[np.intp]
+    expected: NDArray[np.intp]
+    lingering: Mask  # too close to call an open alert off
+    chance: Values  # of the expected mechanism, within the warning time
+    hours: Values  # until the forecast reaches the freezing point; NaN if it does not
+    freezing_point: Values
+    frost_point: Values
+    wet: Mask
+    knows_wetness: Mask
+
+
+def frost_point_from(dew_point: Values) -> Values:
+    pressure = SLOPE * dew_point / (OFFSET_C + dew_point)
+    return _ICE_OFFSET_C * pressure / (_ICE_SLOPE - pressure)
+
+
+def assess(network: Network, surface: Values, width: Values, settings: PavementSettings) -> Assessment:
+    """`surface` and `width` are the forecast, with the present in row 0. NaN raises only what a sensor reports."""
+    states = network.past("surface_state", 6 * STEPS_AN_HOUR)
+    kinds, amounts = (network.past(name, 3 * STEPS_AN_HOUR) for name in ("precipitation_type", "precipitation"))
+    state, air = states[0], network.now("air_temp")
+    untyped = (amounts > 0) & ~_is(kinds, "precipitation_type", "drizzle", "rain", "freezing_rain", "sleet", "fog")
+    snowfall = _is(kinds, "precipitation_type", "snow", "hail") | (untyped & (air <= 0))
+    rainfall = _is(kinds, "precipitation_type", "drizzle", "rain", "freezing_rain", "sleet") | (untyped & ~snowfall)
+    # Where no sensor reads the road's state, it is taken to stay wet for three hours after anything fell.
+    wet = np.where(np.isnan(state), (rainfall | snowfall).any(axis=0), _is(state, "surface_state", "moist", "wet"))
+    covered = _is(state, "surface_state", "snow", "slush")
+
+    measured = network.age_of("freezing_point") <= FREEZING_POINT_HOLDS_S
+    freezing_point = np.where(measured, network.last("freezing_point"), 0).astype(np.float32)
+    frost_point = frost_point_from(network.now("dew_point"))
+    frost_limit = np.minimum(frost_point - FROST_MARGIN, freezing_point)
+    now, soon = surface[0], slice(1, settings.warn_hours + 1)
+    frozen = now <= freezing_point
+    raining, snowing = rainfall[0], snowfall[0]
+    present = np.stack(
+        [
+            _is(state, "surface_state", "ice", "frost") & ~(now > 3),
+            (raining & frozen) | (_is(kinds[0], "precipitation_type", "freezing_rain") & ~(now > SNOW_LIES_BELOW)),
+            (covered & ~(now > SNOW_LIES_BELOW)) | (snowing & frozen),
+            wet & frozen,
+            now <= frost_limit,
+        ]
+    )
+    freezes, frosts = (chance_below(limit, surface[soon], width[soon])[-1] for limit in (freezing_point, frost_limit))
+    never = np.zeros_like(freezes)
+    chances = np.nan_to_num([never, never, freezes * (snowing | covered), freezes * (wet | raining), frosts])
+    chance = chances.max(axis=0)
+    return Assessment(
+        present=np.where(present.any(axis=0), present.argmax(axis=0), NONE),
+        expected=np.where(chance >= settings.warn_chance, chances.argmax(axis=0), NONE),
+        lingering=chance >= settings.warn_chance / 3,
+        chance=chance,
+        hours=hours_until(freezing_point, surface),
+        freezing_point=np.where(measured, freezing_point, np.nan),
+        frost_point=frost_point,
+        wet=wet | covered | raining | snowing,
+        knows_wetness=~(np.isnan(state) & np.isnan(kinds[0]) & np.isnan(amounts[0])),
+    )
+
+
+def _is(codes: Values, field: str, *choices: str) -> Mask:
+    table = np.array([*(choice in choices for choice in FIELDS[field].choices), False])
+    found: Mask = table[np.fmin(codes, len(table) - 1).astype(np.intp)]
+    return found

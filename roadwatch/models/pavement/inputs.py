@@ -1,0 +1,105 @@
+"""Features made whole and arranged for the forecaster's linear part and its trees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from roadwatch.models.pavement.features import LEADS, Features
+from roadwatch.models.pavement.neighbours import Values
+from roadwatch.telemetry.readings import Floats
+
+# How much a road will warm in the sun, or cool without it, depends on these.
+_SUN_PARTNERS = (
+    *("gain.3h", "gain.day", "gain.week", "gain.3h.near", "gain.day.region", "wetness.near", "air_temp.range.near"),
+    *("dew_point.spread.near", "dew_point.spread_mean", "air_temp.gap.near", "surface.over_usual.near"),
+    *("surface.slope", "surface.1h", "surface.over_mean"),
+)
+# These change so slowly that a tree would use them to recognise a day of its training, and recite what came next.
+_SLOW = (
+    *("surface.24h", "surface.over_week", "surface.range", "surface.usual_range", "subsurface", "gain.week"),
+    *("air_temp.24h", "air_temp.range", "air_temp.gap_mean", "dew_point.spread_", "dew_point.12h", "pressure.12h"),
+    *("wind_speed.east", "wind_speed.north"),
+)
+_WIDE = (".region", ".west", ".upwind")
+CORE = (
+    *("surface.slope", "surface.1h", "surface.1h.near", "surface.over_mean", "surface.over_usual", "surface.24h"),
+    *("surface.unusual_3h", "air_temp.gap", "gain.day", "gain.3h.near"),
+)
+
+
+@dataclass(frozen=True)
+class Filler:
+    """Fills each missing feature with its expected value given the others, taking all to be jointly normal."""
+
+    names: list[str]
+    mean: Floats
+    scale: Floats
+    precision: Floats
+
+    @classmethod
+    def fit(cls, features: Features, names: list[str]) -> "Filler":
+        values = np.stack([features.state[name] for name in names])
+        mean, scale = np.nanmean(values, axis=1, dtype=float), np.nanstd(values, axis=1, dtype=float) + 1e-3
+        standard = np.nan_to_num((values.T - mean) / scale)
+        covariance = standard.T @ standard / len(standard) + 0.03 * np.eye(len(names))
+        return cls(names, mean, scale, np.linalg.inv(covariance))
+
+    def fill(self, features: Features) -> tuple[Values, Values]:
+        """The state as a matrix with a row for each name, and the share of it that was missing."""
+        standard = (np.stack([features.state[name] for name in self.names], axis=1) - self.mean) / self.scale
+        missing = np.isnan(standard)
+        standard = np.where(missing, 0, standard).clip(-12, 12)
+        pull = standard @ self.precision
+        alike: dict[bytes, list[int]] = {}
+        for case in np.flatnonzero(missing.any(axis=1)).tolist():
+            alike.setdefault(missing[case].tobytes(), []).append(case)
+        for cases in alike.values():
+            rows, gaps = np.array(cases)[:, None], np.flatnonzero(missing[cases[0]])
+            standard[rows, gaps] = -np.linalg.solve(self.precision[gaps[:, None], gaps], pull[rows, gaps].T).T
+        filled = np.ascontiguousarray((standard * self.scale + self.mean).T, np.float32)
+        return filled, missing.mean(axis=1, dtype=np.float32)
+
+
+class Inputs:
+    """The cases to forecast, with nothing missing."""
+
+    def __init__(self, features: Features, filler: Filler) -> None:
+        self.names, self.centre = filler.names, dict(zip(filler.names, filler.mean.tolist(), strict=True))
+        matrix, self.missing = filler.fill(features)
+        self.state = dict(zip(self.names, matrix, strict=True))
+        ahead = features.ahead
+        self.ahead = {name: np.nan_to_num(values) for name, values in ahead.items() if name.startswith("sun.")}
+        self.sunless = np.isnan(ahead["sun.warming"][0]).astype(np.float32)
+        shape = self.ahead["sun.warming"] * self.state.get("gain.week", 0.0)
+        for name in ("shape.near", "shape.week", "shape.yesterday"):
+            shape = self.ahead[name] = np.where(np.isnan(ahead[name]), shape, ahead[name])
+        air = ahead["air_temp.shape"]
+        if "air_temp.now" in self.state:
+            self.ahead["air_temp.shape"] = np.where(np.isnan(air), self.ahead["shape.week"] / 2, air)
+
+    def __len__(self) -> int:
+        return len(self.missing)
+
+    def terms(self) -> list[tuple[Values, Values, list[str]]]:
+        """The linear part, as products: one factor that varies with the lead, and rows that do not, with names."""
+        one, warming = np.ones((1, len(self)), np.float32), self.ahead["sun.warming"]
+        always = np.broadcast_to(one, (len(LEADS), len(self)))
+        plain = [name for name in self.names if name not in ("sun.height", "sun.rising")]
+        partners = [name for name in _SUN_PARTNERS if name in self.state]
+        with_sun = np.vstack([one, *(self.state[name] - self.centre[name] for name in partners)])
+        return [
+            (always, np.vstack([one, *(self.state[name] - self.centre[name] for name in plain)]), ["", *plain]),
+            (np.maximum(warming, 0), with_sun, ["", *partners]),
+            (np.minimum(warming, 0), with_sun, ["", *partners]),
+            *((values, one, [""]) for name, values in self.ahead.items() if name != "sun.warming"),
+        ]
+
+    def for_trees(self, leads: list[int], core: Values) -> Values:
+        """A matrix of cases for each lead. `core` is the change that the core terms predict."""
+        names = [name for name in self.names if not (name.startswith(_SLOW) or name.endswith(_WIDE))]
+        state = [*(self.state[name] for name in names), self.missing, self.sunless]
+        gains = [self.ahead["sun.warming"] * self.state[name] for name in ("gain.day", "gain.3h.near") if name in names]
+        ahead = np.stack([*self.ahead.values(), *gains, core], axis=2)[np.array(leads) - 1]
+        matrix = np.empty((len(leads), len(self), len(state) + ahead.shape[2]), np.float32)
+        matrix[:, :, : len(state)], matrix[:, :, len(state) :] = np.stack(state, axis=1), ahead
+        return matrix

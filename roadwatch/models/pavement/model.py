@@ -1,0 +1,30 @@
+"""What a pavement bundle holds, and the starter that stands in until a network has a bundle of its own."""
+
+import gzip
+from dataclasses import dataclass
+from pathlib import Path
+
+from roadwatch.models.bundle import Bundle
+from roadwatch.models.pavement.estimator import SurfaceEstimator
+from roadwatch.models.pavement.forecaster import Forecaster
+
+STARTER_FOLDER = Path(__file__).with_name("starter")
+_ESTIMATOR = "surface_now.ubj"
+
+
+@dataclass(frozen=True)
+class PavementModel:
+    forecaster: Forecaster
+    estimator: SurfaceEstimator | None
+
+    def to_files(self) -> dict[str, bytes]:
+        files = self.forecaster.to_files() | ({_ESTIMATOR: self.estimator.to_bytes()} if self.estimator else {})
+        return {f"{name}.gz": gzip.compress(content, 6, mtime=0) for name, content in files.items()}
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "PavementModel":
+        files = {name[:-3]: gzip.decompress(content) for name, content in bundle.files.items() if name.endswith(".gz")}
+        estimator = SurfaceEstimator.from_bytes(files[_ESTIMATOR]) if _ESTIMATOR in files else None
+        if estimator:
+            estimator.booster.set_param({"nthread": 1})
+        return cls(Forecaster.from_files(files), estimator)
