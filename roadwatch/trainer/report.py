@@ -13,8 +13,15 @@ from plotly.offline import get_plotlyjs
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b7280"]  # safe for colour blindness
 
+_SHORT = 20  # characters: a column of such cells leaves the wrapping to the others
 _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
-_AXIS = {"gridcolor": "#e5e7eb", "zerolinecolor": "#cbd0d8", "automargin": True, "title": {"standoff": 10}}
+_AXIS = {
+    "gridcolor": "#e5e7eb",
+    "zerolinecolor": "#cbd0d8",
+    "automargin": True,
+    "ticklabelstandoff": 5,
+    "title": {"standoff": 10},
+}
 _THEME = {
     "colorway": COLOURS,
     "font": {"family": _FONT, "size": 13, "color": "#1f2937"},
@@ -40,6 +47,7 @@ table {{ border-collapse: collapse; font-size: .88rem }}
 th, td {{ padding: .35rem .7rem; text-align: left; border-bottom: 1px solid #e5e7eb; vertical-align: top }}
 th {{ background: #f3f4f6; font-weight: 600; vertical-align: bottom }}
 tbody tr:hover {{ background: #f9fafb }}
+.short {{ white-space: nowrap }}
 .number {{ text-align: right; font-variant-numeric: tabular-nums }}
 pre {{ background: #f3f4f6; padding: .8rem; font-size: .85rem; white-space: pre-wrap; overflow-wrap: anywhere }}
 @media print {{ tr, .figure {{ break-inside: avoid }} h2, h3 {{ break-after: avoid }} }}
@@ -83,7 +91,9 @@ class Report:
             style = ' class="number"' if values.dtype.kind in "iuf" else ""
             head += f"<th{style}>{escape(str(name))}</th>"
             specification = (formats or {}).get(str(name))
-            columns.append([f"<td{style}>{escape(_cell(value, specification))}</td>" for value in values])
+            cells = [_cell(value, specification) for value in values]
+            style = style or (' class="short"' if all(len(cell) <= _SHORT for cell in cells) else "")
+            columns.append([f"<td{style}>{escape(cell)}</td>" for cell in cells])
         body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in zip(*columns, strict=True))
         return self._add(f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>')
 

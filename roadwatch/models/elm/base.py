@@ -12,7 +12,8 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
+PRECISIONS = [np.float64, np.float32]  # single precision is kept where it is given, being twice as fast
 
 
 class BaseELM(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
@@ -30,7 +31,7 @@ class BaseELM(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignor
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         self._validate_params()
-        rows, labels = validate_data(self, X, y, dtype=np.float64)
+        rows, labels = validate_data(self, X, y, dtype=PRECISIONS)
         check_classification_targets(labels)
         weights = _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
         self.classes_, codes = np.unique(labels, return_inverse=True)
@@ -51,7 +52,7 @@ class BaseELM(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignor
 
     def _checked_outputs(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        return self.outputs(validate_data(self, X, dtype=np.float64, reset=False))
+        return self.outputs(validate_data(self, X, dtype=PRECISIONS, reset=False))
 
 
 def signed_targets(codes: NDArray[np.intp], n_classes: int) -> Floats:
@@ -60,7 +61,9 @@ def signed_targets(codes: NDArray[np.intp], n_classes: int) -> Floats:
 
 def solve_regularised(gram: Floats, penalty: Floats | float, right: Floats) -> Floats:
     """(gram + diag(penalty))⁻¹ right, for a symmetric `gram`, which is overwritten."""
-    gram.flat[:: len(gram) + 1] += penalty
+    # Under this floor, rounding could leave the matrix indefinite.
+    floor = len(gram) * np.finfo(gram.dtype).eps * gram.diagonal().max()
+    gram.flat[:: len(gram) + 1] += np.maximum(penalty, floor)
     # The transpose is the same matrix in LAPACK's order, so nothing is copied.
     factor = cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
-    return np.asarray(cho_solve(factor, right, check_finite=False))
+    return np.asarray(cho_solve(factor, right.astype(gram.dtype), check_finite=False))

@@ -34,6 +34,7 @@ class ELMClassifier(BaseELM):
         layer = check_random_state(self.random_state).uniform(-1, 1, (X.shape[1] + 1, self.n_hidden))
         self.biases_, self.input_weights_ = layer[0], layer[1:]
         # Scaling rows by the root of their weight turns weighted least squares into the plain kind.
+        # It also raises H to double precision, which its ill-conditioned square needs.
         scale = np.sqrt(weights)[:, None]
         self.output_weights_ = self._output_weights(self._hidden(X) * scale, targets * scale)
 
@@ -42,8 +43,8 @@ class ELMClassifier(BaseELM):
 
     def _hidden(self, X: Floats) -> Floats:
         # The sigmoid by way of tanh, which numpy vectorises and which cannot overflow.
-        hidden: Floats = X @ (self.input_weights_ / 2)
-        hidden += self.biases_ / 2
+        hidden: Floats = X @ (self.input_weights_ / 2).astype(X.dtype)
+        hidden += (self.biases_ / 2).astype(X.dtype)
         np.tanh(hidden, out=hidden)
         hidden += 1
         hidden /= 2

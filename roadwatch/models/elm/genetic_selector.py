@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from roadwatch.models.elm.base import Floats
+from roadwatch.models.elm.base import PRECISIONS, Floats
 from roadwatch.models.elm.discriminative_elm import DELMClassifier
 from roadwatch.models.elm.subset_accuracy import Bits, Indices, SubsetAccuracy
 
@@ -77,7 +77,7 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` goes to `cv`, which must then be a splitter that keeps groups whole."""
         self._validate_params()
-        rows, labels = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=3)
+        rows, labels = validate_data(self, X, y, dtype=PRECISIONS, ensure_min_samples=3)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         if len(classes) < 2:

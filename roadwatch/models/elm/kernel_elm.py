@@ -33,12 +33,12 @@ class KELMClassifier(BaseELM):
     def solve(self, X: Floats, targets: Floats, weights: Floats) -> None:
         if len(X) > MAX_ROWS:
             raise ValueError(f"K-ELM fits at most {MAX_ROWS:,} rows, not {len(X):,}: sample them, or use ELMClassifier")
-        shares = weights / weights.sum()
+        shares = (weights / weights.sum()).astype(X.dtype)
         # Distances come from dot products, which lose their precision far from the origin.
         self.centre_ = shares @ X
         self.rows_ = X - self.centre_
         self._squares = np.einsum("ij,ij->i", self.rows_, self.rows_)
-        self.gamma_ = self.gamma or 1 / (float(shares @ self._squares) or 1.0)
+        self.gamma_ = float(self.gamma or 1 / (float(shares @ self._squares) or 1.0))
         self.dual_weights_ = solve_regularised(self._kernel(X), 1 / (self.C * weights), targets)
 
     def outputs(self, X: Floats) -> Floats:
@@ -48,7 +48,7 @@ class KELMClassifier(BaseELM):
     def _kernel(self, X: Floats) -> Floats:
         rows = X - self.centre_
         # -gamma·‖a - b‖² as one product, with no further pass over the large matrix.
-        left = np.column_stack([2 * rows, -np.einsum("ij,ij->i", rows, rows), np.full(len(rows), -1.0)])
-        right = np.column_stack([self.rows_, np.ones(len(self.rows_)), self._squares])
+        left = np.column_stack([2 * rows, -np.einsum("ij,ij->i", rows, rows), np.full(len(rows), -1, rows.dtype)])
+        right = np.column_stack([self.rows_, np.ones_like(self._squares), self._squares])
         exponents: Floats = (self.gamma_ * left) @ right.T
         return np.exp(exponents, out=exponents)

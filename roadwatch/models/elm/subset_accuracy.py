@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 
@@ -19,7 +20,7 @@ class SubsetAccuracy:
     def __init__(
         self, estimator: Any, X: Floats, y: Indices, factor_of: Indices, splits: Iterable[tuple[Indices, Indices]]
     ) -> None:
-        self._estimator, self._X, self._y, self._factor_of = clone(estimator), X, y, factor_of
+        self._estimator, self._columns, self._y, self._factor_of = clone(estimator), X.T.copy(), y, factor_of
         self._splits = list(splits)
         self._targets = signed_targets(y, int(y.max()) + 1)
         self._known: dict[bytes, float] = {}
@@ -40,12 +41,20 @@ class SubsetAccuracy:
         return self._known[key]
 
     def _predict(self, kept: Bits, train: Indices, check: Indices) -> Indices:
-        X = self._X[:, kept[self._factor_of]]
+        X = self._columns[kept[self._factor_of]].T.copy()
         if not isinstance(self._estimator, BaseELM):
             return np.asarray(self._estimator.fit(X[train], self._y[train]).predict(X[check]))
         # On a few categorical factors most rows repeat, and an ELM on weighted distinct rows is the same model.
         hashes = self._factor_hashes[kept].sum(axis=0)
-        _, first, counts = np.unique((hashes + self._class_hashes)[train], return_index=True, return_counts=True)
-        self._estimator.solve(X[train[first]], self._targets[train[first]], counts.astype(np.float64))
-        _, first, inverse = np.unique(hashes[check], return_index=True, return_inverse=True)
-        return np.asarray(self._estimator.outputs(X[check[first]]).argmax(axis=1)[inverse])
+        distinct, places = _distinct(train, hashes + self._class_hashes)
+        self._estimator.solve(X[distinct], self._targets[distinct], np.bincount(places).astype(np.float64))
+        distinct, places = _distinct(check, hashes)
+        return np.asarray(self._estimator.outputs(X[distinct]).argmax(axis=1)[places])
+
+
+def _distinct(rows: Indices, hashes: NDArray[np.uint64]) -> tuple[Indices, Indices]:
+    """One of the rows for each different hash, and every row's place among those."""
+    places, different = pd.factorize(hashes[rows])
+    distinct = np.empty(len(different), np.intp)
+    distinct[places] = rows
+    return distinct, places

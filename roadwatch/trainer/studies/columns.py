@@ -98,7 +98,8 @@ def _ranges(numbers: "pd.Series[float]", text: "pd.Series[str]", bins: int, form
     ordinary = numbers[~numbers.isin(_UNKNOWN_CODES)]
     repeated = numbers.map(numbers.value_counts()) >= len(numbers) / 100
     outside = (numbers < ordinary.min()) | (numbers > ordinary.max())
-    measured = numbers[numbers.notna() & ~(outside & repeated)]
+    far = numbers.abs() > 3 * ordinary.abs().max()
+    measured = numbers[numbers.notna() & ~(outside & (repeated | far))]
     edges = np.unique(np.quantile(measured, np.arange(1, bins) / bins, method="lower"))
     if edges[0] == measured.max():  # most rows have the highest value
         edges = np.array([measured[measured < edges[0]].max()])

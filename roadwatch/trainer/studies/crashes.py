@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from roadwatch.telemetry.errors import InputError
-from roadwatch.trainer.studies.evidence import Floats
 from roadwatch.trainer.studies.splits import Indices, folds
 
 _MIN_GROUPS = 5  # of each class in the training rows, so that every inner fold can learn it
@@ -48,11 +48,10 @@ class Crashes:
                 )
         return train, test
 
-    def dummies(self) -> Floats:
+    def dummies(self) -> NDArray[np.float32]:
         """k - 1 columns for each factor. Every part of the table has the same, whichever categories it holds."""
-        return np.hstack(
-            [np.eye(len(values.cat.categories))[values.cat.codes, 1:] for _, values in self.factors.items()]
-        )
+        columns = (values.cat for _, values in self.factors.items())
+        return np.hstack([np.eye(len(column.categories), dtype=np.float32)[column.codes, 1:] for column in columns])
 
     def factor_of_dummies(self) -> Indices:
         sizes = [len(values.cat.categories) - 1 for _, values in self.factors.items()]

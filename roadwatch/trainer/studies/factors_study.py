@@ -34,10 +34,12 @@ def study_factors(crashes: Crashes, account: Account, options: FactorOptions) ->
     ]
     report, summary = open_report(f"Severity factors for {crashes.target}", results, comparison, account)
     report.heading("Factors kept").text(
-        "The share of runs that kept each factor. A factor that few runs keep may be noise, or may stand in for another."
+        f"The share of runs that kept each factor. To be kept, a factor has to add {0.25 / len(kept):.1%} to the "
+        "accuracy, so one that is dropped may still matter, or may say the same as another. One that few runs keep "
+        "may be noise."
     )
     report.figure(figures.kept_factors(kept[kept["All runs"] > 0].head(25)[list(MACHINES)]))
-    profiles = _describe_profiles(report, crashes, steady)
+    profiles = _describe_profiles(report, crashes, list(kept.index[kept["All runs"] >= 0.25]))
     report.heading("Prediction on the test rows")
     describe_scores(report, comparison)
     runs = _by_model({model: found.runs for model, found in searches.items()})

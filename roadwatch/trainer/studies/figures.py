@@ -4,6 +4,7 @@ from textwrap import fill, shorten
 
 import numpy as np
 import pandas as pd
+from plotly.colors import sample_colorscale
 from plotly.graph_objects import Bar, Box, Figure, Scatter
 
 from roadwatch.trainer.report import COLOURS
@@ -35,7 +36,7 @@ def rule_scatter(rules: pd.DataFrame) -> Figure:
     figure = Figure()
     confirmed = rules["Verdict"] == CONFIRMED
     for name, part, marker in [
-        ("not confirmed", rules[~confirmed], {"size": 5, "opacity": 0.35}),
+        ("not confirmed", rules[~confirmed], {"size": 6, "opacity": 0.65}),
         (CONFIRMED, rules[confirmed], {"size": 9, "symbol": "diamond", "line": {"width": 1, "color": "#1f2937"}}),
     ]:
         shown = part.sample(min(len(part), _PLOTTED_RULES), random_state=0).sort_values("Lift")
@@ -57,9 +58,9 @@ def rule_scatter(rules: pd.DataFrame) -> Figure:
 
 
 def rule_matrix(rules: pd.DataFrame) -> Figure:
-    """Of the confirmed rules, if there are any."""
+    """Of the confirmed rules, if there are enough to draw."""
     confirmed = rules[rules["Verdict"] == CONFIRMED]
-    shown = confirmed if len(confirmed) else rules
+    shown = confirmed if len(confirmed) >= 10 else rules
     cells = shown.groupby(["Leading condition", "Then"]).agg(
         rules=("Lift", "size"), lift=("Lift", "median"), support=("Support", "median")
     )
@@ -79,7 +80,7 @@ def rule_matrix(rules: pd.DataFrame) -> Figure:
         },
         hovertext=[f"rules: {c.rules}, support {c.support:.1%}, lift {c.lift:.2f}" for c in cells.itertuples()],
     )
-    title = "Confirmed rules" if len(confirmed) else "All rules: none is confirmed"
+    title = "Confirmed rules" if shown is confirmed else "All rules, most of them unconfirmed"
     columns = cells["Then"].nunique()
     figure = _rows(Figure(dots), leading.nunique() + 2, 28)
     return figure.update_xaxes(type="category", title=title, range=[-0.5, columns - 0.5])
@@ -97,7 +98,8 @@ def profile(shares: pd.DataFrame, classes: list[str]) -> Figure:
         Bar(x=shares.iloc[:, place], y=labels, name=name, orientation="h", texttemplate="%{x:.0%}", textangle=0)
         for place, name in enumerate(classes, start=1)
     ]
-    figure = Figure(bars).update_layout(barmode="stack", legend_traceorder="normal")
+    shades = sample_colorscale(["rgb(190,220,240)", "rgb(0,60,110)"], len(classes))  # no colour may read as "safe"
+    figure = Figure(bars).update_layout(colorway=shades, barmode="stack", legend_traceorder="normal")
     return _rows(figure, len(shares)).update_xaxes(tickformat=".0%", range=[0, 1])
 
 

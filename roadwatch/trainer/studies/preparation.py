@@ -43,7 +43,9 @@ def prepare(options: TableOptions) -> tuple[Crashes, Account]:
     keys = keys or [find_column(name, table.columns, "--join") for name in options.join[:1]]
     severities = [severity, recorded] if options.merge else [severity]
     factors = _factors(table, severities, keys, options, account)
-    classes = severity.astype(pd.CategoricalDtype(in_natural_order(severity)))
+    present = in_natural_order(severity)
+    as_merged = [name for merge in options.merge if (name := merge.partition("=")[0].strip()) in present]
+    classes = severity.astype(pd.CategoricalDtype(list(dict.fromkeys([*as_merged, *present]))))
     return Crashes(factors, classes, _groups(table, factors, keys, account)), account
 
 
@@ -154,7 +156,7 @@ def _groups(table: pd.DataFrame, factors: pd.DataFrame, keys: list[str], account
         groups = group_numbers(table[keys])
         account.notes.append(f"Rows with the same {' and '.join(keys)} stay in one fold: {groups.max() + 1:,} groups.")
         return groups
-    if guess := guess_crash_column(table, factors):
+    if guess := guess_crash_column(table.drop(columns=[*factors, *account.leaks]), factors):
         account.notes.append(f"Rows with the same {guess} are alike, so they stay in one fold; --group overrides.")
         return group_numbers(table[[guess]])
     account.notes.append("Each row counts as a crash of its own. If rows can share a crash, name its id with --group.")

@@ -15,9 +15,9 @@ from roadwatch.trainer.studies.evidence import Floats, excess, lower_bound
 from roadwatch.trainer.studies.options import RuleOptions
 
 CONFIRMED = "confirmed"
-PADDED = "a shorter rule does as well"
+PADDED = "shorter will do"
 UNCONFIRMED = "may be chance"
-VERDICTS = [CONFIRMED, PADDED, UNCONFIRMED]
+VERDICTS = [CONFIRMED, UNCONFIRMED, PADDED]
 FALSE_DISCOVERY_RATE = 0.05
 MAX_RULES = 100_000  # more fit in no spreadsheet that anyone reads
 _MATTERS = 2.33  # standard errors: 1%, one-sided
@@ -49,10 +49,11 @@ def mine_rules(
     rules, least_gain = rules[order], least_gain[order]
     checked = rules.counted_on(held_out)
     q = _q_values(checked)
-    verdict = np.where(q > FALSE_DISCOVERY_RATE, UNCONFIRMED, np.where(least_gain >= _MATTERS, CONFIRMED, PADDED))
+    conditions = (rules.bodies >= 0).sum(axis=1)
+    padded = (conditions > 1) & (least_gain < _MATTERS)
+    verdict = np.select([padded, q <= FALSE_DISCOVERY_RATE], [PADDED, CONFIRMED], UNCONFIRMED)
 
     item_weights = np.array([weights.get(factor, 0.0) for factor, _ in rules.items] + [0.0]) * len(weights)
-    conditions = (rules.bodies >= 0).sum(axis=1)
     weight = item_weights[rules.bodies].sum(axis=1) / conditions
     place = {factor: place for place, factor in enumerate(weights.index)}
     bodies = [

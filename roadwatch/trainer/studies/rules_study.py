@@ -87,8 +87,8 @@ def _describe_rules(report: Report, rules: pd.DataFrame, found: int, train: Cras
             "Confidence is how often the severity follows; lift is that over its usual rate.",
             "Relative measures are these times the mean weight of the rule's factors, where equal weights are 1.",
             f"'{CONFIRMED.capitalize()}': the severity is commoner than usual on held-out rows too, at a false "
-            f"discovery rate of {FALSE_DISCOVERY_RATE:.0%}, and every condition adds something. "
-            f"'{PADDED.capitalize()}': it holds, but one condition adds nothing. "
+            f"discovery rate of {FALSE_DISCOVERY_RATE:.0%}, and every condition adds something.",
+            f"'{PADDED.capitalize()}': one of the conditions adds no more than chance would.",
             f"'{UNCONFIRMED.capitalize()}': the held-out rows do not show it, or are too few to.",
             "Confirmed rules head every list. Quote the held-out confidence: the mined one is flattered by the search.",
             f"A condition of {MISSING} may say more about how the form was filled in than about the crash.",
@@ -112,10 +112,8 @@ def _describe_rules(report: Report, rules: pd.DataFrame, found: int, train: Cras
 
 
 def _list(report: Report, rules: pd.DataFrame, measure: str) -> None:
-    # Padded rules only repeat a shorter one, so they are listed last.
-    rank = rules["Verdict"].map({CONFIRMED: 0, UNCONFIRMED: 1, PADDED: 2}).astype(int)
-    best = rules.assign(rank=rank).sort_values(["rank", measure], ascending=[True, False])
-    best = best.groupby("Then").head(_LISTED).sort_values(["rank", "Then"], kind="stable")
+    best = rules.sort_values(["Verdict", measure], ascending=[True, False]).groupby("Then").head(_LISTED)
+    best = best.sort_values(["Verdict", "Then"], kind="stable")
     held_out = best[["Held-out confidence", "Held-out count", "Held-out rows matched"]].itertuples(index=False)
     shown = best[[*_PLAIN, measure]].assign(
         **{"Held out": [f"{share:.0%} ({hits:,}/{rows:,})" if rows else "no rows" for share, hits, rows in held_out]},

@@ -49,7 +49,7 @@ def compare(models: dict[str, Indices], train: Crashes, test: Crashes, random: n
     low, high = np.quantile(resampled["Accuracy"], [0.025, 0.975], axis=0)
     scores.insert(2, "95% from", low)
     scores.insert(3, "95% to", high)
-    verdicts, doubts = [], []
+    models_by_verdict: dict[tuple[bool, str], list[str]] = {}
     for place, model in enumerate(models):
         findings = {
             description: {
@@ -58,9 +58,14 @@ def compare(models: dict[str, Indices], train: Crashes, test: Crashes, random: n
             }
             for name, description in _BASELINES.items()
         }
-        verdict = f"{model} is {', and '.join(_phrase(name, found) for name, found in findings.items())}."
+        verdict = ", and ".join(_phrase(name, found) for name, found in findings.items())
         beats_both = all("better" in found.values() and "worse" not in found.values() for found in findings.values())
-        (verdicts if beats_both else doubts).append(verdict)
+        models_by_verdict.setdefault((beats_both, verdict), []).append(model)
+    verdicts: list[str] = []
+    doubts: list[str] = []
+    for (beats_both, verdict), names in models_by_verdict.items():
+        subject = f"{names[0]} is" if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]} are"
+        (verdicts if beats_both else doubts).append(f"{subject} {verdict}.")
     return Comparison(scores, verdicts, doubts)
 
 

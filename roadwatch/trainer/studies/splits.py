@@ -8,7 +8,9 @@ Indices = NDArray[np.intp]
 Split = tuple[Indices, Indices]
 
 _ROWS_A_CRASH = 5  # at most, on average
-_LIKENESS = 0.1  # how much more often than by chance rows of one crash agree on a column, on average
+# Cohen's kappa between rows of one crash. Less will do where they also follow each other in the file.
+_ALIKE = 0.4
+_ALIKE_IF_ADJACENT = 0.05
 
 
 def folds(classes: Indices, groups: Indices, count: int, random: np.random.Generator) -> list[Split]:
@@ -43,7 +45,8 @@ def guess_crash_column(table: pd.DataFrame, factors: pd.DataFrame) -> str | None
         paired = np.flatnonzero(np.diff(groups[order]) == 0)
         if len(paired) < 5 or np.bincount(groups).max() > len(table) / 20:
             continue
-        likeness = (codes[order[paired]] == codes[order[paired + 1]]).mean() - chance
-        if likeness >= _LIKENESS and (name not in factors or len(factors.columns) > 1 / _LIKENESS):
-            strength[name] = len(paired) * likeness**2
+        first, second = order[paired], order[paired + 1]
+        likeness = ((codes[first] == codes[second]).mean() - chance) / (1 - chance)
+        if likeness >= (_ALIKE_IF_ADJACENT if (second - first == 1).mean() > 0.5 else _ALIKE):
+            strength[name] = len(paired) * likeness
     return max(strength, key=strength.__getitem__, default=None)
