@@ -1,7 +1,174 @@
 """Settings of the driving detectors."""
 
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
 from roadwatch.telemetry.section import Section
+
+GAUGES = ("speed", "rpm", "throttle", "brake", "clutch", "fuel_level", "coolant_temp", "ignition", "engine")
+MAX_RULES = 24
+MAX_CONDITIONS = 4
+_CONDITION = re.compile(r"\s*(\w+)\s*(<=|>=|==|<|>)\s*(-?\d+(?:\.\d+)?)\s*")
+_BUILT_IN = re.compile(r"harsh_.*|speeding|adas_alert|ice_ahead|too_fast_for_conditions|driver_risk|emerging_risk")
+
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+Severity = Literal["info", "warning", "critical"]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Condition(NamedTuple):
+    gauge: str
+    comparison: str
+    value: float
+
+
+def parse_condition(text: str) -> Condition:
+    match = _CONDITION.fullmatch(text)
+    if not match or match[1] not in GAUGES:
+        raise ValueError(f"write a condition like 'rpm > 4000', with <, <=, ==, >= or > and one of {', '.join(GAUGES)}")
+    return Condition(match[1], match[2], float(match[3]))
+
+
+def _checked(text: str) -> str:
+    parse_condition(text)
+    return text
+
+
+Conditions = Annotated[list[Annotated[str, AfterValidator(_checked)]], Field(max_length=MAX_CONDITIONS)]
+
+
+class DurationRule(Section):
+    """An alert for when all of `when` hold for `for_s` seconds, or for when all of `then` follow that."""
+
+    when: Annotated[Conditions, Field(min_length=1)]
+    for_s: NonNegative
+    clear_s: NonNegative = 2  # a shorter break neither ends the episode nor restarts its clock
+    then: Conditions = []
+    within_s: NonNegative = 10  # how soon `then` must follow
+    severity: Severity = "warning"
+    message: str = Field("", max_length=200)
+    enabled: bool = True
+
+
+class VehicleClass(Section):
+    """Where a manoeuvre becomes harsh, in g, and the speed in km/h beyond which a reading is a fault."""
+
+    braking: Positive
+    acceleration: Positive
+    cornering: Positive
+    top_speed: Positive = 250
+
+
+_RULES: dict[str, dict[str, Any]] = {
+    "idling": {"when": ["speed < 5", "engine == 1"], "for_s": 300, "clear_s": 5, "message": "Idling"},
+    "over_revving": {"when": ["rpm > 4500", "speed >= 5"], "for_s": 5, "message": "Over-revving"},
+    "revving_parked": {
+        "when": ["rpm > 2500", "speed < 1"],
+        "for_s": 3,
+        "clear_s": 1,
+        "message": "Revving while parked",
+    },
+    "hot_shutdown": {
+        "when": ["rpm > 3000"],
+        "for_s": 60,
+        "clear_s": 10,
+        "then": ["engine == 0"],
+        "within_s": 30,
+        "severity": "info",
+        "message": "Engine shut off straight after hard running",
+    },
+    "low_fuel": {
+        "when": ["fuel_level < 10", "speed >= 5"],
+        "for_s": 120,
+        "clear_s": 600,
+        "severity": "info",
+        "message": "Driving on low fuel",
+    },
+    "coolant_fault": {
+        "when": ["coolant_temp > 115", "engine == 1"],
+        "for_s": 10,
+        "clear_s": 60,
+        "severity": "critical",
+        "message": "Coolant too hot",
+    },
+    "long_braking": {"when": ["brake > 0", "speed > 30"], "for_s": 30, "clear_s": 1, "message": "Long braking"},
+    "riding_clutch": {"when": ["clutch > 0", "speed > 10"], "for_s": 15, "clear_s": 1, "message": "Riding the clutch"},
+    # Asking for a clutch and the ignition keeps out hybrids, stop-start systems and switching off.
+    "stall": {
+        "when": ["engine == 1", "speed > 0"],
+        "for_s": 0,
+        "then": ["rpm < 100", "ignition == 1", "clutch < 50"],
+        "within_s": 2,
+        "severity": "info",
+        "message": "Engine stalled",
+    },
+}
+# Roads are designed for braking at 0.35 g. Taller and heavier vehicles tip, shift loads and throw passengers sooner.
+_CLASSES: dict[str, dict[str, Any]] = {
+    "car": {"braking": 0.35, "acceleration": 0.30, "cornering": 0.35, "top_speed": 250},
+    "van": {"braking": 0.35, "acceleration": 0.28, "cornering": 0.32, "top_speed": 200},
+    "truck": {"braking": 0.30, "acceleration": 0.22, "cornering": 0.25, "top_speed": 160},
+    "bus": {"braking": 0.28, "acceleration": 0.20, "cornering": 0.25, "top_speed": 160},
+}
+
+
+def _laid_over(defaults: dict[str, dict[str, Any]], given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given
+    changed = {
+        name: defaults.get(name, {}) | entry if isinstance(entry, dict) else entry for name, entry in given.items()
+    }
+    return defaults | changed
 
 
 class DrivingSettings(Section):
-    """Settings of the driving detectors."""
+    """The agent and the worker should be given the same."""
+
+    vehicle_class: str = "car"
+    vehicles: dict[str, str] = {}  # device: class, for the exceptions
+    classes: dict[str, VehicleClass] = Field({}, validate_default=True)
+    forward_axis: Axis | None = None  # learned from the driving unless stated
+    up_axis: Axis = "z"  # only for a sensor that removes gravity itself
+
+    speed_limit: Positive | None = None  # km/h; the fleet's own, everywhere
+    zones: Path | None = None  # GeoJSON
+    speeding_margin: NonNegative = 5  # km/h over the limit
+    speeding_critical: Positive = 25
+    speeding_for_s: NonNegative = 10
+
+    rules: dict[str, DurationRule] = Field({}, validate_default=True, max_length=MAX_RULES)
+    adas_warnings: list[str] = ["FCW", "UFCW", "PCW"]  # other collision-avoidance types are `info`
+    # What every device reports by itself, so that having none counts as good driving from the first kilometre.
+    device_alarms: list[
+        Literal["harsh_braking", "harsh_acceleration", "harsh_cornering", "speeding", "adas_alert"]
+    ] = []
+
+    roster: Path | None = None
+    trip_gap_s: Annotated[float, Field(ge=120, le=86_400)] = 600
+    late_after_s: Positive = 120
+    ice_warning_km: Annotated[float, Field(ge=0.5, le=50)] = 3
+    ice_speed: Positive = 50  # km/h; slower is never too fast for the conditions
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _keep_default_classes(cls, given: Any) -> Any:
+        return _laid_over(_CLASSES, given)
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _keep_default_rules(cls, given: Any) -> Any:
+        return _laid_over(_RULES, given)
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if not {self.vehicle_class, *self.vehicles.values()} <= self.classes.keys():
+            raise ValueError(f"a vehicle's class must be one of {', '.join(self.classes)}")
+        if any(_BUILT_IN.fullmatch(kind) or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", kind) for kind in self.rules):
+            raise ValueError("a rule needs a name of its own, of up to 40 lower-case letters, digits and underscores")
+        if self.forward_axis and self.forward_axis[-1] == self.up_axis[-1]:
+            raise ValueError("forward_axis and up_axis must be different axes")
+        return self

@@ -26,6 +26,8 @@ class Stint(Struct, frozen=True, kw_only=True):
     last: bool  # the trip ended here
     readings: int  # how many had a speed
     mean_speed: float | None  # km/h, over those readings
+    max_speed: float | None
+    speed_counts: tuple[int, ...]  # those readings in 13 bands of 10 km/h, the last of them open
     distance_km: float
     driving_s: float
     hours_driven: float  # from the start of the trip to `end`
@@ -41,7 +43,7 @@ class Advisor(Protocol):
 
     def observe(self, stint: Stint, out: Outputs) -> None: ...
 
-    def install(self, bundle: Bundle, out: Outputs) -> None: ...
+    def install(self, bundle: Bundle | None, out: Outputs) -> None: ...
 
     def snapshot(self) -> dict[str, Any]: ...
 

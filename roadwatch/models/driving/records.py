@@ -1,0 +1,79 @@
+"""Lets one detector run both as Python and compiled.
+
+A detector is a scalar function, marked `@kernel`, over dataclasses. The agent calls it as it stands. The worker
+compiles it with numba, where each dataclass is a numpy record with the same attributes. So a kernel function may use
+only what numba has, allocates nothing, and never gives NaN to `min` or `max`, on which the two disagree.
+"""
+
+from collections.abc import Callable
+from dataclasses import astuple, field, is_dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.recfunctions import assign_fields_by_name
+
+from roadwatch.telemetry.readings import Column
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+State = TypeVar("State")
+
+KERNELS: list[Callable[..., Any]] = []
+
+
+def kernel(function: Function) -> Function:
+    KERNELS.append(function)
+    return function
+
+
+def array(shape: int | tuple[int, ...], fill: float, dtype: type = np.float64) -> Any:
+    """A dataclass field that holds an array of fixed shape."""
+    return field(default_factory=lambda: np.full(shape, fill, dtype))
+
+
+def part(cls: type) -> Any:
+    """A dataclass field that holds another dataclass."""
+    return field(default_factory=cls)
+
+
+def _layout(value: Any) -> np.dtype[Any]:
+    if is_dataclass(value):
+        return np.dtype([(name, _layout(member)) for name, member in vars(value).items()])
+    if isinstance(value, np.ndarray):
+        return np.dtype((value.dtype, value.shape))
+    return np.dtype(np.float64 if isinstance(value, float) else np.int64)
+
+
+@cache
+def blank(cls: type) -> Column:
+    """One record of the class's defaults, whose types give the layout. It is shared: copy it before writing."""
+    return np.array([astuple(cls())], _layout(cls()))
+
+
+def blanks(cls: type, count: int) -> Column:
+    # Repeating plain bytes is many times faster than repeating records.
+    return np.tile(blank(cls).view(np.uint8), count).view(blank(cls).dtype)
+
+
+def freeze(cls: type, states: list[Any]) -> Column:
+    return np.array([astuple(state) for state in states], blank(cls).dtype)
+
+
+@cache
+def _parts(cls: type) -> list[tuple[int, type]]:
+    return [(place, type(member)) for place, member in enumerate(vars(cls()).values()) if is_dataclass(member)]
+
+
+def thaw(cls: type[State], values: tuple[Any, ...]) -> State:
+    """From a record's `item()`. Its arrays are still views of the record."""
+    members = list(values)
+    for place, inner in _parts(cls):  # type: ignore[arg-type]
+        members[place] = thaw(inner, members[place])
+    return cls(*members)
+
+
+def adopt(cls: type, stored: Column) -> Column:
+    """Stored records in today's layout: a field that they lack takes its default."""
+    records = blanks(cls, len(stored))
+    assign_fields_by_name(records, stored, zero_unassigned=False)
+    return records

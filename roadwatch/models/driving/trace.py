@@ -1,0 +1,39 @@
+"""The last few seconds of a vehicle's motion, kept as evidence."""
+
+from math import isnan, nan
+from typing import Any, cast
+
+import numpy as np
+
+from roadwatch.models.driving.kinds import Trace
+from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.state import TRACE_LENGTH, Vehicle
+
+EVERY_S = 0.245
+BEFORE_S = 5.0
+FRESH_S = 2.5
+
+
+@kernel
+def extend_trace(vehicle: Vehicle, time: float) -> None:
+    if time - vehicle.traced < EVERY_S:
+        return
+    place, motion = vehicle.trace_count % TRACE_LENGTH, vehicle.manoeuvre
+    vehicle.trace_count += 1
+    vehicle.traced = vehicle.trace_times[place] = time
+    vehicle.trace[place, 0] = vehicle.fix.speed if time - vehicle.fix.speed_time <= FRESH_S else nan
+    vehicle.trace[place, 1], vehicle.trace[place, 2] = motion.forward, motion.left
+    vehicle.trace[place, 3] = motion.horizontal
+
+
+def read_trace(vehicle: Vehicle, start: float, since: float) -> Trace:
+    """From a little before `since` until now, with times counted from `start`."""
+    times = vehicle.trace_times
+    kept = np.flatnonzero((times >= since - BEFORE_S) & (times <= vehicle.time))
+    kept = kept[times[kept].argsort(kind="stable")]
+    trace: dict[str, Any] = {"t": (times[kept] - start).round(2).tolist()}
+    series = vehicle.trace[kept].T.astype(np.float64).round(2).tolist()
+    for name, values in zip(("speed", "forward", "left", "horizontal"), series, strict=True):
+        if not all(map(isnan, values)):
+            trace[name] = [None if isnan(value) else value for value in values]
+    return cast(Trace, trace)

@@ -1,0 +1,215 @@
+"""Watches one fleet: driving alerts, trips, warnings of ice, and the advisors."""
+
+from collections.abc import Sequence
+from math import inf, isnan
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from roadwatch.models.bundle import Bundle
+from roadwatch.models.driving.geometry import offset
+from roadwatch.models.driving.inputs import MAX_VEHICLES, as_rows
+from roadwatch.models.driving.kinds import Evidence, behaviour
+from roadwatch.models.driving.records import thaw
+from roadwatch.models.driving.reporter import Reporter
+from roadwatch.models.driving.score import PARTS
+from roadwatch.models.driving.state import NOBODY, SIGNAL_COUNT
+from roadwatch.models.driving.zones import load_zones
+from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.fleet.context import Advisor, Stint
+from roadwatch.stream.fleet.driver_risk import DriverRisk
+from roadwatch.stream.fleet.emerging_risk import EmergingRisk
+from roadwatch.stream.fleet.fleet import NO_ROWS, Finding, Fleet
+from roadwatch.stream.fleet.roster import Roster
+from roadwatch.stream.fleet.track import ICE_AHEAD, TOO_FAST, TRIP_BEGAN, TRIP_ENDED, Journey, Track
+from roadwatch.stream.fleet.trips import STINT_S
+from roadwatch.stream.monitor import Arrivals, Outputs
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.events import Alert, Hazard, Notice, Quarantined, Trip, event_id, moment
+from roadwatch.telemetry.readings import Column
+
+VERSION = 1
+CHUNK = 2048  # rows; their records stay in the processor's cache
+UNCLAIMED = 512  # alerts of one vehicle that may wait for their stint
+UNCLAIMED_S = 6 * 3600
+
+
+class FleetMonitor:
+    def __init__(self, group: str, settings: GroupSettings) -> None:
+        self._group, self._settings = group, settings.driving
+        zones, self._zone_names = load_zones(settings.driving.zones)
+        zone_is_stated = "timezone" in settings.model_fields_set
+        self._roster = Roster(settings.driving.roster, settings.timezone if zone_is_stated else None)
+        self._reporter = Reporter(group, settings.driving, settings.speed_unit, self._zone_names)
+        self._fleet = Fleet(settings.driving, zones, self._roster, self._reporter.names)
+        self._advisors: dict[str, Advisor] = {
+            "driver_risk": DriverRisk(group, settings),
+            "emerging_risk": EmergingRisk(group, settings),
+        }
+        self._unclaimed: dict[str, list[tuple[float, float, str]]] = {}  # device: raised, heard, behaviour
+        self._lateness: dict[str, bool] = {}  # of the open alerts, as at their opening
+        self._orphans: list[Alert] = []
+
+    def process(self, arrivals: Arrivals, out: Outputs) -> None:
+        out.readings.append(arrivals.readings)
+        for first in range(0, len(arrivals), CHUNK):
+            chunk = arrivals if len(arrivals) <= CHUNK else arrivals[first : first + CHUNK]
+            rows = as_rows(chunk.readings, self._reporter.names)
+            rows["now"], rows["lane"], rows["detected"] = chunk.now, chunk.lane, chunk.detected
+            rows["device"] = numbers = self._fleet.numbers(chunk.readings.device)
+            if len(self._fleet.ids.texts) == MAX_VEHICLES and (refused := numbers == NOBODY).any():
+                reason = f"stored but not watched: a fleet may have {MAX_VEHICLES:,} vehicles"
+                device, time = chunk.readings.device[refused][0], moment(chunk.now[-1])
+                out.events.append(
+                    Quarantined(group=self._group, device=device, time=time, reason=reason, count=int(refused.sum()))
+                )
+                rows = rows[~refused]
+            self._run(rows, -inf, out)
+
+    def advance(self, now: float, out: Outputs) -> None:
+        if self._fleet.is_due(now):
+            self._run(NO_ROWS, now, out)
+
+    def inform(self, notice: Notice | Alert, now: float, out: Outputs) -> None:
+        self.advance(now, out)
+        if isinstance(notice, Hazard):
+            self._fleet.hazards.take(notice)
+        elif isinstance(notice, Alert):
+            self._raise(notice, now, out)
+
+    def install(self, bundle: Bundle | None, out: Outputs) -> None:
+        for advisor in self._advisors.values():
+            advisor.install(bundle, out)
+
+    def finish(self, devices: Sequence[str], out: Outputs) -> None:
+        self._fleet.mark_ended(devices)
+        self._run(NO_ROWS, -inf, out)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "version": VERSION,
+            "fleet": self._fleet.snapshot(),
+            "hazards": list(self._fleet.hazards.notices),
+            "reporter": self._reporter.snapshot(),
+            "unclaimed": {device: list(waiting) for device, waiting in self._unclaimed.items()},
+            "lateness": dict(self._lateness),
+            "advisors": {name: advisor.snapshot() for name, advisor in self._advisors.items()},
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if state["version"] != VERSION:
+            raise InputError(f"the fleet's saved state has version {state['version']}; this release reads {VERSION}")
+        self._fleet.restore(state["fleet"])
+        self._orphans = self._reporter.restore(state["reporter"], self._fleet.tracks())
+        self._fleet.name_drivers(self._reporter.names)
+        for notice in state["hazards"]:
+            self._fleet.hazards.take(msgspec.convert(notice, Hazard))
+        self._unclaimed, self._lateness = state["unclaimed"], state["lateness"]
+        for name, saved in state["advisors"].items():
+            self._advisors[name].restore(saved)
+
+    def _run(self, rows: Column, until: float, out: Outputs) -> None:
+        while self._orphans:
+            self._raise(self._orphans.pop(), until, out)
+        for found in self._fleet.run(rows, until):
+            device = self._fleet.ids.texts[found.track["device"]]
+            if found.signal < SIGNAL_COUNT:
+                track = thaw(Track, found.track.item())
+                row = rows[found.row] if found.row < len(rows) else None
+                alert = self._reporter.alert(found.signal, found.subject, track.number, device, track, row)
+                self._raise(alert, found.now, out)
+            elif found.signal in (ICE_AHEAD, TOO_FAST):
+                self._raise(self._ice_alert(found, device), found.now, out)
+            else:
+                self._travelled(found, device, out)
+
+    def _raise(self, alert: Alert, now: float, out: Outputs) -> None:
+        is_new = not self._reporter.knows(alert) and alert.id not in self._lateness
+        if not self._reporter.is_news(alert):
+            return
+        start, lasted = alert.start.timestamp(), alert.evidence.get("duration_s")
+        raised = start + lasted if isinstance(lasted, float) else start
+        late = self._lateness.pop(alert.id, now - raised > self._settings.late_after_s)
+        if alert.end is None:
+            self._lateness[alert.id] = late
+        out.events.append(replace(alert, late=late, driver=alert.driver or self._roster.driver(alert.device, start)))
+        if is_new and (label := behaviour(alert)):
+            waiting = self._unclaimed.setdefault(alert.device, [])
+            waiting.append((raised, now, label))
+            del waiting[:-UNCLAIMED]
+
+    def _ice_alert(self, found: Finding, device: str) -> Alert:
+        track, hazard = thaw(Track, found.track.item()), self._fleet.hazards.notices[found.subject]
+        km = offset(track.fix.lat, track.fix.lon, hazard.lat, hazard.lon)[2] / 1000
+        evidence = Evidence(source="station", station=hazard.station, hazard=hazard.alert_id, distance_km=round(km, 2))
+        where = f"{hazard.name or hazard.station} ({hazard.mechanism.replace('_', ' ')})"
+        if found.signal == ICE_AHEAD:
+            kind, message = "ice_ahead", f"Risk of ice {self._reporter.distance_text(km)} ahead, at {where}. Slow down."
+        else:
+            kind = "too_fast_for_conditions"
+            message = f"Still at {self._reporter.speed_text(track.fix.speed)} after the warning of ice at {where}"
+        severity = "critical" if hazard.severity == "critical" else "warning"
+        time = track.time
+        return self._reporter.new(kind, severity, message, evidence, device, track, time, time, hazard.station)  # type: ignore[arg-type]
+
+    def _travelled(self, found: Finding, device: str, out: Outputs) -> None:
+        journey = thaw(Journey, found.track["journey"].item())
+        tally, names, ended = journey.tally, self._reporter.names, found.signal == TRIP_ENDED
+        began, driver = moment(journey.start), names.text(journey.driver)
+        placed = not isnan(tally.lat)
+        route = list(map(tuple, journey.route[: journey.route_count].astype(float).round(5).tolist()))
+        if placed and journey.metres > journey.route_metres:
+            route.append((round(tally.lat, 5), round(tally.lon, 5)))
+        measured = zip(PARTS, journey.measured.tolist(), strict=True)
+        trip = Trip(
+            group=self._group,
+            id=event_id(self._group, device, "trip", began),
+            device=device,
+            driver=driver,
+            start=began,
+            end=moment(journey.end) if ended else None,
+            revision=journey.revision,
+            distance_km=round(journey.metres) / 1000,
+            driving_s=journey.end - journey.start,
+            max_speed=journey.max_speed,
+            measured_km={part: round(metres) / 1000 for part, metres in measured if metres},
+            route=route,
+        )
+        out.events.append(trip)
+        if found.signal == TRIP_BEGAN:
+            return
+        counts = tuple(tally.speed_counts.tolist())
+        readings = sum(counts)
+        zone = self._zone_names[tally.zone] if 0 <= tally.zone < len(self._zone_names) else None
+        stint = Stint(
+            device=device,
+            driver=driver,
+            trip=trip.id,
+            start=tally.start,
+            end=tally.end,
+            now=found.now,
+            late=bool(found.track["late"]),
+            last=ended,
+            readings=readings,
+            mean_speed=tally.speed_sum / readings if readings else None,
+            max_speed=tally.max_speed if readings else None,
+            speed_counts=counts,
+            distance_km=tally.metres / 1000,
+            driving_s=trip.driving_s - tally.driven_before_s,
+            hours_driven=trip.driving_s / 3600,
+            area=names.text(tally.area) or zone,
+            road_state="icy" if tally.icy else "normal",
+            lat=tally.lat if placed else None,
+            lon=tally.lon if placed else None,
+            alerts=self._claim(device, max(journey.start, tally.start - STINT_S), tally.end, found.now),
+        )
+        for advisor in self._advisors.values():
+            advisor.observe(stint, out)
+
+    def _claim(self, device: str, since: float, until: float, now: float) -> tuple[str, ...]:
+        """By their own times, since an agent's alerts travel apart from its readings."""
+        waiting = self._unclaimed.pop(device, [])
+        if others := [entry for entry in waiting if not since <= entry[0] <= until and now - entry[1] < UNCLAIMED_S]:
+            self._unclaimed[device] = others
+        return tuple(label for raised, _, label in waiting if since <= raised <= until)
