@@ -40,7 +40,7 @@ class Converter:
     def __init__(self, map: Map, report: ReadReport, device: str | None = None, file_name: str | None = None) -> None:
         self.map, self.report = map, report
         self.times = TimeReader(map)
-        self.ambiguous: str | None = None  # the first number that only a map can settle
+        self.ambiguous: str | None = None  # the first number with two meanings
         self._decimal = map.decimal
         self._readers, self._used = _plan(map)
         constants = (source.value for source in map.fields.get("device", []) if source.value is not None)
@@ -120,7 +120,8 @@ class Converter:
         name, field = reader.name, reader.field
         values, faulty, fault = reader.read(table, self._decimal)
         origin = reader.source.column or "a constant"
-        self.report.columns.setdefault(name, origin if reader.unit == field.unit else f"{origin}, in {reader.unit}")
+        origin += f", in {reader.unit}" if reader.unit != field.unit else ""
+        self.report.columns.setdefault(name, "the track" if table.standard else origin)
 
         def example(row: int, cause: object) -> str:
             return f"{table.where(row)}: {shown(reader.cells(table)[row])} {cause}"

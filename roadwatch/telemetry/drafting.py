@@ -93,7 +93,7 @@ class Sample:
         return next((unit for unit in map(unit_named, spellings) if unit in units_like(ours)), None)
 
     def described(self) -> str:
-        if len(self.numbers) > len(self.texts) / 2:
+        if len(self.numbers) > len(self.texts) / 2 and abs(self.numbers).max() < 1e9:
             return f"{self.numbers.min():g} to {self.numbers.max():g}"
         return ", ".join(map(shown, list(dict.fromkeys(self.texts))[:3]))
 
@@ -139,7 +139,7 @@ def field_lines(samples: list[Sample]) -> list[str]:
             continue
         instead = f"; or use {' or '.join(shown(other.name) for other in others[:3])}" if others else ""
         lines.append(_entry(name, best) + instead)
-    if "lat" not in candidates and any(FIELDS[name].source == "station" for name in candidates if name in FIELDS):
+    if "lat" not in candidates and {"surface_temp", "air_temp"} & set(candidates):
         lines += ["# A forecast needs the station's place: give --stations, or", "# lat = { value = 0.0 }"]
         lines += ["# lon = { value = 0.0 }"]
     unread = [f"#   {tidy(sample.name)}: {sample.described()}" for sample in samples if sample.name not in used]
@@ -157,6 +157,8 @@ def _field_named_like(sample: Sample) -> str | None:
         and len(set(sample.texts)) < len(sample.texts)
     ):
         return "device"
+    if re.search(r"\b(index|depth|height|error)$", sample.words):
+        return None
     name = next((name for name, pattern in _USUAL_NAMES.items() if re.search(pattern, sample.words)), None)
     return name if name and (FIELDS[name].text or len(sample.numbers)) else None
 
@@ -196,9 +198,9 @@ def _entry(name: str, sample: Sample) -> str:
 
 
 def _unit_is_evident(name: str, sample: Sample) -> bool:
-    """Our own name implies our unit. Of the rest, 60 is no fraction and 200 is no radian."""
+    """60 is no fraction and 200 is no radian."""
     ours = FIELDS[name].unit
-    if ours in _SELF_EVIDENT_UNITS or name in ("lat", "lon") or name_key(sample.name) == name:
+    if ours in _SELF_EVIDENT_UNITS or name in ("lat", "lon"):
         return True
     usual = sample.numbers[~impossible(name, sample.numbers)]
     return ours in ("%", "deg") and bool((usual > 7).any())
@@ -206,11 +208,14 @@ def _unit_is_evident(name: str, sample: Sample) -> bool:
 
 def _sentinels(name: str, sample: Sample) -> list[str | float]:
     found: list[str | float] = []
-    for text, count in Counter(sample.texts).most_common(1000):
+    distinct = np.unique(sample.numbers)
+    extremes = {*distinct[:2].tolist(), *distinct[-1:].tolist()}
+    for text, count in Counter(sample.texts).most_common():
         with suppress(UnreadableError):
             number = read_number(text, sample.table.decimal or ".", "%", 1)
             # 99 is a fair speed, and a fair temperature in Fahrenheit.
-            if _SENTINEL.fullmatch(f"{number:.10g}") and not 0 < number < 900 and impossible(name, np.array(number)):
+            is_extreme = number in extremes and not 0 < number < 900
+            if is_extreme and _SENTINEL.fullmatch(f"{number:.10g}") and impossible(name, np.array(number)):
                 found.append(int(number) if number.is_integer() else number)
             continue
         if count > 2 and not re.search(r"\d", text):

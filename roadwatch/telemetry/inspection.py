@@ -47,7 +47,7 @@ def summary(readings: Readings, report: ReadReport) -> list[str]:
         rows.append((name, f"{len(values) / len(readings):.1%}", spread, tidy(origin)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows if len(rows) > 1]
-    return lines + ([""] + report.lines() if report.lines() else [])
+    return [*lines, "", *report.lines()] if report.lines() else lines
 
 
 def draft_map(path: Path, timezone: str | None, encoding: str) -> list[str]:

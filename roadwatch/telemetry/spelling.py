@@ -19,6 +19,7 @@ _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[,. '])\d{3}((?P=mark)\d{3})*(?P<fraction>(?!(?P=mark))[.,]\d+)?")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _FRACTION = re.compile(r"[+-]?\d+([.,])\d+")
+_IN_BRACKETS = re.compile(r"\(\d[\d.,]*\)")
 _WITH_UNIT = re.compile(r"(.*\d) ?([^\d\s].*)")
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff]+")
 _ID = re.compile(rf"[A-Za-z0-9_-]{{1,{MAX_ID}}}")
@@ -30,7 +31,7 @@ class UnreadableError(ValueError):
 
 
 class AmbiguousError(UnreadableError):
-    """A number such as 1,234, which only the map can settle."""
+    """A number such as 1,234, which has two meanings."""
 
 
 def shown(cell: Any) -> str:
@@ -76,6 +77,10 @@ def read_number(cell: Any, decimal: str | None = None, unit: str | None = None, 
         raise UnreadableError("is not a number")
     if unit and (suffixed := _WITH_UNIT.fullmatch(text)) and unit_named(suffixed[2]) == unit:
         text = suffixed[1]
+    if _IN_BRACKETS.fullmatch(text):
+        raise AmbiguousError("may be negative or merely doubtful: write negative numbers with a minus")
+    if text.endswith("-"):
+        text = f"-{text[:-1]}"
     if _EITHER_WAY.fullmatch(text):
         if "," in text and decimal is None:
             raise AmbiguousError('has a comma for decimals or for thousands: set decimal = "," or "." in a map')
@@ -112,6 +117,8 @@ def device_id(cell: Any) -> str | None:
     text = read_text(cell)
     if text is None or _ID.fullmatch(text):
         return text
+    if re.fullmatch(r"[0-9]{1,15}\.0", text):  # a column of ids that passed through floating point
+        return text[:-2]
     if _ROUNDED_ID.fullmatch(text):
         raise UnreadableError("is an id that a spreadsheet has rounded: export that column as text")
     letters = unicodedata.normalize("NFKD", text[:MAX_TEXT]).encode("ascii", "ignore").decode()

@@ -40,6 +40,8 @@ def read_stations(path: Path | str | None, map: Map | None = None) -> dict[str, 
             continue
         if device is None:
             raise InputError(f"{table.where(row)}: the station has no id")
+        if math.isnan(lat) or math.isnan(lon):
+            raise InputError(f"{table.where(row)}: station {device} has only one of its coordinates")
         if not (abs(lat) <= 90 and abs(lon) <= 180):
             raise InputError(f"{table.where(row)}: {lat:g}, {lon:g} is not a latitude and a longitude in degrees")
         if stations.setdefault(device, Station(name or device, lat, lon))[1:] != (lat, lon):

@@ -40,21 +40,29 @@ def inspect(
     fault = None
     if not (draft or timezone or encoding != "utf-8"):
         try:
-            print("\n".join(summary(*read_recording([file], loaded, device, listed))))
-            return
+            readings, report = read_recording([file], loaded, device, listed)
         except InputError as error:
             if map:
                 raise
             fault = error
+        else:
+            _print(summary(readings, report))
+            if report.unknown_columns and not map:
+                print("To read the other columns too, draft a map with --draft.", file=sys.stderr)
+            return
     try:
         lines = draft_map(file, timezone, codec)
     except InputError as error:
         raise fault or error from None
-    # A map is UTF-8, whatever the terminal's encoding.
-    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode(errors="replace"))
-    sys.stdout.flush()
+    _print(lines)
     questions = sum(f'"{UNKNOWN}"' in line for line in lines[1:])
     if fault:
         print(f"Without a map: {str(fault).partition(' among ')[0]}", file=sys.stderr)
     answer = f' Replace each "{UNKNOWN}": the file does not say.' if questions else ""
     print(f"Drafted a map.{answer} Check it with: roadwatch inspect FILE --map MAP.toml", file=sys.stderr)
+
+
+def _print(lines: list[str]) -> None:
+    """In UTF-8, as a map must be, whatever the terminal's encoding."""
+    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode(errors="replace"))
+    sys.stdout.flush()
