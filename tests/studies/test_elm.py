@@ -3,6 +3,7 @@ import doctest
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold
@@ -103,3 +104,12 @@ def test_search_never_ignores_groups():
     with pytest.raises(ValueError, match="keeps them whole"):
         GeneticSelector().fit(X, y, groups)
     assert GeneticSelector(ELMClassifier(10), cv=GroupKFold(3), random_state=0).fit(X, y, groups).support_[0]
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=repr)
+def test_single_precision_gives_the_same_model_and_survives_repeated_rows_with_no_penalty(machine):
+    X, y, _ = sample()
+    expected = clone(machine).fit(X, y).decision_function(X)
+    single = X.astype(np.float32)
+    np.testing.assert_allclose(clone(machine).fit(single, y).decision_function(single), expected, atol=1e-3)
+    assert clone(machine).set_params(C=1e30).fit(np.tile(single, (3, 1)), np.tile(y, 3)).score(single, y) > 0.9

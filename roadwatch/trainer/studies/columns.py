@@ -4,6 +4,7 @@ import calendar
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ _FEW_NUMBERS = 12  # so few different numbers are codes or counts, and need no b
 _CLOCK = r"^([01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?$"
 _ISO_DATE = r"^\d{4}[-/](0[1-9]|1[0-2])[-/][0-3]\d(?:[T ].*)?$"
 _UNKNOWN_CODES = [-999, -99, -9, -1, 98, 99, 998, 999, 9998, 9999]
+
+
+Factor: TypeAlias = "pd.Series[Any]"  # categorical
 
 
 class NoFactorError(Exception):
@@ -40,7 +44,7 @@ class Column:
         different = self.numbers.nunique()
         return not self.is_code and different > _FEW_NUMBERS and different >= 0.8 * len(self.counts)
 
-    def factor(self, bins: int, insist: bool = False) -> "pd.Series[str]":
+    def factor(self, bins: int, insist: bool = False) -> Factor:
         """Categories, ordered if they are ranges. `insist` accepts what looks like an identifier or free text."""
         if len(self.counts) + self.text.hasnans < 2:
             raise NoFactorError("it is the same in every row")
@@ -86,14 +90,14 @@ def _enough_rows(values: "pd.Series[str]") -> int:
     return max(5, len(values) // 500)
 
 
-def _categories(text: "pd.Series[str]") -> "pd.Series[str]":
+def _categories(text: "pd.Series[str]") -> Factor:
     counts = text.value_counts().head(MAX_CATEGORIES)
     common = counts.index[counts >= _enough_rows(text)]
     labels = text.astype(str).where(text.isin(common), RARE).where(text.notna(), MISSING)
     return labels.astype(pd.CategoricalDtype(in_natural_order(labels)))
 
 
-def _ranges(numbers: "pd.Series[float]", text: "pd.Series[str]", bins: int, form: str = "") -> "pd.Series[str]":
+def _ranges(numbers: "pd.Series[float]", text: "pd.Series[str]", bins: int, form: str = "") -> Factor:
     """Ranges with about as many rows each. Words, and codes for "unknown" such as 999, are categories beside them."""
     ordinary = numbers[~numbers.isin(_UNKNOWN_CODES)]
     repeated = numbers.map(numbers.value_counts()) >= len(numbers) / 100
@@ -107,7 +111,7 @@ def _ranges(numbers: "pd.Series[float]", text: "pd.Series[str]", bins: int, form
     ends = measured.groupby(bin_of).agg(["min", "max"])
     names = {place: (form or _range_form(low, high)).format(low, high) for place, low, high in ends.itertuples()}
     others = _categories(text.drop(measured.index))
-    labels = pd.concat([bin_of.map(names), others.astype(str)]).reindex(text.index)
+    labels: pd.Series[str] = pd.concat([bin_of.map(names), others.astype(str)]).reindex(text.index)
     return labels.astype(pd.CategoricalDtype(list(dict.fromkeys([*names.values(), *others.cat.categories])), True))
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from roadwatch.telemetry.errors import InputError
+from roadwatch.trainer.studies.columns import Factor
 from roadwatch.trainer.studies.splits import Indices, folds
 
 _MIN_GROUPS = 5  # of each class in the training rows, so that every inner fold can learn it
@@ -16,7 +17,7 @@ _MIN_GROUPS = 5  # of each class in the training rows, so that every inner fold 
 @dataclass(frozen=True)
 class Crashes:
     factors: pd.DataFrame
-    severity: "pd.Series[str]"  # categorical, and named for its column
+    severity: Factor  # named for its column
     groups: Indices  # rows with one number never fall on both sides of a split
 
     def __len__(self) -> int:
@@ -32,7 +33,7 @@ class Crashes:
 
     @cached_property
     def codes(self) -> Indices:
-        return self.severity.cat.codes.to_numpy(np.intp)
+        return np.asarray(self.severity.cat.codes, np.intp)
 
     def take(self, rows: Indices) -> "Crashes":
         return Crashes(self.factors.iloc[rows], self.severity.iloc[rows], self.groups[rows])

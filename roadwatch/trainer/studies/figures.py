@@ -11,6 +11,8 @@ from roadwatch.trainer.report import COLOURS
 from roadwatch.trainer.studies.risk_rules import CONFIRMED
 
 _LIFT_COLOURS = [[0, "#f6c177"], [0.4, "#d55e00"], [1, "#4a1100"]]
+_DOT: dict[str, object] = {"size": 6, "opacity": 0.65}
+_DIAMOND: dict[str, object] = {"size": 9, "symbol": "diamond", "line": {"width": 1, "color": "#1f2937"}}
 _PLOTTED_RULES = 2000
 _MATRIX_ROWS = 24
 
@@ -35,10 +37,7 @@ def sweep(table: pd.DataFrame, kept: int) -> Figure:
 def rule_scatter(rules: pd.DataFrame) -> Figure:
     figure = Figure()
     confirmed = rules["Verdict"] == CONFIRMED
-    for name, part, marker in [
-        ("not confirmed", rules[~confirmed], {"size": 6, "opacity": 0.65}),
-        (CONFIRMED, rules[confirmed], {"size": 9, "symbol": "diamond", "line": {"width": 1, "color": "#1f2937"}}),
-    ]:
+    for name, part, marker in [("not confirmed", rules[~confirmed], _DOT), (CONFIRMED, rules[confirmed], _DIAMOND)]:
         shown = part.sample(min(len(part), _PLOTTED_RULES), random_state=0).sort_values("Lift")
         figure.add_scatter(
             x=shown["Support"],

@@ -94,6 +94,6 @@ def _fit(train: Crashes, factors: list[str]) -> xgboost.Booster:
 
 
 def _matrix(crashes: Crashes, factors: list[str]) -> xgboost.DMatrix:
-    codes = np.column_stack([crashes.factors[name].array.codes for name in factors])  # type: ignore[attr-defined]
+    codes = np.column_stack([crashes.factors[name].array.codes for name in factors])
     kinds = ["q" if crashes.factors[name].cat.ordered else "c" for name in factors]
     return xgboost.DMatrix(codes, crashes.codes, feature_types=kinds, enable_categorical=True, nthread=1)

@@ -42,7 +42,8 @@ def _views(column: Column, severity: "pd.Series[str]") -> list["pd.Series[str] |
     if column.is_quantity:
         numbers = column.numbers.to_numpy()[:, None]
         tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=8, min_samples_leaf=10, random_state=0)
-        return [*views, pd.Series(tree.fit(numbers, severity.factorize()[0]).apply(numbers), column.text.index)]
+        leaves = tree.fit(numbers, severity.factorize()[0]).apply(numbers)
+        return [*views, pd.Series(leaves, column.text.index, dtype=int)]
     repeated = column.text.map(column.counts) >= 3
     return [*views, column.text.where(repeated | column.text.isna(), "(rare)").fillna(MISSING)]
 
@@ -98,7 +99,7 @@ def _shares_the_scale(column: Column, severity: "pd.Series[str]") -> Suspicion |
 def _weights_the_sample(column: Column, severity: "pd.Series[str]") -> Suspicion | None:
     """Surveys take severe crashes on purpose, and record that in a weight, which is then set by the outcome.
 
-    Such weights are fractional, span orders of magnitude, and are far smaller for a class that they make rarer still.
+    Such weights are fractional, span orders of magnitude, and are far smaller for a minority that they make rarer still.
     A cause of that shape, such as kinetic energy, is larger for the rare, severe class instead.
     """
     weights = column.numbers.dropna()
@@ -109,12 +110,15 @@ def _weights_the_sample(column: Column, severity: "pd.Series[str]") -> Suspicion
     by_class = weights.groupby(severity).agg(["size", "mean", "median", "sum"]).query(f"size >= {_MIN_ROWS}")
     if len(by_class) < 2:
         return None
-    light, heavy = by_class.loc[by_class["median"].idxmin()], by_class.loc[by_class["median"].idxmax()]
+    by_class = by_class.sort_values("median")
+    light, heavy = by_class.iloc[0], by_class.iloc[-1]
     shares = by_class[["size", "sum"]] / by_class[["size", "sum"]].sum()
     concentration = (shares**2).sum()
     if (heavy[["mean", "median"]] < 3 * light[["mean", "median"]]).any() or concentration["sum"] <= concentration[
         "size"
     ]:
+        return None
+    if shares["size"].iloc[0] >= 0.5:
         return None
     return Suspicion(
         f"it behaves like a survey's sampling weight, which is set from the outcome: its median is "

@@ -8,7 +8,7 @@ import pandas as pd
 
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.progress import progress
-from roadwatch.trainer.studies.columns import Column, NoFactorError, in_natural_order
+from roadwatch.trainer.studies.columns import MAX_CATEGORIES, Column, NoFactorError, in_natural_order
 from roadwatch.trainer.studies.crashes import Crashes
 from roadwatch.trainer.studies.filters import find_column, listing, matching_rows, merge_classes
 from roadwatch.trainer.studies.leaks import suspect
@@ -104,8 +104,10 @@ def _factors(
             advance(1)
             column = Column(table[name], is_code=name in codes)
             try:
-                if name not in kept and (name in ignored or name in keys):
-                    raise NoFactorError("it names the crash" if name in keys else "--ignore names it")
+                if name in ignored - kept:
+                    raise NoFactorError("--ignore names it")
+                if name in set(keys) - kept and len(column.counts) > MAX_CATEGORIES:
+                    raise NoFactorError("it names the crash")
                 if _is_leak(name, column, severities, name in kept, account):
                     continue
                 factor = column.factor(options.bins, insist=name in kept)

@@ -122,4 +122,4 @@ def _q_values(checked: RuleSet) -> Floats:
     order = np.argsort(weighted)
     q = np.empty(len(p))
     q[order] = np.minimum.accumulate((weighted[order] / ranks)[::-1])[::-1]
-    return np.minimum(np.maximum(q, p), 1)
+    return np.asarray(np.clip(q, p, 1))

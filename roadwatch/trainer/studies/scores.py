@@ -40,7 +40,7 @@ def compare(models: dict[str, Indices], train: Crashes, test: Crashes, random: n
     by_group = np.zeros((groups, len(predictions), size, size))
     for place, predicted in enumerate(predictions.values()):
         for run in np.atleast_2d(predicted):
-            np.add.at(by_group, (group_of, place, test.codes, run), 1)
+            np.add.at(by_group[:, place], (group_of, test.codes, run), 1)
     # Whole crashes are resampled, the same ones for every model.
     draws = (np.bincount(random.integers(groups, size=groups), minlength=groups) for _ in range(_RESAMPLES))
     resampled = _measures(np.array([np.tensordot(draw, by_group, 1) for draw in draws]))
