@@ -110,11 +110,12 @@ class _Run:
                 self._commit(self._pipeline.process({}, flush=True))
                 idle_from = None
             self.attend()
+        if self._is_open:
+            # A recording goes on at the next start, in the very second where it stopped.
+            self._commit(self._pipeline.process({}, flush=self._current or intake.ended), always=True)
         if self._is_open and intake.ended:
             self._is_open = False
             self._commit(self._pipeline.finish())
-        elif self._is_open:
-            self._commit(self._pipeline.process({}, flush=self._current), always=True)
         if intake.failure:
             raise intake.failure
 

@@ -1,7 +1,6 @@
 """From what the sources gave to what the outbox holds. It has no clock and no I/O."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from roadwatch.edge.merge import Merger
@@ -56,8 +55,8 @@ class DevicePipeline:
         return Parcel(seconds, alerts, detected=True)
 
     def finish(self) -> Parcel:
-        rest = self.process({}, flush=True)
-        return replace(rest, alerts=rest.alerts + self._detector.finish(), final=True)
+        """Call it after a flush."""
+        return Parcel(_NOTHING, self._detector.finish(), self._is_vehicle, final=True)
 
     def snapshot(self) -> dict[str, Any]:
         return {

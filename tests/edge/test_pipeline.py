@@ -33,7 +33,7 @@ def sent(readings, cuts):
             pipeline.restore(unpack(state))
         parcels.append(pipeline.process({"file": readings[start:end]}))
         state = pack(pipeline.snapshot())
-    return Parcel.join([*parcels, pipeline.finish()])
+    return Parcel.join([*parcels, pipeline.process({}, flush=True), pipeline.finish()])
 
 
 @given(st.sets(st.integers(1, 1499), max_size=6))
