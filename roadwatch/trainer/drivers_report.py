@@ -109,7 +109,7 @@ def _overview(
         "Alerts": alerts,
         "Alerts per hour": alerts / hours if len(daily_rates(days)) else float("nan"),
         "Trend": change.verdict,
-        "Commonest label": words.alert_name(trees.usual_of(driver)),
+        "Commonest label": trees.usual_of(driver).replace("_", " "),
         "Hours tested": accuracy.cases if accuracy else 0,
         "Tree right": accuracy.value if accuracy else float("nan"),
         "Commonest right": accuracy.baseline if accuracy else float("nan"),

@@ -14,6 +14,7 @@ from roadwatch.telemetry.events import Trip
 
 _MIN_DAYS = 8
 _MIN_HOURS_A_DAY = 0.25  # a rate from a few minutes is mostly noise
+_LEAST_CHANGE = 0.1
 _SIGNIFICANCE = 0.01  # strict, since a fleet has many drivers and one day resembles the next
 
 
@@ -56,6 +57,6 @@ def trend(days: pd.DataFrame) -> Trend:
     halves = rates[: len(rates) // 2], rates[len(rates) // 2 :]
     earlier, later = (float(half["alerts"].sum() / half["hours"].sum()) for half in halves)
     tau, chance = kendalltau(range(len(rates)), rates["rate"])
-    if chance < _SIGNIFICANCE and tau * (later - earlier) > 0:
+    if chance < _SIGNIFICANCE and tau * (later - earlier) > 0 and abs(later - earlier) >= _LEAST_CHANGE * earlier:
         return Trend("rising" if tau > 0 else "falling", earlier, later)
     return Trend("no clear change", earlier, later)

@@ -48,7 +48,7 @@ def _usual(hours: Sequence[Hour]) -> str:
 def fit_tree(hours: Sequence[Hour], settings: GroupSettings) -> DriverTree:
     rows, labels = [hour.features() for hour in hours], [hour.label for hour in hours]
     visits = Counter(row["area"] for row in rows)
-    frame = pd.DataFrame(rows).assign(area=[r["area"] if visits[r["area"]] >= _MIN_AREA_HOURS else None for r in rows])
+    frame = pd.DataFrame([row if visits[row["area"]] >= _MIN_AREA_HOURS else row | {"area": None} for row in rows])
     frame = frame.reindex(columns=select_features(frame, labels, settings))
     places, classes, weights = zip(*_weighted_labels(hours), strict=True)
     limits = settings.trees

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import accumulate
+from math import ceil
 
 from msgspec import Struct
 
@@ -84,6 +85,6 @@ class Hour(Struct):
                 row[name] = round(100 * slower / self.readings)
         row["previous"] = self.previous
         row["road_state"] = self.road_state
-        row["hours_driven"] = round(self.hours_driven * 2) / 2
+        row["hours_driven"] = max(ceil(self.hours_driven * 2), 1) / 2
         row["area"] = commonest(self.areas)
         return row

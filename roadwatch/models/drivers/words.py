@@ -1,6 +1,8 @@
 """A driver's rules in plain words."""
 
-from roadwatch.models.c45.rules import Condition, number
+from collections.abc import Callable
+
+from roadwatch.models.c45.rules import Condition
 from roadwatch.models.drivers.hours import NO_ALERT, NOT_DRIVING, SHARES_UNDER
 from roadwatch.models.drivers.periods import speed_number
 from roadwatch.models.drivers.trees import Habit
@@ -29,30 +31,31 @@ def circumstances(habit: Habit, speed_unit: str) -> str:
 
 
 def sentence(habit: Habit, speed_unit: str) -> str:
-    outcome = "usually no alert" if habit.label == NO_ALERT else f"mostly {alert_name(habit.label)}"
-    return f"{circumstances(habit, speed_unit)}: {outcome}"
+    how_often = "mostly" if 2 * habit.hits > habit.hours else "often"
+    return f"{circumstances(habit, speed_unit)}: {how_often} {alert_name(habit.label)}"
 
 
 def _phrase(condition: Condition, speed_unit: str) -> str:
-    feature, category = condition.feature, condition.category
-    if category is not None and feature == "previous":
-        return _PREVIOUS.get(category, f"after an hour of mostly {alert_name(category)}")
-    if category is not None:
-        return _CATEGORIES[feature].format(category)
-    if feature == "clock":
-        after, last = -1 if condition.above is None else condition.above, condition.at_most
-        return f"from {after + 1:02.0f}:00 to {24 if last is None else last + 1:02.0f}:00"
-
     def speed(kmh: float) -> str:
         return f"{speed_number(kmh, speed_unit)} {speed_unit}"
 
-    def amount(value: float) -> str:
-        return f"{number(value)}%" if feature in SHARES_UNDER else f"{number(value)} h" if is_time else speed(value)
+    match condition:
+        case Condition("previous", str(label)):
+            return _PREVIOUS.get(label, f"after an hour of mostly {alert_name(label)}")
+        case Condition(feature, str(category)):
+            return _CATEGORIES[feature].format(category)
+        case Condition("clock", above=after, at_most=last):
+            ends = ("from", after), ("before" if after is None else "to", last)
+            return " ".join(f"{word} {hour + 1:02.0f}:00" for word, hour in ends if hour is not None)
+        case Condition("hours_driven"):
+            return f"{_span(condition, '{:g} h'.format)} into a trip"
+        case Condition(feature, at_most=0) if feature in SHARES_UNDER:
+            return f"hardly ever under {speed(SHARES_UNDER[feature])}"
+        case Condition(feature) if feature in SHARES_UNDER:
+            return f"with {_span(condition, '{:g}%'.format)} of speeds under {speed(SHARES_UNDER[feature])}"
+    return f"with a {condition.feature.replace('_', ' ')} of {_span(condition, speed)}"
 
-    is_time = feature == "hours_driven"
+
+def _span(condition: Condition, amount: Callable[[float], str]) -> str:
     bounds = ("over", condition.above), ("at most", condition.at_most)
-    span = " but ".join(f"{word} {amount(value)}" for word, value in bounds if value is not None)
-    if feature in SHARES_UNDER:
-        limit = speed(SHARES_UNDER[feature])
-        return f"never under {limit}" if condition.at_most == 0 else f"with {span} of speeds under {limit}"
-    return f"{span} into a trip" if is_time else f"with a {feature.replace('_', ' ')} of {span}"
+    return " but ".join(f"{word} {amount(value)}" for word, value in bounds if value is not None)

@@ -1,0 +1,14 @@
+import pytest
+
+from tests.drivers.habits import drive, fast, rushed, together, trained
+
+
+@pytest.fixture(scope="session")
+def bundle():
+    return trained(
+        together(
+            drive("van-1", rushed, range(30), driver="Asha <b>"),
+            drive("van-2", fast, range(30), seed=1),
+            drive("van-3", rushed, range(2), driver="new", seed=2),
+        )
+    )
