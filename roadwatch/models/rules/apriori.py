@@ -11,6 +11,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from roadwatch.models.rules.bitsets import count_rows
 from roadwatch.models.rules.results import Itemsets, RuleSet
 from roadwatch.models.rules.search import Search
 from roadwatch.models.rules.transactions import Item, Source, Transactions
@@ -61,13 +62,13 @@ def association_rules(
     data = Transactions.of(transactions)
     heads = _heads(data, consequents, getattr(transactions, "columns", ()))
     search = Search(data, heads, min_support, max_megabytes)
-    head_counts = np.bitwise_count(search.rows.targets[1:]).sum(axis=1, dtype=np.int64)
+    head_counts = count_rows(search.rows.targets[1:])
     parts = []
     for length, level in enumerate(search.levels(max_body if heads else 1, prune_redundant), start=1):
         body, head = np.nonzero(level.found[:, 1:])
         count, body_count = level.counts[body, head + 1], level.counts[body, 0]
         node = body + (len(search.tree) - len(level.item))
-        found = RuleSet(search.tree, node, heads, head, count, body_count, head_counts, len(data))  # type: ignore[arg-type]
+        found = RuleSet(search.tree, node, heads, head, count, body_count, head_counts, len(data))
         strong = (found.confidence >= min_confidence) & (found.lift >= min_lift)
         parts.append(np.array([column[strong] for column in (node, head, count, body_count)], np.int32))
         search.spend(2 * parts[-1].nbytes, length)  # joining the parts copies them
@@ -78,7 +79,7 @@ def association_rules(
 def _heads(data: Transactions, consequents: Iterable[Item] | str, columns: Iterable[Item]) -> list[Item]:
     if not isinstance(consequents, str):
         return list(dict.fromkeys(consequents))
-    heads = [item for item in data.items if isinstance(item, tuple) and item[:1] == (consequents,)]
+    heads = data.items_in(consequents)
     if not heads and len(data) and consequents not in columns:
         raise InputError(f"there is no column {consequents!r}; to name one item, put it in a list")
-    return sorted(heads, key=repr)
+    return heads

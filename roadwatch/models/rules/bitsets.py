@@ -21,6 +21,15 @@ def every_row(rows: int) -> Bits:
     return np.packbits(np.arange(64 * words_for(rows)) < rows, bitorder="little").view(np.uint64)
 
 
+def as_mask(bits: Bits, rows: int) -> NDArray[np.bool_]:
+    return np.unpackbits(bits.view(np.uint8), count=rows, bitorder="little").view(np.bool_)
+
+
+def count_rows(bits: Bits) -> Any:
+    """The size of one set, or of each of several."""
+    return np.bitwise_count(bits).sum(axis=-1, dtype=np.int64)
+
+
 @intrinsic
 def count_bits(_context: Any, _word: Any) -> Any:
     """The processor's own population count, which LLVM vectorises."""

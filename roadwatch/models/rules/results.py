@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from roadwatch.models.rules.bitsets import NO_ITEM, Codes, Integers, count_covers
+from roadwatch.models.rules.bitsets import NO_ITEM, Codes, Integers, count_covers, count_rows
 from roadwatch.models.rules.transactions import Item, Source, Transactions
 from roadwatch.telemetry.readings import Floats
 
@@ -30,7 +30,7 @@ class PrefixTree:
     def grown(self, parent: Codes, item: Codes) -> "PrefixTree":
         return PrefixTree(self.items, np.concatenate([self.parent, parent]), np.concatenate([self.item, item]))
 
-    def members(self, nodes: Codes) -> Codes:
+    def members(self, nodes: NDArray[np.integer]) -> Codes:
         """A row of places in `items` for each node, commonest item first, padded with -1."""
         # Index -1 reaches the extra entry, so a path that has ended stays ended.
         parent, item = (np.append(part, np.int32(NO_ITEM)) for part in (self.parent, self.item))
@@ -45,7 +45,8 @@ class PrefixTree:
 
 def _ratio(above: NDArray[Any], below: NDArray[Any] | int) -> Floats:
     with np.errstate(invalid="ignore"):
-        return np.true_divide(above, below, dtype=np.float64)
+        ratio: Floats = above / below
+    return ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +101,9 @@ class RuleSet:
     """Rules `body => head`, shortest first. Index it with a mask, a slice or positions; iterating gives `Rule`s."""
 
     tree: PrefixTree
-    node: Codes  # of each body
+    node: NDArray[np.integer]  # of each body
     heads: Sequence[Item]
-    head: Codes  # places in `heads`
+    head: NDArray[np.integer]  # places in `heads`
     count: NDArray[np.integer]  # rows with both body and head
     body_count: NDArray[np.integer]
     head_counts: Integers  # for each of `heads`
@@ -156,7 +157,7 @@ class RuleSet:
         counts = np.zeros((2, len(self)), np.int64)
         heads = self.head + np.int32(len(self.items))
         count_covers(bits, np.ascontiguousarray(self.bodies), heads, np.empty(bits.shape[1], np.uint64), counts)
-        head_counts = np.bitwise_count(bits[len(self.items) :]).sum(axis=1, dtype=np.int64)
+        head_counts = count_rows(bits[len(self.items) :])
         return replace(self, count=counts[1], body_count=counts[0], head_counts=head_counts, rows=len(data))
 
     def to_frame(self) -> "pd.DataFrame":

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roadwatch.models.rules.bitsets import NO_ITEM, every_row, words_for
+from roadwatch.models.rules.bitsets import NO_ITEM, as_mask, count_rows, every_row, words_for
 from roadwatch.models.rules.levels import CLOSED, Level, Rows, Workspace, extend, keep_frequent
 from roadwatch.models.rules.results import PrefixTree
 from roadwatch.models.rules.transactions import Item, Transactions
@@ -27,15 +27,21 @@ class Search:
         self.spare_bytes = int(max_megabytes * 1e6)
         self.length_setting = "max_body" if heads else "max_len"
 
-        occurrences = np.bincount(data.codes, minlength=len(data.items))
+        self.spend(8 * words_for(len(data)) * len(heads), length=1)
+        targets = np.vstack([every_row(len(data)), data.bits(heads)])
+        useful = data.codes
+        if heads:
+            has_head = as_mask(np.bitwise_or.reduce(targets[1:]), len(data))
+            useful = useful[np.repeat(has_head, np.diff(data.starts))]
+        occurrences = np.bincount(useful, minlength=len(data.items))
         frequent = np.flatnonzero((occurrences >= self.min_count) & (data.slots(heads) == NO_ITEM)).tolist()
         # Rare items first gives the fewest candidates; `repr` makes the order the same in every process.
         frequent.sort(key=lambda code: (occurrences[code], repr(data.items[code])))
         items = [data.items[code] for code in frequent]
-        self.spend(8 * words_for(len(data)) * (len(items) + len(heads)), length=1)
+        self.spend(8 * words_for(len(data)) * len(items), length=1)
         starts, codes = data.starts.copy(), data.codes.copy()
         kept = keep_frequent(starts, codes, data.slots(items), np.full(len(items), -1))
-        self.rows = Rows(data.bits(items), np.vstack([every_row(len(data)), data.bits(heads)]), starts, codes[:kept])
+        self.rows = Rows(data.bits(items), targets, starts, codes[:kept])
         self.tree = PrefixTree(items, np.empty(0, np.int32), np.empty(0, np.int32))
 
     def spend(self, size: int, length: int) -> None:
@@ -67,7 +73,7 @@ class Search:
             level, shorter = longer, len(level.item)
 
     def _single_items(self, prune: bool) -> Level:
-        counts = np.stack([np.bitwise_count(self.rows.bits & t).sum(axis=1) for t in self.rows.targets], axis=1)
+        counts = np.stack([count_rows(self.rows.bits & t) for t in self.rows.targets], axis=1)
         found = counts >= self.min_count
         to_beat = np.where(found, counts / counts[:, :1] if prune else 0.0, CLOSED)
         item = np.flatnonzero(found[:, min(1, counts.shape[1] - 1) :].any(axis=1)).astype(np.int32)

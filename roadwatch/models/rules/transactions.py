@@ -2,11 +2,12 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence, Sized
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from roadwatch.models.rules.bitsets import NO_ITEM, Bits, Codes, Integers, pack_rows, words_for
 from roadwatch.telemetry.errors import InputError
@@ -32,6 +33,9 @@ class Transactions:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    def items_in(self, column: str) -> list[Item]:
+        return sorted((item for item in self.items if isinstance(item, tuple) and item[:1] == (column,)), key=repr)
+
     def slots(self, chosen: Sequence[Item]) -> Codes:
         """For each code, the place of its item in `chosen`."""
         place = {item: slot for slot, item in enumerate(chosen)}
@@ -44,21 +48,27 @@ class Transactions:
         return bits
 
 
-def _starts(lengths: Integers) -> Integers:
+def starts_of(lengths: NDArray[np.integer]) -> Integers:
     return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def numbering(items: Sequence[Item] = ()) -> defaultdict[Item, int]:
+    """Codes by item. Looking up a new item gives it the next code."""
+    return defaultdict(itertools.count(len(items)).__next__, zip(items, itertools.count()))
+
+
+def items_of(row: Any) -> Collection[Item]:
+    if isinstance(row, str | bytes) or not isinstance(row, Iterable):
+        raise InputError("each transaction must be a collection of items, such as a list; split text into items first")
+    return row.items() if isinstance(row, dict) else tuple(row)
 
 
 def _from_rows(source: Iterable[Any]) -> Transactions:
     rows = list(source)
-    kinds = set(map(type, rows))
-    if any(issubclass(kind, str | bytes) or not issubclass(kind, Iterable) for kind in kinds):
-        raise InputError("each transaction must be a collection of items, such as a list; split text into items first")
-    if any(issubclass(kind, dict) for kind in kinds):
-        rows = [row.items() if isinstance(row, dict) else row for row in rows]
-    if not all(issubclass(kind, Sized) for kind in kinds):
-        rows = [tuple(row) for row in rows]
-    starts = _starts(np.fromiter(map(len, rows), np.int64, len(rows)))
-    code_of: defaultdict[Item, int] = defaultdict(itertools.count().__next__)
+    if not set(map(type, rows)) <= {list, tuple, set, frozenset}:
+        rows = list(map(items_of, rows))
+    starts = starts_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+    code_of = numbering()
     try:
         codes = np.fromiter(map(code_of.__getitem__, itertools.chain.from_iterable(rows)), np.int32, starts[-1])
     except TypeError as error:
@@ -76,4 +86,4 @@ def _from_frame(frame: Any) -> Transactions:
         cells[:, place] = np.where(codes < 0, NO_ITEM, codes + len(items))
         items += [(name, value) for value in values.tolist()]
     present = cells != NO_ITEM
-    return Transactions(items, _starts(present.sum(axis=1)), cells[present])
+    return Transactions(items, starts_of(present.sum(axis=1)), cells[present])

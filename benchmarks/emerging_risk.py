@@ -1,0 +1,69 @@
+"""Online mining: false alerts, how soon a planted pattern is found and retired, and the cost of a stint.
+
+python -m benchmarks.emerging_risk [--data FOLDER]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
+from roadwatch.stream.monitor import Outputs
+from roadwatch.telemetry.packing import pack
+from tests.rules.stints import PLANTED, START, evening_in_area_3, mine, planted, simulated_stints
+
+
+def report_false_alerts() -> None:
+    print("Simulated, alerts unrelated to context (target: at most 1 a month)")
+    for vehicles, months in ((3, 24), (20, 12), (200, 2)):
+        for bursts in (False, True):
+            raised = sum(a.revision == 0 for a in mine(simulated_stints(vehicles, 30 * months, bursts=bursts)))
+            print(f"  {vehicles} vehicles, {'in bursts' if bursts else 'independent'}: {raised} in {months} months")
+
+
+def report_planted() -> None:
+    print("Simulated, 20 vehicles, 2% of stints raised on days 14-34, 5 seeds (target: found)")
+    cases = [(PLANTED, evening_in_area_3, 0.3), ("Harsh swerving for van-3", lambda s: s.device == "van-3", 0.15)]
+    cases.append(("Harsh swerving in area-3", lambda s: s.area == "area-3", 0.08))
+    for name, applies, rate in cases:
+        found, retired, others = [], [], 0
+        for seed in range(5):
+            alerts = mine(planted(simulated_stints(20, 55, seed, bursts=True), applies, (14, 34), rate, seed))
+            own = [alert for alert in alerts if alert.detail == name]
+            found += [(alert.start.timestamp() - START) / DAY_S - 14 for alert in own[:1]]
+            retired += [(alert.end.timestamp() - START) / DAY_S - 34 for alert in own[-1:] if alert.end]
+            others += sum(alert.revision == 0 for alert in alerts) - bool(own)
+        print(
+            f"  {name}, to {rate:.0%}: found {len(found)} times after a median {np.median(found):.1f} days, "
+            f"retired {len(retired)} times {np.median(retired):.1f} days after it ended; {others} other alerts"
+        )
+
+
+def report_cost() -> None:
+    print("Simulated, 500 areas (a stint is 300 readings at 1 Hz)")
+    for vehicles, days in ((20, 60), (1000, 8), (10_000, 1)):
+        stints = list(simulated_stints(vehicles, days, bursts=True, areas=500))
+        advisor, out, longest = EmergingRisk("fleet", GroupSettings()), Outputs(), 0.0
+        began = time.process_time()
+        for first in range(0, len(stints), 100):
+            before = time.process_time()
+            for stint in stints[first : first + 100]:
+                advisor.observe(stint, out)
+            longest = max(longest, time.process_time() - before)
+        each, state = (time.process_time() - began) / len(stints), len(pack(advisor.snapshot()))
+        print(
+            f"  {vehicles:,} vehicles: {each * 1e6:.1f} µs a stint, longest pause {longest * 1e3:.0f} ms, "
+            f"state {state / 1e6:.1f} MB"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public recordings")
+    data = parser.parse_args().data
+    report_false_alerts()
+    report_planted()
+    report_cost()

@@ -1,0 +1,127 @@
+"""Association rules over a sliding window of a stream.
+
+Learning only numbers a transaction's items and appends them. Counting waits until rules are asked for, when bitsets
+count the whole window for less than it would cost to keep every itemset's count up to date. So the rules are exactly
+the batch miner's on the window, and no itemset is missed for having been rare earlier.
+"""
+
+import math
+from array import array
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roadwatch.models.rules.apriori import association_rules, frequent_itemsets
+from roadwatch.models.rules.results import Itemsets, RuleSet
+from roadwatch.models.rules.transactions import Item, Source, Transactions, items_of, numbering, starts_of
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.readings import Floats
+
+VERSION = 1
+_SLACK = 1.25  # forgetting in bulk keeps its cost constant for each transaction
+
+
+class IncrementalMiner:
+    """Remembers the last `window` transactions, less those more than `max_age` older than the newest.
+
+    >>> miner = IncrementalMiner(window=2)
+    >>> miner.learn_many([["fog", "crash"], ["ice", "crash"]])
+    >>> miner.learn_one(["dry"])
+    >>> [rule.body for rule in miner.rules(["crash"], min_support=0.5, min_confidence=0.9)]
+    [('ice',)]
+    """
+
+    def __init__(self, window: int = 100_000, max_age: float = math.inf) -> None:
+        if window < 1 or not max_age >= 0:
+            raise InputError(f"window must be at least 1 and max_age at least 0, not {window} and {max_age}")
+        self.window, self.max_age = window, max_age
+        self.newest = -math.inf
+        self._code_of = numbering()
+        self._codes, self._lengths, self._times = array("i"), array("i"), array("d")
+
+    def learn_one(self, transaction: Iterable[Item], time: float | None = None) -> None:
+        """`time` is in the unit of `max_age`, and is needed only with it. Times may come in any order."""
+        if time is None or not math.isfinite(time):
+            time = self._no_time()
+        codes = list(map(self._code_of.__getitem__, items_of(transaction)))
+        self._codes.extend(codes)
+        self._lengths.append(len(codes))
+        self._times.append(time)
+        self._learned_until(time)
+
+    def learn_many(self, transactions: Source, times: ArrayLike | None = None) -> None:
+        data = Transactions.of(transactions)
+        stamps = np.full(len(data), self._no_time() if times is None else times, np.float64)
+        if not np.isfinite(stamps).all():
+            stamps[:] = self._no_time()
+        own_codes = np.array([self._code_of[item] for item in data.items], np.int32)
+        self._codes.frombytes(own_codes[data.codes].tobytes())
+        self._lengths.frombytes(np.diff(data.starts).astype(np.int32).tobytes())
+        self._times.frombytes(stamps.tobytes())
+        self._learned_until(float(stamps.max(initial=-math.inf)))
+
+    def rules(
+        self, consequents: Iterable[Item] | str, min_support: float, min_confidence: float, **options: Any
+    ) -> RuleSet:
+        """`association_rules` on the window, with the same options."""
+        data, _ = self.contents()
+        heads = data.items_in(consequents) if isinstance(consequents, str) else consequents
+        return association_rules(data, heads, min_support, min_confidence, **options)
+
+    def itemsets(self, min_support: float, max_len: int | None = None) -> Itemsets:
+        return frequent_itemsets(self.contents()[0], min_support, max_len)
+
+    def contents(self) -> tuple[Transactions, Floats]:
+        """The window's transactions in the order they were learned, and their times."""
+        times, lengths = np.array(self._times), np.array(self._lengths)
+        kept = self._in_window(times)
+        codes = np.array(self._codes)[np.repeat(kept, lengths)]
+        return Transactions(list(self._code_of), starts_of(lengths[kept]), codes), times[kept]
+
+    def snapshot(self) -> dict[str, Any]:
+        """Arrays, numbers and the items. Items survive `packing.pack` if they are numbers, texts or tuples of them."""
+        rows = {"codes": np.array(self._codes), "lengths": np.array(self._lengths), "times": np.array(self._times)}
+        return {"version": VERSION, "items": list(self._code_of), "newest": self.newest, **rows}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if state["version"] != VERSION:
+            raise InputError(f"the miner's state has version {state['version']}, and only {VERSION} can be read")
+        self.newest = state["newest"]
+        self._hold([_hashable(item) for item in state["items"]], state["codes"], state["lengths"], state["times"])
+
+    def _no_time(self) -> float:
+        if self.max_age < math.inf:
+            raise InputError("with max_age, each transaction needs a finite time")
+        return 0.0
+
+    def _in_window(self, times: Floats) -> Any:
+        kept = times >= self.newest - self.max_age
+        kept[: -self.window] = False
+        return kept
+
+    def _learned_until(self, time: float) -> None:
+        self.newest = max(self.newest, time)
+        times = self._times
+        if len(times) > _SLACK * self.window or (times and times[0] < self.newest - _SLACK * self.max_age):
+            self._forget()
+
+    def _forget(self) -> None:
+        """Drops the rows before the window's first, and the items that only they had."""
+        times, lengths = np.array(self._times), np.array(self._lengths)
+        first = int(np.append(self._in_window(times), True).argmax())
+        codes = np.array(self._codes)[lengths[:first].sum() :]
+        used = np.bincount(codes, minlength=len(self._code_of)) > 0
+        items = [item for item, is_used in zip(self._code_of, used.tolist(), strict=True) if is_used]
+        self._hold(items, (np.cumsum(used) - 1)[codes], lengths[first:], times[first:])
+
+    def _hold(self, items: list[Item], codes: ArrayLike, lengths: ArrayLike, times: ArrayLike) -> None:
+        self._code_of = numbering(items)
+        self._codes = array("i", np.asarray(codes, np.int32).tobytes())
+        self._lengths = array("i", np.asarray(lengths, np.int32).tobytes())
+        self._times = array("d", np.asarray(times, np.float64).tobytes())
+
+
+def _hashable(item: Any) -> Item:
+    return tuple(map(_hashable, item)) if isinstance(item, list) else item

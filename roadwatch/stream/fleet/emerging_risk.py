@@ -1,0 +1,178 @@
+"""Mines a fleet's recent driving for conditions in which some alert is unusually common."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from roadwatch.models.bundle import Bundle
+from roadwatch.models.drivers.periods import HOUR_S, Calendar, SpeedBands
+from roadwatch.models.rules.apriori import association_rules
+from roadwatch.models.rules.incremental import IncrementalMiner
+from roadwatch.models.rules.significance import MIN_CLUSTERS, Bar, Finding, Key, key_of, significant_rules
+from roadwatch.models.rules.transactions import Item, Transactions
+from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.fleet.context import Stint
+from roadwatch.stream.monitor import Outputs
+from roadwatch.telemetry.errors import RoadwatchError
+from roadwatch.telemetry.events import Alert, Rules, RuleText, event_id, moment
+
+VERSION = 1
+KIND = "emerging_risk"
+WHOLE_FLEET = "fleet"  # the device of an alert whose rule names no vehicle
+DAY_S = 24 * HOUR_S
+
+_ALERT = "alert"
+_PHRASES = {"vehicle": "for {}", "area": "in {}", "period": "in the {}", "speed": "at {}", "road": "on {} roads"}
+_BY_DEFINITION = {
+    ("speed", "speeding"),
+    ("speed", "Overspeed"),
+    ("speed", "idling"),
+    ("road", "too_fast_for_conditions"),
+}
+_MAX_BODY = 2
+_MAX_KINDS = 32  # devices name their own collision-avoidance types
+_MIN_SHARE_OF_ALERTS = 0.001  # bounds the search in a large fleet
+_MIN_NEWS, _MIN_NEWS_SHARE = 100, 0.02  # a look costs in proportion to the window, so it waits for this much news
+_LOOKS_PER_MONTH = 31 * 24
+
+
+class _Held(msgspec.Struct):
+    alert: Alert
+    confirmed: float
+
+
+class EmergingRisk:
+    """Time here is that of the newest stint, so an old recording is mined as it would have been when live."""
+
+    def __init__(self, group: str, settings: GroupSettings) -> None:
+        self._group, self._settings = group, settings.mining
+        self._calendar, self._bands = Calendar(settings), SpeedBands(settings)
+        self._miner = IncrementalMiner(self._settings.window_stints, self._settings.window_days * DAY_S)
+        self._held: dict[Key, _Held] = {}
+        self._looked = -math.inf
+        self._news_wanted = 0
+
+    def observe(self, stint: Stint, out: Outputs) -> None:
+        items = [("vehicle", stint.device), ("period", self._calendar.hour(stint.start).period)]
+        if band := self._bands.name(stint.mean_speed):
+            items.append(("speed", band))
+        if stint.area:
+            items.append(("area", stint.area))
+        if stint.road_state != "normal":
+            items.append(("road", stint.road_state))
+        if stint.alerts:
+            items += [(_ALERT, kind) for kind in dict.fromkeys(stint.alerts)]
+        self._miner.learn_one(items, stint.end)
+        self._news_wanted -= 1
+        if self._miner.newest - self._looked >= (DAY_S if self._news_wanted > 0 else HOUR_S):
+            self._look(stint.now, out)
+
+    def install(self, bundle: Bundle, out: Outputs) -> None:
+        """Mining needs no trained model."""
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "version": VERSION,
+            "miner": self._miner.snapshot(),
+            "held": [(sorted(body), head, held) for (body, head), held in self._held.items()],
+            "looked": self._looked,
+            "news_wanted": self._news_wanted,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if state["version"] != VERSION:
+            raise RoadwatchError(f"the mining state has version {state['version']}, and only {VERSION} can be read")
+        self._miner.restore(state["miner"])
+        saved = msgspec.convert(state["held"], list[tuple[frozenset[tuple[str, str]], tuple[str, str], _Held]])
+        self._held = {(body, head): held for body, head, held in saved}
+        self._looked, self._news_wanted = state["looked"], state["news_wanted"]
+
+    def _look(self, now: float, out: Outputs) -> None:
+        time = self._looked = self._miner.newest
+        data, times = self._miner.contents()
+        self._news_wanted = max(_MIN_NEWS, int(_MIN_NEWS_SHARE * len(data)))
+        had_rules = bool(self._held)
+        for finding in self._findings(data, times // DAY_S):
+            key, told = key_of(finding.rule), _describe(finding)
+            if key in self._held:
+                self._held[key] = _Held(replace(self._held[key].alert, **told), time)
+            else:
+                self._held[key] = _Held(self._raise(key, told, time, late=now - time > HOUR_S), time)
+                out.events.append(self._held[key].alert)
+        # A day's grace, since in a large fleet the window may be too short to hold every period at once.
+        for key in [key for key, held in self._held.items() if time - held.confirmed > DAY_S]:
+            out.events.append(replace(self._held.pop(key).alert, end=moment(time), revision=1))
+        if had_rules or self._held:
+            rules = [_rule_text(held.alert) for held in self._held.values()]
+            out.events.append(Rules(group=self._group, time=moment(time), driver=None, rules=rules))
+
+    def _findings(self, data: Transactions, days: Any) -> list[Finding]:
+        counts = zip(data.items, np.bincount(data.codes, minlength=len(data.items)).tolist(), strict=True)
+        occurrences = Counter({item: count for item, count in counts if count})
+        alerts = Counter({item: n for item, n in occurrences.items() if item[0] == _ALERT and n >= MIN_CLUSTERS})
+        if not alerts or not self._settings.max_rules:
+            return []
+        heads = sorted(item for item, _ in alerts.most_common(_MAX_KINDS))
+        min_count = max(MIN_CLUSTERS, _MIN_SHARE_OF_ALERTS * alerts.total())
+        rules = association_rules(data, heads, min_count / len(data), 0, max_body=_MAX_BODY, prune_redundant=False)
+        is_moot = [
+            [field == _ALERT or (field, kind) in _BY_DEFINITION for _, kind in heads] for field, _ in rules.items
+        ]
+        moot = np.array([*is_moot, [False] * len(heads)])[rules.bodies, rules.head[:, None]].any(axis=1)
+
+        # Each rule that could have been found, at each look that could have been taken, has a share of the allowance.
+        values = Counter(field for field, _ in occurrences if field != _ALERT)
+        bodies = np.poly([-count for count in values.values()])[1 : _MAX_BODY + 1].sum()
+        level = self._settings.false_alerts_per_month / (_LOOKS_PER_MONTH * bodies * len(heads))
+        vehicles = data.codes[data.starts[:-1]]  # each row's first item
+        _, vehicle_day = np.unique(days * len(data.items) + vehicles, return_inverse=True)
+        bar = Bar(level, self._settings.min_ratio)
+        return list(significant_rules(rules[~moot], data, vehicle_day, bar, self._held, self._settings.max_rules))
+
+    def _raise(self, key: Key, told: dict[str, Any], time: float, late: bool) -> Alert:
+        body, (_, behaviour) = key
+        device, start, detail = dict(body).get("vehicle", WHOLE_FLEET), moment(time), _rule_name(body, behaviour)
+        return Alert(
+            group=self._group,
+            id=event_id(self._group, device, KIND, start, detail),
+            kind=KIND,
+            severity="info",
+            device=device,
+            start=start,
+            detail=detail,
+            late=late,
+            **told,
+        )
+
+
+def _rule_name(body: Any, behaviour: str) -> str:
+    conditions: dict[str, Item] = dict(body)
+    phrases = [phrase.format(conditions[field]) for field, phrase in _PHRASES.items() if field in conditions]
+    return " ".join([behaviour[:1].upper() + behaviour[1:].replace("_", " "), *phrases])
+
+
+def _describe(finding: Finding) -> dict[str, Any]:
+    rule, behaviour = finding.rule, finding.rule.head[1]
+    message = (
+        f"{_rule_name(rule.body, behaviour)}: in {rule.hits:,} of {rule.body_count:,} five-minute stretches "
+        f"({rule.confidence:.1%}), against {finding.rate_otherwise:.1%} otherwise"
+    )
+    evidence = {
+        "behaviour": behaviour,
+        "conditions": dict(sorted(rule.body)),
+        "count": rule.hits,
+        "stints": rule.body_count,
+        "vehicle_days": finding.clusters,
+        "confidence": rule.confidence,
+        "rate_otherwise": finding.rate_otherwise,
+        "lift": rule.lift,
+    }
+    return {"message": message, "evidence": evidence}
+
+
+def _rule_text(alert: Alert) -> RuleText:
+    return RuleText(alert.detail, alert.evidence["count"], alert.evidence["confidence"], alert.evidence["lift"])

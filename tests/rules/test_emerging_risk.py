@@ -1,0 +1,104 @@
+from itertools import takewhile
+
+import pytest
+from msgspec.structs import replace
+
+from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
+from roadwatch.stream.monitor import Outputs
+from roadwatch.telemetry.events import Alert, Rules
+from roadwatch.telemetry.packing import pack, unpack
+from tests.rules.stints import PLANTED, START, evening_in_area_3, mine, planted, simulated_stints
+
+SHORT_WINDOW = GroupSettings(mining={"window_days": 6})
+
+
+def day_of(time):
+    return (time - START) / DAY_S
+
+
+def events_of(stints, restart_every=None):
+    advisor, out = EmergingRisk("fleet", SHORT_WINDOW), Outputs()
+    for count, stint in enumerate(stints):
+        if restart_every and count % restart_every == 0:
+            state, advisor = pack(advisor.snapshot()), EmergingRisk("fleet", SHORT_WINDOW)
+            advisor.restore(unpack(state))
+        advisor.observe(stint, out)
+    return out.events
+
+
+@pytest.fixture(scope="module")
+def passing_pattern():
+    stints = list(planted(simulated_stints(15, 22, bursts=True), evening_in_area_3, (6, 12), 0.7))
+    return stints, events_of(stints)
+
+
+@pytest.fixture(scope="module")
+def week():
+    return list(simulated_stints(10, 7))
+
+
+def test_a_planted_pattern_is_raised_once_and_retired_when_it_has_faded(passing_pattern):
+    raised, retired = (event for event in passing_pattern[1] if isinstance(event, Alert))
+    assert (raised.kind, raised.detail, raised.end, raised.late) == ("emerging_risk", PLANTED, None, False)
+    assert raised.evidence["conditions"] == {"area": "area-3", "period": "evening peak"}
+    assert 6 < day_of(raised.start.timestamp()) < 10
+    assert (retired.id, retired.start, retired.revision) == (raised.id, raised.start, 1)
+    assert 12 < day_of(retired.end.timestamp()) < 20
+
+
+def test_the_counts_that_an_alert_states_are_those_of_the_window(passing_pattern):
+    advisor, out, seen = EmergingRisk("fleet", SHORT_WINDOW), Outputs(), []
+    for stint in takewhile(lambda _: not out.events, passing_pattern[0]):
+        advisor.observe(stint, out)
+        seen.append(stint)
+    alert, until = out.events[0], seen[-1].end
+    inside = ["harsh_swerving" in s.alerts for s in seen if s.end >= until - 6 * DAY_S and evening_in_area_3(s)]
+    assert f"in {sum(inside)} of {len(inside)} five-minute stretches" in alert.message
+
+
+def test_the_rules_in_force_are_listed_until_there_are_none(passing_pattern):
+    *listed, last = ([rule.text for rule in e.rules] for e in passing_pattern[1] if isinstance(e, Rules))
+    assert {tuple(texts) for texts in listed} == {(PLANTED,)}
+    assert last == []
+
+
+def test_restarts_change_nothing(passing_pattern):
+    stints, events = passing_pattern
+    assert events_of(stints, restart_every=997) == events
+
+
+@pytest.mark.parametrize("bursts", [False, True])
+def test_alerts_unrelated_to_their_context_raise_at_most_one_a_month(bursts):
+    assert sum(alert.revision == 0 for alert in mine(simulated_stints(8, 60, seed=1, bursts=bursts))) <= 2
+
+
+def test_one_bad_day_of_one_vehicle_is_no_pattern(week):
+    assert mine(planted(week, lambda stint: stint.device == "van-3", (2, 3), 1)) == []
+
+
+def test_a_vehicle_that_keeps_to_one_area_is_blamed_and_the_area_is_not(week):
+    stints = [replace(stint, area="area-3") if stint.device == "van-3" else stint for stint in week]
+    stints = planted(stints, lambda stint: stint.device == "van-3", (0, 7), 0.4)
+    still_open = {alert.id: alert for alert in mine(stints)}.values()
+    assert [(alert.device, alert.detail) for alert in still_open if not alert.end] == [
+        ("van-3", "Harsh swerving for van-3")
+    ]
+
+
+def test_icy_roads_are_a_condition_but_not_for_the_alert_that_needs_them(week):
+    icy = {"road_state": "icy", "alerts": ("too_fast_for_conditions", "harsh_braking", "harsh_braking")}
+    stints = [replace(stint, **icy) if place % 97 == 0 else stint for place, stint in enumerate(week)]
+    assert [alert.detail for alert in mine(stints)] == ["Harsh braking on icy roads"]
+    assert mine(stints, GroupSettings(mining={"max_rules": 0})) == []
+
+
+def test_an_old_recording_is_mined_in_its_own_time_and_marked_late(week):
+    stints = planted(week, lambda stint: stint.area == "area-3", (0, 7), 0.5)
+    (alert,) = mine(replace(stint, now=START + 400 * DAY_S, mean_speed=None) for stint in stints)
+    assert alert.late
+    assert day_of(alert.start.timestamp()) < 7
+
+
+def test_units_that_report_only_alerts_and_invent_types_are_no_trouble(week):
+    assert mine(replace(stint, alerts=("FCW", f"type-{place % 100}")) for place, stint in enumerate(week)) == []
