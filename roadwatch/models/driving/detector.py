@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, as_rows, thresholds_of, tuning_of
-from roadwatch.models.driving.records import adopt, freeze, thaw
+from roadwatch.models.driving.records import adopt, freeze, store, thaw
 from roadwatch.models.driving.reporter import Reporter
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.models.driving.state import SPEEDING, Row, Vehicle
@@ -23,10 +23,9 @@ class Detector:
     An episode is given out as soon as it is certain, and again when it ends. The alerts do not depend on how the
     readings are cut into calls, and they are the ones that the worker would find in the same readings.
 
-    >>> speeds = [60, 60, 60, 42, 24, 20, 20, 20, 20, 20]
-    >>> alerts = Detector("fleet", DrivingSettings()).process(Readings.of(range(10), "van-1", speed=speeds))
-    >>> [(alert.revision, alert.message) for alert in alerts]
-    [(0, 'Harsh braking: 0.51 g'), (1, 'Harsh braking: 0.51 g')]
+    >>> detector = Detector("fleet", DrivingSettings())
+    >>> [alert.message for alert in detector.process(Readings.of(range(5), "van-1", speed=[60, 60, 60, 42, 24]))]
+    ['Harsh braking: 0.51 g']
     """
 
     def __init__(self, group: str, settings: DrivingSettings, speed_unit: str = "km/h") -> None:
@@ -65,7 +64,7 @@ class Detector:
         return {
             "version": VERSION,
             "devices": list(self._devices.texts),
-            "vehicles": freeze(Vehicle, self._vehicles),
+            "vehicles": store(freeze(Vehicle, self._vehicles)),
             "reporter": self._reporter.snapshot(),
         }
 

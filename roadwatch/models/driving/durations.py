@@ -8,6 +8,7 @@ from roadwatch.models.driving.state import (
     FUEL,
     GAUGE_COUNT,
     IGNITION,
+    NEVER,
     RPM,
     RULE_CLOSED,
     RULE_FOLLOWED,
@@ -38,16 +39,19 @@ def read_gauges(vehicle: Vehicle, row: Row, outage: float) -> None:
         elif row.time - times[gauge] > (outage / 2 if gauge < FUEL else max(outage, SLOW_GAUGE_S)):
             gauges[gauge] = nan
     if isnan(gauges[RPM]) or (gauges[IGNITION] == 0 and times[IGNITION] > times[RPM]):
-        gauges[ENGINE] = gauges[IGNITION]
+        gauges[ENGINE], times[ENGINE] = gauges[IGNITION], times[IGNITION]
     else:
-        gauges[ENGINE] = 1.0 if gauges[RPM] > RUNNING_RPM else 0.0
+        gauges[ENGINE], times[ENGINE] = 1.0 if gauges[RPM] > RUNNING_RPM else 0.0, times[RPM]
 
 
 @kernel
-def _holds(vehicle: Vehicle, tuning: Tuning, rule: int, clause: int) -> bool:
+def _holds(vehicle: Vehicle, tuning: Tuning, rule: int, clause: int, since: float) -> bool:
+    """Whether all the conditions are met by values no older than `since`."""
+    state = vehicle.rules
     for place in range(tuning.condition_count[rule, clause]):
-        value = vehicle.rules.gauges[tuning.gauge[rule, clause, place]]
-        if not tuning.bounds[rule, clause, place, 0] <= value <= tuning.bounds[rule, clause, place, 1]:
+        gauge = tuning.gauge[rule, clause, place]
+        met = tuning.bounds[rule, clause, place, 0] <= state.gauges[gauge] <= tuning.bounds[rule, clause, place, 1]
+        if not met or state.gauge_times[gauge] < since:
             return False
     return True
 
@@ -57,7 +61,7 @@ def watch_rules(vehicle: Vehicle, time: float, tuning: Tuning, sink: Sink) -> No
     state = vehicle.rules
     for rule in range(tuning.rule_count):
         bit = 1 << rule
-        holds = _holds(vehicle, tuning, rule, WHEN)
+        holds = _holds(vehicle, tuning, rule, WHEN, NEVER)
         if not (holds or (state.active | state.open) & bit):
             continue
         follows = tuning.condition_count[rule, THEN] > 0
@@ -66,7 +70,10 @@ def watch_rules(vehicle: Vehicle, time: float, tuning: Tuning, sink: Sink) -> No
                 state.active |= bit
                 state.times[rule, FIRST] = time
             state.times[rule, LAST] = time
-            if not state.open & bit and time - state.times[rule, FIRST] >= tuning.seconds[rule, FOR]:
+            first, needed = state.times[rule, FIRST], tuning.seconds[rule, FOR]
+            # Values that were only held, from a source that has since gone quiet, prove no duration.
+            fresh = first + needed / 2 if needed else NEVER
+            if not state.open & bit and time - first >= needed and _holds(vehicle, tuning, rule, WHEN, fresh):
                 state.open |= bit
                 if not follows:
                     report(sink, RULE_OPENED, rule, vehicle)
@@ -74,7 +81,7 @@ def watch_rules(vehicle: Vehicle, time: float, tuning: Tuning, sink: Sink) -> No
         if follows and state.open & bit:
             # For a rule with `then`, open means armed.
             expired = since > tuning.seconds[rule, WITHIN]
-            if expired or _holds(vehicle, tuning, rule, THEN):
+            if expired or _holds(vehicle, tuning, rule, THEN, NEVER):
                 state.open &= ~bit
                 state.active &= ~bit
                 if not expired:

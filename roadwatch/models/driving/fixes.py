@@ -8,7 +8,7 @@ from roadwatch.models.driving.state import KMH_PER_G_SECOND, NEVER, ROLLING, Fix
 
 WORST_ACCURACY = 100.0
 POSITION_NOISE = 50.0
-JUMPS_BELIEVED = 3  # after so many refusals in a row, it is the old position that was wrong
+STUBBORNNESS = 30  # the most positions that are refused in a row
 DRIVING = 8.0  # km/h; reflections seldom make a parked receiver show more
 SLOWEST_PACE = 120.0
 
@@ -38,9 +38,10 @@ def check_fix(vehicle: Vehicle, row: Row, outage: float) -> None:
         metres = offset(fix.lat, fix.lon, row.lat, row.lon)[2]
         if metres > vehicle.thresholds.top_speed / 3.6 * elapsed + POSITION_NOISE:
             fix.jumps += 1
-            believed = fix.jumps > JUMPS_BELIEVED
+            # Once more positions have been refused than had agreed, it is the old one that was wrong.
+            believed = fix.jumps > min(fix.agreed, STUBBORNNESS)
             if believed:
-                fix.time = NEVER
+                fix.time, fix.agreed = NEVER, 0
         elif 0.9 <= elapsed <= 60 and row.speed > 1.3 * 3.6 * metres / elapsed + 30 + 2.5 * elapsed:
             row.speed = nan
     if not isnan(claimed):
@@ -114,3 +115,4 @@ def _take_position(fix: Fix, row: Row, outage: float) -> None:
     if fix.placed:
         fix.anchor_lat, fix.anchor_lon, fix.anchor_time, fix.rolled = row.lat, row.lon, row.time, 0.0
     fix.lat, fix.lon, fix.time, fix.jumps = row.lat, row.lon, row.time, 0
+    fix.agreed += 1

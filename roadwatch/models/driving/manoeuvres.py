@@ -25,6 +25,7 @@ STEERING_SPEED = 20.0  # km/h; below it a receiver's heading wanders
 SHORTEST_S = 0.25  # the push of a pothole or a kerb is over sooner
 HELD_S = 0.6  # a sideways push that has not begun to fade by then is a bend
 QUIET_S = 3.0  # pushes that are closer together are one manoeuvre
+REPEAT_S = 8.0  # and so are two of one kind within this: overtaking pulls out and back in
 CRITICAL = 1.6  # times the threshold
 
 
@@ -62,7 +63,8 @@ def watch_manoeuvres(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> 
         turn = headings.value - row.heading  # to the left
         if abs(turn) > 180:
             turn -= 360 if turn > 0 else -360
-        turned = _advance(headings, row.time, row.heading, radians(turn) * fix.speed / KMH_PER_G_SECOND, 0.0)
+        mean_speed = (speeds.value + fix.speed) / 2
+        turned = _advance(headings, row.time, row.heading, radians(turn) * mean_speed / KMH_PER_G_SECOND, 0.0)
         if turned and not (fix.speed >= STEERING_SPEED and row.time - fix.speed_time <= SLOWEST_PACE):
             headings.value = headings.rate = nan
         if abs(headings.rate) > 1:
@@ -92,7 +94,7 @@ def watch_manoeuvres(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> 
     extend_trace(vehicle, row.time)
     if judged:
         _judge(vehicle, row.time, forward, left, horizontal, lead, sink)
-    if motion.phase != IDLE and row.time - motion.end > QUIET_S:
+    if motion.phase != IDLE and row.time - motion.end > (REPEAT_S if motion.phase == OPEN else QUIET_S):
         close_manoeuvre(vehicle, sink)
 
 
@@ -118,13 +120,16 @@ def _judge(
         motion.side, motion.side_time = left, time
 
     if size >= threshold:
+        alike = motion.kind in (kind, UNDIRECTED) or (kind == CORNER and motion.kind == SWERVE)
+        if not alike and time - motion.end > QUIET_S:
+            close_manoeuvre(vehicle, sink)
         if motion.phase == IDLE:
             motion.phase, motion.start, motion.crossed, motion.peak = PENDING, time - lead, time, 0.0
             motion.sensed = lead == 0
         motion.end = time
         if motion.phase == PENDING and size / threshold > motion.peak / motion.threshold:
             motion.kind, motion.peak, motion.threshold = kind, size, threshold
-        elif motion.kind in (kind, UNDIRECTED) or (kind == CORNER and motion.kind == SWERVE):
+        elif alike:
             motion.peak = max(motion.peak, size)
     if motion.phase != PENDING:
         return

@@ -72,8 +72,14 @@ def thaw(cls: type[State], values: tuple[Any, ...]) -> State:
     return cls(*members)
 
 
-def adopt(cls: type, stored: Column) -> Column:
+def store(records: Column) -> dict[str, Any]:
+    """For a snapshot. As plain bytes they are copied half as often on the way to the disk."""
+    return {"layout": np.empty(0, records.dtype), "bytes": records.tobytes()}
+
+
+def adopt(cls: type, saved: dict[str, Any]) -> Column:
     """Stored records in today's layout: a field that they lack takes its default."""
+    stored = np.frombuffer(saved["bytes"], saved["layout"].dtype)
     records = blanks(cls, len(stored))
     assign_fields_by_name(records, stored, zero_unassigned=False)
     return records

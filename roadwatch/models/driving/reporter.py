@@ -15,7 +15,7 @@ from roadwatch.models.driving.kinds import MANOEUVRES, Evidence
 from roadwatch.models.driving.manoeuvres import CRITICAL
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.models.driving.state import NOBODY, Vehicle
-from roadwatch.models.driving.trace import read_trace
+from roadwatch.models.driving.trace import joined, read_trace
 from roadwatch.telemetry.events import Alert, Severity, event_id, moment
 from roadwatch.telemetry.fields import TRACKER_ALARMS
 from roadwatch.telemetry.readings import Column
@@ -109,10 +109,10 @@ class Reporter:
         )
 
     def _revised(self, before: Alert, latest: Alert) -> Alert:
-        """Who, where and how fast are as they were at the opening. So is the trace, once it no longer reaches back."""
+        """Who, where and how fast are as they were at the opening. So is the trace of a long episode."""
         evidence = latest.evidence | {key: before.evidence[key] for key in ("speed",) if key in before.evidence}
-        if latest.kind not in MANOEUVRES or not latest.evidence["trace"]["t"] or latest.evidence["trace"]["t"][0] > 0:
-            evidence["trace"] = before.evidence["trace"]
+        opening = before.evidence["trace"]
+        evidence["trace"] = joined(opening, evidence["trace"]) if latest.kind in MANOEUVRES else opening
         if "limit_from" in evidence and evidence["threshold"] == before.evidence["threshold"]:
             evidence.pop("zone", None)
             evidence |= {key: before.evidence[key] for key in ("limit_from", "zone") if key in before.evidence}

@@ -109,8 +109,8 @@ _RULES: dict[str, dict[str, Any]] = {
 }
 # Roads are designed for braking at 0.35 g. Taller and heavier vehicles tip, shift loads and throw passengers sooner.
 _CLASSES: dict[str, dict[str, Any]] = {
-    "car": {"braking": 0.35, "acceleration": 0.30, "cornering": 0.35, "top_speed": 250},
-    "van": {"braking": 0.35, "acceleration": 0.28, "cornering": 0.32, "top_speed": 200},
+    "car": {"braking": 0.35, "acceleration": 0.30, "cornering": 0.40, "top_speed": 250},
+    "van": {"braking": 0.35, "acceleration": 0.28, "cornering": 0.35, "top_speed": 200},
     "truck": {"braking": 0.30, "acceleration": 0.22, "cornering": 0.25, "top_speed": 160},
     "bus": {"braking": 0.28, "acceleration": 0.20, "cornering": 0.25, "top_speed": 160},
 }

@@ -16,7 +16,7 @@ from roadwatch.models.driving.state import (
 )
 
 SETTLED_S = 5.0  # map matching borrows the limit of a crossing road for a few seconds
-CLEAR_S = 10.0
+CLEAR_S = 15.0
 BLIND_S = 60.0  # an episode outlasts so long a loss of the speed
 
 

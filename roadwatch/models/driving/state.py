@@ -1,4 +1,5 @@
 """What the detectors read and remember. Times are epoch seconds, speeds km/h, distances metres, accelerations g."""
+# ruff: noqa: RUF009 - `array` and `part` make fields with default factories
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ KMH_PER_G_SECOND = 3.6 * G
 ROLLING = 3.0  # km/h; a parked receiver shows less
 NEVER = -inf
 NOBODY = -1
-TRACE_LENGTH = 48
+TRACE_LENGTH = 64
 
 SPEED, RPM, FUEL, IGNITION, ENGINE = map(GAUGES.index, ("speed", "rpm", "fuel_level", "ignition", "engine"))
 GAUGE_COUNT = len(GAUGES)
@@ -97,6 +98,7 @@ class Fix:
     claimed_speed: float = nan  # believed or not
     rolling_time: float = NEVER
     pace: float = nan  # the usual seconds between readings of either
+    agreed: int = 0  # positions that have agreed with the one before
     jumps: int = 0  # positions refused in a row
     anchor_lat: float = nan  # where distance was last counted to
     anchor_lon: float = nan

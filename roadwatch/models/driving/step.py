@@ -144,7 +144,7 @@ def _break_off(vehicle: Vehicle, time: float, backwards: bool) -> None:
     """Nothing is inferred across an outage. After the clock has gone back, every remembered time is ahead of it."""
     fix = vehicle.fix
     vehicle.unbroken_since, vehicle.last_alarm = time, 0
-    fix.rolled = fix.run = 0.0
+    fix.rolled, fix.run, fix.agreed = 0.0, 0.0, 0
     if not backwards:
         return
     fix.time = fix.speed_time = fix.rolling_time = vehicle.refresh.changed = vehicle.traced = NEVER

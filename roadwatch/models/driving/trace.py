@@ -1,5 +1,6 @@
 """The last few seconds of a vehicle's motion, kept as evidence."""
 
+from collections.abc import Mapping
 from math import isnan, nan
 from typing import Any, cast
 
@@ -37,3 +38,13 @@ def read_trace(vehicle: Vehicle, start: float, since: float) -> Trace:
         if not all(map(isnan, values)):
             trace[name] = [None if isnan(value) else value for value in values]
     return cast(Trace, trace)
+
+
+def joined(first: Mapping[str, list[Any]], second: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    """The first trace, continued by what the second adds to it."""
+    known = len(first["t"])
+    later = [place for place, time in enumerate(second["t"]) if not known or time > first["t"][-1]]
+    return {
+        name: first.get(name, [None] * known) + [second[name][place] if name in second else None for place in later]
+        for name in {**first, **second}
+    }

@@ -84,7 +84,7 @@ def _build(sources: str) -> Callable[..., bool]:
         shifts: Any,
         shift_drivers: Any,
     ) -> bool:
-        """Take the rows from `desk.row` on, then end what has been silent by `until`.
+        """Take the rows from `desk.row` on, naming their drivers, then end what has been silent by `until`.
 
         Returns False when the queue or the tracks have run short of room, to be called again.
         """
@@ -109,6 +109,9 @@ def _build(sources: str) -> Callable[..., bool]:
                 return False
 
             row = rows[desk.row]
+            if row.device == NOBODY:
+                desk.row += 1
+                continue
             device = devices[row.device]
             desk.now = now
             if device.front == NOBODY:
@@ -137,18 +140,18 @@ def _build(sources: str) -> Callable[..., bool]:
                 to.cornering, to.top_speed = limits.cornering, limits.top_speed
                 desk.track_count += 1
 
+            shift = shift_at(shifts, device.first_shift, device.last_shift, row.time)
+            rostered = NOBODY if shift == NOBODY else shift_drivers[shift]
             if repeat or not accepts_time(track, row, tuning):
+                row.driver = rostered if row.driver == NOBODY else row.driver
                 pass_on_alarms(track, row, row.alarm == SPEEDING, sink)
             else:
                 span_start, span_end = track.unbroken_since, track.time
                 step(track, row, tuning, zones, sink)
                 if track.unbroken_since != span_start:
                     remember_span(track, span_start, span_end)
-                driver = track.driver
-                if driver == NOBODY and device.first_shift < device.last_shift:
-                    shift = shift_at(shifts, device.first_shift, device.last_shift, row.time)
-                    driver = NOBODY if shift == NOBODY else shift_drivers[shift]
-                travel(track, row, driver, tuning, sink)
+                row.driver = rostered if track.driver == NOBODY else track.driver
+                travel(track, row, tuning, sink)
                 track.late, track.behind = late, behind
                 if track.fix.placed and track.fix.moved > 0 and not late:
                     watch_ice(track, row, ice, tuning, sink)

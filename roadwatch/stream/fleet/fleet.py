@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, thresholds_of, tuning_of
-from roadwatch.models.driving.records import adopt, blanks, freeze
+from roadwatch.models.driving.records import adopt, blanks, freeze, store
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.models.driving.state import NOBODY, Row, Tuning
 from roadwatch.models.driving.zones import Zones
@@ -83,7 +83,7 @@ class Fleet:
         return {
             "ids": list(self.ids.texts),
             "lanes": np.column_stack([self._devices[lane][: self._enrolled] for lane in ("front", "back")]),
-            "tracks": tracks.view(np.uint8).copy().view(tracks.dtype),
+            "tracks": store(tracks),
             "due": self._due[: len(tracks)].copy(),
             "now": float(self._desk["now"]),
         }

@@ -5,6 +5,7 @@ from math import inf, isnan
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from roadwatch.models.bundle import Bundle
@@ -52,20 +53,25 @@ class FleetMonitor:
         self._orphans: list[Alert] = []
 
     def process(self, arrivals: Arrivals, out: Outputs) -> None:
-        out.readings.append(arrivals.readings)
+        readings, names = arrivals.readings, self._reporter.names
+        unnamed, drivers = [], []
         for first in range(0, len(arrivals), CHUNK):
             chunk = arrivals if len(arrivals) <= CHUNK else arrivals[first : first + CHUNK]
-            rows = as_rows(chunk.readings, self._reporter.names)
+            rows = as_rows(chunk.readings, names)
             rows["now"], rows["lane"], rows["detected"] = chunk.now, chunk.lane, chunk.detected
-            rows["device"] = numbers = self._fleet.numbers(chunk.readings.device)
-            if len(self._fleet.ids.texts) == MAX_VEHICLES and (refused := numbers == NOBODY).any():
-                reason = f"stored but not watched: a fleet may have {MAX_VEHICLES:,} vehicles"
-                device, time = chunk.readings.device[refused][0], moment(chunk.now[-1])
-                out.events.append(
-                    Quarantined(group=self._group, device=device, time=time, reason=reason, count=int(refused.sum()))
-                )
-                rows = rows[~refused]
+            rows["device"] = self._fleet.numbers(chunk.readings.device)
+            if len(self._fleet.ids.texts) == MAX_VEHICLES:
+                self._report_unwatched(chunk[rows["device"] == NOBODY], out)
+            given = rows["driver"].copy()
             self._run(rows, -inf, out)
+            if len(found := np.flatnonzero(rows["driver"] != given)):
+                unnamed.append(first + found)
+                drivers.extend(map(names.texts.__getitem__, rows["driver"][found].tolist()))
+        if drivers:
+            column = readings.column("driver").copy()
+            column[np.concatenate(unnamed)] = np.array(drivers, object)
+            readings = readings.with_columns({"driver": column})
+        out.readings.append(readings)
 
     def advance(self, now: float, out: Outputs) -> None:
         if self._fleet.is_due(now):
@@ -124,6 +130,14 @@ class FleetMonitor:
             else:
                 self._travelled(found, device, out)
 
+    def _report_unwatched(self, refused: Arrivals, out: Outputs) -> None:
+        if len(refused):
+            reason = f"stored but not watched: a fleet may have {MAX_VEHICLES:,} vehicles"
+            device, time = refused.readings.device[0], moment(refused.now[0])
+            out.events.append(
+                Quarantined(group=self._group, device=device, time=time, reason=reason, count=len(refused))
+            )
+
     def _raise(self, alert: Alert, now: float, out: Outputs) -> None:
         is_new = not self._reporter.knows(alert) and alert.id not in self._lateness
         if not self._reporter.is_news(alert):
@@ -133,6 +147,8 @@ class FleetMonitor:
         late = self._lateness.pop(alert.id, now - raised > self._settings.late_after_s)
         if alert.end is None:
             self._lateness[alert.id] = late
+            if len(self._lateness) > MAX_VEHICLES:  # a device may never end what it opens
+                del self._lateness[next(iter(self._lateness))]
         out.events.append(replace(alert, late=late, driver=alert.driver or self._roster.driver(alert.device, start)))
         if is_new and (label := behaviour(alert)):
             waiting = self._unclaimed.setdefault(alert.device, [])

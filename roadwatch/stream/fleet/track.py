@@ -1,4 +1,5 @@
 """What the worker remembers of a vehicle besides the detectors' state."""
+# ruff: noqa: RUF009 - `array` and `part` make fields with default factories
 
 from dataclasses import dataclass
 from math import inf, nan

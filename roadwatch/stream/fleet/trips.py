@@ -23,7 +23,7 @@ FIRST_SPACING = 40.0
 
 
 @kernel
-def travel(track: Track, row: Row, driver: int, tuning: Tuning, sink: Sink) -> None:
+def travel(track: Track, row: Row, tuning: Tuning, sink: Sink) -> None:
     journey, fix, time = track.journey, track.fix, row.time
     tally = journey.tally
     if row.area != NOBODY:
@@ -31,7 +31,7 @@ def travel(track: Track, row: Row, driver: int, tuning: Tuning, sink: Sink) -> N
     still = time - journey.moved_time
     false_start = journey.metres == 0 and not journey.announced and still > PAUSE_S
     if journey.under_way and (
-        time < journey.end or still > tuning.trip_gap_s or driver != journey.driver or false_start
+        time < journey.end or still > tuning.trip_gap_s or row.driver != journey.driver or false_start
     ):
         end_trip(track, sink)
 
@@ -40,7 +40,7 @@ def travel(track: Track, row: Row, driver: int, tuning: Tuning, sink: Sink) -> N
     if not journey.under_way:
         if not (moved or rolling):
             return
-        _begin(journey, time, driver)
+        _begin(journey, time, row.driver)
     if moved:
         journey.moved_time = time
     elif time - journey.moved_time > PAUSE_S:
