@@ -16,6 +16,7 @@ from pyarrow import csv
 from roadwatch.telemetry.cells import Cells, Indices, Table
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Column, Floats
+from roadwatch.telemetry.sources import MAX_LINE
 
 PARQUET_BATCH = 200_000
 
@@ -44,11 +45,12 @@ class ArrowCells(Cells):
             array = array.cast(pa.string())  # so that 0.1 stays 0.1
         with suppress(pa.ArrowException):
             if self._is_text:
-                array = pc.ascii_trim_whitespace(array)
+                if _has_byte(array, " "):
+                    array = pc.ascii_trim_whitespace(array)
                 if decimal == ",":
-                    if pc.any(pc.match_substring(array, ".")).as_py():
+                    if _has_byte(array, "."):
                         return None
-                    array = pc.replace_substring(array, ",", ".")
+                    array = _with_points(array)
             array[:20].cast(pa.float64(), safe=False)  # a failing cast is slow, so fail early
             return _numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
         return None
@@ -84,6 +86,23 @@ class ArrowCells(Cells):
         return _python(encoded.dictionary), _numpy(encoded.indices, np.int32, 0).astype(np.intp)
 
 
+def _bytes(texts: Any) -> Column:
+    """Of all the texts end to end; in a slice, of its neighbours too."""
+    return np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+
+
+def _has_byte(texts: Any, character: str) -> bool:
+    return bool((_bytes(texts) == ord(character)).any())
+
+
+def _with_points(texts: Any) -> Any:
+    """Decimal commas as points. Arrow's own replacement goes text by text, and is far slower."""
+    data = _bytes(texts)
+    changed = data + (data == ord(",")) * np.uint8(ord(".") - ord(","))
+    buffers = [*texts.buffers()[:2], pa.py_buffer(changed)]
+    return pa.Array.from_buffers(texts.type, len(texts), buffers, offset=texts.offset)
+
+
 def _python(array: Any) -> list[Any]:
     values: list[Any] = (array.cast(pa.string()) if pa.types.is_temporal(array.type) else array).to_pylist()
     return values
@@ -105,12 +124,14 @@ def _seconds(timestamps: Any) -> Floats:
     return _numpy(microseconds.cast(pa.float64(), safe=False), np.float64, np.nan) / 1e6
 
 
-def split_regular_lines(text: str, delimiter: str, width: int) -> tuple[int, Callable[[int], Cells]] | None:
-    """The number of rows and their columns, or None unless every line is one whole row."""
-    if f'{delimiter} "' in text or ('"' in text and text.count('"') % 2):
+def split_regular_lines(text: str, delimiter: str, width: int) -> tuple[Indices, int, Callable[[int], Cells]] | None:
+    """Each row's place among the lines, their count, and the columns; None unless each line is empty or one row."""
+    if '"' in text and (f'{delimiter} "' in text or '\n "' in text or text.count('"') % 2):
         return None
     data = text.encode()
-    widest = max(width, text.count(delimiter, 0, text.find("\n")) + 1)
+    line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    places = np.flatnonzero(np.diff(line_ends, prepend=-1) > 1)
+    widest = max(width, text[:MAX_LINE].lstrip("\n").partition("\n")[0].count(delimiter) + 1)
     try:
         table = csv.read_csv(
             pa.py_buffer(data),
@@ -126,13 +147,13 @@ def split_regular_lines(text: str, delimiter: str, width: int) -> tuple[int, Cal
     except pa.ArrowInvalid:
         return None
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-    if len(table) != data.count(b"\n") or len(columns) < width:
+    if len(table) != len(places) or len(columns) < width:
         return None
     if any(extra.null_count < len(table) for extra in columns[width:]):
         return None
     if all(column.null_count for column in columns) and f"\n{delimiter * (len(columns) - 1)}\n" in f"\n{text}":
         return None
-    return len(table), lambda place: ArrowCells(columns[place])
+    return places, len(line_ends), lambda place: ArrowCells(columns[place])
 
 
 def parquet_tables(source: str, file: IO[bytes]) -> Iterator[Table]:

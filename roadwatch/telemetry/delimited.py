@@ -50,9 +50,10 @@ class Delimited:
         split = None if self._may_be_header(text) else split_regular_lines(text, self._delimiter, len(self.names))
         if split is None:
             return None
-        count, column_at = split
-        self._line += count
-        return Table(self.source, self.names, range(self._line - count, self._line), column_at, self._units)
+        places, count, column_at = split
+        first, self._line = self._line, self._line + count
+        lines = range(first, self._line) if len(places) == count else (places + first).tolist()
+        return Table(self.source, self.names, lines, column_at, self._units)
 
     def _feed_lines(self, lines: list[str], last: bool, only_header: bool = False) -> Iterator[Table]:
         self._waiting += lines

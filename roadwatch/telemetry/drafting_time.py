@@ -5,11 +5,11 @@ import re
 from roadwatch.telemetry.drafting import Sample, quoted
 from roadwatch.telemetry.maps import UNKNOWN
 from roadwatch.telemetry.spelling import UnreadableError, shown
-from roadwatch.telemetry.times import read_time
+from roadwatch.telemetry.times import clock_format, read_time
 
 _PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?", re.IGNORECASE)
-_DAY_AND_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)([ T_]*)(.*)")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
 _NAMED_AS_TIME = re.compile(r"\b(time|timestamp|date|epoch|ts|tst|utc|end)\b")
 _EPOCH_DIGITS = {10: "s", 13: "ms", 16: "us", 19: "ns"}
 
@@ -59,14 +59,10 @@ def _different(samples: list[Sample]) -> list[Sample]:
 def _format_line(text: str, dates: list[str]) -> str:
     """A day above 12 settles the order. Nothing else does."""
     found = _DAY_AND_MONTH.match(text)
-    clock = found and re.fullmatch(r"(?:\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[APap][Mm])?)?( ?(?:Z|[+-]\d\d:?\d\d))?", found[6])
-    if not found or not clock:
+    clock = found and clock_format(found[5])
+    if not found or clock is None:
         return f"format = {quoted(UNKNOWN)}  # strptime's codes for {shown(text)}"
-    seconds, fraction, noon, zone = (group or "" for group in clock.groups())
-    rest = f"{'%Y' if len(found[4]) == 4 else '%y'}{found[5]}"
-    if found[6]:
-        rest += f"{'%I' if noon else '%H'}:%M{seconds and ':%S'}{fraction and '.%f'}"
-        rest += re.sub(r"\S+", "%p", noon) + re.sub(r"\S+", "%z", zone)
+    rest = f"{'%Y' if len(found[4]) == 4 else '%y'}{clock}"
     matches = [match for date in set(dates) if (match := _DAY_AND_MONTH.match(date))]
     formats = [
         found[2].join([*order, rest])

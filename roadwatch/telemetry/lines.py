@@ -8,6 +8,7 @@ from roadwatch.telemetry.cells import Objects, Table
 from roadwatch.telemetry.convert import UNSETTLED, Converter, report_faults
 from roadwatch.telemetry.delimited import Delimited
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.header import MAX_PREAMBLE
 from roadwatch.telemetry.maps import Map
 from roadwatch.telemetry.nmea import SENTENCE, NmeaLines
 from roadwatch.telemetry.objects import OPENING, JsonLines
@@ -42,7 +43,7 @@ class Splitter:
 
     def _recognised(self, text: str) -> JsonLines | NmeaLines | None:
         # Two lines, since a stream that is joined late starts in the middle of one.
-        lines = [line.strip() for line in text[:100_000].split("\n")]
+        lines = [line.strip() for line in text[:100_000].split("\n", MAX_PREAMBLE)]
         for line in [line for line in lines if line and not line.startswith(("#", "//", "```"))][:2]:
             if OPENING.match(line):
                 return JsonLines(self._source, self._records, self._lines_before + 1)

@@ -44,9 +44,13 @@ def tidy(text: str) -> str:
     return _INVISIBLE.sub(" ", unicodedata.normalize("NFC", text)).strip()
 
 
-@lru_cache(maxsize=1024)
 def name_key(name: str) -> str:
     """Names match whatever their case, and whether words are joined by a space, a hyphen or an underscore."""
+    return _name_key(name[:MAX_TEXT])
+
+
+@lru_cache(maxsize=1024)
+def _name_key(name: str) -> str:
     return re.sub(r"[ _-]+", "_", tidy(unicodedata.normalize("NFKC", name)).casefold())
 
 
@@ -96,7 +100,7 @@ def read_number(cell: Any, decimal: str | None = None, unit: str | None = None, 
 
 def decimal_mark(cells: list[Any]) -> str | None:
     """The mark that the cells show beyond doubt, as 12,5 does and 1,250 does not."""
-    texts = (cell.strip() for cell in cells if isinstance(cell, str))
+    texts = {cell.strip() for cell in cells if isinstance(cell, str)}
     marks = {found[1] for text in texts if (found := _FRACTION.fullmatch(text)) and not _EITHER_WAY.fullmatch(text)}
     return marks.pop() if len(marks) == 1 else None
 
@@ -107,7 +111,7 @@ def code_key(cell: Any) -> str | float | None:
     if text is None:
         return None
     number = text.replace(",", ".")
-    return float(number) if len(text) < 16 and _PLAIN.fullmatch(number) else name_key(text[:MAX_TEXT])
+    return float(number) if len(text) < 16 and _PLAIN.fullmatch(number) else name_key(text)
 
 
 def device_id(cell: Any) -> str | None:

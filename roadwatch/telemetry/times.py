@@ -4,7 +4,7 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -30,12 +30,15 @@ _ZONE_HOURS = {
     "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9,
     "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13, "EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7,
 }  # fmt: skip
-_CLEAR_FORMATS = [
-    f"{day}{clock}{zone}"
-    for day in ("%Y-%m-%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-    for clock in (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", "")
-    for zone in ("", " %z", "%z")
-]
+_CLEAR_DATES = {
+    "%Y-%m-%d": re.compile(r"\d{4}-\d\d?-\d\d?"),
+    "%d %b %Y": re.compile(r"\d\d? [A-Za-z]{3} \d{4}"),
+    "%d-%b-%Y": re.compile(r"\d\d?-[A-Za-z]{3}-\d{4}"),
+    "%d %B %Y": re.compile(r"\d\d? [A-Za-z]{4,9} \d{4}"),
+    "%b %d %Y": re.compile(r"[A-Za-z]{3} \d\d? \d{4}"),
+    "%B %d %Y": re.compile(r"[A-Za-z]{4,9} \d\d? \d{4}"),
+}
+_CLOCK = re.compile(r"([ T_]+)\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[APap][Mm])?( ?(?:Z|[+-]\d\d:?\d\d))?")
 
 
 class Times(NamedTuple):
@@ -58,7 +61,7 @@ class TimeReader:
         clock = self._clock
         if clock.every and clock.start:
             start = clock.start.replace(tzinfo=clock.start.tzinfo or self._zone).timestamp()
-            counts = np.arange(self._rows, self._rows + len(table))
+            counts = np.arange(self._rows, self._rows + len(table), dtype=np.float64)
             self._rows += len(table)
             return Times(np.round(start + counts * clock.every, 6), np.zeros(len(table)), {})
         times = self._written(self._cells(table), decimal)
@@ -167,9 +170,9 @@ def read_time(text: str, formats: list[str], zone: ZoneInfo | None = None) -> da
             raise UnreadableError(
                 'may have the day or the month first: set time.format, such as "%d/%m/%Y %H:%M:%S", in a map'
             )
-        text = _YEAR_FIRST.sub(r"\1-\2-\3", text).replace(",", "")
+        text = _YEAR_FIRST.sub(r"\1-\2-\3", text).replace(", ", " ")
     text = _ZONE_NAME.sub(partial(_offset, zone=zone), text)
-    for pattern in formats or _formats_shaped_like(re.sub(r"\d", "1", text)):
+    for pattern in formats or _clear_formats(text):
         with suppress(ValueError):
             if pattern.endswith("%us"):
                 padded = re.sub(r"\d+$", lambda digits: digits[0].zfill(6), text)
@@ -180,16 +183,19 @@ def read_time(text: str, formats: list[str], zone: ZoneInfo | None = None) -> da
     raise UnreadableError("is neither ISO 8601 nor epoch seconds: set time.format in a map")
 
 
-@lru_cache(maxsize=256)
-def _formats_shaped_like(shape: str) -> list[str]:
-    """Trying every format costs milliseconds, so it is done once for all the times of one shape."""
-    if not re.search("1111.*1|1.*1111", shape):
-        return []
-    for pattern in _CLEAR_FORMATS:
-        with suppress(ValueError):
-            datetime.strptime(shape, pattern)  # noqa: DTZ007
-            return [pattern]
-    return []
+def _clear_formats(text: str) -> list[str]:
+    dates = ((pattern, shape.match(text)) for pattern, shape in _CLEAR_DATES.items())
+    return [date + clock for date, found in dates if found and (clock := clock_format(text[found.end() :])) is not None]
+
+
+def clock_format(text: str) -> str | None:
+    """The format of what follows a date, if that is nothing or a usual time of day."""
+    found = _CLOCK.fullmatch(text)
+    if not found:
+        return None if text else ""
+    gap, seconds, fraction, noon, zone = found.groups("")
+    clock = f"{gap}{'%I' if noon else '%H'}:%M{seconds and ':%S'}{fraction and '.%f'}"
+    return clock + re.sub(r"\S+", "%p", noon) + re.sub(r"\S+", "%z", zone)
 
 
 def _offset(found: re.Match[str], zone: ZoneInfo | None) -> str:

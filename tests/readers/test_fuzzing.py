@@ -36,7 +36,7 @@ CSV = "time,device,speed,lat,lon,driver\n" + "".join(f'2023-10-29 02:{i}0,a,{i}.
 CSV += "".join(f"2024-02-01 10:0{i},b,{i},55,24,\n" for i in range(6))
 FILES = {
     "a.csv": CSV.encode(),
-    "a.dat": b'"TOA5","x"\n"time","air_temp"\n"TS","Deg C"\n"","Avg"\n"2024-02-01 10:00:00",1\n"2024-02-01 10:01:00",2\n',
+    "a.dat": b'"TOA5","x"\n"time","air_temp"\n"TS","Deg C"\n"","Avg"\n"2024-02-01 10:00",1\n"2024-02-01 10:01",2\n',
     "a.jsonl": "".join(json.dumps({"time": T + i, "device": "a", "speed": i}) + "\n" for i in range(4)).encode(),
     "a.json": json.dumps([{"time": T, "speed": 1, "more": {"a": [1]}}], indent=1).encode(),
     "a.nmea": (rmc() + rmc("220899")).replace("*", ",*").replace("*", "\n*").encode(),
