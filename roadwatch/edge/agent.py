@@ -70,6 +70,12 @@ class Agent:
             return outbox.backlog()
 
 
+def _new_pipeline(agent: Agent, sources: list[str]) -> FeedPipeline | DevicePipeline:
+    if is_feed(agent.device):
+        return FeedPipeline()
+    return DevicePipeline(agent.group, agent.device, agent.group_settings, sources)
+
+
 class _Run:
     """Each commit holds a parcel, the sources' positions after it and the detectors' state after it."""
 
@@ -84,16 +90,17 @@ class _Run:
     ) -> None:
         self._sources, self._outbox, self._uplink, self._tell = sources, outbox, uplink, tell
         self._on_backlog, self._counted_at = on_backlog, 0.0
-        self._names = [source.name for source in sources]
-        self._pipeline: FeedPipeline | DevicePipeline = FeedPipeline()
-        if not is_feed(agent.device):
-            self._pipeline = DevicePipeline(agent.group, agent.device, agent.group_settings, self._names)
         state = outbox.state() or {"positions": {}, "told": {}, "sources": [], "pipeline": None}
         self._positions, self._news = state["positions"], News(state["told"])
-        self._is_open = state["pipeline"] is not None and state["sources"] == self._names  # no `final` sent yet
+        self._names, names = state["sources"], [source.name for source in sources]
+        self._is_open, self._current = state["pipeline"] is not None, False  # open until `final` is in the outbox
         if self._is_open:
+            self._pipeline = _new_pipeline(agent, self._names)
             self._pipeline.restore(state["pipeline"])
-        self._current = False
+            if self._names != names:
+                self._end()
+        if not self._is_open:
+            self._names, self._pipeline = names, _new_pipeline(agent, names)
 
     def read(self, stop: threading.Event) -> None:
         intake = Intake(self._sources, self._positions, stop)
@@ -110,12 +117,10 @@ class _Run:
                 self._commit(self._pipeline.process({}, flush=True))
                 idle_from = None
             self.attend()
-        if self._is_open:
-            # A recording goes on at the next start, in the very second where it stopped.
-            self._commit(self._pipeline.process({}, flush=self._current or intake.ended), always=True)
         if self._is_open and intake.ended:
-            self._is_open = False
-            self._commit(self._pipeline.finish())
+            self._end()
+        elif self._is_open:  # a recording will go on in the very second where it stopped
+            self._commit(self._pipeline.process({}, flush=self._current), always=True)
         if intake.failure:
             raise intake.failure
 
@@ -130,6 +135,11 @@ class _Run:
         while not self._uplink.warnings.empty():
             if self._news.is_news(warning := self._uplink.warnings.get()):
                 self._tell(warning)
+
+    def _end(self) -> None:
+        self._commit(self._pipeline.process({}, flush=True))
+        self._is_open = False
+        self._commit(self._pipeline.finish())
 
     def _take(self, chunks: dict[str, Chunk]) -> None:
         parcel = self._pipeline.process({name: chunk.readings for name, chunk in chunks.items()})

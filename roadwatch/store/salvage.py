@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-_GIVE_UP_AFTER = 200_000  # unreadable row ids in a row
+_GIVE_UP_AFTER = 200_000  # failures in a row
 
 
 def set_aside(path: Path) -> Path:
@@ -33,7 +33,7 @@ def readable_rows(path: Path, table: str, columns: str) -> Iterator[tuple[Any, .
                     yield None
                 if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
                     return
-                after, failures = after + 1, failures + 1
+                after, failures = after + 1 + failures // 1000, failures + 1  # the first id may be in the millions
             else:
                 after, failures = max(row[0], after + 1), 0
                 yield row[1:]

@@ -82,6 +82,18 @@ def test_kills_lose_and_repeat_no_reading_and_no_alert(tmp_path, desk, start_age
     assert len(told) == len(set(told)) > 3
 
 
+def test_an_episode_left_open_is_ended_when_the_agent_is_given_another_source(tmp_path, desk, start_agent):
+    agent = start_agent("-", "--device", "van")
+    send(agent, Readings.of(DUSK + np.arange(30), "van", speed=90, speed_limit=50))
+    wait_for(lambda: desk.alerts, "the speeding to begin")
+    agent.kill()
+    agent.wait()
+    (tmp_path / "van.csv").write_text(f"time,speed\n{DUSK - 86_400},0\n")
+    assert start_agent("van.csv").wait(90) == 0
+    assert desk.alerts[-1].end == moment(DUSK + 29)
+    assert len(desk.readings) == 31
+
+
 def test_the_cab_is_told_with_no_network_and_the_worker_later(tmp_path, mosquitto, start_agent):
     mosquitto.kill()
     script = "import sys; open('heard.json', 'w').write(sys.stdin.read())"
