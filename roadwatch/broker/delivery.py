@@ -42,7 +42,9 @@ decode_envelope = msgspec.json.Decoder(Envelope).decode
 class Unsent(Protocol):
     """Durable storage of what is to be delivered."""
 
-    epoch: str  # random, and new whenever the numbering starts again
+    @property
+    def epoch(self) -> str:
+        """Random, and new whenever the numbering starts again."""
 
     def batches(self, lane: int, after: int, limit: int) -> Sequence[tuple[int, bytes]]:
         """Up to `limit` unacknowledged batches with numbers above `after`, in order, as (number, JSON body).

@@ -88,7 +88,7 @@ def replayed(
     if weather:
         from roadwatch.stream.stations.weather import read_weather
 
-        forecasts = read_weather(weather)
+        forecasts = read_weather(weather, replay.engine.group)
     with progress("Replaying", len(recording.readings)) as advance:
         for out in replay.run(recording.readings, forecasts, batch_rows):
             advance(sum(map(len, out.readings)))

@@ -9,9 +9,11 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from roadwatch.cli.options import DEFAULT_GROUP
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.database import exclusive
@@ -41,8 +43,6 @@ def serve(settings: Settings, only: Literal["worker", "console"] | None, config:
     stop = stop_on_signals()
     with ExitStack() as stack:
         journal = stack.enter_context(owned_journal(settings.data)) if only != "console" else None
-        if only != "worker":
-            stack.enter_context(exclusive(settings.data / "console.lock", "another `roadwatch serve`"))
         series = stack.enter_context(closing(open_series(settings.store, settings.data)))
         jobs: list[Job] = []
         if journal:
@@ -56,8 +56,7 @@ def serve(settings: Settings, only: Literal["worker", "console"] | None, config:
         if only != "worker":
             from roadwatch.console.service import run_console
 
-            broker = settings.broker.for_console()
-            jobs.append(lambda stop: run_console(settings.console, broker, series, settings.group, settings.data, stop))
+            jobs.append(partial(run_console, settings.console, settings.broker, series, settings.group, settings.data))
         # A cycle makes thousands of short-lived lists, which would have the collector walk all the libraries' objects.
         gc.freeze()
         gc.set_threshold(50_000, 20, 100)
@@ -75,6 +74,10 @@ def _worker_jobs(settings: Settings, journal: Journal, series: Series) -> list[J
     for group in owned:  # a bad file is reported now, not when the group's first reading comes
         load_map(group.map)
         listed_stations(group)
+        if group.driving.zones or group.driving.roster:
+            from roadwatch.stream.fleet.monitor import FleetMonitor
+
+            FleetMonitor(DEFAULT_GROUP, group)
     privacy = Privacy(settings.data)
     writer = SeriesWriter(journal, series, privacy, settings.store.retention_days)
     hazard_groups = sorted({source for group in owned for source in group.hazards_from})

@@ -1,9 +1,13 @@
 """Runs the trainers, and makes their bundles live."""
 
 import logging
+import sys
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
+
+import numpy as np
 
 from roadwatch.cli.recordings import DAY_S, Recording, replayed, retrainer
 from roadwatch.cli.serving import stop_on_signals
@@ -11,12 +15,17 @@ from roadwatch.models.bundle import REPORT_FILE, Bundle, BundleKind
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.series import open_existing_series
+from roadwatch.stream.ledger import listed_stations
 from roadwatch.stream.replay import Replay
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import Alert, Trip
-from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.files import located
+from roadwatch.telemetry.readings import Column, Readings
+from roadwatch.telemetry.report import ReadReport
 
 log = logging.getLogger(__name__)
+
+MAX_STATIONS = 150
 
 
 def fit(kind: BundleKind, recording: Recording, group: str) -> Bundle:
@@ -57,12 +66,33 @@ def retrain(settings: Settings, group: str) -> None:
         newest = series.newest(group)
         if newest is None:
             raise InputError(f"the store has no readings of group {group}")
-        history = Readings.concat(list(series.readings(group, since=newest - HISTORY_DAYS * DAY_S))).in_time_order()
+        history = _station_history(series.readings(group, since=newest - HISTORY_DAYS * DAY_S))
+    history = located(history, listed_stations(settings.group(group)), ReadReport())
     present = Bundles(settings.models_folder).live("pavement", group)
     if better := retrainer(settings.group(group))(history, present):
         promote(better, settings.models_folder, group)
     else:
         print(f"Group {group} keeps its pavement model: no new one beat it on recent data.")
+
+
+def _station_history(chunks: Iterable[Readings]) -> Readings:
+    """Of at most `MAX_STATIONS`, which bounds the trainer's memory however large the network."""
+    chosen: set[str] = set()
+    parts = []
+    for chunk in chunks:
+        devices = chunk.device.tolist()
+        newcomers = sorted(set(chunk.device[chunk.has_any("station")].tolist()) - chosen)
+        chosen.update(newcomers[: MAX_STATIONS - len(chosen)])
+        columns = {name: _shared(column) for name, column in chunk.columns.items() if name != "flags"}
+        parts.append(Readings(chunk.time, _shared(chunk.device), columns)[np.array([d in chosen for d in devices])])
+    return Readings.concat(parts).in_time_order()
+
+
+def _shared(column: Column) -> Column:
+    """With one string object for each distinct text, where the store gives one for each row."""
+    if column.dtype != object:
+        return column
+    return np.array([text and sys.intern(text) for text in column.tolist()], dtype=object)
 
 
 def retrain_due(settings: Settings) -> None:

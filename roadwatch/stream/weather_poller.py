@@ -27,7 +27,7 @@ class WeatherPoller:
 
                     self._due[group] = time.monotonic() + source.poll_minutes * 60
                     try:
-                        for forecast in fetch_weather(source, engine.stations, engine.now):
+                        for forecast in fetch_weather(source, engine.stations, engine.now, group):
                             self.fetched.put((group, forecast))
                     except RoadwatchError as error:
                         log.warning("Group %s goes on without a new weather forecast: %s", group, error)
