@@ -5,15 +5,24 @@ python -m benchmarks.emerging_risk [--data FOLDER]
 
 import argparse
 import time
+from itertools import groupby
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from msgspec.structs import replace
 
 from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.fleet.context import Stint
 from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
-from roadwatch.stream.monitor import Outputs
+from roadwatch.stream.fleet.monitor import FleetMonitor
+from roadwatch.stream.monitor import Arrivals, Outputs
+from roadwatch.telemetry.files import read_recording
+from roadwatch.telemetry.maps import load_map
 from roadwatch.telemetry.packing import pack
 from tests.rules.stints import PLANTED, START, evening_in_area_3, mine, planted, simulated_stints
+
+SHUFFLES = 5
 
 
 def report_false_alerts() -> None:
@@ -22,6 +31,41 @@ def report_false_alerts() -> None:
         for bursts in (False, True):
             raised = sum(a.revision == 0 for a in mine(simulated_stints(vehicles, 30 * months, bursts=bursts)))
             print(f"  {vehicles} vehicles, {'in bursts' if bursts else 'independent'}: {raised} in {months} months")
+
+
+def bangalore_stints(folder: Path) -> tuple[list[Stint], GroupSettings]:
+    """What the fleet's monitor hands to its advisors."""
+    settings = GroupSettings(timezone="Asia/Kolkata")
+    readings, _ = read_recording([folder], load_map(Path(__file__).parents[1] / "examples/maps/bangalore.toml"))
+    with patch.object(EmergingRisk, "observe") as observe:
+        FleetMonitor("fleet", settings).process(Arrivals.on_time(readings), Outputs())
+    return [call.args[0] for call in observe.call_args_list], settings
+
+
+def report_bangalore(folder: Path) -> None:
+    stints, settings = bangalore_stints(folder)
+    months = len({stint.start // DAY_S for stint in stints}) / 30
+    began = time.process_time()
+    real = [alert for alert in mine(stints, settings) if alert.revision == 0]
+    print(f"Bangalore, {len(stints):,} stints on {months:.1f} months of days (target when shuffled: at most 1 a month)")
+    print(f"  as recorded: {len(real)} raised in {time.process_time() - began:.1f} s, such as: {real[-1].message}")
+    raised = 0
+    for seed in range(SHUFFLES):
+        order = np.random.default_rng(seed).permutation(len(stints))
+        shuffled = (replace(stint, alerts=stints[other].alerts) for stint, other in zip(stints, order, strict=True))
+        raised += sum(alert.revision == 0 for alert in mine(shuffled, settings))
+    print(f"  alerts shuffled among the stints: {raised} in {SHUFFLES * months:.0f} months")
+
+    # The harder case: runs of alerts stay together, and land on the consecutive stints of some other trip.
+    by_trip = sorted(range(len(stints)), key=lambda place: stints[place].trip)
+    trips = [list(places) for _, places in groupby(by_trip, key=lambda place: stints[place].trip)]
+    raised = 0
+    for seed in range(SHUFFLES):
+        donors = [place for trip in np.random.default_rng(seed).permutation(len(trips)) for place in trips[trip]]
+        donor_of = dict(zip(by_trip, donors, strict=True))
+        shuffled = (replace(stint, alerts=stints[donor_of[place]].alerts) for place, stint in enumerate(stints))
+        raised += sum(alert.revision == 0 for alert in mine(shuffled, settings))
+    print(f"  whole trips' alerts shuffled: {raised} in {SHUFFLES * months:.0f} months")
 
 
 def report_planted() -> None:
@@ -65,5 +109,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the public recordings")
     data = parser.parse_args().data
     report_false_alerts()
+    report_bangalore(data / "bangalore")
     report_planted()
     report_cost()

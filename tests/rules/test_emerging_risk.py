@@ -1,13 +1,16 @@
 from itertools import takewhile
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from roadwatch.models.settings import GroupSettings
 from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
-from roadwatch.stream.monitor import Outputs
+from roadwatch.stream.fleet.monitor import FleetMonitor
+from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Rules
 from roadwatch.telemetry.packing import pack, unpack
+from roadwatch.telemetry.readings import Readings
 from tests.rules.stints import PLANTED, START, evening_in_area_3, mine, planted, simulated_stints
 
 SHORT_WINDOW = GroupSettings(mining={"window_days": 6})
@@ -102,3 +105,20 @@ def test_an_old_recording_is_mined_in_its_own_time_and_marked_late(week):
 
 def test_units_that_report_only_alerts_and_invent_types_are_no_trouble(week):
     assert mine(replace(stint, alerts=("FCW", f"type-{place % 100}")) for place, stint in enumerate(week)) == []
+
+
+def test_the_fleets_monitor_finds_a_pattern_in_readings_however_they_are_batched():
+    times = START + 600.0 * np.arange(2000)
+    areas = np.random.default_rng(0).choice(["docks", "centre", "ring road"], len(times))
+    types = np.where(areas == "docks", "PCW", "HMW")
+    arrivals = Arrivals.on_time(Readings.of(times, "bus-1", speed=30, area=areas, adas_alert=types))
+
+    def risks(batch):
+        monitor, out = FleetMonitor("fleet", GroupSettings()), Outputs()
+        for first in range(0, len(arrivals), batch):
+            monitor.process(arrivals[first : first + batch], out)
+        return [event for event in out.events if isinstance(event, Alert) and event.kind == "emerging_risk"]
+
+    whole = risks(len(arrivals))
+    assert "PCW in docks" in [alert.detail for alert in whole]
+    assert risks(37) == whole

@@ -12,6 +12,9 @@ Codes = NDArray[np.int32]
 Integers = NDArray[np.int64]
 NO_ITEM = -1
 
+# Kernels allocate nothing, so they can do without the reference counting that would slow each call between them.
+kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+
 
 def words_for(rows: int) -> int:
     return (rows + 63) // 64
@@ -36,7 +39,7 @@ def count_bits(_context: Any, _word: Any) -> Any:
     return types.int64(types.uint64), lambda _context, builder, _signature, words: builder.ctpop(words[0])
 
 
-@njit(cache=True)
+@kernel
 def pack_rows(starts: Integers, codes: Codes, slots: Codes, bits: Bits) -> None:
     """Sets each row's bit in `bits[slots[code]]`, for those of its codes that have a slot."""
     for row in range(len(starts) - 1):
@@ -47,7 +50,7 @@ def pack_rows(starts: Integers, codes: Codes, slots: Codes, bits: Bits) -> None:
                 bits[slot, row >> 6] |= bit
 
 
-@njit(cache=True)
+@kernel
 def count_covers(bits: Bits, bodies: Codes, heads: Codes, cover: Bits, counts: Integers) -> None:
     """Adds to `counts[0]` the rows that hold each body, and to `counts[1]` those that hold its head too."""
     for rule in range(len(bodies)):

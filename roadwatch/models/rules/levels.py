@@ -2,15 +2,17 @@
 
 Each itemset is counted within every *target*, a set of rows. Target 0 is all rows, and the others are the rows of each
 consequent. With no consequent, the search is for itemsets that are frequent in target 0.
+
+A candidate joins two frequent itemsets that differ only in their last item. Its other subsets are looked up only when
+redundant rules are pruned, which needs their confidences: otherwise counting it is quicker than looking.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from roadwatch.models.rules.bitsets import NO_ITEM, Bits, Codes, Integers, count_bits
+from roadwatch.models.rules.bitsets import NO_ITEM, Bits, Codes, Integers, count_bits, kernel
 
 CLOSED = 1.0  # no confidence beats it, so no longer body can give a rule for this target
 WORDS_PER_TALLY = 6  # intersecting this many words costs about as much as tallying one item of one row
@@ -20,7 +22,8 @@ class Level(NamedTuple):
     """Itemsets of one length, in the order of their items: those that share all but their last are neighbours."""
 
     item: Codes  # the last one
-    subsets: Codes  # [itemset, j]: where the level before has it without its j-th item; the last is its parent
+    subsets: Codes  # [itemset, j]: where the level before has it without its j-th item; or only the last, its parent
+    implied: NDArray[np.bool_]  # it has the same rows as its parent
     counts: Codes  # [itemset, target]
     to_beat: NDArray[np.float64]  # [itemset, target]: the confidence that a longer body must pass
     found: NDArray[np.bool_]  # [itemset, target]: frequent, and not redundant
@@ -42,7 +45,7 @@ class Workspace(NamedTuple):
     tally: Codes  # [target, item]
 
 
-@njit(cache=True)
+@kernel
 def keep_frequent(starts: Integers, codes: Codes, slots: Codes, last_row: Integers) -> int:
     """Rewrites the rows in place as their items' slots, each once. Returns how many are left."""
     kept = begin = 0
@@ -58,9 +61,9 @@ def keep_frequent(starts: Integers, codes: Codes, slots: Codes, last_row: Intege
     return kept
 
 
-@njit(cache=True)
+@kernel
 def _join(level: Level, children: Integers, own: int, candidates: Codes) -> int:
-    """Pairs an itemset with its later siblings, and keeps the unions whose every subset is on this level."""
+    """Pairs an itemset with its later siblings, and keeps the unions whose known subsets are all on this level."""
     item, subsets = level.item, level.subsets
     last = subsets.shape[1] - 1
     count = children[subsets[own, last] + 1] - own - 1
@@ -84,7 +87,7 @@ def _join(level: Level, children: Integers, own: int, candidates: Codes) -> int:
     return int(count)
 
 
-@njit(cache=True)
+@kernel
 def _cover(bits: Bits, parents: Codes, items: Codes, node: int, covers: Bits, covered: Codes) -> None:
     """Brings `covers` to this node. It shares most of its items with the last one, so little is done again."""
     depth = len(covered) - 1
@@ -98,7 +101,7 @@ def _cover(bits: Bits, parents: Codes, items: Codes, node: int, covers: Bits, co
             longer[word] = shorter[word] & added[word]
 
 
-@njit(cache=True)
+@kernel
 def _tally_rows(rows: Rows, cover: Bits, target: int, tally: Codes) -> None:
     """Counts every item of the covered rows: quicker than intersections when rows are few and candidates many."""
     starts, codes, targets = rows.starts, rows.codes, rows.targets
@@ -112,7 +115,7 @@ def _tally_rows(rows: Rows, cover: Bits, target: int, tally: Codes) -> None:
                 tally[target, codes[place]] += 1
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def extend(
     rows: Rows,
     parents: Codes,
@@ -127,47 +130,49 @@ def extend(
     """Fills `longer` from `level`, which is the end of the tree. Returns its length, or -1 if it has no room."""
     bits, targets = rows.bits, rows.targets
     covers, covered, candidates, tally = work
-    item, subsets, counts, to_beat, _ = level
-    new_item, new_subsets, new_counts, new_to_beat, new_found = longer
-    length, words = subsets.shape[1], bits.shape[1]
+    item, subsets, implied, counts, to_beat, _ = level
+    new_item, new_subsets, new_implied, new_counts, new_to_beat, new_found = longer
+    last, new_last, words = subsets.shape[1] - 1, new_subsets.shape[1] - 1, bits.shape[1]
     first_target = min(1, len(targets) - 1)
     row_length = len(rows.codes) / (len(rows.starts) - 1)
-    cover = covers[length]
+    cover = covers[-1]
     size = 0
     for own in range(len(item)):
-        if own + 1 == children[subsets[own, length - 1] + 1]:
+        if own + 1 == children[subsets[own, last] + 1]:
             continue
         count = _join(level, children, own, candidates)
         if count == 0:
             continue
-        _cover(bits, parents, items, len(items) - len(item) + own, covers, covered)
+        if not implied[own]:
+            _cover(bits, parents, items, len(items) - len(item) + own, covers, covered)
         by_row = counts[own, 0] * row_length * WORDS_PER_TALLY < (count - WORDS_PER_TALLY) * words
         for target in range(len(targets)):
-            is_open = target < first_target or to_beat[own, target] < CLOSED
+            must_count = not implied[own] and (target < first_target or to_beat[own, target] < CLOSED)
             for candidate in range(count):
-                added = item[candidates[candidate, length - 1]]
-                total = 0
-                if is_open and not by_row:
+                sibling = candidates[candidate, last]
+                added = item[sibling]
+                total = counts[sibling, target] if implied[own] else 0
+                if must_count and not by_row:
                     for word in range(words):
                         total += count_bits(cover[word] & targets[target, word] & bits[added, word])
                 tally[target, added] = total
-            if is_open and by_row:
+            if must_count and by_row:
                 _tally_rows(rows, cover, target, tally)
 
         for candidate in range(count):
-            added = item[candidates[candidate, length - 1]]
+            added = item[candidates[candidate, last]]
             if tally[0, added] < min_count:
                 continue
             if size == len(new_item):
                 return -1
-            candidates[candidate, length] = own
+            candidates[candidate, new_last] = own
             wanted = False
             for target in range(first_target, len(targets)):
                 hits, misses = tally[target, added], tally[0, added] - tally[target, added]
                 best = CLOSED if hits < min_count else 0.0
                 confidence = hits / tally[0, added]
                 if prune:
-                    for j in range(length + 1):
+                    for j in range(new_last + 1):
                         subset = candidates[candidate, j]
                         # An item that rules out no miss here rules out none in a longer body either.
                         useless = counts[subset, 0] - counts[subset, target] == misses
@@ -177,7 +182,8 @@ def extend(
                 wanted |= best < CLOSED
             if wanted:
                 new_item[size] = added
-                for j in range(length + 1):
+                new_implied[size] = tally[0, added] == counts[own, 0]
+                for j in range(new_last + 1):
                     new_subsets[size, j] = candidates[candidate, j]
                 for target in range(len(targets)):
                     new_counts[size, target] = tally[target, added]

@@ -8,12 +8,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from roadwatch.models.rules.bitsets import NO_ITEM, Codes, Integers, count_covers, count_rows
+from roadwatch.models.rules.bitsets import NO_ITEM, Codes, Integers, count_covers, count_rows, kernel
 from roadwatch.models.rules.transactions import Item, Source, Transactions
 from roadwatch.telemetry.readings import Floats
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_BLOCK = 10_000  # itemsets turned into Python objects at a time
+
+
+@kernel
+def _write_members(parent: Codes, item: Codes, nodes: Codes, members: Codes) -> None:
+    for row in range(len(nodes)):
+        node = nodes[row]
+        for place in range(members.shape[1]):
+            if node == NO_ITEM:
+                members[row, place] = NO_ITEM
+            else:
+                members[row, place] = item[node]
+                node = parent[node]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +46,21 @@ class PrefixTree:
 
     def members(self, nodes: NDArray[np.integer]) -> Codes:
         """A row of places in `items` for each node, commonest item first, padded with -1."""
-        # Index -1 reaches the extra entry, so a path that has ended stays ended.
-        parent, item = (np.append(part, np.int32(NO_ITEM)) for part in (self.parent, self.item))
-        columns = [item[nodes]]
-        while (nodes := parent[nodes]).max(initial=NO_ITEM) != NO_ITEM:
-            columns.append(item[nodes])
-        return np.array(columns).T
+        longest, node = 1, nodes.max(initial=NO_ITEM)  # later nodes are never shorter
+        while node != NO_ITEM and (node := self.parent[node]) != NO_ITEM:
+            longest += 1
+        members = np.empty((len(nodes), longest), np.int32)
+        _write_members(self.parent, self.item, np.ascontiguousarray(nodes, np.int32), members)
+        return members
 
     def itemsets(self, members: Codes) -> Iterator[tuple[Item, ...]]:
-        return (tuple(self.items[code] for code in row.tolist() if code != NO_ITEM) for row in members)
+        items = np.fromiter(self.items, object, len(self.items))
+        for first in range(0, len(members), _BLOCK):
+            block = members[first : first + _BLOCK]
+            present = block != NO_ITEM
+            flat = tuple(items[block[present]].tolist())
+            ends = np.cumsum(present.sum(axis=1)).tolist()
+            yield from map(flat.__getitem__, map(slice, [0, *ends], ends))
 
 
 def _ratio(above: NDArray[Any], below: NDArray[Any] | int) -> Floats:
@@ -156,7 +176,7 @@ class RuleSet:
         bits = data.bits([*self.items, *self.heads])
         counts = np.zeros((2, len(self)), np.int64)
         heads = self.head + np.int32(len(self.items))
-        count_covers(bits, np.ascontiguousarray(self.bodies), heads, np.empty(bits.shape[1], np.uint64), counts)
+        count_covers(bits, self.bodies, heads, np.empty(bits.shape[1], np.uint64), counts)
         head_counts = count_rows(bits[len(self.items) :])
         return replace(self, count=counts[1], body_count=counts[0], head_counts=head_counts, rows=len(data))
 

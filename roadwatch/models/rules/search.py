@@ -1,5 +1,6 @@
 """Apriori's search, level by level, within a limit on memory."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -61,14 +62,13 @@ class Search:
             raise InputError(f"{self.length_setting} must be at least 1, not {max_length}")
         level = self._single_items(prune)
         parents, shorter = np.full(len(level.item), NO_ITEM, np.int32), 1
-        while True:
-            length = level.subsets.shape[1]
+        for length in itertools.count(1):
             self.spend(parents.nbytes + level.item.nbytes, length)
             self.tree = self.tree.grown(parents, level.item)
             yield level
             if length == max_length or len(level.item) < 2:
                 return
-            longer = self._extend(level, shorter, prune)
+            longer = self._extend(level, shorter, length + 1, prune)
             parents = longer.subsets[:, -1] + np.int32(len(self.tree) - len(level.item))
             level, shorter = longer, len(level.item)
 
@@ -77,20 +77,20 @@ class Search:
         found = counts >= self.min_count
         to_beat = np.where(found, counts / counts[:, :1] if prune else 0.0, CLOSED)
         item = np.flatnonzero(found[:, min(1, counts.shape[1] - 1) :].any(axis=1)).astype(np.int32)
-        return Level(
-            item, np.zeros((len(item), 1), np.int32), counts[item].astype(np.int32), to_beat[item], found[item]
-        )
+        subsets, implied = np.zeros((len(item), 1), np.int32), np.zeros(len(item), np.bool_)
+        return Level(item, subsets, implied, counts[item].astype(np.int32), to_beat[item], found[item])
 
-    def _extend(self, level: Level, shorter: int, prune: bool) -> Level:
-        length, targets = level.subsets.shape[1] + 1, len(self.rows.targets)
+    def _extend(self, level: Level, shorter: int, length: int, prune: bool) -> Level:
+        subsets, targets = length if prune else 1, len(self.rows.targets)
         siblings = np.bincount(level.subsets[:, -1], minlength=shorter)
         children = np.concatenate([[0], np.cumsum(siblings)])
         spare = self.spare_bytes - sum(part.nbytes for part in (*level, siblings, children))
         # Pages that are never written cost nothing, so there is room for every candidate that the limit allows.
-        room = min(int(siblings @ (siblings - 1)) // 2, max(0, spare) // (4 + 4 * length + 13 * targets))
+        room = min(int(siblings @ (siblings - 1)) // 2, max(0, spare) // (5 + 4 * subsets + 13 * targets))
         longer = Level(
             np.empty(room, np.int32),
-            np.empty((room, length), np.int32),
+            np.empty((room, subsets), np.int32),
+            np.empty(room, np.bool_),
             np.empty((room, targets), np.int32),
             np.empty((room, targets), np.float64),
             np.empty((room, targets), np.bool_),
@@ -98,7 +98,7 @@ class Search:
         work = Workspace(
             np.tile(self.rows.targets[0], (length, 1)),
             np.full(length, NO_ITEM, np.int32),
-            np.empty((len(self.rows.bits), length), np.int32),
+            np.empty((len(self.rows.bits), subsets), np.int32),
             np.zeros((targets, len(self.rows.bits)), np.int32),
         )
         tree = self.tree
