@@ -1,6 +1,7 @@
 """Sets of rows as packed bits, 64 rows to a word."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit, types
@@ -11,9 +12,12 @@ Bits = NDArray[np.uint64]
 Codes = NDArray[np.int32]
 Integers = NDArray[np.int64]
 NO_ITEM = -1
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels allocate nothing, so they can do without the reference counting that would slow each call between them.
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+
+def kernel(function: Function) -> Function:
+    """Compiles a function that allocates nothing, without the reference counting that would slow each call."""
+    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
 
 
 def words_for(rows: int) -> int:
@@ -33,7 +37,7 @@ def count_rows(bits: Bits) -> Any:
     return np.bitwise_count(bits).sum(axis=-1, dtype=np.int64)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def count_bits(_context: Any, _word: Any) -> Any:
     """The processor's own population count, which LLVM vectorises."""
     return types.int64(types.uint64), lambda _context, builder, _signature, words: builder.ctpop(words[0])

@@ -12,6 +12,8 @@ from roadwatch.models.rules.results import PrefixTree
 from roadwatch.models.rules.transactions import Item, Transactions
 from roadwatch.telemetry.errors import InputError
 
+_TREE_BYTES = 24  # for each itemset: its node, the copy made as the tree grows, and its count
+
 
 class SearchTooLargeError(InputError):
     """The search would need more memory than `max_megabytes`."""
@@ -86,7 +88,7 @@ class Search:
         children = np.concatenate([[0], np.cumsum(siblings)])
         spare = self.spare_bytes - sum(part.nbytes for part in (*level, siblings, children))
         # Pages that are never written cost nothing, so there is room for every candidate that the limit allows.
-        room = min(int(siblings @ (siblings - 1)) // 2, max(0, spare) // (5 + 4 * subsets + 13 * targets))
+        room = min(int(siblings @ (siblings - 1)) // 2, max(0, spare) // (_TREE_BYTES + 5 + 4 * subsets + 13 * targets))
         longer = Level(
             np.empty(room, np.int32),
             np.empty((room, subsets), np.int32),

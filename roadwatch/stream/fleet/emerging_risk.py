@@ -22,7 +22,7 @@ from roadwatch.telemetry.events import Alert, Rules, RuleText, event_id, moment
 
 VERSION = 1
 KIND = "emerging_risk"
-WHOLE_FLEET = "fleet"  # the device of an alert whose rule names no vehicle
+WHOLE_FLEET = ""  # the device of an alert whose rule names no vehicle
 DAY_S = 24 * HOUR_S
 
 _ALERT = "alert"
