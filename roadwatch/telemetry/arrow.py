@@ -172,6 +172,7 @@ def parquet_tables(source: str, file: IO[bytes]) -> Iterator[Table]:
 
 
 def _table(source: str, table: Any, first: int) -> Table:
+    table.validate(full=True)  # Parquet's checksums are optional, so damage can get this far
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     rows = range(first, first + len(table))

@@ -167,7 +167,7 @@ class Delimited:
         if len(self.names) > header.MAX_COLUMNS:
             raise InputError(f"{self.source}: more than {header.MAX_COLUMNS:,} columns")
         wanted = {name_key(key) for key in self._keys}
-        key = next(name for name in self.names if name and (not wanted or name_key(name) in wanted))
+        key = max(self.names, key=lambda name: (name_key(name) in wanted, bool(name)))
         self._may_be_header = re.compile(rf'{re.escape(key)}[ "]*(?:[{self._delimiter}\n]|$)').search
         self._below_header = 2 if self._toa5 else 1
 

@@ -21,7 +21,7 @@ class NotARecordingError(InputError):
 
 
 def names_in(row: Row) -> list[str]:
-    names = [read_text(cell) or "" for cell in row]
+    names = [_text(cell) for cell in row]
     while names and not names[-1]:
         names.pop()
     return names
@@ -54,9 +54,9 @@ def is_data(row: Row) -> bool:
 
 def likeliest_header(rows: Sequence[Row]) -> int | None:
     """With no name to go by: the first row that names nearly all of the columns that the table fills."""
-    if rows and rows[0] and rows[0][0] == "TOA5":
-        return 1 if len(rows) > 1 else None
     named = [names_in(row) for row in rows]
+    if len(named) > 1 and named[0][:1] == ["TOA5"] and named[1]:
+        return 1
     widths = Counter(len(names) for names in named if names)
     if not widths:
         return None
@@ -76,6 +76,17 @@ def stated_units(names: list[str], row: Row) -> dict[str, str] | None:
     return {name_key(name): cell for name, cell in zip(names, cells, strict=False)}
 
 
+def is_total(row: Row) -> bool:
+    first = next((name for name in names_in(row) if name), "")
+    return name_key(first).rstrip(":") in ("total", "totals", "grand_total", "sum")
+
+
+def only_labels_numbers(row: Row, below: Row) -> bool:
+    """Units that we do not know, such as `years`: words over numbers, and nothing else."""
+    pairs = [(text, _text(cell)) for text, cell in zip(names_in(row), below, strict=False) if text]
+    return bool(pairs) and all(_DATUM.fullmatch(cell) and not _DATUM.fullmatch(text) for text, cell in pairs)
+
+
 def no_header(source: str, keys: Sequence[str], rows: Sequence[Row]) -> NotARecordingError:
     place = likeliest_header(rows)
     if place is None:
@@ -88,6 +99,10 @@ def foreign_names(fault: str, names: list[str]) -> NotARecordingError:
         f"{fault} among {', '.join(map(shown, names[:40]))}. "
         "A map gives foreign names their meaning, and `roadwatch inspect FILE` drafts one"
     )
+
+
+def _text(cell: Any) -> str:
+    return "" if isinstance(cell, list | dict) else read_text(cell) or ""
 
 
 def _data_in(cells: list[str]) -> int:

@@ -1,19 +1,20 @@
 """Any file of rows as tables: CSV and its kin, JSON, NMEA, GPX, xlsx and Parquet."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
 from roadwatch.telemetry.cells import Cells, Objects, Table
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.header import NotARecordingError
+from roadwatch.telemetry.header import NotARecordingError, is_total, only_labels_numbers
 from roadwatch.telemetry.lines import Splitter
 from roadwatch.telemetry.maps import Map
 from roadwatch.telemetry.objects import is_json_document, json_documents
 from roadwatch.telemetry.sources import File, find_files, text_blocks
 
-__all__ = ["Table", "read_table", "table_in", "tables_in"]
+__all__ = ["Table", "read_table", "tables_in"]
 
 
 def tables_in(
@@ -54,14 +55,15 @@ def _text_tables(source: str, blocks: Iterator[str], map: Map, keys: Sequence[st
 
 
 def read_table(path: Path | str, map: Map | None = None, keys: Sequence[str] = ()) -> Table:
-    """One whole table. Rows with the wrong number of cells are left out, and listed in its `skipped`."""
+    """One whole table. Rows that do not belong, such as a total, are left out, and listed in its `skipped`."""
     files = find_files(Path(path))
     if len(files) != 1:
         raise InputError(f"{path} holds {len(files)} files: name one" + "".join(f"\n  {file}" for file in files[:20]))
-    return table_in(files[0], map or Map(), keys)
+    table = _whole_table(files[0], map or Map(), keys)
+    return table if isinstance(table, Objects) or len(table) < 2 else _without_margins(table)
 
 
-def table_in(file: File, map: Map, keys: Sequence[str] = ()) -> Table:
+def _whole_table(file: File, map: Map, keys: Sequence[str]) -> Table:
     pieces = list(tables_in(file, map, keys))
     parts = [part for part in pieces if len(part)] or pieces[:1]
     table, lines = parts[0], [line for part in parts for line in part.lines]
@@ -77,3 +79,16 @@ def table_in(file: File, map: Map, keys: Sequence[str] = ()) -> Table:
     if len(table.skipped) > len(table):
         raise InputError(f"{table.source}, line {table.skipped[0][0]}: {table.skipped[0][1]}")
     return table
+
+
+def _without_margins(table: Table) -> Table:
+    """Readings need a time, which rules these rows out. In other tables they would pass for data."""
+    columns = [table.column_at(place) for place in range(len(table.names))]
+    first, second, last = ([cells[row] for cells in columns] for row in (0, 1, len(table) - 1))
+    start, end = int(only_labels_numbers(first, second)), len(table) - is_total(last)
+    if (start, end) == (0, len(table)):
+        return table
+    skipped = [(table.lines[0], "a row of units")] * start + table.skipped
+    skipped += [(table.lines[-1], "a row of totals")] * (len(table) - end)
+    column_at = cache(lambda place: Cells(columns[place].tolist()[start:end]))
+    return replace(table, lines=table.lines[start:end], column_at=column_at, skipped=skipped)

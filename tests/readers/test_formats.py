@@ -102,6 +102,13 @@ def test_torque_changes_its_columns_and_units_within_a_log(read):
     ]
 
 
+def test_torque_keeps_every_row_by_the_phones_clock(read):
+    rows = "".join(f"-,01-Feb-2024 11:00:00.{part},800\n" for part in ("250", "750"))
+    map = OSLO + 'extends = "torque"\ntime = { column = "Device Time", format = "%d-%b-%Y %H:%M:%S.%f" }'
+    found, _ = read(f"GPS Time, Device Time,Engine RPM(rpm)\n{rows}", map)
+    assert [row["time"] - T for row in found] == [0.25, 0.75]
+
+
 def test_a_workbook_gives_what_its_cells_show_and_a_device_a_sheet(read):
     rows = [["Road weather"], ["Time", "Air temp", "Humidity"], [TEN.replace(tzinfo=None), -2, 0.85]]
     found, _ = read(workbook(Notes=[["Read me"]], Hill=rows, Vale=rows), OSLO, "w.xlsx")

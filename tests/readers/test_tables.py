@@ -177,6 +177,12 @@ def test_any_table_is_found_below_its_title_and_keeps_its_text(write):
         table.numbers("injury")
 
 
+def test_units_and_totals_are_not_rows_of_a_table(write):
+    table = read_table(write("crashes.csv", "id,injury,age\n,,years\nA,Fatal,70\nB,Slight,20\nTotal,,90\n"))
+    assert table.numbers("age").tolist() == [70, 20]
+    assert table.skipped == [(2, "a row of units"), (5, "a row of totals")]
+
+
 def test_stations_give_their_coordinates_to_readings(read, write):
     stations = read_stations(write("list.csv", "Station;Name;Latitude;Longitude\na;Hill;54,642;25,179\nc;New;;\n"))
     assert stations == {"a": Station("Hill", 54.642, 25.179)}
