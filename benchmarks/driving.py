@@ -7,6 +7,7 @@ import runpy
 import subprocess
 import sys
 import time
+import timeit
 from collections import Counter
 from pathlib import Path
 
@@ -28,7 +29,7 @@ from roadwatch.telemetry.readings import Readings
 
 ROOT = Path(__file__).parents[1]
 AGENT = """
-import sys, time
+import time
 import numpy as np
 from roadwatch.models.driving.detector import Detector, DrivingSettings, Readings
 detector = Detector("fleet", DrivingSettings())
@@ -41,8 +42,7 @@ began = time.process_time()
 for first in range(0, len(drive), 10):
     detector.process(drive[first : first + 10])
 peak = next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmHWM"))
-print(f"  {(time.process_time() - began) / 6:.2f}% of a core, {peak / 1024:.0f} MB, ready after {started:.2f} s of CPU,",
-      "numba loaded" if "numba" in sys.modules else "no numba")
+print(f"  {(time.process_time() - began) / 6:.2f}% of a core, {peak / 1024:.0f} MB, ready in {started:.2f} s of CPU")
 """
 
 
@@ -61,13 +61,30 @@ def labelled(data):
     readings = Readings.concat([Readings.of(**frame) for _, (frame, _) in runs]).in_time_order()
     print(scorer["score"](runs, msgspec.to_builtins(next(watch(readings)))))
     print("The same with gravity added back and the sensor turned, as a raw accelerometer would read")
+    raw = turned(readings, Rotation.random(rng=0))
+    print(scorer["score"](runs, msgspec.to_builtins(next(watch(raw)))))
+    print("A phone picked up for 3 s, simulated over those runs' quiet stretches, with no gyroscope")
+    quiet = [
+        run[run.time.between(t, t + 20)]
+        for _, (run, _) in runs
+        for t in np.arange(run.time.min(), run.time.max() - 20, 20)
+    ]
+    quiet = [Readings.of(**run.drop(columns="yaw_rate")) for run in quiet]
+    quiet = [stretch for stretch in quiet if not next(watch(stretch))]
+    for degrees in (20, 30, 45, 90):
+        false = 0
+        for number, stretch in enumerate(quiet):
+            angle = np.radians(degrees) * np.interp(stretch.time - stretch.time[0], [12, 12.7, 14.3, 15], [0, 1, 1, 0])
+            tilt = Rotation.from_rotvec(np.outer(angle, (np.cos(number), np.sin(number), 0)))
+            false += bool(next(watch(turned(stretch, tilt))))
+        print(f"  tilted by {degrees} degrees: a false alert in {false} of {len(quiet)}")
+
+
+def turned(readings, rotation):
+    """With gravity, which the labelled runs lack."""
     axes = "accel_x", "accel_y", "accel_z"
-    raw = Rotation.random(rng=0).as_matrix() @ (np.array([readings.column(axis) for axis in axes]) + [[0], [0], [G]])
-    print(
-        scorer["score"](
-            runs, msgspec.to_builtins(next(watch(readings.with_columns(dict(zip(axes, raw, strict=True))))))
-        )
-    )
+    raw = rotation.apply(np.column_stack([readings.column(axis) for axis in axes]) + np.array([0, 0, G]))
+    return readings.with_columns(dict(zip(axes, raw.T, strict=True)))
 
 
 def plain_rule(readings):
@@ -112,7 +129,7 @@ def print_scores(label, alerts, trips):
 
 
 def worker_cost():
-    print("\nThe fleet's monitor with its advisors, on simulated 1 Hz driving, 10 readings a message, 4,000 a call")
+    print("\nThe fleet's monitor with its advisors, by number of simulated vehicles, 10 readings a message")
     for vehicles in (2000, 10_000, 20_000):
         fleet, monitor = Fleet(vehicles), FleetMonitor("fleet", GroupSettings())
         by_message = np.arange(10 * vehicles).reshape(10, vehicles).T.ravel()
@@ -125,11 +142,10 @@ def worker_cost():
                 monitor.process(arrivals[first : first + 4000], Outputs())
             if number >= 2:  # five whole minutes, after the vehicles have been enrolled
                 spent, count = spent + time.process_time() - began, count + len(arrivals)
-        began = time.process_time()
         size = len(pack(monitor.snapshot()))
-        saving = time.process_time() - began
+        saving = min(timeit.repeat(lambda m=monitor: pack(m.snapshot()), timer=time.process_time, number=1, repeat=3))
         print(
-            f"  {vehicles} vehicles: {spent / count * 1e6:.2f} µs a reading; {size / 1e6:.0f} MB packed in {saving * 1e3:.0f} ms"
+            f"  {vehicles}: {spent / count * 1e6:.2f} µs a reading; {size / 1e6:.0f} MB saved in {saving * 1e3:.0f} ms"
         )
     arrivals = Arrivals.on_time(fleet.drive(1))
     singles = [arrivals[row : row + 1] for row in range(2000)]

@@ -82,6 +82,10 @@ def test_a_position_that_is_sent_again_under_new_times_is_not_driving(every):
     assert seen.kinds == [] and seen.km == pytest.approx(2.25, abs=0.06)
 
 
+def test_a_clock_that_stands_still_gives_nothing():
+    assert watch(changed(SPEEDING, slice(None), time=0), now=START).events == []
+
+
 def test_a_receiver_that_freezes_and_catches_up_is_no_manoeuvre():
     readings = drive(20, (10, -0.22), 20, speed=100)
     frozen = {name: readings.column(name)[21] for name in ("lat", "lon", "speed")}

@@ -111,6 +111,15 @@ def test_a_phone_that_is_picked_up_and_left_another_way_is_not_an_event_and_is_l
     assert (alert.kind, round(seconds(alert.start))) == ("harsh_braking", 120)
 
 
+def test_braking_over_a_crest_looks_like_a_tilt_until_the_speed_confirms_it():
+    readings = drive(*TOWN, (3, -0.4), 10, speed=70, rate=50, sensor=True)
+    values = acceleration(readings)
+    values[2, 2500:2650] -= 0.1 * G
+    crest = with_acceleration(readings, values)
+    assert watch(crest).kinds == ["harsh_braking"]
+    assert watch(without(crest, "speed", "heading")).kinds == []
+
+
 def test_shaking_the_phone_is_not_an_event_when_parked_or_when_it_spins():
     shaken = drive(20, (1, 0, 0.8), (1, 0, -0.8), 10, speed=0, rate=50, sensor=True)
     assert watch(shaken).kinds == []

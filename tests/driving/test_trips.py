@@ -64,6 +64,11 @@ def test_distance_comes_from_the_speedometer_without_gps_and_in_a_tunnel():
     assert watch(changed(readings, slice(200, 400), lat=np.nan, lon=np.nan)).km == pytest.approx(9, abs=0.1)
 
 
+def test_a_tracker_that_reports_in_bursts_loses_no_distance():
+    times = np.arange(3600)
+    assert watch(drive(3600, speed=54)[(times % 60 == 0) | (times % 600 > 570)]).km == pytest.approx(54, abs=0.1)
+
+
 def test_events_and_distance_belong_to_the_driver_that_the_readings_name():
     seen = watch(changed(changed(TWO_STOPS, 0, driver="ann"), 400, driver="bob"))
     assert [alert.driver for alert in seen.alerts] == [trip.driver for trip in seen.trips] == ["ann", "bob"]

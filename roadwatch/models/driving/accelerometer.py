@@ -3,7 +3,7 @@
 from math import inf, isnan, nan, sqrt
 
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.state import G, Mounting, Row, Tuning, Vector, Vehicle
+from roadwatch.models.driving.state import G, Mounting, Row, Slope, Tuning, Vector, Vehicle
 
 SLOWEST_PACE = 0.25  # slower samples show vibration as if it were motion
 SMOOTHING_S = 0.12  # of each of two stages: passes a manoeuvre (under 1 Hz), stops wheel hop (over 10 Hz)
@@ -11,6 +11,8 @@ SETTLING_S = 2.0
 REST_S = 30.0
 REST_PULL = 0.05  # a manoeuvre drags the estimate of rest no faster than a reading this far from it
 HIGHEST = 1.2  # no tyre gives more: the excess is a knock
+CALM = 0.2
+TILT = 0.25  # half way between driving, 0, and tilting, 1/2
 JOLT = 0.3  # smoothed vertical acceleration that no road sustains
 SPIN = 120.0  # degrees a second; a car on full lock turns at about half of it
 DISTURBED_S = 2.0
@@ -40,6 +42,11 @@ def _length(x: float, y: float, z: float) -> float:
 def is_sensing(vehicle: Vehicle, time: float) -> bool:
     sensor = vehicle.accelerometer
     return time - sensor.time <= 1 and sensor.pace <= SLOWEST_PACE
+
+
+@kernel
+def _is_steep(slope: Slope, row: Row) -> bool:
+    return abs(slope.rate) > CALM and row.time - slope.time <= 2
 
 
 @kernel
@@ -85,19 +92,25 @@ def sense(vehicle: Vehicle, row: Row, tuning: Tuning) -> bool:
     x, y, z = x - vertical * up_x, y - vertical * up_y, z - vertical * up_z
     horizontal = _length(x, y, z)
 
-    # Driving adds to gravity at right angles. Tilting the sensor only turns gravity, so the vertical part shrinks.
-    tilted = gravity > 0.5 and horizontal > 0.3 and vertical < -0.4 * horizontal * horizontal
+    # Driving adds to gravity at right angles. Tilting the sensor only turns gravity, so the vertical part shrinks,
+    # by half the square of the horizontal. The road's bounce is as large, and is averaged out over the whole push.
+    if gravity > 0.5 and horizontal > CALM:
+        sensor.sag -= (vertical + TILT * horizontal * horizontal) * elapsed
+    else:
+        sensor.sag = 0.0
+    tilted = sensor.sag > 0 and not (_is_steep(vehicle.speed_slope, row) or _is_steep(vehicle.heading_slope, row))
     spun = abs(row.yaw_rate) > SPIN
-    if tilted or spun or abs(vertical) > JOLT:
+    if spun or abs(vertical) > JOLT:
         sensor.disturbed_time = row.time
-    if size < 0.2:
+    if size < CALM:
         sensor.calm_time = row.time
-    put_down_anew = row.time - sensor.calm_time > MOVED_S and row.time - sensor.disturbed_time < DISTURBED_S
+    disturbed = tilted or row.time - sensor.disturbed_time < DISTURBED_S
+    put_down_anew = disturbed and row.time - sensor.calm_time > MOVED_S
     if put_down_anew:
         sensor.time = -inf
     if put_down_anew or spun:
         _forget(vehicle.mounting)
-    if row.time - sensor.disturbed_time < DISTURBED_S:
+    if disturbed:
         sensor.total_s = nan
         return False
     _set(sensor.total, sensor.total.x + x * elapsed, sensor.total.y + y * elapsed, sensor.total.z + z * elapsed)

@@ -4,19 +4,19 @@ from math import isnan, nan
 
 from roadwatch.models.driving.geometry import offset
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.state import KMH_PER_G_SECOND, NEVER, ROLLING, Fix, Row, Vehicle
+from roadwatch.models.driving.state import KMH_PER_G_SECOND, LONGEST_GAP, NEVER, ROLLING, Fix, Row, Vehicle
 
 WORST_ACCURACY = 100.0
 POSITION_NOISE = 50.0
 STUBBORNNESS = 30  # the most positions that are refused in a row
 DRIVING = 8.0  # km/h; reflections seldom make a parked receiver show more
-SLOWEST_PACE = 120.0
+GAP_MEMORY_S = 600.0
 
 
 @kernel
 def patience(fix: Fix) -> float:
     """The seconds without a reading that make an outage, for a device that reports as often as this one."""
-    return max(10.0, 5 * (SLOWEST_PACE if isnan(fix.pace) else fix.pace))
+    return max(10.0, 5 * fix.usual_gap)
 
 
 @kernel
@@ -30,7 +30,9 @@ def check_fix(vehicle: Vehicle, row: Row, outage: float) -> None:
         row.lat = nan
     elif (abs(row.lat) < 1e-3 and abs(row.lon) < 1e-3) or row.accuracy > WORST_ACCURACY:
         believed = False
-    elif row.lat == fix.lat and row.lon == fix.lon and (row.speed >= DRIVING or elapsed == 0):
+    elif elapsed == 0:
+        row.lat = nan
+    elif row.lat == fix.lat and row.lon == fix.lon and row.speed >= DRIVING:
         # At speed the same position is an old one. So is the speed, unless it changes: then it is the engine's.
         believed = row.speed != fix.claimed_speed
         row.lat = nan
@@ -57,9 +59,12 @@ def check_fix(vehicle: Vehicle, row: Row, outage: float) -> None:
     if isnan(row.speed) and isnan(row.lat):
         return
     interval = min(since_speed, row.time - fix.time)
-    if 0 < interval < 10 * SLOWEST_PACE:
-        interval = min(interval, SLOWEST_PACE)
-        fix.pace = interval if isnan(fix.pace) else fix.pace + 0.1 * (interval - fix.pace)
+    if 0 < interval < 10 * LONGEST_GAP:
+        interval = min(interval, LONGEST_GAP)
+        if isnan(fix.pace):
+            fix.pace = fix.usual_gap = interval
+        fix.pace += 0.1 * (interval - fix.pace)
+        fix.usual_gap += interval / GAP_MEMORY_S * (interval - fix.usual_gap)
     if not isnan(row.speed):
         _take_speed(vehicle, row, outage)
     if not isnan(row.lat):

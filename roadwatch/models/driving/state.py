@@ -16,6 +16,7 @@ KMH_PER_G_SECOND = 3.6 * G
 ROLLING = 3.0  # km/h; a parked receiver shows less
 NEVER = -inf
 NOBODY = -1
+LONGEST_GAP = 120.0
 TRACE_LENGTH = 64
 
 SPEED, RPM, FUEL, IGNITION, ENGINE = map(GAUGES.index, ("speed", "rpm", "fuel_level", "ignition", "engine"))
@@ -98,6 +99,7 @@ class Fix:
     claimed_speed: float = nan  # believed or not
     rolling_time: float = NEVER
     pace: float = nan  # the usual seconds between readings of either
+    usual_gap: float = LONGEST_GAP  # the same weighted by time, so that a tracker's bursts in bends hardly count
     agreed: int = 0  # positions that have agreed with the one before
     jumps: int = 0  # positions refused in a row
     anchor_lat: float = nan  # where distance was last counted to
@@ -158,6 +160,7 @@ class Accelerometer:
     smooth: Vector = part(Vector)
     total: Vector = part(Vector)  # the horizontal reading, summed over the speed's present interval
     total_s: float = 0.0
+    sag: float = 0.0  # positive while the present push looks more like a tilt
     calm_time: float = NEVER
     disturbed_time: float = NEVER
 

@@ -36,7 +36,7 @@ def remember_span(track: Track, start: float, end: float) -> None:
 def inherit(heir: Vehicle, vehicle: Vehicle) -> None:
     """What was learned about the hardware holds for both tracks."""
     heir.own_alarms |= vehicle.own_alarms
-    heir.fix.pace = vehicle.fix.pace
+    heir.fix.pace, heir.fix.usual_gap = vehicle.fix.pace, vehicle.fix.usual_gap
     heir.refresh.seconds, heir.refresh.seen = vehicle.refresh.seconds, vehicle.refresh.seen
     to, known = heir.mounting, vehicle.mounting
     to.forward.x, to.forward.y, to.forward.z = known.forward.x, known.forward.y, known.forward.z

@@ -54,7 +54,8 @@ class FleetMonitor:
 
     def process(self, arrivals: Arrivals, out: Outputs) -> None:
         readings, names = arrivals.readings, self._reporter.names
-        unnamed, drivers = [], []
+        unnamed: list[Column] = []
+        drivers: list[str] = []
         for first in range(0, len(arrivals), CHUNK):
             chunk = arrivals if len(arrivals) <= CHUNK else arrivals[first : first + CHUNK]
             rows = as_rows(chunk.readings, names)
@@ -69,7 +70,7 @@ class FleetMonitor:
                 drivers.extend(map(names.texts.__getitem__, rows["driver"][found].tolist()))
         if drivers:
             column = readings.column("driver").copy()
-            column[np.concatenate(unnamed)] = np.array(drivers, object)
+            column[np.concatenate(unnamed)] = np.array(drivers, np.object_)
             readings = readings.with_columns({"driver": column})
         out.readings.append(readings)
 
