@@ -46,6 +46,7 @@ li {{ margin: .25rem 0 }}
 table {{ border-collapse: collapse; font-size: .88rem }}
 th, td {{ padding: .35rem .7rem; text-align: left; border-bottom: 1px solid #e5e7eb; vertical-align: top }}
 th {{ background: #f3f4f6; font-weight: 600; vertical-align: bottom }}
+td {{ white-space: pre-line }}
 tbody tr:hover {{ background: #f9fafb }}
 .short {{ white-space: nowrap }}
 .number {{ text-align: right; font-variant-numeric: tabular-nums }}

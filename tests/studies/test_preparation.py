@@ -74,11 +74,13 @@ def test_columns_that_cannot_be_factors_are_left_out_with_the_reason(prepared, c
         case=np.random.default_rng(1).integers(10**8, 10**9, len(rows)),
         story=[f"It happened at lamp post {row}" for row in rows],
         city="Leeds",
+        date=[f"0{1 + row % 9}/02/2024" for row in rows],
         lit=crashes.light == "day",
     )
     records, account = prepared(table, ignore=["wea*"])
     assert list(records.factors) == ["light", "vehicle", "age", "weekday"]
     reasons = {"row": "identifier", "case": "identifier", "story": "free text", "city": "the same", "lit": "as light"}
+    reasons["date"] = "written as 2024-01-31"
     assert all(reason in account.columns[name][1] for name, reason in reasons.items())
     assert "case" in prepared(table, keep=["case"])[0].factors
 
@@ -114,7 +116,7 @@ def test_every_number_lies_in_the_range_that_it_is_labelled_with(numbers, bins):
 def test_spellings_of_one_value_are_one_category(prepared, crashes):
     crashes["speed"] = crashes.age / 2 + crashes.index % 3
     plain = prepared(crashes)[0].factors
-    crashes.loc[::7, "light"] = crashes.light.str.upper() + " "
+    crashes.loc[::7, "light"] = crashes.light.str.upper().str.replace("D", "Ｄ") + ". "
     pd.testing.assert_frame_equal(prepared(crashes.to_csv(index=False, sep=";", decimal=","))[0].factors, plain)
 
 

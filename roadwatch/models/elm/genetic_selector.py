@@ -58,7 +58,7 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type
         factors: ArrayLike | None = None,
         population: int = 50,
         max_generations: int = 50,
-        patience: int = 10,
+        patience: int = 5,
         target_fitness: float = 0.8,
         accuracy_weight: float = 0.8,
         cv: Any = None,

@@ -15,6 +15,7 @@ MAX_CATEGORIES = 25
 _FEW_NUMBERS = 12  # so few different numbers are codes or counts, and need no bins
 _CLOCK = r"^([01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?$"
 _ISO_DATE = r"^\d{4}[-/](0[1-9]|1[0-2])[-/][0-3]\d(?:[T ].*)?$"
+_OTHER_DATE = r"^(?:\d\d?[-/. ]+\w+|[A-Za-z]+ \d\d?)[-/., ]+((?:19|20)\d\d)(?: .*)?$"
 _UNKNOWN_CODES = [-999, -99, -9, -1, 98, 99, 998, 999, 9998, 9999]
 
 
@@ -56,6 +57,8 @@ class Column:
             factor = _ranges(hours, self.text, bins, "{:02.0f}:00 to {:02.0f}:59")
         elif (months := self._part(_ISO_DATE)) is not None:
             factor = _categories(months.map(lambda month: f"in {calendar.month_name[int(month)]}", na_action="ignore"))
+        elif not insist and self._part(_OTHER_DATE) is not None:
+            raise NoFactorError("it holds dates, whose month is used only if they are written as 2024-01-31")
         else:
             factor = _categories(self.text)
             if not insist and len(self.counts) > MAX_CATEGORIES and (factor == RARE).sum() > self.counts.sum() / 2:

@@ -82,7 +82,7 @@ def rule_matrix(rules: pd.DataFrame) -> Figure:
     title = "Confirmed rules" if shown is confirmed else "All rules, most of them unconfirmed"
     columns = cells["Then"].nunique()
     figure = _rows(Figure(dots), leading.nunique() + 2, 28)
-    return figure.update_xaxes(type="category", title=title, range=[-0.5, columns - 0.5])
+    return figure.update_xaxes(type="category", side="top", title=title, range=[-0.5, columns - 0.5])
 
 
 def kept_factors(shares: pd.DataFrame) -> Figure:

@@ -47,7 +47,7 @@ def matching_rows(table: pd.DataFrame, condition: str) -> tuple["pd.Series[bool]
     spans = {value: _span(value) for value in in_natural_order(values)}
     ends = {value: {_COMPARISONS[sign](end, float(wanted)) for end in span} for value, span in spans.items() if span}
     if not ends:
-        raise InputError(f"{option}: the column has no numbers, only {listing(spans, limit=8)}")
+        raise InputError(f"{option}: the column has no numbers, only {listing(spans, limit=8) or 'blanks'}")
     if split := [value for value, passed in ends.items() if len(passed) > 1]:
         raise InputError(f"{option} cuts through the band {listing(split)}: move the limit to the edge of a band")
     return values.isin([value for value in ends if True in ends[value]]), [v for v in spans if v not in ends]

@@ -43,7 +43,7 @@ def _views(column: Column, severity: "pd.Series[str]") -> list["pd.Series[str] |
         numbers = column.numbers.to_numpy()[:, None]
         tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=8, min_samples_leaf=10, random_state=0)
         leaves = tree.fit(numbers, severity.factorize()[0]).apply(numbers)
-        return [*views, pd.Series(leaves, column.text.index, dtype=int)]
+        return [*views, pd.Series(leaves, column.text.index).astype(int)]
     repeated = column.text.map(column.counts) >= 3
     return [*views, column.text.where(repeated | column.text.isna(), "(rare)").fillna(MISSING)]
 
@@ -99,7 +99,7 @@ def _shares_the_scale(column: Column, severity: "pd.Series[str]") -> Suspicion |
 def _weights_the_sample(column: Column, severity: "pd.Series[str]") -> Suspicion | None:
     """Surveys take severe crashes on purpose, and record that in a weight, which is then set by the outcome.
 
-    Such weights are fractional, span orders of magnitude, and are far smaller for a minority that they make rarer still.
+    Weights are fractional, span orders of magnitude, and are far smaller for a minority that they make rarer still.
     A cause of that shape, such as kinetic energy, is larger for the rare, severe class instead.
     """
     weights = column.numbers.dropna()

@@ -118,6 +118,7 @@ def _list(report: Report, rules: pd.DataFrame, measure: str) -> None:
     shown = best[[*_PLAIN, measure]].assign(
         **{"Held out": [f"{share:.0%} ({hits:,}/{rows:,})" if rows else "no rows" for share, hits, rows in held_out]},
         Verdict=best["Verdict"],
+        If=best["If"].str.replace(" & ", "\n& "),
     )
     report.table(shown, _FORMATS | {measure: ".2f"})
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from roadwatch.telemetry.maps import Map, load_map
 from roadwatch.telemetry.progress import progress
 from roadwatch.telemetry.sources import find_files
 from roadwatch.telemetry.spelling import AmbiguousError, UnreadableError, code_key, decimal_mark, name_key, read_number
-from roadwatch.telemetry.tables import Table, table_in
+from roadwatch.telemetry.tables import Table, read_table
 from roadwatch.trainer.studies.filters import find_column, listing
 from roadwatch.trainer.studies.options import TableOptions
 
@@ -32,7 +33,7 @@ def read_sources(options: TableOptions, notes: list[str]) -> pd.DataFrame:
     tables: dict[frozenset[str], tuple[str, list[pd.DataFrame]]] = {}
     with progress("Reading", len(files)) as advance:
         for file in files:
-            table = table_in(file, map)
+            table = read_table(str(file), map)
             if not len(table):
                 raise InputError(f"{file} has no rows")
             names = {spellings.setdefault(name_key(name), name): name for name in table.names if name}
@@ -43,7 +44,7 @@ def read_sources(options: TableOptions, notes: list[str]) -> pd.DataFrame:
             if table.skipped:
                 line, cause = table.skipped[0]
                 notes.append(
-                    f"Unreadable lines are left out: {len(table.skipped):,}. The first is line {line}: {cause}."
+                    f"Lines that are not records are left out: {len(table.skipped):,}. The first is line {line}: {cause}."
                 )
             advance(1)
     stacked = [(name, pd.concat(frames, ignore_index=True)) for name, frames in tables.values()]
@@ -70,8 +71,8 @@ def _texts(table: Table, name: str, map: Map, decimal: str | None) -> "pd.Series
         if t and t.casefold() not in _BLANKS and not (missing and code_key(t) in missing)
     ]
     commonest: dict[str, str] = {}
-    spelling = {text: commonest.setdefault(text.casefold(), text) for text in texts}
-    numerals = [text for text in texts if _NUMERAL.fullmatch(text)]
+    spelling = {text: commonest.setdefault(normalize("NFKC", text).casefold().rstrip("."), text) for text in texts}
+    numerals = [text for text in texts if _NUMERAL.fullmatch(normalize("NFKC", text))]
     if len(numerals) > len(texts) / 2:
         decimal = map.decimal or decimal_mark(numerals) or decimal
         for text in numerals:
