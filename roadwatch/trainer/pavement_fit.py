@@ -6,8 +6,8 @@ import numpy as np
 import xgboost
 
 from roadwatch.models.pavement.features import LEADS
-from roadwatch.models.pavement.forecaster import ANCHORS, Forecaster, blend, linear_change
-from roadwatch.models.pavement.inputs import CORE, Filler, Inputs
+from roadwatch.models.pavement.forecaster import ANCHORS, TREE_SHARE, Forecaster, linear_change
+from roadwatch.models.pavement.inputs import Filler, Inputs
 from roadwatch.models.pavement.key_factors import CANDIDATES
 from roadwatch.models.pavement.neighbours import Values
 from roadwatch.telemetry.progress import progress
@@ -15,13 +15,26 @@ from roadwatch.trainer.pavement_cases import Cases
 
 MIN_CASES = 48  # at every lead
 _TREES = {
-    "objective": "reg:pseudohubererror", "base_score": 0, "eta": 0.08, "max_depth": 6,
-    "min_child_weight": 30, "colsample_bytree": 0.3, "max_bin": 64,
+    "objective": "reg:pseudohubererror",
+    "base_score": 0,
+    "eta": 0.09,
+    "max_depth": 7,
+    "min_child_weight": 50,
+    "colsample_bytree": 0.17,
+    "max_bin": 64,
 }
-_SPREADS = {"objective": "reg:gamma", "eta": 0.2, "max_depth": 4, "min_child_weight": 100, "max_bin": 64}
-_ROUNDS, _SPREAD_ROUNDS = 100, 25
-# Four errors in five are under 1.6 times the mean, for normal and Laplace errors alike; new days err a little more.
-_WIDTH = 1.6 * 1.1
+_SPREADS = {
+    "objective": "reg:gamma",
+    "eta": 0.15,
+    "max_depth": 5,
+    "min_child_weight": 100,
+    "colsample_bytree": 0.5,
+    "max_bin": 64,
+}
+_ROUNDS, _SPREAD_ROUNDS, _SPREAD_CASES = 85, 60, 20_000
+# Four errors in five are under 1.6 times the mean, for normal and Laplace errors alike. New days err more than the
+# days learned from, and the more so the further ahead.
+_WIDTH = 1.6 * np.interp(LEADS, [1, 3, 6, 12], [1.0, 1.07, 1.2, 1.33])
 
 
 def can_fit(cases: Cases) -> bool:
@@ -38,7 +51,7 @@ def fit_forecaster(cases: Cases, key_factors: Sequence[str]) -> Forecaster:
     ]
     filler = Filler.fit(cases.features, names)
     inputs = Inputs(cases.features, filler)
-    trees, spreads = [], []
+    trees, samples, widths = [], [], []
     with progress("Fitting the forecaster", len(ANCHORS) + 2) as advance:
         linear = _fit_linear(inputs, cases)
         full, core = linear_change(inputs, linear)
@@ -46,27 +59,31 @@ def fit_forecaster(cases: Cases, key_factors: Sequence[str]) -> Forecaster:
         for lead in ANCHORS:
             known = ~np.isnan(cases.change[lead - 1])
             change, start = cases.change[lead - 1, known], core[lead - 1, known]
-            rows = xgboost.QuantileDMatrix(inputs.for_trees([lead], core)[0, known], change - start, max_bin=64)
+            matrix = inputs.for_trees([lead], core)[0, known]
+            rows = xgboost.QuantileDMatrix(matrix, change - start, max_bin=64)
             trees.append(xgboost.train(_TREES, rows, _ROUNDS))
-            error = np.abs(change - blend(full[lead - 1, known], start + trees[-1].predict(rows)))
-            rows.set_label(_WIDTH * error + 0.05)
-            spreads.append(xgboost.train(_SPREADS, rows, _SPREAD_ROUNDS))
+            some, share = np.random.default_rng(lead).permutation(len(change))[:_SPREAD_CASES], TREE_SHARE[lead - 1]
+            samples.append(matrix[some])
+            boosted = start[some] + trees[-1].inplace_predict(samples[-1])
+            error = share * boosted + (1 - share) * full[lead - 1, known][some] - change[some]
+            widths.append(_WIDTH[lead - 1] * np.abs(error))
             advance(1)
-    return Forecaster(filler, linear, trees, spreads)
+        rows = xgboost.QuantileDMatrix(np.concatenate(samples), np.concatenate(widths) + 0.02, max_bin=64)
+        return Forecaster(filler, linear, trees, xgboost.train(_SPREADS, rows, _SPREAD_ROUNDS))
 
 
 def _fit_linear(inputs: Inputs, cases: Cases) -> Values:
     """Ridge regression for each lead, reweighted towards the least absolute error."""
     terms = inputs.terms()
-    core = np.array([name in ("", *CORE) for _, _, names in terms for name in names])
+    core = np.concatenate([term.in_core for term in terms])
     weights = np.zeros((2, len(LEADS), len(core)), np.float32)
     for row, change in enumerate(cases.change):
-        design = np.concatenate([by_lead[row] * rows for by_lead, rows, _ in terms])
+        design = np.concatenate([by_lead[row] * rows for by_lead, rows, *_ in terms])
         known, change = ~np.isnan(change), np.nan_to_num(change)
         # The floor keeps a term that hardly varied, such as the sun at +24 h, from gaining a wild weight.
         scale = np.sqrt(np.einsum("ij,ij->i", design, design) / len(change)) + np.float32(0.003)
         design /= scale[:, None]
-        shrinkage = 0.01 + 30 / known.sum()
+        shrinkage = 0.004 * LEADS[row] ** 0.8 + 30 / known.sum()
         error = change
         for model, used in ((1, core), (1, core), (0, slice(None)), (0, slice(None))):
             trust = np.sqrt(known / np.maximum(np.abs(error), 0.3), dtype=np.float32)

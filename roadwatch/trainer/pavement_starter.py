@@ -25,6 +25,8 @@ def main() -> None:
     readings, _ = read_recording([folder / "logs"], names, stations=read_stations(folder / "stations.csv", names))
     bundle = train(readings[readings.time < UNTIL.timestamp()], GroupSettings())
     files = {name: content for name, content in bundle.files.items() if name != REPORT_FILE}
+    for stale in STARTER_FOLDER.glob("*.gz"):
+        stale.unlink()
     save_bundle(replace(bundle, files=files), STARTER_FOLDER)
     for score in bundle.scores:
         print(f"{score.name}: {score.value:.2f}; {score.baseline_name} {score.baseline:.2f}")

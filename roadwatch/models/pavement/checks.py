@@ -9,8 +9,8 @@ from roadwatch.telemetry.readings import Floats, Mask, Texts
 
 SENSORS = ("surface_temp", "air_temp", "dew_point")
 SURFACE, AIR, DEW = range(3)
-FAULTS = ("", "range", "step", "stuck", "above_air", "copies_air", "neighbours", "missing")
-GOOD, RANGE, STEP, STUCK, ABOVE_AIR, COPIES_AIR, NEIGHBOURS, MISSING = range(8)
+FAULTS = ("", "range", "step", "stuck", "above_air", "copies_air", "neighbours", "missing", "over_limit")
+GOOD, RANGE, STEP, STUCK, ABOVE_AIR, COPIES_AIR, NEIGHBOURS, MISSING, OVER_LIMIT = range(9)
 Faults = NDArray[np.int8]
 
 LOWEST, HIGHEST = (-55.0, -60.0, -65.0), (80.0, 55.0, 35.0)
@@ -41,7 +41,8 @@ def check_readings(station: NDArray[np.intp], time: Floats, values: Floats, memo
             value, past, fault = values[row, sensor], memory[station[row], sensor], GOOD
             if np.isnan(value):
                 continue
-            if not LOWEST[sensor] <= value <= HIGHEST[sensor] or (sensor == SURFACE and (value < air - SURFACE_BELOW_AIR or value > air + SURFACE_ABOVE_AIR)):
+            off_air = sensor == SURFACE and (value < air - SURFACE_BELOW_AIR or value > air + SURFACE_ABOVE_AIR)
+            if off_air or not LOWEST[sensor] <= value <= HIGHEST[sensor]:
                 fault = RANGE
             elif sensor == DEW and value > air + DEW_ABOVE_AIR:
                 fault = ABOVE_AIR
@@ -88,5 +89,8 @@ def flag_texts(faults: Faults) -> Texts:
     """The `flags` column, such as "surface_temp:stuck air_temp:step"."""
     flags = np.full(len(faults), None, dtype=object)
     for row in np.flatnonzero(faults.any(axis=1)):
+        if faults[row, 0] == OVER_LIMIT:
+            flags[row] = f"station:{FAULTS[OVER_LIMIT]}"
+            continue
         flags[row] = " ".join(f"{name}:{FAULTS[f]}" for name, f in zip(SENSORS, faults[row], strict=True) if f)
     return flags

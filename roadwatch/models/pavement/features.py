@@ -173,6 +173,7 @@ def features_of(window: Window) -> Features:
         "wetness": _WETNESS[np.nan_to_num(window.hourly["surface_state"][0], nan=-1).astype(np.intp)],
         "sun.height": height[0],
         "sun.rising": height[1] - height[-1],
+        "sun.up": 1 / (1 + np.exp(2 - 25 * height[0])),
         "sun.warmth": warmth[0],
         "gain.3h": _gain(rises[0, -3:], pushes[-3:], 0.002),
         "gain.day": _gain(rises[0], pushes, 0.002),
@@ -180,6 +181,11 @@ def features_of(window: Window) -> Features:
         **_weather(window),
     }
     state |= _surroundings(window, state)
+    # Against the past week's sunshine; the constant steadies the ratio through a dull week.
+    usual, lately = np.maximum(state["gain.week"], 0) + 5, state["gain.3h.near"]
+    lately = np.where(np.isnan(lately), state["gain.3h"], lately)
+    state["gain.now_share"] = ((lately + 5) / usual).clip(0, 3) * state["sun.up"]
+    state["gain.day_share"] = ((state["gain.day"] + 5) / usual).clip(0, 3)
     ahead = {
         "sun.height_then": np.roll(height, -1, axis=0),
         "sun.warmth_then": warmth_ahead,

@@ -21,13 +21,16 @@ ANCHORS = [1, 2, 3, 6, 9, 12, 18, 24]
 SCORED_LEADS = (1, 3, 6, 12, 24)
 AT_ANCHORS = np.array(ANCHORS) - 1
 BETWEEN_ANCHORS = np.stack([np.interp(LEADS, ANCHORS, row) for row in np.eye(len(ANCHORS))], axis=1).astype(np.float32)
+# The trees and the full linear model err on different days, so a mix beats either. Far ahead, trees learn chance.
+TREE_SHARE = np.interp(LEADS, [12, 24], [0.5, 0.25]).astype(np.float32)[:, None]
 _DESCRIPTION = "forecaster.json"
+_BOOSTERS = [*(f"change_{lead}h.ubj" for lead in ANCHORS), "spread.ubj"]
 
 
 def linear_change(inputs: Inputs, weights: Values) -> Values:
     """`weights` has a row for each lead, under any leading axes, and a column for each of the inputs' terms."""
     change, start = np.zeros((*weights.shape[:-1], len(inputs)), np.float32), 0
-    for by_lead, rows, _ in inputs.terms():
+    for by_lead, rows, *_ in inputs.terms():
         change += by_lead * (weights[..., start : start + len(rows)] @ rows)
         start += len(rows)
     return change
@@ -38,25 +41,22 @@ class Forecaster:
     filler: Filler
     linear: Values  # the weights of the full linear model, and of the core one that the trees add to
     trees: list[xgboost.Booster]  # for each anchor
-    spreads: list[xgboost.Booster]  # half the width of the 80% interval, for each anchor
+    spread: xgboost.Booster  # half the width of the 80% interval, at any anchor
 
     def predict(self, features: Features) -> tuple[Values, Values]:
         """The change and the interval's half width, with a row for each lead."""
         inputs = Inputs(features, self.filler)
         full, core = linear_change(inputs, self.linear)
         matrices = inputs.for_trees(ANCHORS, core)
-        bends, spread = (
-            BETWEEN_ANCHORS @ np.stack([b.inplace_predict(m) for b, m in zip(boosters, matrices, strict=True)])
-            for boosters in (self.trees, self.spreads)
-        )
-        return blend(full, core + bends), spread
+        bends = np.stack([trees.inplace_predict(matrix) for trees, matrix in zip(self.trees, matrices, strict=True)])
+        spread = self.spread.inplace_predict(matrices.reshape(-1, matrices.shape[2])).reshape(bends.shape)
+        return full + TREE_SHARE * (core + BETWEEN_ANCHORS @ bends - full), BETWEEN_ANCHORS @ spread
 
     def to_files(self) -> dict[str, bytes]:
         description = {"version": VERSION, "filler": asdict(self.filler), "linear": self.linear}
         files = {_DESCRIPTION: msgspec.json.encode(description, enc_hook=np.ndarray.tolist)}
-        for kind, boosters in (("change", self.trees), ("spread", self.spreads)):
-            files |= {f"{kind}_{h}h.ubj": bytes(b.save_raw("ubj")) for h, b in zip(ANCHORS, boosters, strict=True)}
-        return files
+        boosters = zip(_BOOSTERS, (*self.trees, self.spread), strict=True)
+        return files | {name: bytes(booster.save_raw("ubj")) for name, booster in boosters}
 
     @classmethod
     def from_files(cls, files: dict[str, bytes]) -> "Forecaster":
@@ -67,18 +67,10 @@ class Forecaster:
             )
         filler = description["filler"]
         # One thread: these batches are small, and idle threads would spin beside the worker.
-        trees, spreads = (
-            [xgboost.Booster({"nthread": 1}, model_file=bytearray(files[f"{kind}_{h}h.ubj"])) for h in ANCHORS]
-            for kind in ("change", "spread")
-        )
+        *trees, spread = (xgboost.Booster({"nthread": 1}, model_file=bytearray(files[name])) for name in _BOOSTERS)
         return cls(
             Filler(filler["names"], *(np.array(filler[name]) for name in ("mean", "scale", "precision"))),
             np.array(description["linear"], np.float32),
             trees,
-            spreads,
+            spread,
         )
-
-
-def blend(full: Values, boosted: Values) -> Values:
-    """The two err on different days, and their mean beats either."""
-    return (full + boosted) / 2

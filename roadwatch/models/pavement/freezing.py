@@ -6,14 +6,18 @@ from roadwatch.models.pavement.neighbours import Values
 
 # Sensors report tenths of a degree, and a road that reads 0.0 has frozen.
 _ROUNDING = 0.05
+_OTHER_HOURS = 0.13  # in half widths; it makes the chances match how often roads froze
 
 
 def chance_below(limit: Values | float, surface: Values, width: Values) -> Values:
     """The chance of `limit` or colder at any hour up to each row's. `width` is half the 80% interval.
 
-    Errors are taken as logistic. Neighbouring hours err together, so the chance is that of the likeliest hour.
+    Errors are taken as logistic. Neighbouring hours err together, so the chance is little more than that of the
+    likeliest hour.
     """
-    odds_against = 9 ** ((surface - limit - _ROUNDING) / width).clip(-20, 20)
+    margin = (surface - limit - _ROUNDING) / width
+    margin[1:] -= _OTHER_HOURS
+    odds_against = 9 ** margin.clip(-20, 20)
     return np.maximum.accumulate(1 / (1 + odds_against), axis=0)
 
 

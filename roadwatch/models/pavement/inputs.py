@@ -1,6 +1,8 @@
 """Features made whole and arranged for the forecaster's linear part and its trees."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,17 @@ _SUN_PARTNERS = (
     *("dew_point.spread.near", "dew_point.spread_mean", "air_temp.gap.near", "surface.over_usual.near"),
     *("surface.slope", "surface.1h", "surface.over_mean"),
 )
+# The sun of the last few hours counts for more or less than one slab's response says, depending on these.
+_SKY_PARTNERS = ("gain.day", "gain.3h.near", "gain.week", "dew_point.spread.near")
+# A trend or a gap means something else by day, when clouds come and go, than by night.
+_DAY_PARTNERS = (
+    *("surface.slope", "surface.slope_30", "surface.1h", "surface.3h", "surface.24h", "surface.1h.near"),
+    *("surface.slope.near", "surface.over_mean", "surface.over_usual", "surface.unusual_1h", "surface.unusual_3h"),
+    *("air_temp.gap", "air_temp.gap.near", "air_temp.1h", "air_temp.slope", "air_temp.1h.near"),
+    *("dew_point.spread.near", "gain.3h", "gain.3h.near", "wetness"),
+)
+# How closely today will follow the usual daily shape depends on these.
+_SHAPE_PARTNERS = ("sun.up", "gain.now_share", "gain.day_share", "dew_point.spread.near", "wetness.near")
 # These change so slowly that a tree would use them to recognise a day of its training, and recite what came next.
 _SLOW = (
     *("surface.24h", "surface.over_week", "surface.range", "surface.usual_range", "subsurface", "gain.week"),
@@ -21,10 +34,24 @@ _SLOW = (
     *("wind_speed.east", "wind_speed.north"),
 )
 _WIDE = (".region", ".west", ".upwind")
-CORE = (
+_CORE = (
     *("surface.slope", "surface.1h", "surface.1h.near", "surface.over_mean", "surface.over_usual", "surface.24h"),
     *("surface.unusual_3h", "air_temp.gap", "gain.day", "gain.3h.near"),
 )
+
+
+class Term(NamedTuple):
+    """Columns of the linear part: one factor that varies with the lead, times each of some rows that do not."""
+
+    by_lead: Values
+    rows: Values
+    names: list[str]  # of the rows; the first is all ones
+    core: bool
+
+    @property
+    def in_core(self) -> list[bool]:
+        """Which columns belong to the small model that the trees add to."""
+        return [self.core and name in ("", *_CORE) for name in self.names]
 
 
 @dataclass(frozen=True)
@@ -80,26 +107,39 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.missing)
 
-    def terms(self) -> list[tuple[Values, Values, list[str]]]:
-        """The linear part, as products: one factor that varies with the lead, and rows that do not, with names."""
-        one, warming = np.ones((1, len(self)), np.float32), self.ahead["sun.warming"]
-        always = np.broadcast_to(one, (len(LEADS), len(self)))
-        plain = [name for name in self.names if name not in ("sun.height", "sun.rising")]
-        partners = [name for name in _SUN_PARTNERS if name in self.state]
-        with_sun = np.vstack([one, *(self.state[name] - self.centre[name] for name in partners)])
+    def terms(self) -> list[Term]:
+        ahead, shape = self.ahead, (len(LEADS), len(self))
+        warming, sun = ahead["sun.warming"], np.maximum(ahead["sun.height_then"], 0)
+        suns = (sun, np.roll(sun, 1, axis=0), np.roll(sun, 3, axis=0), np.broadcast_to(sun[-1], shape))
+        plain = [name for name in self.names if name not in ("sun.height", "sun.rising", *_SHAPE_PARTNERS[:3])]
+        with_sun, with_sky, with_shape = map(self._rows, (_SUN_PARTNERS, _SKY_PARTNERS, _SHAPE_PARTNERS))
+        singles = ("sun.height_then", "sun.warmth_then", "shape.yesterday", "air_temp.shape")
         return [
-            (always, np.vstack([one, *(self.state[name] - self.centre[name] for name in plain)]), ["", *plain]),
-            (np.maximum(warming, 0), with_sun, ["", *partners]),
-            (np.minimum(warming, 0), with_sun, ["", *partners]),
-            *((values, one, [""]) for name, values in self.ahead.items() if name != "sun.warming"),
+            Term(np.ones(shape, np.float32), *self._rows(plain), core=True),
+            *(Term(values, *with_sun, core=True) for values in (np.maximum(warming, 0), np.minimum(warming, 0))),
+            *(Term(ahead[name], *self._rows([]), core=True) for name in singles if name in ahead),
+            *(
+                Term(v, *with_shape, core=True)
+                for v in (ahead["shape.week"], ahead["shape.week"] - ahead["shape.near"])
+            ),
+            *(Term(values, *with_sky, core=False) for values in suns),
+            Term(
+                np.broadcast_to(self.state.get("sun.up", np.float32(0)), shape), *self._rows(_DAY_PARTNERS), core=False
+            ),
         ]
+
+    def _rows(self, wanted: Sequence[str]) -> tuple[Values, list[str]]:
+        names = [name for name in wanted if name in self.state]
+        centred = (self.state[name] - self.centre[name] for name in names)
+        return np.stack([np.ones(len(self), np.float32), *centred]), ["", *names]
 
     def for_trees(self, leads: list[int], core: Values) -> Values:
         """A matrix of cases for each lead. `core` is the change that the core terms predict."""
         names = [name for name in self.names if not (name.startswith(_SLOW) or name.endswith(_WIDE))]
         state = [*(self.state[name] for name in names), self.missing, self.sunless]
         gains = [self.ahead["sun.warming"] * self.state[name] for name in ("gain.day", "gain.3h.near") if name in names]
-        ahead = np.stack([*self.ahead.values(), *gains, core], axis=2)[np.array(leads) - 1]
+        by_lead = (*self.ahead.values(), *gains, core, np.broadcast_to(LEADS[:, None].astype(np.float32), core.shape))
+        ahead = np.stack([values[np.array(leads) - 1] for values in by_lead], axis=2)
         matrix = np.empty((len(leads), len(self), len(state) + ahead.shape[2]), np.float32)
         matrix[:, :, : len(state)], matrix[:, :, len(state) :] = np.stack(state, axis=1), ahead
         return matrix

@@ -30,10 +30,13 @@ _COLUMN = {name: column for column, name in enumerate(QUANTITIES)}
 _CODES = {name: {c: float(i) for i, c in enumerate(FIELDS[name].choices)} for name in QUANTITIES if FIELDS[name].text}
 # `age` is that of the surface reading in hours; `estimate` is the surface as modelled where it is not measured.
 _HOURS_KEPT = {
-    "surface_temp": WEEK_HOURS, "air_temp": WEEK_HOURS,
+    "surface_temp": WEEK_HOURS,
+    "air_temp": WEEK_HOURS,
     **dict.fromkeys(("dew_point", "humidity", "pressure", "estimate"), 24),
     **dict.fromkeys(("wind_speed", "wind_direction", "precipitation", "visibility", "subsurface_temp"), 6),
-    "surface_state": 6, "precipitation_type": 6, "age": 1,
+    "surface_state": 6,
+    "precipitation_type": 6,
+    "age": 1,
 }
 
 
@@ -98,7 +101,7 @@ class Network(Saved):
         found = checks.check_readings(station, time, values, self.memory)
         if len(time):
             self._waiting.append([station, time, values, found])
-        faults = np.zeros((len(readings), len(SENSORS)), np.int8)
+        faults = np.full((len(readings), len(SENSORS)), checks.OVER_LIMIT, np.int8)
         outlier = self.outlier[station] & (found == checks.GOOD) & ~np.isnan(values[:, : len(SENSORS)])
         faults[known] = np.where(outlier, checks.NEIGHBOURS, found)
         return faults

@@ -19,8 +19,8 @@ from roadwatch.telemetry.events import Score
 COVERAGE = 0.8
 _LEAD_STEPS = np.array(ANCHORS)[:, None] * STEPS_AN_HOUR
 _HOURS = ANCHORS[-1] + 1
-_OWN, _WEATHER = 6, 4  # regressors
-_CORRECTION_RATE, _WEATHER_RATE, _WIDTH_RATE = 0.01, 0.05, 0.06
+_OWN, _WEATHER = 13, 4  # regressors
+_CORRECTION_RATE, _WEATHER_RATE, _WIDTH_RATE = 0.05, 0.05, 0.06
 _SCORE_MEMORY = 1 - 1 / (7 * 24 * STEPS_AN_HOUR)
 _DRIFT_ANCHOR = ANCHORS.index(3)
 
@@ -28,8 +28,8 @@ _DRIFT_ANCHOR = ANCHORS.index(3)
 _ENTRY = np.dtype(
     [
         *(("step", "i8"), ("start", "f4")),
-        *((name, "f4", len(ANCHORS)) for name in ("change", "issued", "spread", "width")),
-        *(("own", "f4", (len(ANCHORS), _OWN)), ("weather", "f4", (len(ANCHORS), _WEATHER))),
+        *((name, "f4", len(ANCHORS)) for name in ("issued", "spread", "width")),
+        *(("own", "f2", (len(ANCHORS), _OWN)), ("weather", "f2", (len(ANCHORS), _WEATHER))),
     ]
 )
 
@@ -63,13 +63,13 @@ class Learner(Saved):
         `outside` holds a weather forecast's change of air temperature and its cloud cover, or NaN.
         """
         change, spread = forecast
-        own, weather = _own_regressors(features, change, spread), _weather_regressors(features, change, outside)
-        correction = (own * self.own_weights[stations].transpose(1, 0, 2)[_NEAREST]).sum(axis=2)
+        own, weather = _own_regressors(step, features, change), _weather_regressors(features, change, outside)
+        correction = (own * (BETWEEN_ANCHORS @ self.own_weights[stations]).swapaxes(0, 1)).sum(axis=2)
         correction += (weather * (BETWEEN_ANCHORS @ self.weather_weights)[:, None]).sum(axis=2)
         issued, width = change + correction, spread * np.exp(BETWEEN_ANCHORS @ self.log_width)[:, None]
         entries = np.zeros(len(stations), _ENTRY)
         entries["step"], entries["start"] = step, features.state["surface.now"]
-        parts = {"change": change, "issued": issued, "spread": spread, "width": width, "own": own, "weather": weather}
+        parts = {"issued": issued, "spread": spread, "width": width, "own": own, "weather": weather}
         for name, values in parts.items():
             entries[name] = values[AT_ANCHORS].swapaxes(0, 1)
         hour = self.entries[step // STEPS_AN_HOUR % _HOURS]
@@ -89,7 +89,7 @@ class Learner(Saved):
             entries = self.entries[hours[anchor], stations]
             happened = surface[stations] - entries["start"]
             issued, spread, width, own, weather = (
-                entries[name][:, anchor] for name in ("issued", "spread", "width", "own", "weather")
+                entries[name][:, anchor].astype(np.float32) for name in ("issued", "spread", "width", "own", "weather")
             )
             error = np.abs(issued - happened)
             self.totals[anchor] += len(error), error.sum(), np.abs(happened).sum(), (error <= width).sum()
@@ -98,7 +98,7 @@ class Learner(Saved):
             pace = share / np.sqrt(ANCHORS[anchor])
             slope = (self._loss.gradient(happened / spread, issued / spread) * spread)[:, None]
             rate = _CORRECTION_RATE / np.sqrt(ANCHORS[anchor])
-            gradient = rate * slope * own / (own**2).sum(axis=1, keepdims=True)
+            gradient = rate * slope * own / ((own**2).sum(axis=1) + spread**2)[:, None]
             self.own_weights[stations, anchor] = self._descent.step(self.own_weights[stations, anchor], gradient)
             if weather.any():
                 size = (weather**2).sum(axis=1).mean() + (spread**2).mean()
@@ -124,15 +124,22 @@ class Learner(Saved):
         return scores
 
 
-_NEAREST = BETWEEN_ANCHORS.argmax(axis=1)
+def _own_regressors(step: int, features: Features, change: Values) -> Values:
+    """What a station may get wrong time after time: its swing, its hours in the shade, its inertia and its site.
 
-
-def _own_regressors(features: Features, change: Values, spread: Values) -> Values:
-    """What a station may get wrong time after time: its level, its swing, and the hours when it is in the shade."""
-    ahead = features.ahead
-    warming = 10 * ahead["sun.warming"]
-    parts = (spread, change / 2, np.maximum(warming, 0), np.minimum(warming, 0))
-    return np.nan_to_num(np.stack([*parts, ahead["shape.week"] - ahead["shape.near"], spread * 0], axis=2))
+    There is no constant: a steady error comes from a spell of weather, and is gone by the time it has been learned.
+    """
+    state, ahead = features.state, features.ahead
+    warming, then, now = 10 * ahead["sun.warming"], 10 * ahead["sun.warmth_then"], 10 * state["sun.warmth"]
+    turn = (step / STEPS_AN_HOUR + np.arange(len(change) + 1)[:, None]) % 24 / 24 * 2 * np.pi
+    waves = (wave(cycles * turn) for wave in (np.sin, np.cos) for cycles in (2, 4))
+    parts = (
+        *(change / 2, np.maximum(warming, 0), np.minimum(warming, 0), ahead["shape.week"] - ahead["shape.near"]),
+        *(then * wave[1:] - now * wave[0] for wave in waves),
+        *(state["surface.1h"], state["surface.slope"] / 2, state["surface.1h"] - state["surface.1h.near"]),
+        *((state["air_temp.gap"] - state["air_temp.gap.near"]) / 2, state["air_temp.local"] / 2),
+    )
+    return np.nan_to_num(np.stack(np.broadcast_arrays(*parts), axis=2, dtype=np.float32))
 
 
 def _weather_regressors(features: Features, change: Values, outside: Values) -> Values:

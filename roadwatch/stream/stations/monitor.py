@@ -103,8 +103,12 @@ class StationMonitor:
 
     def _parts(self) -> dict[str, Any]:
         return {
-            "network": self._network, "forecasting": self._forecasting, "learner": self._forecasting.learner,
-            "drift": self._drift, "health": self._health, "icing": self._icing,
+            "network": self._network,
+            "forecasting": self._forecasting,
+            "learner": self._forecasting.learner,
+            "drift": self._drift,
+            "health": self._health,
+            "icing": self._icing,
         }
 
     def _deadline(self) -> float:
