@@ -21,6 +21,7 @@ FLEET, ROADS = "demo-fleet", "demo-roads"
 VEHICLES, STATIONS = 8, 6
 START = DUSK + 3720  # the roads are wet, and the first is under an hour from freezing
 SPEED = 30
+_SEED = 12  # one on which somebody drives badly in the first minute
 STEP_S = 10  # of simulated time
 _MOST_BEHIND = 60  # readings in an outbox; the simulation waits for a worker that is starting, or short of CPU
 
@@ -44,7 +45,7 @@ class _Sensor(Source):
 class Traffic:
     def __init__(self) -> None:
         self.network = Network(STATIONS)
-        self._fleet = Fleet(VEHICLES, start=START, places=self.network.places)
+        self._fleet = Fleet(VEHICLES, start=START, seed=_SEED, places=self.network.places)
         self._vehicles = {device: _Sensor() for device in self._fleet.devices}
         self._stations = _Sensor()
         self._agents: list[Future[int]] = []
