@@ -63,6 +63,8 @@ def sense(vehicle: Vehicle, row: Row, tuning: Tuning) -> bool:
     x, y, z = row.accel_x / G, row.accel_y / G, 0.0 if isnan(row.accel_z) else row.accel_z / G
     elapsed = row.time - sensor.time
     sensor.time = row.time
+    if sensor.pace <= SLOWEST_PACE:
+        motion.forward = motion.left = motion.horizontal = nan
     if elapsed > 0.9:
         sensor.since, sensor.calm_time, sensor.pace = row.time, row.time, inf
         _set(rest, x, y, z)
