@@ -1,8 +1,9 @@
 """Apriori beside mlxtend and pyfim on the FIMI benchmarks: python -m benchmarks.apriori [--data FOLDER]
 
 Needs `pip install mlxtend pyfim`. Every miner starts from the same lists of integers, and times are warm CPU seconds,
-the best of a few runs. Each peer is given its fastest algorithm on each set. Ours includes writing every itemset out
-as a row of an array; the peers return Python objects, so "as tuples" is ours with that done too.
+the best of a few runs (one, for mlxtend). Each peer is shown with its fastest algorithm, though mlxtend's Apriori is
+tried only on the smaller searches. Ours includes writing every itemset out as a row of an array; the peers return
+Python objects, so "as tuples" is ours with that done too.
 """
 
 import argparse
@@ -44,7 +45,7 @@ def with_mlxtend(algorithm, rows, support):
 
 
 def time_mlxtend(rows, support, dataset):
-    # Its Apriori needs tens of gigabytes for the larger searches unless told to save memory.
+    # Its Apriori holds a matrix of rows by candidates by items, which the larger searches would make enormous.
     algorithms = {"fpgrowth": frequent_patterns.fpgrowth}
     if (dataset, support) not in {("mushroom", 0.1), ("chess", 0.6), ("retail", 0.001)}:
         algorithms["apriori"] = partial(frequent_patterns.apriori, low_memory=dataset == "mushroom")

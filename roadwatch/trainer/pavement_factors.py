@@ -195,5 +195,5 @@ def _describe_models(report: Report, estimates: dict[str, Floats], later: pd.Dat
     ]
     columns = ["Model", "MSE (°C²)", "MAE (°C)", "Mean error (°C)"]
     report.table(pd.DataFrame(errors, columns=columns), dict(zip(columns[1:], (".2f", ".2f", "+.2f"), strict=True)))
-    if score.value >= score.baseline:
-        report.warning(f"On these hours the model is no better than taking {score.baseline_name}.")
+    if score.value >= 0.95 * score.baseline:
+        report.warning(f"On these hours the model is little or no better than taking {score.baseline_name}.")
