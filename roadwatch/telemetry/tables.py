@@ -14,7 +14,7 @@ from roadwatch.telemetry.maps import Map
 from roadwatch.telemetry.objects import is_json_document, json_documents
 from roadwatch.telemetry.sources import File, find_files, text_blocks
 
-__all__ = ["Table", "read_table", "tables_in"]
+__all__ = ["Table", "read_table", "table_in", "tables_in"]
 
 
 def tables_in(
@@ -59,7 +59,11 @@ def read_table(path: Path | str, map: Map | None = None, keys: Sequence[str] = (
     files = find_files(Path(path))
     if len(files) != 1:
         raise InputError(f"{path} holds {len(files)} files: name one" + "".join(f"\n  {file}" for file in files[:20]))
-    table = _whole_table(files[0], map or Map(), keys)
+    return table_in(files[0], map or Map(), keys)
+
+
+def table_in(file: File, map: Map, keys: Sequence[str] = ()) -> Table:
+    table = _whole_table(file, map, keys)
     return table if isinstance(table, Objects) or len(table) < 2 else _without_margins(table)
 
 
