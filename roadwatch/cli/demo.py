@@ -22,6 +22,7 @@ from roadwatch.cli.demo_traffic import FLEET, ROADS, SPEED, START, STATIONS, STE
 from roadwatch.cli.serving import STOP_WAIT_S, stop_on_signals
 from roadwatch.edge.cab import News, describe, is_for_the_cab
 from roadwatch.edge.simulator.network import Network
+from roadwatch.edge.uplink import Uplink
 from roadwatch.settings import load_settings
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import Alert, moment
@@ -45,6 +46,9 @@ def run_demo(
     stop, traffic = stop_on_signals(), Traffic()
     if data and data.exists() and any(data.iterdir()):
         raise InputError(f"{data} is not empty: the demo needs a new folder, so that it mixes with nothing real")
+    # Every agent would complain while the broker and the worker start. If they never do, `serve` says why, once.
+    for waiting in (Session, Uplink):
+        logging.getLogger(waiting.__module__).setLevel(logging.ERROR)
     with ExitStack() as stack:
         folder = (data or Path(stack.enter_context(TemporaryDirectory(prefix="roadwatch-demo-")))).absolute()
         _set_environment(folder, brokers, influx, http)
@@ -53,7 +57,8 @@ def run_demo(
         print(
             f"All data is simulated: {VEHICLES} vans and {STATIONS} road weather stations from "
             f"{moment(START):%Y-%m-%d %H:%M} UTC, at {SPEED} times real time.\n"
-            "The agents, MQTT, models and alerts are real. Ctrl-C stops it.",
+            "The agents, MQTT, models and alerts are real. Ctrl-C stops it.\n"
+            "The first alerts come once the models have loaded and read the stations' last three days.",
             flush=True,
         )
         server = stack.enter_context(_served(config))
@@ -114,8 +119,6 @@ def _served(config: Path) -> Iterator[subprocess.Popen[bytes]]:
 def _drive(
     traffic: Traffic, broker: BrokerSettings, server: subprocess.Popen[bytes], stop: threading.Event, deadline: float
 ) -> None:
-    # Ten connections wait for the broker to start. If it never does, `serve` says why, once.
-    logging.getLogger(Session.__module__).setLevel(logging.ERROR)
     subscriptions = {topic(group, ANY, "alerts"): 1 for group in (FLEET, ROADS)}
     news, next_step = News({}), 0.0
     with closing(Session(broker, f"demo-{os.getpid()}", subscriptions)) as desk:
