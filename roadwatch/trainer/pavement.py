@@ -20,25 +20,26 @@ from roadwatch.trainer.report import Report
 
 HISTORY_DAYS = 183  # back to the season that had the same sun
 TEST_SHARE = 0.2
-TRIAL_HOURS = 72
-_TRIAL_CASES = 50_000
+TRIAL_HOURS = 48
+_TRIAL_CASES = 40_000
 
 
 def train(readings: Readings, settings: GroupSettings) -> Bundle:
     """Learns from all the readings. The scores are those of the same recipe, tried on their last fifth."""
     cases, hourly = gather(readings)
     start = float(np.quantile(np.unique(cases.time), 1 - TEST_SHARE, method="higher"))
-    earlier, later = cases.before(start), _measured_from(cases, start)
+    sample = np.sort(np.random.default_rng(0).permutation(len(cases))[:_TRIAL_CASES])
+    earlier, later = cases[sample].before(start), _measured_from(cases, start)
     if not (can_fit(earlier) and _can_score(later)):
+        days = np.ptp(cases.time) / 86400
         raise InputError(
-            f"too little history to train on: {len(hourly):,} station-hours over {np.ptp(cases.time) / 86400:.1f} days. "
+            f"too little history to train on: {len(hourly):,} station-hours over {days:.1f} days. "
             f"Training needs about a week, with {MIN_CASES} station-hours whose next day is known. "
             "Until then the starter model gives forecasts."
         )
     report = Report("Pavement temperature model")
     factors = fit_factors(hourly, _edges(settings), report)
-    sample = np.sort(np.random.default_rng(0).permutation(len(earlier))[:_TRIAL_CASES])
-    trial = Trial(later, *fit_forecaster(earlier[sample], factors.key).predict(later.features))
+    trial = Trial(later, *fit_forecaster(earlier, factors.key).predict(later.features))
     forecaster = fit_forecaster(cases, factors.key)
     describe_forecaster(report, trial, factors.key)
     files = PavementModel(forecaster, factors.estimator).to_files() | {REPORT_FILE: report.html().encode()}
@@ -56,12 +57,12 @@ def retrain(readings: Readings, present: Bundle | None, settings: GroupSettings)
     start = hours[-min(TRIAL_HOURS, len(hours))]
     if present:
         start = max(start, present.trained_until.timestamp())
-    earlier, later = cases.before(start), _measured_from(cases, start)
-    if not (can_fit(earlier) and _can_score(later)):
+    later, cases = _measured_from(cases, start), cases.before(start)
+    if not (can_fit(cases) and _can_score(later)):
         return None
     rival = PavementModel.of(present or load_bundle(STARTER_FOLDER))
     factors = fit_factors(hourly[hourly["time"] < start], _edges(settings))
-    forecaster = fit_forecaster(earlier, factors.key)
+    forecaster = fit_forecaster(cases, factors.key)
     ours, theirs = (model.predict(later.features)[0] for model in (forecaster, rival.forecaster))
     scores = _scores(later, ours, theirs, "the bundle before" if present else "the starter model")
     # Ratios, so that the large errors of the far leads do not drown the near ones that a crew acts on.

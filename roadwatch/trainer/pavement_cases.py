@@ -15,7 +15,7 @@ from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.progress import progress
 from roadwatch.telemetry.readings import Floats, Mask, Readings, is_present
 
-MAX_CASES = 160_000  # stations share their weather, so more cases from the same hours add cost and no knowledge
+MAX_CASES = 110_000  # stations share their weather, so more cases from the same hours add cost and no knowledge
 _NEWCOMERS = 0.06  # the share of hours that are also learned as if the network had only just started
 
 
@@ -69,11 +69,7 @@ def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
             fresh, surface = network.fresh(), network.now("surface_temp")
             measured[step] = np.where(fresh, surface, np.nan)
             # Once an hour, at the first step that finds most stations freshly read.
-            if (
-                step // STEPS_AN_HOUR == taken_hour
-                or 2 * fresh.sum() <= (~np.isnan(surface)).sum() - 1
-                or not fresh.any()
-            ):
+            if step // STEPS_AN_HOUR == taken_hour or 2 * fresh.sum() < max(1, (~np.isnan(surface)).sum()):
                 continue
             taken_hour, stations = step // STEPS_AN_HOUR, np.sort(random.permutation(np.flatnonzero(fresh))[:quota])
             weather.append(np.stack([network.now(name)[stations] for name in ("surface_temp", *CANDIDATES)], axis=1))
@@ -85,6 +81,7 @@ def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
         raise InputError("every surface_temp reading failed the sensor checks, so there is nothing to learn from")
     step, station, newcomer = np.concatenate(labels).T
     features = Features.concat(parts)
+    parts.clear()
     change = _measured_after(measured, step, station) - features.state["surface.now"]
     cases = Cases(features, change, step * float(STEP_S), station, newcomer.astype(bool))
     hourly = pd.DataFrame(np.concatenate(weather).astype(float).round(3), columns=["surface_temp", *CANDIDATES])

@@ -19,7 +19,8 @@ NONE = -1
 
 _ICE_SLOPE, _ICE_OFFSET_C = 22.46, 272.62  # the WMO's Magnus constants over ice
 FROST_MARGIN = 0.5  # sensors are no better than this, and a smaller gap deposits next to nothing
-SNOW_LIES_BELOW = 1.0
+SNOW_LIES_BELOW = 0.5
+ICE_MELTED_AT = 3.0  # above this, a sensor's report of ice is taken for a mistake
 FREEZING_POINT_HOLDS_S = 2 * 3600  # traffic and rain remove salt
 
 
@@ -45,7 +46,7 @@ def frost_point_from(dew_point: Values) -> Values:
 
 def assess(network: Network, surface: Values, width: Values, settings: PavementSettings) -> Assessment:
     """`surface` and `width` are the forecast, with the present in row 0. NaN raises only what a sensor reports."""
-    states = network.past("surface_state", 6 * STEPS_AN_HOUR)
+    states = network.past("surface_state", 3 * STEPS_AN_HOUR)
     kinds, amounts = (network.past(name, 3 * STEPS_AN_HOUR) for name in ("precipitation_type", "precipitation"))
     state, air = states[0], network.now("air_temp")
     untyped = (amounts > 0) & ~_is(kinds, "precipitation_type", "drizzle", "rain", "freezing_rain", "sleet", "fog")
@@ -64,26 +65,32 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
     raining, snowing = rainfall[0], snowfall[0]
     present = np.stack(
         [
-            _is(state, "surface_state", "ice", "frost") & ~(now > 3),
+            _is(state, "surface_state", "ice", "frost") & ~(now > ICE_MELTED_AT),
             (raining & frozen) | (_is(kinds[0], "precipitation_type", "freezing_rain") & ~(now > SNOW_LIES_BELOW)),
             (covered & ~(now > SNOW_LIES_BELOW)) | (snowing & frozen),
             wet & frozen,
             now <= frost_limit,
         ]
     )
-    freezes, frosts = (chance_below(limit, surface[soon], width[soon])[-1] for limit in (freezing_point, frost_limit))
-    never = np.zeros_like(freezes)
+    rime_limit = np.minimum(frost_point, freezing_point)  # with no margin: a warning may err towards safety
+    freezes, frosts = (chance_below(limit, surface[soon], width[soon])[-1] for limit in (freezing_point, rime_limit))
+    never, water = np.zeros_like(freezes), wet | covered | raining | snowing
     chances = np.nan_to_num([never, never, freezes * (snowing | covered), freezes * (wet | raining), frosts])
     chance = chances.max(axis=0)
+    # An estimate is so unsure that it would otherwise warn on every cool night.
+    needed = np.where(np.isnan(network.now("surface_temp")), max(settings.warn_chance, 0.5), settings.warn_chance)
+    later = slice(1, 2 * settings.warn_hours + 1)
+    freezes_later = chance_below(freezing_point, surface[later], width[later])[-1]
+    lately_wet = water | (~np.isnan(states) & ~_is(states, "surface_state", "dry")).any(axis=0)
     return Assessment(
         present=np.where(present.any(axis=0), present.argmax(axis=0), NONE),
-        expected=np.where(chance >= settings.warn_chance, chances.argmax(axis=0), NONE),
-        lingering=chance >= settings.warn_chance / 3,
+        expected=np.where(chance >= needed, chances.argmax(axis=0), NONE),
+        lingering=(chance >= needed / 6) | (lately_wet & ~frozen & (freezes_later >= needed / 2)),
         chance=chance,
         hours=hours_until(freezing_point, surface),
         freezing_point=np.where(measured, freezing_point, np.nan),
         frost_point=frost_point,
-        wet=wet | covered | raining | snowing,
+        wet=water,
         knows_wetness=~(np.isnan(state) & np.isnan(kinds[0]) & np.isnan(amounts[0])),
     )
 

@@ -34,7 +34,7 @@ class PavementSettings(Section):
     grace_seconds: float = Field(60, ge=0, le=840)
     silent_minutes: float = Field(90, ge=15, le=1440)
     warn_hours: int = Field(3, ge=1, le=12)
-    warn_chance: float = Field(0.3, gt=0, lt=1)
+    warn_chance: float = Field(0.2, gt=0, lt=1)
     retrain_days: float = Field(7, ge=0, le=365)  # 0 turns retraining off, on drift too
     grades: dict[Graded, list[FiniteFloat]] = {}  # ascending upper bounds
     weather: WeatherSettings | None = None

@@ -23,7 +23,8 @@ WORDS = {
     "wet_road": ("wet road", "the road is wet and at or below freezing", "the wet road may freeze"),
     "hoar_frost": ("hoar frost", "the road is cold enough for hoar frost", "hoar frost may form"),
 }
-CLEAR_AFTER_S = 3600  # of calm, so that a road that hovers at freezing is one episode
+EASE_AFTER_S = 3600  # of thaw, after which ice that returns is news again
+CLEAR_AFTER_S = 3 * 3600  # of calm, so that a road that hovers near freezing is one episode
 GIVE_UP_AFTER_S = 6 * 3600  # of knowing nothing
 IMMINENT_HOURS = 1
 HAZARD_HOLDS_S = 3 * STEP_S
@@ -33,6 +34,7 @@ class IcingAlerts:
     def __init__(self, sites: Sites) -> None:
         self.sites, self.episodes = sites, Episodes(sites, "icing")
         self._last_cause: dict[str, float] = {}  # for each open alert
+        self._last_ice: dict[str, float] = {}  # for each whose latest revision says that there is ice
         self._hazards: dict[str, Hazard] = {}
 
     def step(self, found: Assessment, surface: Values, estimated: Mask, out: Outputs) -> None:
@@ -42,10 +44,14 @@ class IcingAlerts:
             station = ids[slot]
             if threatened[slot] or found.lingering[slot]:
                 self._last_cause[station] = network.time
+            known = not (math.isnan(surface[0, slot]) or estimated[slot])
+            if found.present[slot] != NONE:
+                self._last_ice[station] = network.time
+            elif known and network.time - self._last_ice.get(station, math.inf) >= EASE_AFTER_S:
+                self._ease(station, float(surface[0, slot]), out)
             if threatened[slot]:
                 self._report(station, slot, found, surface[:, slot], bool(estimated[slot]), out)
             imminent = found.present[slot] != NONE or (threatened[slot] and found.hours[slot] <= IMMINENT_HOURS)
-            known = not (math.isnan(surface[0, slot]) or estimated[slot])
             if imminent:
                 self._repeat_hazard(station, out)
             elif (hazard := self._hazards.pop(station, None)) and known:
@@ -53,17 +59,25 @@ class IcingAlerts:
                 out.events.append(msgspec.structs.replace(hazard, issued=now, expires=now))
             if network.time - self._last_cause[station] >= (CLEAR_AFTER_S if known else GIVE_UP_AFTER_S):
                 del self._last_cause[station]
+                self._last_ice.pop(station, None)
                 why = "The risk has passed." if known else "The surface is no longer measured: ice may remain."
                 self.episodes.close(station, why, out)
+
+    def _ease(self, station: str, surface: float, out: Outputs) -> None:
+        del self._last_ice[station]
+        mechanism = self.episodes.open[station].evidence["mechanism"]
+        evidence = {"mechanism": mechanism, "present": False, "eased": True, "surface_temp": round(surface, 2)}
+        message = f"no sign of ice for an hour, but it may return. The surface is {self.sites.degrees(surface)}."
+        self.episodes.report(station, "warning", message, evidence, out)
 
     def _report(
         self, station: str, slot: int, found: Assessment, surface: Values, estimated: bool, out: Outputs
     ) -> None:
-        """An alert is revised as it gets worse, and keeps its worst state until it clears."""
+        """An alert is revised only as it gets worse, or as a threat returns after it has eased."""
         present = found.present[slot] != NONE
         mechanism = MECHANISMS[found.present[slot] if present else found.expected[slot]]
         critical = present and (not estimated or mechanism == "ice_reported")
-        if alert := self.episodes.open.get(station):
+        if (alert := self.episodes.open.get(station)) and "eased" not in alert.evidence:
             before = alert.severity == "critical", alert.evidence["present"], alert.evidence["mechanism"]
             graver = present and MECHANISMS.index(mechanism) < MECHANISMS.index(before[2])
             if (critical, present, graver) <= (*before[:2], False):
@@ -118,8 +132,14 @@ class IcingAlerts:
             out.events.append(self._hazards[station])
 
     def snapshot(self) -> dict[str, Any]:
-        return {"open": self.episodes.snapshot(), "last_cause": self._last_cause, "hazards": self._hazards}
+        return {
+            "open": self.episodes.snapshot(),
+            "last_cause": self._last_cause,
+            "last_ice": self._last_ice,
+            "hazards": self._hazards,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.episodes.restore(state["open"])
-        self._last_cause, self._hazards = state["last_cause"], msgspec.convert(state["hazards"], dict[str, Hazard])
+        self._last_cause, self._last_ice = state["last_cause"], state["last_ice"]
+        self._hazards = msgspec.convert(state["hazards"], dict[str, Hazard])

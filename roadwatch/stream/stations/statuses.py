@@ -53,8 +53,8 @@ def statuses(
         if numbers[slot][0] is None or estimated[slot]:
             fault = FAULT_WORDS.get(int(health.faults[slot, SURFACE]), "is not reported")
             return "unknown", f"the surface temperature {fault}"
-        if station in alerts:
-            return "icing_expected", f"{WORDS[alerts[station].evidence['mechanism']][0]}, easing"
+        if station in alerts and found.lingering[slot]:
+            return "icing_expected", f"{WORDS[alerts[station].evidence['mechanism']][0]}, still possible"
         if cold[slot] and not found.knows_wetness[slot]:
             return "unknown", "the road is near freezing, and no sensor tells whether it is wet"
         if cold[slot] and not found.wet[slot]:

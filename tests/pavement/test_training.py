@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from roadwatch.edge.simulator.network import Network
+from roadwatch.edge.simulator.region import DUSK
+from roadwatch.models.bundle import REPORT_FILE
+from roadwatch.models.pavement.features import Features
+from roadwatch.models.pavement.forecaster import Forecaster
+from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
+from roadwatch.models.settings import GroupSettings
+from roadwatch.store.bundles import load_bundle
+from roadwatch.stream.monitor import Outputs
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.events import Forecast, ModelStatus
+from roadwatch.trainer.pavement import retrain, train
+from roadwatch.trainer.pavement_cases import gather
+from roadwatch.trainer.pavement_fit import fit_forecaster
+from tests.pavement.roads import DAY, HOUR, monitor_for, of_type, road, watch
+
+SETTINGS = GroupSettings()
+
+
+@pytest.fixture(scope="module")
+def history():
+    return Network(3, start=DUSK - 14 * DAY, interval=1800).observe(DUSK)
+
+
+def test_training_and_streaming_compute_the_same_features(monkeypatch):
+    readings = Network(4, start=DUSK - 30 * HOUR, interval=900).observe(DUSK)
+    readings = readings[(readings.time < DUSK - 9 * HOUR) | (readings.time > DUSK - 6 * HOUR)]
+    monitor, streamed, predict = monitor_for(), [], Forecaster.predict
+
+    def spy(forecaster, features):
+        if monitor._network.time % HOUR == 0 and monitor._network.fresh().all():
+            streamed.append(features)
+        return predict(forecaster, features)
+
+    monkeypatch.setattr(Forecaster, "predict", spy)
+    watch(readings, monitor)
+    cases, _ = gather(readings)
+    trained, streamed = cases.features[~cases.newcomer & (cases.time % HOUR == 0)], Features.concat(streamed)
+    assert len(trained) == len(streamed) > 100
+    np.testing.assert_equal(trained.state, streamed.state)
+    np.testing.assert_equal(trained.ahead, streamed.ahead)
+
+
+def test_a_trained_bundle_beats_no_change_and_goes_live_without_a_restart(history):
+    bundle = train(history, SETTINGS)
+    assert all(score.value < score.baseline for score in bundle.scores[:4])
+    assert all(part in bundle.files[REPORT_FILE].decode() for part in ("Pearson", "The forecast", "As yesterday"))
+    monitor, readings = monitor_for(), road(4, (6.0, 4.0))
+    watch(readings[:8], monitor)
+    out = Outputs()
+    monitor.install(bundle, out)
+    assert of_type(watch(readings[8:], monitor), Forecast)[-1] != of_type(watch(readings), Forecast)[-1]
+    monitor.install(None, out)
+    assert [status.bundle for status in of_type(out, ModelStatus)] == [bundle.id, "starter"]
+
+
+def test_retraining_promotes_only_what_wins_on_hours_that_it_did_not_learn_from(history):
+    better = retrain(history, None, SETTINGS)
+    against = [score for score in better.scores if score.baseline_name == "the starter model"]
+    assert np.mean([score.value / score.baseline for score in against]) < 1
+    assert better.trained_until.timestamp() <= history.time[-1] - 47 * HOUR
+    assert retrain(history, better, SETTINGS) is None
+
+
+def test_the_forecaster_sees_only_the_key_factors_and_no_later_reading(history):
+    cases, _ = gather(history)
+    start = history.time[0] + 3 * DAY
+    earlier = cases.before(start)
+    assert np.isnan(earlier.change[:, earlier.time == start - HOUR]).all()
+    quantities = {name.split(".")[0] for name in fit_forecaster(earlier, ["dew_point"]).filler.names}
+    assert "dew_point" in quantities
+    assert not quantities & {"air_temp", "wind_speed", "precipitation"}
+
+
+@pytest.mark.parametrize(
+    ("readings", "complaint"),
+    [
+        (road(30, (6.0, 1.0)), "too little history"),
+        (road(0, 6.0), "too little history"),
+        (road(30, None), "no reading has a surface_temp"),
+        (road(30, 85.0), "failed the sensor checks"),
+    ],
+)
+def test_a_history_that_cannot_teach_is_refused(readings, complaint):
+    with pytest.raises(InputError, match=complaint):
+        train(readings, SETTINGS)
+    assert retrain(readings, None, SETTINGS) is None
+
+
+def test_one_station_with_only_a_surface_sensor_can_be_trained_on(history):
+    one = history[history.device == "station-01"]
+    bundle = train(type(one)(one.time, one.device, {"surface_temp": one.column("surface_temp")}), SETTINGS)
+    assert PavementModel.of(bundle).estimator is None
+    assert bundle.scores[0].value < bundle.scores[0].baseline
+
+
+def test_the_starter_is_small_and_knows_nothing_of_the_scored_months():
+    assert sum(file.stat().st_size for file in STARTER_FOLDER.iterdir()) < 5e6
+    assert load_bundle(STARTER_FOLDER).trained_until.year == 2021
