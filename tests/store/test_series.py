@@ -62,7 +62,7 @@ def test_readings_come_back_whole_and_writing_again_changes_nothing(series):
 
 
 def test_collision_alerts_in_one_second_are_all_kept(series):
-    series.write("g", Readings.of([T] * 3, "bus", adas_alert=["FCW", "P CW", None], speed=30))
+    series.write("g", Readings.of([T] * 3, "bus", adas_alert=["FCW", "P CW", None], speed=[30, None, 30]))
     assert {row.get("adas_alert") for row in rows(series, "g")} == {"FCW", "P CW", None}
 
 

@@ -85,7 +85,8 @@ class InfluxSeries:
         )
 
     def newest(self, group: str) -> float | None:
-        found = self._query(f"SELECT last(n) FROM {READINGS}, {ADAS} WHERE {_where(group, None, EARLIEST, LATEST)}")
+        where = _where(group, None, EARLIEST, LATEST)
+        found = self._query(f"SELECT * FROM {READINGS}, {ADAS} WHERE {where} ORDER BY time DESC LIMIT 1")
         return max((series["values"][0][0] / 1e6 for series in found), default=None)
 
     def erase(self, group: str, driver_key: str, until: float) -> None:

@@ -34,31 +34,40 @@ def _spelled(column: Column, spell: Any) -> Any:
     return pa.array([spell(text) for text in encoded.dictionary.to_pylist()], pa.string()).take(encoded.indices)
 
 
-def _join(*parts: Any, between: str = "", missing: str = "skip") -> Any:
-    return pc.binary_join_element_wise(*parts, between, null_handling=missing)
+def _field_parts(columns: dict[str, Column], rows: int) -> list[Any]:
+    """What to join for each row's `name=value,name=value`."""
+    parts: list[Any] = []
+    has_field = np.zeros(rows, dtype=bool)
+    for name, column in columns.items():
+        present = is_present(column)
+        if column.dtype == object:
+            values = _spelled(column, _string)
+        else:
+            values = pa.array(column, mask=~present).cast(pa.string())
+        if present.all() and (has_field.all() or not has_field.any()):
+            label = pa.scalar(f",{name}=" if has_field.any() else f"{name}=")
+        else:
+            label = pa.array([f"{name}=", f",{name}="]).take(pa.array(has_field.astype(np.int8), mask=~present))
+        parts += [label, values]
+        has_field |= present
+    if not has_field.all():  # InfluxDB takes no point without a field
+        parts.append(pa.array(["empty=true"]).take(pa.array(np.zeros(rows, np.int8), mask=has_field)))
+    return parts
 
 
 def reading_lines(group: str, readings: Readings) -> bytes:
     if not len(readings):
         return b""
     columns = {name: column for name, column in readings.columns.items() if is_present(column).any()}
-    start, end = pa.scalar(READINGS), f",group={group}"
+    start = pa.scalar(READINGS)
     if "adas_alert" in columns:
         start = _spelled(columns.pop("adas_alert"), lambda text: f"{ADAS},adas_alert={tag(text)}").fill_null(READINGS)
     tags = [start, ",device=", pa.array(readings.device, pa.string())]
     if "driver" in columns:
         tags.append(_spelled(columns.pop("driver"), lambda text: f",driver={tag(text)}"))
-    fields = []
-    for name, column in columns.items():
-        if column.dtype == object:
-            fields.append(_spelled(column, lambda text, name=name: f",{name}={_string(text)}"))
-        elif (missing := np.isnan(column)).any():
-            fields.append(_join(f",{name}=", pa.array(column, mask=missing).cast(pa.string()), missing="emit_null"))
-        else:
-            fields += [f",{name}=", pa.array(column).cast(pa.string())]
     times = pa.array(np.rint(readings.time * 1e6).astype(np.int64)).cast(pa.string())
-    # `n` gives every point a field, and is what `count` counts.
-    lines = _join(*tags, f"{end} n=1i", *fields, " ", times, "\n")
+    parts = [*tags, f",group={group} ", *_field_parts(columns, len(readings)), " ", times, "\n"]
+    lines = pc.binary_join_element_wise(*parts, "", null_handling="skip")
     _, offsets, text = lines.buffers()
     return bytes(text[: int(np.frombuffer(offsets, np.int32)[len(lines)])])
 
