@@ -5,13 +5,13 @@ It runs as a process on Mosquitto. A receiver that only acknowledges stands in f
 
 import json
 import os
-import statistics
 import subprocess
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -42,14 +42,15 @@ def agent(url: str, *arguments: str, data: Path | None = None) -> Iterator[psuti
 
 def start_up(url: str) -> None:
     stop = Readings.of(time.time() + np.arange(8), "van", speed=[70, 70, 70, 50, 30, 10, 0, 0])
-    took = []
+    took, cpu = [], []
     for _ in range(5):
         began = time.monotonic()
         with agent(url, "-", "--device", "van") as process:
             os.write(process.stdin.fileno(), as_json_lines(stop).encode())
             process.stdout.readline()
             took.append(time.monotonic() - began)
-    print(f"Start, to the first in-cab alert: {statistics.median(took):.2f} s (target: under 1 s)")
+            cpu.append(sum(process.cpu_times()[:2]))
+    print(f"Start, to the first in-cab alert: {median(took):.2f} s (target: under 1 s), {median(cpu):.2f} s of CPU")
 
 
 def accelerometer(url: str) -> None:
