@@ -71,7 +71,7 @@ class EmergingRisk:
         if self._miner.newest - self._looked >= (DAY_S if self._news_wanted > 0 else HOUR_S):
             self._look(stint.now, out)
 
-    def install(self, bundle: Bundle, out: Outputs) -> None:
+    def install(self, bundle: Bundle | None, out: Outputs) -> None:
         """Mining needs no trained model."""
 
     def snapshot(self) -> dict[str, Any]:
