@@ -48,6 +48,7 @@ def test_strong_causes_stay(prepared, crashes):
     ("folder", "target", "options", "leaks"),
     [
         ("toronto", "INJURY", {"where": OLDER_PEDESTRIANS}, {"ACCLASS", "FATAL_NO"}),
+        ("toronto", "INJURY", {}, {"ACCLASS", "FATAL_NO"}),
         ("nass", "injSeverity", {}, {"dead", "weight"}),
         ("north_carolina", "BikeInjury", {"join": ["CrashID"]}, {"CrashSevr", "DrvrInjury"}),
         (

@@ -1,6 +1,8 @@
 """Finds columns that record the outcome rather than its causes. Only values are examined, never a column's name."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,24 +33,25 @@ class Suspicion:
 def suspect(column: Column, severities: list["pd.Series[str]"]) -> Suspicion | None:
     """`severities` has the classes as studied and as recorded: merging can blur what a column gives away."""
     found = [_predicts(values, severity) for severity in severities for values in _views(column, severity)]
-    found += [test(column, severity) for test in (_shares_the_scale, _weights_the_sample) for severity in severities]
+    tests = (_shares_the_scale, _names_the_class, _weights_the_sample)
+    found += [test(column, severity) for test in tests for severity in severities]
     return max(filter(None, found), key=lambda suspicion: suspicion.is_leak, default=None)
 
 
-def _views(column: Column, severity: "pd.Series[str]") -> list["pd.Series[str] | pd.Series[int]"]:
+def _views(column: Column, severity: "pd.Series[str]") -> list["pd.Series[Any]"]:
     """Ways to sort the rows by the column: whether it is filled in, and by its values or its best ranges."""
     filled = pd.Series(np.where(column.text.isna(), MISSING, "(filled in)"), column.text.index)
-    views: list[pd.Series[str] | pd.Series[int]] = [filled] if column.text.hasnans else []
+    views: list[pd.Series[Any]] = [filled] if column.text.hasnans else []
     if column.is_quantity:
         numbers = column.numbers.to_numpy()[:, None]
         tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=8, min_samples_leaf=10, random_state=0)
         leaves = tree.fit(numbers, severity.factorize()[0]).apply(numbers)
-        return [*views, pd.Series(leaves, column.text.index).astype(int)]
+        return [*views, pd.Series(leaves, column.text.index)]
     repeated = column.text.map(column.counts) >= 3
     return [*views, column.text.where(repeated | column.text.isna(), "(rare)").fillna(MISSING)]
 
 
-def _predicts(values: "pd.Series[str] | pd.Series[int]", severity: "pd.Series[str]") -> Suspicion | None:
+def _predicts(values: "pd.Series[Any]", severity: "pd.Series[str]") -> Suspicion | None:
     (value_of, names), (class_of, classes) = values.factorize(), severity.factorize()
     cells = np.bincount(value_of * len(classes) + class_of, minlength=len(names) * len(classes))
     hits = cells.reshape(len(names), len(classes)).astype(float)
@@ -87,13 +90,27 @@ def _explained(hits: Floats, rows: Floats, usual: Floats) -> Floats:
 
 def _shares_the_scale(column: Column, severity: "pd.Series[str]") -> Suspicion | None:
     """Another person's injury predicts little, but it is an outcome of the crash all the same."""
-    theirs, ours = (
-        {label for label in labels if len(label) > 1 and any(map(str.isalpha, label))} - _ANY_SCALE
-        for labels in (column.counts.index.str.casefold(), severity.drop_duplicates().str.casefold())
-    )
+    theirs, ours = _telling_labels(column.counts.index), _telling_labels(severity.unique())
     if len(theirs & ours) < max(2, 0.6 * len(ours), 0.4 * len(theirs)):
         return None
     return Suspicion("its values are the severity's own labels, so it is another outcome of the crash", is_leak=True)
+
+
+def _names_the_class(column: Column, severity: "pd.Series[str]") -> Suspicion | None:
+    """A crash's own class predicts its survivors' injuries poorly, but all who died were in a crash called fatal."""
+    for label in sorted(_telling_labels(column.counts.index) & _telling_labels(severity.unique())):
+        named, in_class = column.text.str.casefold() == label, severity.str.casefold() == label
+        if named[in_class].mean() >= 0.9 and named[~in_class].mean() < 0.5:
+            name = severity[in_class].iloc[0]
+            return Suspicion(
+                f"it says '{name}' too for {named[in_class].mean():.0%} of the '{name}' rows", is_leak=True
+            )
+    return None
+
+
+def _telling_labels(labels: Iterable[str]) -> set[str]:
+    """Without codes and general words, which two columns can share by coincidence."""
+    return {label.casefold() for label in labels if len(label) > 1 and any(map(str.isalpha, label))} - _ANY_SCALE
 
 
 def _weights_the_sample(column: Column, severity: "pd.Series[str]") -> Suspicion | None:

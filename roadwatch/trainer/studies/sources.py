@@ -43,9 +43,7 @@ def read_sources(options: TableOptions, notes: list[str]) -> pd.DataFrame:
             notes.append(f"Read {len(table):,} rows from {file.name.name}.")
             if table.skipped:
                 line, cause = table.skipped[0]
-                notes.append(
-                    f"Lines that are not records are left out: {len(table.skipped):,}. The first is line {line}: {cause}."
-                )
+                notes.append(f"Unusable lines are left out: {len(table.skipped):,}. The first is line {line}: {cause}.")
             advance(1)
     stacked = [(name, pd.concat(frames, ignore_index=True)) for name, frames in tables.values()]
     target = find_column(options.target, spellings.values(), "--target")

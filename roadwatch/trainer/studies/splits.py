@@ -47,6 +47,6 @@ def guess_crash_column(table: pd.DataFrame, factors: pd.DataFrame) -> str | None
             continue
         first, second = order[paired], order[paired + 1]
         likeness = ((codes[first] == codes[second]).mean() - chance) / (1 - chance)
-        if likeness >= (_ALIKE_IF_ADJACENT if (second - first == 1).mean() > 0.5 else _ALIKE):
+        if likeness >= (_ALIKE_IF_ADJACENT if (second - first == 1).mean() > 0.2 else _ALIKE):
             strength[name] = len(paired) * likeness
     return max(strength, key=strength.__getitem__, default=None)
