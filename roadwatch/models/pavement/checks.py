@@ -28,7 +28,7 @@ MEMORY = np.dtype(
 )
 
 
-@njit(cache=True)
+@njit(cache=True)  # type: ignore[untyped-decorator]
 def check_readings(station: NDArray[np.intp], time: Floats, values: Floats, memory: NDArray[np.void]) -> Faults:
     """The fault of each value (rows: readings in order of arrival; columns: `SENSORS`). Updates `memory`.
 

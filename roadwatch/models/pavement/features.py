@@ -57,7 +57,7 @@ def mean_of(values: Values, weights: Values | None = None) -> Values:
     shape = values.shape[1:]
     total = weights @ known.reshape(len(values), -1).astype(np.float32)
     sums = weights @ np.where(known, values, 0).reshape(len(values), -1)
-    means: Values = (sums / np.where(total > 0, total, np.nan)).reshape(shape)
+    means: Values = np.asarray(sums / np.where(total > 0, total, np.nan), np.float32).reshape(shape)
     return means
 
 
@@ -87,7 +87,8 @@ def _gain(rises: Values, pushes: Values, doubt: float) -> Values:
 
 def _slope(values: Values, age: Values, steps: int) -> Values:
     hours = steps / 4 + age[steps] - age[0]
-    return (values[0] - values[steps]) / np.where(hours > 0.05, hours, np.nan)
+    slope: Values = (values[0] - values[steps]) / np.where(hours > 0.05, hours, np.nan)
+    return slope
 
 
 def _weather(window: Window) -> dict[str, Values]:
@@ -124,7 +125,7 @@ def _weather(window: Window) -> dict[str, Values]:
 def _surroundings(window: Window, state: dict[str, Values]) -> dict[str, Values]:
     neighbours = window.neighbours
     shared = np.stack([state[name] for name in _SHARED])
-    found = {}
+    found: dict[str, Values] = {}
     for label, reach in (("near", NEAR_KM), ("region", REGION_KM)):
         means = neighbours.mean(shared, neighbours.around(reach))
         found |= {f"{name}.{label}": values for name, values in zip(_SHARED, means, strict=True)}

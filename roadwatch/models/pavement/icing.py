@@ -41,7 +41,7 @@ class Assessment:
 
 def frost_point_from(dew_point: Values) -> Values:
     pressure = SLOPE * dew_point / (OFFSET_C + dew_point)
-    return _ICE_OFFSET_C * pressure / (_ICE_SLOPE - pressure)
+    return np.asarray(_ICE_OFFSET_C * pressure / (_ICE_SLOPE - pressure), np.float32)
 
 
 def assess(network: Network, surface: Values, width: Values, settings: PavementSettings) -> Assessment:

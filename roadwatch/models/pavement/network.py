@@ -190,9 +190,9 @@ class Network(Saved):
         """A station with no coordinates has no neighbours, and takes the sun of the network's middle."""
         self._places = self.latest[:, -2:].round(2)
         self.neighbours = Neighbours.of(*self._places.T)
-        placed = ~np.isnan(self._places).any(axis=1, keepdims=True)
-        middle = np.median(self._places[placed[:, 0]], axis=0) if placed.any() else np.nan
-        self.lat, self.lon = np.where(placed, self._places, middle).T
+        placed = ~np.isnan(self._places.sum(axis=1))
+        middle = np.median(self._places[placed], axis=0) if placed.any() else np.nan
+        self.lat, self.lon = np.where(placed[:, None], self._places, middle).T
 
     def _compare_neighbours(self, sensors: Values) -> None:
         # Sun and shade part healthy roads by more than any limit, so a surface keeps its night's verdict by day.

@@ -20,7 +20,7 @@ COVERAGE = 0.8
 _LEAD_STEPS = np.array(ANCHORS)[:, None] * STEPS_AN_HOUR
 _HOURS = ANCHORS[-1] + 1
 _OWN, _WEATHER = 13, 4  # regressors
-_CORRECTION_RATE, _WEATHER_RATE, _WIDTH_RATE = 0.05, 0.05, 0.06
+_CORRECTION_RATE, _WEATHER_RATE, _WIDTH_RATE = 0.05, 0.05, 0.12
 _SCORE_MEMORY = 1 - 1 / (7 * 24 * STEPS_AN_HOUR)
 _DRIFT_ANCHOR = ANCHORS.index(3)
 
@@ -139,7 +139,8 @@ def _own_regressors(step: int, features: Features, change: Values) -> Values:
         *(state["surface.1h"], state["surface.slope"] / 2, state["surface.1h"] - state["surface.1h.near"]),
         *((state["air_temp.gap"] - state["air_temp.gap.near"]) / 2, state["air_temp.local"] / 2),
     )
-    return np.nan_to_num(np.stack(np.broadcast_arrays(*parts), axis=2, dtype=np.float32))
+    regressors: Values = np.nan_to_num(np.stack(np.broadcast_arrays(*parts), axis=2, dtype=np.float32))
+    return regressors
 
 
 def _weather_regressors(features: Features, change: Values, outside: Values) -> Values:
@@ -147,7 +148,8 @@ def _weather_regressors(features: Features, change: Values, outside: Values) -> 
     clearness = 1 - 2 * cloud
     usual = np.nan_to_num(features.ahead["air_temp.shape"])
     sunshine = 10 * features.ahead["sun.warmth_then"] * clearness
-    return np.nan_to_num(np.stack([air_change - change, air_change - usual, clearness, sunshine], axis=2))
+    regressors: Values = np.nan_to_num(np.stack([air_change - change, air_change - usual, clearness, sunshine], axis=2))
+    return regressors
 
 
 class DriftWatch:

@@ -114,7 +114,8 @@ class Forecasting(Saved):
         if model.estimator and wanted.any():
             estimate[wanted] = model.estimator.predict({name: network.now(name)[wanted] for name in CANDIDATES})
             network.put("estimate", estimate)
-        return ~np.isnan(estimate)
+        estimated: Mask = ~np.isnan(estimate)
+        return estimated
 
     def _make(self, model: PavementModel, measured: NDArray[np.intp], guessed: NDArray[np.intp]) -> None:
         stations, window = np.concatenate([measured, guessed]), self.network.window()

@@ -59,6 +59,8 @@ def statuses(
             return "unknown", "the road is near freezing, and no sensor tells whether it is wet"
         if cold[slot] and not found.wet[slot]:
             return "cold_dry", ""
+        if cold[slot] and math.isnan(found.freezing_point[slot]):
+            return "icing_expected", WORDS["wet_road"][0]
         return "clear", "wet, but above its measured freezing point" if cold[slot] else ""
 
     result = []
