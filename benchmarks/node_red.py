@@ -2,12 +2,13 @@
 
 import json
 import subprocess
+import time
 from pathlib import Path
 from urllib.request import urlopen
 
 from tests.servers import Process, free_port, wait_for
 
-PACKAGES = ("node-red@4.1.0", "node-red-contrib-influxdb@0.7.0")
+PACKAGES = ("node-red@4.1.18", "node-red-contrib-influxdb@0.7.0")  # Node-RED 5 needs Node.js 22
 HOME = Path(__file__).parents[1] / "build" / "node-red"
 
 RULE = """
@@ -60,4 +61,5 @@ def node_red(folder, broker, influx):
     process.start()
     wait_for(lambda: "Connected to broker" in process.log.read_text() or not process.running, "Node-RED")
     assert process.running, process.log.read_text()
+    time.sleep(2)  # it logs the connection before it has subscribed
     return process

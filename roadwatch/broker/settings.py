@@ -14,7 +14,11 @@ class BrokerSettings(Section):
     username: str | None = None
     password: SecretStr | None = None
     ca_file: Path | None = None  # a private CA for mqtts://
-    # A broker that ties client ids to user names needs a second user for the console.
+    # A broker that ties client ids to user names gives a user one connection. Each of these defaults to `username`.
+    worker_username: str | None = None
+    worker_password: SecretStr | None = None
+    doctor_username: str | None = None
+    doctor_password: SecretStr | None = None
     console_username: str | None = None
     console_password: SecretStr | None = None
 
@@ -32,7 +36,14 @@ class BrokerSettings(Section):
     def addresses(self) -> list[str]:
         return self.urls or [f"mqtt://127.0.0.1:{self.embedded_port}"]
 
+    def for_worker(self) -> "BrokerSettings":
+        return self._as_user(self.worker_username, self.worker_password)
+
     def for_console(self) -> "BrokerSettings":
-        if self.console_username is None:
-            return self
-        return self.model_copy(update={"username": self.console_username, "password": self.console_password})
+        return self._as_user(self.console_username, self.console_password)
+
+    def for_doctor(self) -> "BrokerSettings":
+        return self._as_user(self.doctor_username, self.doctor_password)
+
+    def _as_user(self, username: str | None, password: SecretStr | None) -> "BrokerSettings":
+        return self.model_copy(update={"username": username, "password": password}) if username else self

@@ -38,7 +38,7 @@ from roadwatch.stream.presence import Presence
 from roadwatch.stream.series_writer import SeriesWriter, series_item
 from roadwatch.stream.settings import WorkerSettings
 from roadwatch.stream.weather_poller import WeatherPoller
-from roadwatch.telemetry.events import Alert, Event, RetrainDue, moment
+from roadwatch.telemetry.events import Alert, Event, Hazard, RetrainDue, moment
 
 log = logging.getLogger(__name__)
 
@@ -72,17 +72,18 @@ class Worker:
             subscriptions[topics.topic(group, topics.ANY, "batch")] = 0
             subscriptions[topics.topic(group, topics.ANY, "telemetry")] = 1
             subscriptions[topics.topic(group, topics.ANY, "status")] = 0
-        self.session = Session(broker, f"roadwatch-{settings.name}", subscriptions, durable=True)
+        self.session = Session(broker.for_worker(), f"roadwatch-{settings.name}", subscriptions, durable=True)
         self._mqtt = MqttOutlet(journal, self.session)
         self._console = Sender(
             self.session, ConsoleQueue(journal), topics.topic(topics.WORKERS, settings.name, "events")
         )
         self._presence: dict[str, Presence] = {}
         self._fed: dict[str, set[str]] = {}
+        self._hazards: dict[tuple[str, str], Hazard] = {}
+        self._warned: set[str] = set()
         self._readings_total = 0
         self._report_at = 0.0
         self._full = False
-        self._erasures_seen = len(privacy.erasures)
 
     def run(self, stop: threading.Event, on_ready: Callable[[], None] = lambda: None) -> None:
         announced = False
@@ -150,10 +151,13 @@ class Worker:
             if not devices <= (known := self._devices_of(group, feed)):
                 known |= devices
                 changes.notes[f"feed {group}/{feed}"] = msgspec.json.encode(known)
-        for hazard in haul.hazards:
-            for group in self._ledger.engines:
+        self._hazards |= {(hazard.group, hazard.station): hazard for hazard in haul.hazards}
+        for group in {*self._ledger.engines, *(group for group, _ in haul.items)}:
+            # A fleet that is new, to us or to this run, has missed the hazards so far.
+            for hazard in haul.hazards if group in self._warned else self._hazards.values():
                 if group != hazard.group and hazard.group in self._group_settings(group).hazards_from:
                     apply(group, Told(clock(group), hazard))
+            self._warned.add(group)
         while not self.weather.fetched.empty():
             group, forecast = self.weather.fetched.get()
             apply(group, Told(clock(group), forecast))
@@ -191,7 +195,6 @@ class Worker:
 
     def _look_around(self, outputs: dict[str, Outputs], changes: Changes) -> None:
         """Notices what other processes have changed, and who has been heard from."""
-        self._privacy.reload()
         if self._writer.erasures_done != (self._journal.note("erasures_done") or 0):
             changes.notes["erasures_done"] = self._writer.erasures_done
         for group in self._ledger.engines:
@@ -199,9 +202,6 @@ class Worker:
                 log.info("Group %s now uses the %s bundle %s.", group, swap.kind, swap.bundle or "that is built in")
                 self._ledger.apply(group, swap, outputs[group], changes)
             outputs[group].events += self._presence_of(group).report(self._ledger.engines[group].station_ids)
-            if len(self._privacy.erasures) != self._erasures_seen:
-                self._ledger.save(group, changes)  # which deletes the inputs that hold the driver's readings
-        self._erasures_seen = len(self._privacy.erasures)
 
     def _queue(self, outputs: dict[str, Outputs], changes: Changes, reporting: bool) -> None:
         events: list[Event] = [*self._intake.quarantine.take()]
