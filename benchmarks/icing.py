@@ -63,10 +63,10 @@ def lithuania(data: Path, folder: Path) -> None:
 
 def stockholm(data: Path, folder: Path) -> None:
     (folder / "cold.toml").write_text("[defaults.pavement]\nretrain_days = 0\n")
-    source = (data / "stockholm", "--map", MAPS / "stockholm.toml", "--until", "2011-05-02", "--config", "cold.toml")
-    run("\nStockholm", "none", folder, "replay", *source, "--since", "2011-02-01", "--forecasts", "stockholm.csv")
-    print("On the starter model, never retrained (target: mae at 3 h at most 0.65)")
-    print(forecast_scores(data, folder / "stockholm.csv", "--stockholm").to_string())
+    source = (data / "stockholm", "--map", MAPS / "stockholm.toml", "--since", "2011-02-01", "--until", "2011-05-02")
+    for how, options in (("on the starter alone", ("--config", "cold.toml")), ("with retraining", ())):
+        run(f"\nStockholm {how}", "mae at 3 h 0.65", folder, "replay", *source, *options, "--forecasts", "cold.csv")
+        print(forecast_scores(data, folder / "cold.csv", "--stockholm").to_string())
 
 
 def main() -> None:

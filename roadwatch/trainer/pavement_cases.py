@@ -46,9 +46,11 @@ class Cases:
 
 def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
     """The cases, and their hourly weather for the choice of key factors."""
-    has_surface = is_present(readings.column("surface_temp"))
-    if not has_surface.any():
+    if not is_present(readings.column("surface_temp")).any():
         raise InputError("no reading has a surface_temp to learn from: name its column in a map")
+    # History is large, so it is copied only where it has to be.
+    if (of_vehicle := readings.has_any("vehicle")).any():
+        return gather(readings[~of_vehicle])
     if (np.diff(readings.time) < 0).any():
         return gather(readings.in_time_order())
     random, network = np.random.default_rng(0), Network()

@@ -17,7 +17,8 @@ MIN_CASES = 48  # at every lead
 _TREES = {
     "objective": "reg:pseudohubererror",
     "base_score": 0,
-    "eta": 0.09,
+    "huber_slope": 0.5,
+    "eta": 0.11,
     "max_depth": 7,
     "min_child_weight": 50,
     "colsample_bytree": 0.17,
@@ -59,7 +60,7 @@ def fit_forecaster(cases: Cases, key_factors: Sequence[str]) -> Forecaster:
         for lead in ANCHORS:
             known = ~np.isnan(cases.change[lead - 1])
             change, start = cases.change[lead - 1, known], core[lead - 1, known]
-            matrix = inputs.for_trees([lead], core)[0, known]
+            matrix = inputs.for_trees([lead], full, core)[0, known]
             rows = xgboost.QuantileDMatrix(matrix, change - start, max_bin=64)
             trees.append(xgboost.train(_TREES, rows, _ROUNDS))
             some, share = np.random.default_rng(lead).permutation(len(change))[:_SPREAD_CASES], TREE_SHARE[lead - 1]

@@ -158,7 +158,6 @@ def features_of(window: Window) -> Features:
     week_mean = mean_of(surface[:-1], (0.99 ** np.arange(len(surface) - 1)).astype(np.float32))
     state = {
         "surface.now": surface[0],
-        "surface.age": window.recent["age"][0],
         "surface.slope": _slope(window.recent["surface_temp"], window.recent["age"], 1),
         "surface.slope_30": _slope(window.recent["surface_temp"], window.recent["age"], 2),
         **{f"surface.{hours}h": surface[0] - surface[hours] for hours in (1, 2, 3, 6, 12, 24)},

@@ -47,7 +47,7 @@ class Forecaster:
         """The change and the interval's half width, with a row for each lead."""
         inputs = Inputs(features, self.filler)
         full, core = linear_change(inputs, self.linear)
-        matrices = inputs.for_trees(ANCHORS, core)
+        matrices = inputs.for_trees(ANCHORS, full, core)
         bends = np.stack([trees.inplace_predict(matrix) for trees, matrix in zip(self.trees, matrices, strict=True)])
         spread = self.spread.inplace_predict(matrices.reshape(-1, matrices.shape[2])).reshape(bends.shape)
         return full + TREE_SHARE * (core + BETWEEN_ANCHORS @ bends - full), BETWEEN_ANCHORS @ spread

@@ -25,6 +25,7 @@ _DAY_PARTNERS = (
     *("air_temp.gap", "air_temp.gap.near", "air_temp.1h", "air_temp.slope", "air_temp.1h.near"),
     *("dew_point.spread.near", "gain.3h", "gain.3h.near", "wetness"),
 )
+_DARK_PARTNERS = ("gain.day", "surface.range", "surface.6h", "dew_point.spread", "air_temp.3h")
 # How closely today will follow the usual daily shape depends on these.
 _SHAPE_PARTNERS = ("sun.up", "gain.now_share", "gain.day_share", "dew_point.spread.near", "wetness.near")
 # These change so slowly that a tree would use them to recognise a day of its training, and recite what came next.
@@ -113,19 +114,17 @@ class Inputs:
         suns = (sun, np.roll(sun, 1, axis=0), np.roll(sun, 3, axis=0), np.broadcast_to(sun[-1], shape))
         plain = [name for name in self.names if name not in ("sun.height", "sun.rising", *_SHAPE_PARTNERS[:3])]
         with_sun, with_sky, with_shape = map(self._rows, (_SUN_PARTNERS, _SKY_PARTNERS, _SHAPE_PARTNERS))
+        dark_then = 1 / (1 + np.exp(25 * ahead["sun.height_then"]))
+        day_now, usual = np.broadcast_to(self.state.get("sun.up", np.float32(0)), shape), ahead["shape.week"]
         singles = ("sun.height_then", "sun.warmth_then", "shape.yesterday", "air_temp.shape")
         return [
             Term(np.ones(shape, np.float32), *self._rows(plain), core=True),
             *(Term(values, *with_sun, core=True) for values in (np.maximum(warming, 0), np.minimum(warming, 0))),
             *(Term(ahead[name], *self._rows([]), core=True) for name in singles if name in ahead),
-            *(
-                Term(v, *with_shape, core=True)
-                for v in (ahead["shape.week"], ahead["shape.week"] - ahead["shape.near"])
-            ),
+            *(Term(values, *with_shape, core=True) for values in (usual, usual - ahead["shape.near"])),
             *(Term(values, *with_sky, core=False) for values in suns),
-            Term(
-                np.broadcast_to(self.state.get("sun.up", np.float32(0)), shape), *self._rows(_DAY_PARTNERS), core=False
-            ),
+            Term(dark_then, *self._rows((*_DAY_PARTNERS, *_DARK_PARTNERS)), core=False),
+            Term(day_now, *self._rows(_DAY_PARTNERS), core=False),
         ]
 
     def _rows(self, wanted: Sequence[str]) -> tuple[Values, list[str]]:
@@ -133,12 +132,21 @@ class Inputs:
         centred = (self.state[name] - self.centre[name] for name in names)
         return np.stack([np.ones(len(self), np.float32), *centred]), ["", *names]
 
-    def for_trees(self, leads: list[int], core: Values) -> Values:
-        """A matrix of cases for each lead. `core` is the change that the core terms predict."""
+    def for_trees(self, leads: list[int], full: Values, core: Values) -> Values:
+        """A matrix of cases for each lead. `full` and `core` are the changes that the linear models predict."""
         names = [name for name in self.names if not (name.startswith(_SLOW) or name.endswith(_WIDE))]
         state = [*(self.state[name] for name in names), self.missing, self.sunless]
         gains = [self.ahead["sun.warming"] * self.state[name] for name in ("gain.day", "gain.3h.near") if name in names]
-        by_lead = (*self.ahead.values(), *gains, core, np.broadcast_to(LEADS[:, None].astype(np.float32), core.shape))
+        # Where the road is heading matters: it pauses at 0 °C, and at the dew point.
+        levels = [self.state[name] + core for name in ("surface.now", "dew_point.gap") if name in self.state]
+        by_lead = (
+            *self.ahead.values(),
+            *gains,
+            *levels,
+            core,
+            full - core,
+            np.broadcast_to(LEADS[:, None].astype(np.float32), core.shape),
+        )
         ahead = np.stack([values[np.array(leads) - 1] for values in by_lead], axis=2)
         matrix = np.empty((len(leads), len(self), len(state) + ahead.shape[2]), np.float32)
         matrix[:, :, : len(state)], matrix[:, :, len(state) :] = np.stack(state, axis=1), ahead
