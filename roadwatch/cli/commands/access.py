@@ -1,0 +1,137 @@
+"""`roadwatch user` and `roadwatch token`: who may use the console."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from roadwatch.cli.options import Config, Data
+
+if TYPE_CHECKING:
+    from roadwatch.console.accounts import AccountKind, Accounts
+
+app = typer.Typer()
+users = typer.Typer(help="Manage the console's users.", no_args_is_help=True)
+tokens = typer.Typer(help="Manage tokens for the API and /metrics.", no_args_is_help=True)
+app.add_typer(users, name="user")
+app.add_typer(tokens, name="token")
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Role = Literal["viewer", "operator"]
+_ROLE = typer.Option("--role", help="A viewer reads. An operator also acknowledges, dismisses and marks routes.")
+_GROUPS = typer.Option("--group", help="A group that they may see; repeat it, or give '*' for all.")
+
+
+def _open(config: Path | None, data: Path | None) -> tuple["Accounts", str]:
+    """The accounts, and the console's URL."""
+    from roadwatch.console.accounts import Accounts
+    from roadwatch.console.database import Database
+    from roadwatch.settings import load_settings
+
+    settings = load_settings(config, data=data)
+    return Accounts(Database(settings.data)), settings.console.url
+
+
+def _checked(groups: list[str]) -> list[str]:
+    from roadwatch.broker.topics import checked_id
+    from roadwatch.console.settings import ALL_GROUPS
+
+    return [group if group == ALL_GROUPS else checked_id(group, "group") for group in groups]
+
+
+def _new_password() -> str:
+    """Never an argument, which other users of the machine could read."""
+    if sys.stdin.isatty():
+        return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
+    return sys.stdin.readline().rstrip("\r\n")
+
+
+def _list(kind: "AccountKind", config: Path | None, data: Path | None) -> None:
+    for account in _open(config, data)[0].all(kind):
+        print(f"{account.name}\t{account.role}\t{','.join(account.groups)}")
+
+
+@users.command("add")
+def add_user(
+    name: Name,
+    groups: Annotated[list[str], _GROUPS],
+    role: Annotated[Role, _ROLE] = "viewer",
+    config: Config = None,
+    data: Data = None,
+) -> None:
+    """Add a user. The password is asked for, or read from standard input."""
+    from roadwatch.console.accounts import Account
+
+    _open(config, data)[0].add(Account(name, "user", role, _checked(groups)), _new_password())
+    print(f"Added {name}.")
+
+
+@users.command("change")
+def change_user(
+    name: Name,
+    groups: Annotated[list[str] | None, _GROUPS] = None,
+    role: Annotated[Role | None, _ROLE] = None,
+    config: Config = None,
+    data: Data = None,
+) -> None:
+    """Replace a user's role or groups, with effect at once."""
+    _open(config, data)[0].change(name, role, _checked(groups or []))
+    print(f"Changed {name}.")
+
+
+@users.command("password")
+def set_password(name: Name, config: Config = None, data: Data = None) -> None:
+    """Set a user's password, and sign them out everywhere."""
+    accounts, _ = _open(config, data)
+    accounts.set_password(accounts.get(name, "user").name, _new_password())
+    print(f"Set the password of {name}.")
+
+
+@users.command("link")
+def print_link(name: Name, config: Config = None, data: Data = None) -> None:
+    """Print a link that signs a user in, valid for an hour. Handy for a wall screen with no keyboard."""
+    accounts, url = _open(config, data)
+    print(accounts.sign_in_link(name, url))
+
+
+@users.command("list")
+def list_users(config: Config = None, data: Data = None) -> None:
+    """List the users, with their roles and groups."""
+    _list("user", config, data)
+
+
+@users.command("remove")
+def remove_user(name: Name, config: Config = None, data: Data = None) -> None:
+    """Remove a user. The record of what they did stays."""
+    _open(config, data)[0].remove(name, "user")
+    print(f"Removed {name}.")
+
+
+@tokens.command("add")
+def add_token(
+    name: Name,
+    groups: Annotated[list[str], _GROUPS],
+    role: Annotated[Role, _ROLE] = "viewer",
+    config: Config = None,
+    data: Data = None,
+) -> None:
+    """Make a token and print it. It cannot be shown again."""
+    from roadwatch.console.accounts import Account
+
+    accounts, _ = _open(config, data)
+    accounts.add(Account(name, "token", role, _checked(groups)))
+    print(accounts.issue(name, "token"))
+
+
+@tokens.command("list")
+def list_tokens(config: Config = None, data: Data = None) -> None:
+    """List the tokens' names, roles and groups."""
+    _list("token", config, data)
+
+
+@tokens.command("remove")
+def remove_token(name: Name, config: Config = None, data: Data = None) -> None:
+    """Revoke a token."""
+    _open(config, data)[0].remove(name, "token")
+    print(f"Removed {name}.")

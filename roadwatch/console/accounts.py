@@ -1,0 +1,147 @@
+"""Users and API tokens, with their roles and groups. Only digests of their secrets are stored."""
+
+import hashlib
+import json
+import re
+import secrets
+import sqlite3
+import time
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal, NamedTuple
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+
+from roadwatch.console.database import OPEN_ENDED, Database
+from roadwatch.console.settings import ALL_GROUPS
+from roadwatch.telemetry.errors import InputError
+
+Role = Literal["viewer", "operator"]
+AccountKind = Literal["user", "token"]
+CredentialKind = Literal["session", "link", "token"]
+
+FIRST_USER = "admin"
+PASSWORD_LENGTHS = range(10, 1025)
+LIFETIME_S: dict[CredentialKind, float] = {"session": 30 * 86400, "link": 3600, "token": OPEN_ENDED}
+_RENEW_AFTER_S = 86400
+_hasher = PasswordHasher()
+
+
+class Account(NamedTuple):
+    name: str
+    kind: AccountKind
+    role: Role
+    groups: list[str]
+
+    def sees(self, group: str) -> bool:
+        return group in self.groups or ALL_GROUPS in self.groups
+
+
+def _account(name: str, kind: AccountKind, role: Role, groups: str) -> Account:
+    return Account(name, kind, role, json.loads(groups))
+
+
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode()).digest()
+
+
+def _hashed(password: str) -> str:
+    if len(password) not in PASSWORD_LENGTHS:
+        raise InputError(f"a password has {PASSWORD_LENGTHS[0]} to {PASSWORD_LENGTHS[-1]} characters")
+    return _hasher.hash(password)
+
+
+@cache
+def _decoy_hash() -> str:
+    return _hasher.hash(secrets.token_urlsafe())
+
+
+class Accounts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, account: Account, password: str | None = None) -> None:
+        if not re.fullmatch(r"\w[\w.@-]{0,63}", account.name):
+            raise InputError("a name has up to 64 letters, digits and the signs _ . @ -, and starts with no sign")
+        row = (*account[:3], json.dumps(account.groups), None if password is None else _hashed(password))
+        try:
+            with self._database.writing() as sql:
+                sql.execute("INSERT INTO accounts VALUES (?, ?, ?, ?, ?)", row)
+        except sqlite3.IntegrityError:
+            raise InputError(f"there is already a user or token named {account.name}") from None
+
+    def all(self, kind: AccountKind) -> list[Account]:
+        query = "SELECT name, kind, role, groups FROM accounts WHERE kind = ? ORDER BY name"
+        return [_account(*row) for row in self._database.sql.execute(query, [kind])]
+
+    def get(self, name: str, kind: AccountKind) -> Account:
+        for account in self.all(kind):
+            if account.name == name:
+                return account
+        raise InputError(f"there is no {kind} named {name}")
+
+    def remove(self, name: str, kind: AccountKind) -> None:
+        with self._database.writing() as sql:
+            sql.execute("DELETE FROM accounts WHERE name = ?", [self.get(name, kind).name])
+
+    def change(self, name: str, role: Role | None, groups: Sequence[str] | None) -> None:
+        with self._database.writing() as sql:
+            user = self.get(name, "user")
+            changed = (role or user.role, json.dumps(groups or user.groups), name)
+            sql.execute("UPDATE accounts SET role = ?, groups = ? WHERE name = ?", changed)
+
+    def set_password(self, name: str, password: str) -> None:
+        """Also signs the user out everywhere."""
+        changed = (_hashed(password), self.get(name, "user").name)
+        with self._database.writing() as sql:
+            sql.execute("UPDATE accounts SET password = ? WHERE name = ?", changed)
+            sql.execute("DELETE FROM credentials WHERE account = ?", [name])
+
+    def password_fits(self, name: str, password: str) -> bool:
+        """Takes as long for a name that does not exist, so that its time gives no names away."""
+        row = self._database.sql.execute("SELECT password FROM accounts WHERE name = ?", [name]).fetchone()
+        try:
+            return _hasher.verify((row and row[0]) or _decoy_hash(), password)
+        except VerificationError:
+            return False
+
+    def issue(self, name: str, kind: CredentialKind) -> str:
+        secret = f"rw_{secrets.token_urlsafe(32)}"
+        with self._database.writing() as sql:
+            row = (_digest(secret), name, kind, time.time() + LIFETIME_S[kind])
+            sql.execute("INSERT INTO credentials VALUES (?, ?, ?, ?)", row)
+        return secret
+
+    def revoke(self, secret: str) -> None:
+        with self._database.writing() as sql:
+            sql.execute("DELETE FROM credentials WHERE digest = ?", [_digest(secret)])
+
+    def holder(self, secret: str, kind: CredentialKind) -> Account | None:
+        """Whose secret this is. Use renews a session, so that a wall screen stays signed in."""
+        now = time.time()
+        row = self._database.sql.execute(
+            """SELECT expires, name, accounts.kind, role, groups FROM credentials JOIN accounts ON name = account
+            WHERE digest = ? AND credentials.kind = ? AND expires > ?""",
+            (_digest(secret), kind, now),
+        ).fetchone()
+        if row is None:
+            return None
+        renewed = now + LIFETIME_S[kind]
+        if kind == "session" and renewed - row[0] > _RENEW_AFTER_S:
+            with self._database.writing() as sql:
+                sql.execute("UPDATE credentials SET expires = ? WHERE digest = ?", (renewed, _digest(secret)))
+        return _account(*row[1:])
+
+    def sign_in_link(self, name: str, console_url: str) -> str:
+        return f"{console_url}/login?link={self.issue(self.get(name, 'user').name, 'link')}"
+
+    def first_link(self, console_url: str) -> str | None:
+        """A way in for the first user, for as long as nobody has a password."""
+        sql = self._database.sql
+        if not sql.execute("SELECT 1 FROM accounts WHERE kind = 'user' OR name = ?", [FIRST_USER]).fetchone():
+            self.add(Account(FIRST_USER, "user", "operator", [ALL_GROUPS]))
+        has_password = sql.execute("SELECT 1 FROM accounts WHERE password IS NOT NULL").fetchone()
+        if has_password or all(user.name != FIRST_USER for user in self.all("user")):
+            return None
+        return self.sign_in_link(FIRST_USER, console_url)

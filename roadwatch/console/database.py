@@ -1,0 +1,142 @@
+"""The console's own SQLite file: an index of the workers' events, and all that people change."""
+
+import sqlite3
+import threading
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from roadwatch.store.database import connect, transaction
+
+FILE = "console.sqlite"
+OPEN_ENDED = 1e18  # the `until` of what still lasts
+
+# Times are epoch seconds; `heard`, `stored`, `at`, `due` and `expires` are by the wall clock, the rest by the group's.
+# A `body` is the event in MessagePack. Where an event names no driver, `driver` is its device.
+_EVENTS = """
+CREATE TABLE cursors (topic TEXT, epoch TEXT, lane INTEGER, seq INTEGER NOT NULL, PRIMARY KEY (topic, epoch, lane));
+CREATE TABLE groups (
+    name TEXT PRIMARY KEY, clock REAL NOT NULL, live INTEGER NOT NULL, heard REAL NOT NULL,
+    importing INTEGER NOT NULL DEFAULT 0, alert_changes INTEGER NOT NULL DEFAULT 0, edits INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE latest (
+    grp TEXT NOT NULL, type TEXT NOT NULL, key TEXT NOT NULL, stored REAL NOT NULL,
+    body BLOB NOT NULL, PRIMARY KEY (grp, type, key)
+);
+CREATE TABLE quarantine (
+    grp TEXT NOT NULL, device TEXT NOT NULL, reason TEXT NOT NULL, time REAL NOT NULL, stored REAL NOT NULL,
+    count INTEGER NOT NULL, sample TEXT NOT NULL, PRIMARY KEY (grp, device, reason)
+);
+CREATE TABLE alerts (
+    arrival INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, grp TEXT NOT NULL, kind TEXT NOT NULL,
+    severity TEXT NOT NULL, worst INTEGER NOT NULL, device TEXT NOT NULL, driver TEXT NOT NULL, start REAL NOT NULL,
+    until REAL NOT NULL, day INTEGER NOT NULL, revision INTEGER NOT NULL, quiet INTEGER NOT NULL,
+    state TEXT NOT NULL DEFAULT 'new', stored REAL NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX alerts_by_time ON alerts (grp, start, id, kind, worst, state, until, quiet);
+CREATE INDEX alerts_by_device ON alerts (grp, device, start);
+CREATE INDEX alerts_by_driver ON alerts (grp, driver, start);
+CREATE INDEX alerts_waiting ON alerts (grp, until, worst, state, quiet) WHERE state = 'new' AND worst > 0 AND NOT quiet;
+CREATE TABLE kinds (grp TEXT NOT NULL, kind TEXT NOT NULL, PRIMARY KEY (grp, kind)) WITHOUT ROWID;
+CREATE TABLE trips (
+    arrival INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, grp TEXT NOT NULL, driver TEXT NOT NULL, start REAL NOT NULL,
+    ended INTEGER NOT NULL, day INTEGER NOT NULL, revision INTEGER NOT NULL, km TEXT NOT NULL, stored REAL NOT NULL,
+    body BLOB NOT NULL
+);
+CREATE INDEX trips_by_driver ON trips (grp, driver, start);
+CREATE INDEX trips_under_way ON trips (grp) WHERE NOT ended;
+"""
+
+# A driver's kilometres by part of the score, and alerts by kind and severity less dismissals, for each local day.
+# Triggers keep them, so that no change to an alert or a trip can miss them. A trip counts here once it has ended.
+_TOTALS = """
+CREATE TABLE totals (
+    grp TEXT NOT NULL, driver TEXT NOT NULL, item TEXT NOT NULL, day INTEGER NOT NULL, amount REAL NOT NULL,
+    PRIMARY KEY (grp, driver, item, day)
+) WITHOUT ROWID;
+CREATE VIEW additions AS SELECT * FROM totals;
+CREATE TRIGGER add_to_totals INSTEAD OF INSERT ON additions BEGIN
+    INSERT INTO totals VALUES (new.grp, new.driver, new.item, new.day, new.amount)
+        ON CONFLICT DO UPDATE SET amount = amount + excluded.amount;
+    DELETE FROM totals WHERE new.amount < 0 AND amount < 1e-6
+        AND (grp, driver, item, day) = (new.grp, new.driver, new.item, new.day);
+END;
+CREATE TRIGGER alert_added AFTER INSERT ON alerts BEGIN {count_new} END;
+CREATE TRIGGER alert_changed AFTER UPDATE OF severity, driver, state ON alerts
+    WHEN (old.severity, old.driver, old.state) != (new.severity, new.driver, new.state)
+    BEGIN {count_old} {count_new} END;
+CREATE TRIGGER alert_removed AFTER DELETE ON alerts BEGIN {count_old} END;
+CREATE TRIGGER trip_added AFTER INSERT ON trips WHEN new.ended BEGIN {km_new} END;
+CREATE TRIGGER trip_changed AFTER UPDATE ON trips WHEN old.ended OR new.ended BEGIN {km_old} {km_new} END;
+CREATE TRIGGER trip_removed AFTER DELETE ON trips BEGIN {km_old} END;
+"""
+_COUNT = """INSERT INTO additions SELECT {0}.grp, {0}.driver, {0}.kind || '/' || {0}.severity, {0}.day, {1}
+    WHERE {0}.state != 'dismissed';"""
+_KM = """INSERT INTO additions SELECT {0}.grp, {0}.driver, key, {0}.day, {1} * value FROM json_each({0}.km)
+    WHERE {0}.ended AND value > 0;"""
+
+_PEOPLE = """
+CREATE TABLE accounts (
+    name TEXT PRIMARY KEY, kind TEXT NOT NULL, role TEXT NOT NULL, groups TEXT NOT NULL, password TEXT
+);
+CREATE TABLE credentials (
+    digest BLOB PRIMARY KEY, account TEXT NOT NULL REFERENCES accounts ON DELETE CASCADE, kind TEXT NOT NULL,
+    expires REAL NOT NULL
+);
+CREATE TABLE actions (
+    alert TEXT NOT NULL REFERENCES alerts (id) ON DELETE CASCADE, state TEXT NOT NULL, account TEXT, at REAL NOT NULL,
+    note TEXT NOT NULL
+);
+CREATE INDEX actions_by_alert ON actions (alert);
+CREATE TABLE treatments (
+    grp TEXT NOT NULL, route TEXT NOT NULL, start REAL NOT NULL, until REAL NOT NULL, account TEXT NOT NULL,
+    note TEXT NOT NULL, stored REAL NOT NULL
+);
+"""
+
+# A message holds alerts' ids and no text, so that it says how things stand when it is sent and outlives no erasure.
+_NOTIFICATIONS = """
+CREATE TABLE pending (
+    recipient TEXT NOT NULL, grp TEXT NOT NULL, topic TEXT NOT NULL,
+    alert TEXT NOT NULL REFERENCES alerts (id) ON DELETE CASCADE, due REAL NOT NULL,
+    PRIMARY KEY (recipient, grp, topic, alert)
+);
+CREATE INDEX pending_by_alert ON pending (alert);
+CREATE TABLE messages (
+    id TEXT PRIMARY KEY, recipient TEXT NOT NULL, grp TEXT NOT NULL, topic TEXT NOT NULL, alerts TEXT NOT NULL,
+    worst INTEGER NOT NULL, stored REAL NOT NULL, due REAL NOT NULL, state TEXT NOT NULL DEFAULT 'waiting',
+    attempts INTEGER NOT NULL DEFAULT 0, error TEXT NOT NULL DEFAULT ''
+);
+CREATE INDEX messages_by_recipient ON messages (recipient, grp, stored);
+CREATE INDEX messages_waiting ON messages (recipient, due) WHERE state = 'waiting';
+"""
+
+SCHEMA_STEPS = [
+    _EVENTS
+    + _TOTALS.format(
+        count_new=_COUNT.format("new", 1),
+        count_old=_COUNT.format("old", -1),
+        km_new=_KM.format("new", 1),
+        km_old=_KM.format("old", -1),
+    )
+    + _PEOPLE
+    + _NOTIFICATIONS
+]
+
+
+class Database:
+    """Gives each thread a connection of its own."""
+
+    def __init__(self, data: Path) -> None:
+        self._path = data / FILE
+        self._local = threading.local()
+
+    @property
+    def sql(self) -> sqlite3.Connection:
+        if not hasattr(self._local, "connection"):
+            self._local.connection = connect(self._path, SCHEMA_STEPS)
+            self._local.connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
+        connection: sqlite3.Connection = self._local.connection
+        return connection
+
+    def writing(self) -> AbstractContextManager[sqlite3.Connection]:
+        return transaction(self.sql)

@@ -1,0 +1,72 @@
+"""Taking data out of the console: one driver's on request, a retired group's, and whatever has grown old."""
+
+import json
+import time
+from pathlib import Path
+
+import msgspec
+
+from roadwatch.console.database import FILE, Database
+from roadwatch.console.handling import note_edit
+from roadwatch.console.intake import rules_key
+from roadwatch.telemetry.events import DeviceStatus, Rules
+
+QUARANTINE_ROWS = 1000  # for each group
+_BITE = 500
+
+
+def erase_driver(data: Path, group: str, driver: str) -> int:
+    """Removes the driver's alerts with their notes, trips, rules and last position. Returns how many records went."""
+    if not (data / FILE).exists():
+        return 0
+    database = Database(data)
+    with database.writing() as sql:
+        vehicles = sql.execute("SELECT key, body FROM latest WHERE grp = ? AND type = 'vehicle'", [group]).fetchall()
+        driven = [key for key, body in vehicles if msgspec.msgpack.decode(body, type=DeviceStatus).driver == driver]
+        latest = [(group, Rules.__name__, rules_key(driver)), *((group, "vehicle", key) for key in driven)]
+        erased = sql.executemany("DELETE FROM latest WHERE grp = ? AND type = ? AND key = ?", latest).rowcount
+        for table in ("alerts", "trips"):
+            erased += sql.execute(f"DELETE FROM {table} WHERE grp = ? AND driver = ?", (group, driver)).rowcount
+        erased += sql.execute(
+            "DELETE FROM quarantine WHERE grp = ? AND (instr(sample || reason, ?) OR instr(sample, ?))",
+            (group, driver, json.dumps(driver)),
+        ).rowcount
+        note_edit(sql, group)
+    # Deleted rows are overwritten in the file, but their old pages stay in the write-ahead log until it is emptied.
+    database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return erased
+
+
+def forget_group(database: Database, group: str) -> bool:
+    """Removes all that the console holds on a group. False if it held nothing."""
+    with database.writing() as sql:
+        for table in ("alerts", "trips", "totals", "kinds", "latest", "quarantine", "treatments", "messages"):
+            sql.execute(f"DELETE FROM {table} WHERE grp = ?", [group])
+        return sql.execute("DELETE FROM groups WHERE name = ?", [group]).rowcount > 0
+
+
+def expire(database: Database, retention_s: float) -> None:
+    """Age counts from when the console took a record in, so that imported history is not dropped as it arrives."""
+    now = time.time()
+    cutoff = now - retention_s
+    for table in ("alerts", "trips"):
+        oldest = f"SELECT arrival FROM {table} ORDER BY arrival LIMIT {_BITE}"
+        removed = _BITE
+        while removed == _BITE:  # in small transactions, between which intake gets its turn
+            with database.writing() as sql:
+                removed = sql.execute(
+                    f"DELETE FROM {table} WHERE arrival IN ({oldest}) AND stored < ?", [cutoff]
+                ).rowcount
+            time.sleep(0.01)
+    with database.writing() as sql:
+        for table in ("quarantine", "treatments", "messages"):
+            sql.execute(f"DELETE FROM {table} WHERE stored < ?", [cutoff])
+        # Rules and models are sent only when they change, so age says nothing about them.
+        sql.execute("DELETE FROM latest WHERE stored < ? AND type NOT IN ('Rules', 'ModelStatus')", [cutoff])
+        sql.execute("DELETE FROM credentials WHERE expires < ?", [now])
+        sql.execute(
+            """DELETE FROM quarantine WHERE rowid IN (SELECT rowid FROM (
+                SELECT rowid, row_number() OVER (PARTITION BY grp ORDER BY stored DESC) AS place FROM quarantine
+            ) WHERE place > ?)""",
+            [QUARANTINE_ROWS],
+        )

@@ -1,0 +1,163 @@
+"""Runs the console: intake from the workers, the web server, notifications and housekeeping."""
+
+import logging
+import socket
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from ipaddress import ip_address
+from pathlib import Path
+
+import uvicorn
+
+from roadwatch.broker.events import EventReceiver
+from roadwatch.broker.settings import BrokerSettings
+from roadwatch.console.accounts import FIRST_USER, Accounts
+from roadwatch.console.core import DAY, Console
+from roadwatch.console.database import Database
+from roadwatch.console.erasure import expire
+from roadwatch.console.intake import stored_cursors, take
+from roadwatch.console.notifications.channels import Channel, DeliveryError, call, open_channel
+from roadwatch.console.notifications.delivery import deliver_next
+from roadwatch.console.notifications.queue import plan
+from roadwatch.console.settings import ConsoleSettings
+from roadwatch.console.web.app import build_app
+from roadwatch.models.settings import GroupSettings
+from roadwatch.store.database import exclusive, is_damage
+from roadwatch.store.series import Series
+from roadwatch.telemetry.errors import InputError, RoadwatchError
+
+log = logging.getLogger(__name__)
+
+_EXPIRE_EVERY_S = 600
+
+
+def run_console(
+    settings: ConsoleSettings,
+    broker: BrokerSettings,
+    series: Series,
+    group_settings: Callable[[str], GroupSettings],
+    data: Path,
+    stop: threading.Event,
+) -> None:
+    """Blocks until `stop` is set. Any thread may call it."""
+    console = Console(settings, Database(data), series, group_settings)
+    channels = {name: open_channel(name, recipient) for name, recipient in settings.notify.items()}
+    with exclusive(data / "console.lock", "Another console"), closing(_listen(settings)) as listener:
+        link = Accounts(console.database).first_link(settings.url)
+        server = _web_server(console)
+        web = threading.Thread(target=server.run, args=([listener],), name="console-web", daemon=True)
+        web.start()
+        _announce(settings, link)
+        leaving = threading.Event()
+        for seconds, job in _jobs(console, channels):
+            threading.Thread(target=_repeat, args=(job, seconds, leaving), name="console-job", daemon=True).start()
+        try:
+            _take_events(console, broker, lambda: stop.is_set() or not web.is_alive())
+        finally:
+            leaving.set()
+            server.should_exit = True
+            web.join(5)
+        if not stop.is_set():
+            raise RoadwatchError("the console's web server has stopped")
+
+
+def _listen(settings: ConsoleSettings) -> socket.socket:
+    host = settings.address[0]
+    try:
+        if (
+            not settings.tls_certificate
+            and not ip_address(host if ":" in host else socket.gethostbyname(host)).is_loopback
+        ):
+            raise InputError(
+                f"on {settings.http}, passwords and positions would cross the network unencrypted: set "
+                "console.tls_certificate and tls_key (`roadwatch init` makes them), or put a proxy before 127.0.0.1"
+            )
+        listener = socket.create_server(settings.address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise RoadwatchError(f"the console cannot listen on {settings.http}: {error}. Try another --http") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _web_server(console: Console) -> uvicorn.Server:
+    config = uvicorn.Config(
+        build_app(console),
+        log_config=None,
+        access_log=False,  # a sign-in link is a secret, and a driver's name is personal
+        server_header=False,
+        ws="none",
+        lifespan="off",
+        timeout_graceful_shutdown=2,
+        ssl_certfile=console.settings.tls_certificate,
+        ssl_keyfile=console.settings.tls_key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise InputError(f"console.tls_certificate and tls_key: {error}") from None
+    return uvicorn.Server(config)
+
+
+def _announce(settings: ConsoleSettings, link: str | None) -> None:
+    if link:
+        print(f"Console: {link}", flush=True)
+        log.info("That link signs you in for the next hour. To set a password: roadwatch user password %s", FIRST_USER)
+    else:
+        print(f"Console: {settings.url}", flush=True)
+
+
+def _jobs(console: Console, channels: dict[str, Channel]) -> list[tuple[float, Callable[[], object]]]:
+    """Each gets a thread, so that a recipient who does not answer delays nobody else."""
+    settings = console.settings
+    jobs: list[tuple[float, Callable[[], object]]] = [
+        (_EXPIRE_EVERY_S, partial(expire, console.database, settings.retention_days * DAY)),
+        *((0.5, partial(_deliver_all, console, name, channel)) for name, channel in channels.items()),
+    ]
+    if channels:
+        jobs.append((1, lambda: plan(console, time.time())))
+    if settings.heartbeat_url:
+        jobs.append((settings.heartbeat_seconds, partial(beat, console)))
+    return jobs
+
+
+def _repeat(job: Callable[[], object], seconds: float, leaving: threading.Event) -> None:
+    while not leaving.is_set():
+        try:
+            job()
+        except Exception:
+            log.exception("A job of the console failed, and will be tried again.")
+            leaving.wait(10)
+        leaving.wait(seconds)
+
+
+def _deliver_all(console: Console, name: str, channel: Channel) -> None:
+    while deliver_next(console, name, channel, time.time()):
+        pass
+
+
+def beat(console: Console) -> None:
+    """Only while all is well, so that silence also tells of a dead worker or broker."""
+    if console.settings.heartbeat_url and not console.problems():
+        try:
+            call("GET", console.settings.heartbeat_url)
+        except DeliveryError as error:
+            log.warning("The heartbeat did not get through: %s.", error)
+
+
+def _take_events(console: Console, broker: BrokerSettings, done: Callable[[], bool]) -> None:
+    while not done():
+        with closing(EventReceiver(broker.for_console(), stored_cursors(console))) as receiver:
+            try:
+                while not done():
+                    receiver.receive(partial(take, console))
+                    (console.connected.set if receiver.session.connected else console.connected.clear)()
+            except sqlite3.Error as error:
+                console.connected.clear()
+                if is_damage(error):
+                    raise RoadwatchError(f"the console's database is damaged ({error}): restore a backup") from None
+                log.warning("The console cannot store events (%s). The workers keep them meanwhile.", error)
+                time.sleep(2)

@@ -1,0 +1,192 @@
+"""Alerts, with what people have done about them."""
+
+import csv
+import io
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from roadwatch.console.core import DAY, Console, Group, NotFoundError
+from roadwatch.console.database import OPEN_ENDED
+from roadwatch.console.handling import State
+from roadwatch.console.views.paging import Page
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, StationStatus, moment
+from roadwatch.telemetry.spreadsheet import as_text
+
+_WAITING = "state = 'new' AND worst > 0 AND NOT quiet AND until > ?"
+_EXPORT_PAGE = 2000
+
+
+class Action(Struct):
+    state: State
+    by: str | None  # None when roadwatch reopened the alert because it grew worse
+    at: datetime
+    note: str
+
+
+class AlertView(Alert, kw_only=True, tag="alert"):
+    """An alert, with `worst`, the highest severity that it has had, and the record of its handling."""
+
+    worst: Severity = "info"
+    state: State = "new"
+    actions: list[Action] = []
+    station_name: str | None = None  # None for a vehicle
+
+
+class Waiting(Struct):
+    """Warnings and critical alerts that last, or ended within a day, and that nobody has handled."""
+
+    count: int
+    critical: int
+    newest: list[AlertView]
+
+
+@dataclass(frozen=True)
+class AlertFilter:
+    kind: str | None = None
+    severity: Severity | None = None  # at least
+    state: State | Literal["waiting", "ongoing"] | None = None
+    device: str | None = None
+    driver: str | None = None
+    since: datetime | None = None  # in the group's zone, unless it has its own
+    until: datetime | None = None
+
+    def clauses(self, group: Group) -> dict[str, Any]:
+        """SQL conditions with one parameter each."""
+
+        def seconds(time: datetime | None) -> float | None:
+            return time.replace(tzinfo=time.tzinfo or group.settings.timezone).timestamp() if time else None
+
+        special = {"waiting": {_WAITING: group.now - DAY}, "ongoing": {"until = ?": OPEN_ENDED}}
+        clauses = {
+            "grp = ?": group.name,
+            "kind = ?": self.kind,
+            "worst >= ?": SEVERITIES.index(self.severity) if self.severity else None,
+            "device = ?": self.device,
+            "driver = ?": self.driver,
+            "start >= ?": seconds(self.since),
+            "start < ?": seconds(self.until),
+            **special.get(self.state or "", {"state = ?": self.state}),
+        }
+        return {clause: value for clause, value in clauses.items() if value is not None}
+
+
+_decode = msgspec.msgpack.Decoder(AlertView).decode
+
+
+def alerts_by_id(console: Console, ids: Iterable[str]) -> list[AlertView]:
+    """In the order given, without any that are gone."""
+    sql, wanted = console.database.sql, [json.dumps(list(ids))]
+    actions = defaultdict(list)
+    for alert_id, state, account, at, note in sql.execute(
+        "SELECT * FROM actions WHERE alert IN (SELECT value FROM json_each(?)) ORDER BY rowid", wanted
+    ):
+        actions[alert_id].append(Action(state, account, moment(at), note))
+    alerts = []
+    for body, worst, state, station in sql.execute(
+        """SELECT alerts.body, worst, state, latest.body FROM json_each(?) AS wanted
+        CROSS JOIN alerts ON alerts.id = wanted.value
+        LEFT JOIN latest ON (latest.grp, latest.type, latest.key) = (alerts.grp, 'StationStatus', alerts.device)
+        ORDER BY wanted.key""",
+        wanted,
+    ):
+        alert = _decode(body)
+        alert.worst, alert.state, alert.actions = SEVERITIES[worst], state, actions[alert.id]
+        if station:
+            alert.station_name = msgspec.msgpack.decode(station, type=StationStatus).name or alert.device
+        alerts.append(alert)
+    return alerts
+
+
+def one_alert(console: Console, groups: Sequence[Group], alert_id: str) -> tuple[Group, AlertView]:
+    for alert in alerts_by_id(console, [alert_id]):
+        for group in groups:
+            if group.name == alert.group:
+                return group, alert
+    raise NotFoundError("There is no such alert.")
+
+
+def _position(cursor: str | None) -> tuple[float, str]:
+    start, _, alert_id = (cursor or f"{OPEN_ENDED}_").partition("_")
+    try:
+        return float(start), alert_id
+    except ValueError:
+        raise InputError("That cursor is not one that this list gave out.") from None
+
+
+def find_alerts(
+    console: Console, groups: Sequence[Group], wanted: AlertFilter, cursor: str | None = None, limit: int = 50
+) -> Page[AlertView]:
+    """Newest first. The cursor is a place in time, so alerts that arrive between pages shift nothing."""
+    index = "by_device" if wanted.device else "by_driver" if wanted.driver else "by_time"
+    found: list[tuple[float, str]] = []
+    for group in groups:
+        clauses = wanted.clauses(group)
+        found += console.database.sql.execute(
+            f"""SELECT start, id FROM alerts INDEXED BY alerts_{index}
+            WHERE {" AND ".join(clauses)} AND (start, id) < (?, ?) ORDER BY start DESC, id DESC LIMIT ?""",
+            [*clauses.values(), *_position(cursor), limit + 1],
+        )
+    found.sort(reverse=True)
+    following = "{!r}_{}".format(*found[limit - 1]) if len(found) > limit else None
+    return Page(alerts_by_id(console, (alert_id for _, alert_id in found[:limit])), following)
+
+
+def count_waiting(console: Console, group: Group) -> tuple[int, int]:
+    """How many wait, and how many of those are critical."""
+    count, critical = console.database.sql.execute(
+        f"SELECT count(*), total(worst = 2) FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_WAITING}",
+        (group.name, group.now - DAY),
+    ).fetchone()
+    return count, int(critical)
+
+
+def waiting(console: Console, group: Group, limit: int = 4) -> Waiting:
+    """The newest are the last to have arrived, so that a late alert is seen too."""
+    rows = console.database.sql.execute(
+        f"""SELECT id FROM alerts WHERE arrival IN (
+            SELECT arrival FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_WAITING}
+            ORDER BY arrival DESC LIMIT ?
+        ) ORDER BY arrival DESC""",
+        (group.name, group.now - DAY, limit),
+    )
+    return Waiting(*count_waiting(console, group), alerts_by_id(console, [alert_id for (alert_id,) in rows]))
+
+
+def kinds(console: Console, groups: Sequence[Group]) -> list[str]:
+    names = {group.name for group in groups}
+    return sorted({kind for group, kind in console.database.sql.execute("SELECT * FROM kinds") if group in names})
+
+
+def alerts_csv(console: Console, groups: Sequence[Group], wanted: AlertFilter) -> Iterator[str]:
+    """Times are in each group's zone, with their offset."""
+    zones = {group.name: group.settings.timezone for group in groups}
+    yield (
+        "\N{BYTE ORDER MARK}id,group,kind,detail,severity,device,driver,start,end,late,lat,lon,message,"
+        "state,handled_by,handled_at,note\r\n"
+    )
+    cursor: str | None = ""
+    while cursor is not None:
+        page, text = find_alerts(console, groups, wanted, cursor, _EXPORT_PAGE), io.StringIO()
+        writer = csv.writer(text)
+        for alert in page.items:
+            last = alert.actions[-1] if alert.actions else None
+            start, end, handled = (
+                time and time.astimezone(zones[alert.group]).isoformat(timespec="seconds")
+                for time in (alert.start, alert.end, last and last.at)
+            )
+            cells = (
+                *(alert.id, alert.group, alert.kind, alert.detail, alert.worst, alert.device, alert.driver, start, end),
+                *(alert.late, alert.lat, alert.lon, alert.message, alert.state, last and last.by, handled),
+                last and last.note,
+            )
+            writer.writerow(map(as_text, cells))
+        yield text.getvalue()
+        cursor = page.next

@@ -1,0 +1,117 @@
+"""Every station's outlook, and each salting route's."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from math import ceil
+
+from msgspec import Struct, structs
+
+from roadwatch.console.core import HOUR, Console, Group
+from roadwatch.console.display import OUTLOOK_TITLES, Display
+from roadwatch.console.handling import Treatment, treatments
+from roadwatch.models.pavement.routes import route_outlook, urgency
+from roadwatch.telemetry.events import Forecast, StationStatus, moment
+
+STALE_AFTER_S = 45 * 60  # the worker repeats each status well within this
+STRIP_HOURS = 24
+_STRIP_WORST_FIRST = "FP?."
+
+
+class StationView(Struct):
+    """`strip` has a letter for each of the next 24 hours. F: the road is expected to be at or below 0 °C.
+    P: that is possible, within the 80% band. A full stop: it stays above. ?: there is no forecast."""
+
+    status: StationStatus
+    headline: str
+    strip: str
+    minimum: float | None
+
+
+class RouteView(Struct):
+    name: str
+    outlook: str
+    headline: str
+    deciding_station: str | None
+    unknown_stations: int
+    strip: str
+    treatment: Treatment | None
+    stations: list[str]  # worst first
+
+
+class Roads(Struct):
+    """Routes and stations are in order of urgency."""
+
+    now: datetime
+    counts: dict[str, int]
+    routes: list[RouteView]
+    stations: dict[str, StationView]
+
+
+def as_of_now(status: StationStatus, group: Group) -> StationStatus:
+    """A status that the worker has not kept up says nothing about the road now."""
+    if not group.worker_silent and group.now - status.time.timestamp() <= STALE_AFTER_S:
+        return status
+    reason = f"no update since {Display(group).time(status.time)}"
+    if status.outlook in ("icing", "icing_expected"):
+        reason += f" (then: {OUTLOOK_TITLES[status.outlook].lower()})"
+    place = {"name": status.name, "lat": status.lat, "lon": status.lon, "last_reading": status.last_reading}
+    return structs.replace(_unknown(group, status.station, reason), time=status.time, **place)
+
+
+def _unknown(group: Group, station: str, reason: str) -> StationStatus:
+    return StationStatus(group=group.name, station=station, time=moment(group.now), outlook="unknown", reason=reason)
+
+
+def _view(status: StationStatus, forecast: Forecast | None, display: Display) -> StationView:
+    if forecast is None or status.outlook == "unknown":
+        return StationView(status, display.outlook(status), "?" * STRIP_HOURS, None)
+    ahead = slice(max(ceil((display.now - forecast.issued.timestamp()) / HOUR) - 1, 0), None)
+    expected = forecast.surface_temp[ahead]
+    strip = "".join(
+        "F" if temp <= 0 else "P" if low <= 0 else "." for temp, low in zip(expected, forecast.low[ahead], strict=True)
+    )
+    return StationView(status, display.outlook(status), strip.ljust(STRIP_HOURS, "?"), min(expected, default=None))
+
+
+def stations(console: Console, group: Group, only: str | None = None) -> dict[str, StationView]:
+    """With those that a route names, or that have made contact, but of which the worker has said nothing yet."""
+    statuses = {status.station: as_of_now(status, group) for status in console.latest(group.name, StationStatus, only)}
+    expected = {station: "it has never reported" for route in group.settings.routes.values() for station in route}
+    expected |= {device.device: "no forecast yet" for device in console.devices(group.name, "station")}
+    for station, reason in expected.items():
+        if station not in statuses and only in (None, station):
+            statuses[station] = _unknown(group, station, reason)
+    forecasts = {forecast.station: forecast for forecast in console.latest(group.name, Forecast, only)}
+    display = Display(group)
+    return {
+        status.station: _view(status, forecasts.get(status.station), display)
+        for status in sorted(statuses.values(), key=lambda status: (urgency(status), status.station))
+    }
+
+
+def _worst_strip(strips: Iterable[str]) -> str:
+    return "".join(min(set(hour), key=_STRIP_WORST_FIRST.index) for hour in zip(*strips, strict=True))
+
+
+def roads(console: Console, group: Group) -> Roads:
+    views, treated = stations(console, group), treatments(console, group)
+    statuses = {station: view.status for station, view in views.items()}
+    place = {station: index for index, station in enumerate(views)}
+    routes = []
+    for name, members in group.settings.routes.items():
+        outlook, deciding = route_outlook(members, statuses)
+        routes.append(
+            RouteView(
+                name,
+                outlook,
+                views[deciding.station].headline if deciding else "Unknown, it has no stations",
+                deciding.station if deciding else None,
+                sum(statuses[station].outlook == "unknown" for station in set(members)),
+                _worst_strip(views[station].strip for station in members) or "?" * STRIP_HOURS,
+                treated.get(name),
+                sorted(set(members), key=place.__getitem__),
+            )
+        )
+    routes.sort(key=lambda route: place.get(route.deciding_station or "", len(place)))
+    counts = {outlook: sum(s.outlook == outlook for s in statuses.values()) for outlook in OUTLOOK_TITLES}
+    return Roads(moment(group.now), counts, routes, views)

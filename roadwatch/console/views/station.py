@@ -1,0 +1,123 @@
+"""One station: its last day, its forecast, and how its past forecasts did."""
+
+from datetime import datetime
+
+import numpy as np
+from msgspec import Struct
+
+from roadwatch.console.core import DAY, HOUR, Console, Group, NotFoundError
+from roadwatch.console.views.roads import StationView, stations
+from roadwatch.store.series.base import StoreUnavailableError
+from roadwatch.telemetry.events import Forecast, moment
+from roadwatch.telemetry.readings import Floats, Readings
+
+TEMPERATURES = ("surface_temp", "air_temp", "dew_point")
+LEADS_H = (1, 3, 6, 12, 24)
+RECORD_DAYS = 7
+EARLIER_H = 6
+FREEZE_LEAD_H = 3
+_NEAREST_S = 20 * 60
+
+
+class Observation(Struct):
+    """A value that a sensor check flagged is null."""
+
+    time: datetime
+    surface_temp: float | None
+    air_temp: float | None
+    dew_point: float | None
+
+
+class LeadRecord(Struct):
+    """Mean absolute errors in °C, on the same cases."""
+
+    lead_h: int
+    cases: int
+    error: float
+    no_change_error: float
+    within_band: float
+
+
+class FreezeRecord(Struct):
+    """Forecasts made with the road above 0 °C: whether they gave freezing within 3 h an even chance, and it came."""
+
+    caught: int
+    missed: int
+    false_alarms: int
+
+
+class StationDetail(Struct):
+    station: StationView
+    routes: list[str]
+    forecast: Forecast | None
+    readings: list[Observation] = []
+    forecast_6h_earlier: list[tuple[datetime, float]] = []
+    leads: list[LeadRecord] = []
+    freezing: FreezeRecord | None = None
+    store_problem: str | None = None
+
+
+def _trusted(readings: Readings, name: str) -> Floats:
+    flagged = [bool(flags) and f"{name}:" in flags for flags in readings.column("flags").tolist()]
+    return np.where(flagged, np.nan, readings.column(name))
+
+
+def _nearest(times: Floats, values: Floats, wanted: Floats) -> Floats:
+    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, wanted)
+    return np.where(np.abs(times[nearest] - wanted) <= _NEAREST_S, values[nearest], np.nan)
+
+
+def track_record(forecasts: list[Forecast], readings: Readings) -> tuple[list[LeadRecord], FreezeRecord | None]:
+    """Against the measured surface temperature only: never an estimate, nor a flagged value."""
+    surface = _trusted(readings, "surface_temp")
+    times, surface = readings.time[~np.isnan(surface)], surface[~np.isnan(surface)]
+    if not forecasts or not len(times):
+        return [], None
+    issued = np.array([forecast.issued.timestamp() for forecast in forecasts])
+    before = _nearest(times, surface, issued)
+    leads = []
+    for lead in LEADS_H:
+        due = issued + lead * HOUR
+        seen = _nearest(times, surface, due)
+        known = ~np.isnan(seen + before) & (due <= times[-1])
+        if known.any():
+            said = np.array([(f.surface_temp[lead - 1], f.low[lead - 1], f.high[lead - 1]) for f in forecasts])
+            (expected, low, high), seen = said[known].T, seen[known]
+            errors = (float(np.abs(guess - seen).mean()) for guess in (expected, before[known]))
+            within = float(((low <= seen) & (seen <= high)).mean())
+            leads.append(LeadRecord(lead, len(seen), next(errors), next(errors), within))
+    end = issued + FREEZE_LEAD_H * HOUR
+    frozen_so_far = np.concatenate([[0], np.cumsum(surface <= 0)])
+    froze = frozen_so_far[np.searchsorted(times, end, "right")] > frozen_so_far[np.searchsorted(times, issued, "right")]
+    warned = np.array([forecast.p_freeze[FREEZE_LEAD_H - 1] >= 0.5 for forecast in forecasts])
+    judged = (before > 0) & (end <= times[-1]) & ~np.isnan(_nearest(times, surface, end))
+    outcomes = (warned & froze, ~warned & froze, warned & ~froze)
+    return leads, FreezeRecord(*(int((outcome & judged).sum()) for outcome in outcomes)) if judged.any() else None
+
+
+def station_detail(console: Console, group: Group, station: str) -> StationDetail:
+    view = stations(console, group, station).get(station)
+    if view is None:
+        raise NotFoundError("There is no such station.")
+    routes = [name for name, members in group.settings.routes.items() if station in members]
+    forecast = next(iter(console.latest(group.name, Forecast, station)), None)
+    detail = StationDetail(view, routes, None if view.status.outlook == "unknown" else forecast)
+    week = (group.name, station, group.now - RECORD_DAYS * DAY, group.now + 1)
+    try:
+        readings = Readings.concat(list(console.series.readings(*week)))
+        forecasts = list(console.series.forecasts(*week))
+    except StoreUnavailableError as error:
+        detail.store_problem = str(error)
+        return detail
+    day = readings[readings.time >= group.now - DAY]
+    detail.readings = [
+        Observation(moment(time), *(None if np.isnan(value) else value for value in values))
+        for time, *values in zip(day.time, *(_trusted(day, name).tolist() for name in TEMPERATURES), strict=True)
+    ]
+    detail.forecast_6h_earlier = [
+        (moment(due), past.surface_temp[EARLIER_H - 1])
+        for past in forecasts
+        if group.now - DAY <= (due := past.issued.timestamp() + EARLIER_H * HOUR) <= group.now
+    ]
+    detail.leads, detail.freezing = track_record(forecasts, readings)
+    return detail

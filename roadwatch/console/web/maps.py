@@ -1,0 +1,81 @@
+"""What the page's map draws: marks, most important first, and lines."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
+
+from roadwatch.console.core import Console, Group
+from roadwatch.console.display import Display, title
+from roadwatch.console.views import fleet, health, roads
+from roadwatch.telemetry.events import Alert, Trip
+
+_MOVING_KMH = 3
+_TRIPS_AS_ROADS = 40
+
+Line = list[tuple[float, float]]
+
+
+class Mark(NamedTuple):
+    lat: float | None
+    lon: float | None
+    shape: str
+    label: str
+    note: str
+    link: str
+
+
+def _drawing(display: Display, marks: Iterable[Mark], lines: Iterable[Line], faint: bool) -> dict[str, Any] | None:
+    placed = [mark for mark in marks if mark.lat is not None and mark.lon is not None]
+    drawn = [[(round(lat, 5), round(lon, 5)) for lat, lon in line] for line in lines if len(line) > 1]
+    miles = display.distance_unit == "mi"
+    return {"marks": placed, "lines": drawn, "faint": faint, "miles": miles} if placed or drawn else None
+
+
+def _station_marks(stations: Iterable[roads.StationView], linked: bool) -> list[Mark]:
+    return [
+        Mark(s.lat, s.lon, s.outlook, s.name or s.station, view.headline, f"/stations/{s.group}/{s.station}" * linked)
+        for view in stations
+        for s in [view.status]
+    ]
+
+
+def roads_map(group: Group, view: roads.Roads) -> dict[str, Any] | None:
+    """A route is drawn as straight lines between its stations, in the order of the settings."""
+    lines = [
+        [(s.lat, s.lon) for name in route if (s := view.stations[name].status).lat is not None and s.lon is not None]
+        for route in group.settings.routes.values()
+    ]
+    return _drawing(Display(group), _station_marks(view.stations.values(), linked=True), lines, faint=True)
+
+
+def fleet_map(console: Console, group: Group, vehicles: list[health.DeviceView]) -> dict[str, Any] | None:
+    """Recent trips stand in for the roads, and the ice that the fleet is warned of is shown too."""
+    display, marks = Display(group), []
+    for vehicle in reversed(vehicles):
+        status = vehicle.status
+        shape, note = "moving" if (status.speed or 0) > _MOVING_KMH else "parked", display.speed(status.speed)
+        if not health.is_current(vehicle, group):
+            shape, note = "unknown", f"last seen {display.ago(status.last_reading or status.last_contact)}"
+        link = f"/drivers/{group.name}?{urlencode({'name': status.driver or status.device})}"
+        marks.append(
+            Mark(status.lat, status.lon, shape, status.device, f"{status.driver or 'No driver'}, {note}", link)
+        )
+    for network in console.groups():
+        if network.name in group.settings.hazards_from:
+            icy = (s for s in roads.stations(console, network).values() if s.status.outlook.startswith("icing"))
+            marks += _station_marks(icy, linked=False)
+    routes = (trip.route for trip in fleet.recent_trips(console, group, _TRIPS_AS_ROADS))
+    return _drawing(display, marks, routes, faint=True)
+
+
+def events_map(alerts: Iterable[Alert], display: Display, trip: Trip | None = None) -> dict[str, Any] | None:
+    marks = [
+        Mark(a.lat, a.lon, a.severity, title(a.kind), display.time(a.start, seconds=True), f"/alerts/{quote(a.id)}")
+        for a in alerts
+    ]
+    if trip and trip.route:
+        marks += [
+            Mark(*trip.route[0], "parked", "Start", display.time(trip.start), ""),
+            Mark(*trip.route[-1], "moving", "End" if trip.end else "Latest", display.time(trip.end), ""),
+        ]
+    return _drawing(display, marks, [trip.route] if trip else [], faint=False)

@@ -1,0 +1,193 @@
+"""The pages. Each is whole as the server sends it; its script fetches it again and patches in what has changed."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from roadwatch.console.core import HOUR, Group
+from roadwatch.console.display import Display
+from roadwatch.console.views import alerts, fleet, health, roads, station
+from roadwatch.console.views.paging import page_of
+from roadwatch.console.web import charts, maps
+from roadwatch.console.web.access import Viewer, Visitor
+from roadwatch.console.web.parameters import PERIODS, Days, Filter
+from roadwatch.console.web.rendering import render
+from roadwatch.models.driving.score import ENOUGH_KM, PARTS
+
+router = APIRouter(include_in_schema=False)
+
+ROWS = 50
+
+
+def _page(template: str, tab: str, visitor: Visitor, group: Group | None, **values: Any) -> Response:
+    displays = {each.name: Display(each) for each in visitor.groups}
+    return render(
+        template,
+        tab=tab,
+        visitor=visitor,
+        group=group,
+        displays=displays,
+        show=displays[group.name] if group else None,
+        settings=visitor.console.settings,
+        is_operator=visitor.account.role == "operator",
+        waiting_count=sum(alerts.count_waiting(visitor.console, each)[0] for each in visitor.groups),
+        changes=sum(each.alert_changes + each.edits for each in visitor.groups),
+        **values,
+    )
+
+
+def _pick(visitor: Visitor, name: str | None, suits: Callable[[Group], bool]) -> tuple[Group | None, list[Group]]:
+    """The group to show, and those to offer beside it."""
+    choices = [group for group in visitor.groups if suits(group)]
+    return visitor.group(name) if name else next(iter(choices), None), choices
+
+
+def _hour_marks(group: Group, display: Display) -> list[str]:
+    return [f"{display.local(group.now + hours * HOUR):%H:%M}" for hours in (6, 12, 18)]
+
+
+@router.get("/")
+def home(visitor: Viewer) -> Response:
+    if any(group.has_stations for group in visitor.groups):
+        return RedirectResponse("/roads", 303)
+    if any(group.has_vehicles for group in visitor.groups):
+        return RedirectResponse("/fleet", 303)
+    return _page("empty.html", "", visitor, None)
+
+
+@router.get("/roads")
+def roads_page(visitor: Viewer, group: str | None = None) -> Response:
+    network, choices = _pick(visitor, group, lambda each: each.has_stations)
+    if network is None:
+        return _page("empty.html", "roads", visitor, None)
+    view = roads.roads(visitor.console, network)
+    routed = {station for route in view.routes for station in route.stations}
+    return _page(
+        *("roads.html", "roads", visitor, network),
+        choices=choices,
+        roads=view,
+        unrouted=[station for station in view.stations if station not in routed],
+        hours=_hour_marks(network, Display(network)),
+        map=maps.roads_map(network, view),
+        waiting=alerts.waiting(visitor.console, network),
+    )
+
+
+@router.get("/stations/{group}/{station_id}")
+def station_page(visitor: Viewer, group: str, station_id: str) -> Response:
+    network = visitor.group(group)
+    detail = station.station_detail(visitor.console, network, station_id)
+    return _page(
+        *("station.html", "roads", visitor, network),
+        detail=detail,
+        chart=charts.station_chart(detail, Display(network)),
+        alerts=alerts.find_alerts(visitor.console, [network], alerts.AlertFilter(device=station_id), limit=5),
+    )
+
+
+@router.get("/fleet")
+def fleet_page(
+    visitor: Viewer,
+    group: str | None = None,
+    days: Days = 30,
+    find: str = "",
+    worst_first: bool = False,
+    cursor: str | None = None,
+) -> Response:
+    chosen, choices = _pick(visitor, group, lambda each: each.has_vehicles)
+    if chosen is None:
+        return _page("empty.html", "fleet", visitor, None)
+    ranking = fleet.ranking(visitor.console, chosen, days)
+    listed = [standing for standing in ranking if find.casefold() in standing.driver.casefold()]
+    if worst_first:
+        listed.sort(key=lambda standing: -(standing.rank or 0))
+    vehicles = health.devices(visitor.console, chosen, "vehicle")
+    return _page(
+        *("fleet.html", "fleet", visitor, chosen),
+        choices=choices,
+        query={"group": chosen.name, "days": days, "find": find, "worst_first": worst_first or None},
+        periods=PERIODS,
+        parts=PARTS,
+        ranking=ranking,
+        drivers=page_of(listed, cursor, ROWS),
+        vehicles=len(vehicles),
+        reporting=sum(health.is_current(vehicle, chosen) for vehicle in vehicles),
+        map=maps.fleet_map(visitor.console, chosen, vehicles),
+        waiting=alerts.waiting(visitor.console, chosen),
+    )
+
+
+@router.get("/drivers/{group}")
+def driver_page(visitor: Viewer, group: str, name: str, days: Days = 30, cursor: str | None = None) -> Response:
+    chosen = visitor.group(group)
+    detail = fleet.driver_detail(visitor.console, chosen, name, days)
+    return _page(
+        *("driver.html", "fleet", visitor, chosen),
+        detail=detail,
+        query={"name": name, "days": days},
+        periods=PERIODS,
+        parts=PARTS,
+        enough_km=ENOUGH_KM,
+        chart=charts.trend_chart(detail.trend),
+        trips=fleet.trips_of(visitor.console, chosen, name, cursor, 10),
+        alerts=alerts.find_alerts(visitor.console, [chosen], alerts.AlertFilter(driver=name), limit=5),
+    )
+
+
+@router.get("/trips/{group}/{trip_id}")
+def trip_page(visitor: Viewer, group: str, trip_id: str) -> Response:
+    chosen = visitor.group(group)
+    detail, display = fleet.trip_detail(visitor.console, chosen, trip_id), Display(chosen)
+    return _page(
+        *("trip.html", "fleet", visitor, chosen),
+        trip=detail.trip,
+        events=[(alert, charts.trace_chart(alert, display)) for alert in detail.alerts],
+        map=maps.events_map((alert for alert in detail.alerts if alert.state != "dismissed"), display, detail.trip),
+    )
+
+
+@router.get("/alerts")
+def alerts_page(
+    request: Request, visitor: Viewer, wanted: Filter, group: str | None = None, cursor: str | None = None
+) -> Response:
+    groups = visitor.chosen(group)
+    return _page(
+        *("alerts.html", "alerts", visitor, groups[0] if len(groups) == 1 else None),
+        query={name: request.query_params.get(name, "") for name in ("group", *vars(wanted))},
+        kinds=alerts.kinds(visitor.console, groups),
+        alerts=alerts.find_alerts(visitor.console, groups, wanted, cursor, ROWS),
+    )
+
+
+@router.get("/alerts/{alert_id}")
+def alert_page(visitor: Viewer, alert_id: str) -> Response:
+    group, alert = alerts.one_alert(visitor.console, visitor.groups, alert_id)
+    display, trip = Display(group), fleet.trip_at(visitor.console, group, alert)
+    return _page(
+        *("alert.html", "alerts", visitor, group),
+        alert=alert,
+        trip=trip,
+        chart=charts.trace_chart(alert, display),
+        map=maps.events_map([alert], display, trip) if trip else None,
+    )
+
+
+@router.get("/health")
+def health_page(visitor: Viewer, group: str | None = None, find: str = "", cursor: str | None = None) -> Response:
+    chosen, choices = _pick(visitor, group, lambda each: True)
+    if chosen is None:
+        return _page("empty.html", "health", visitor, None)
+    devices = health.devices(visitor.console, chosen)
+    return _page(
+        *("health.html", "health", visitor, chosen),
+        choices=choices,
+        find=find,
+        models=health.models(visitor.console, chosen),
+        device_count=len(devices),
+        in_trouble=sum(device.contact != "ok" for device in devices),
+        devices=page_of([d for d in devices if find.casefold() in d.status.device.casefold()], cursor, 20),
+        quarantine=health.quarantine(visitor.console, chosen),
+        deliveries=health.deliveries(visitor.console, chosen),
+    )

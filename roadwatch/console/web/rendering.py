@@ -1,0 +1,38 @@
+"""Templates, which escape all that they are given."""
+
+from itertools import groupby
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from roadwatch.console import display
+from roadwatch.console.web.assets import asset_url, plotly_style_ids
+
+
+def _url(path: str, **query: Any) -> str:
+    return f"{path}?{urlencode({k: v for k, v in query.items() if v not in (None, '')})}".removesuffix("?")
+
+
+def _runs(strip: str) -> list[tuple[str, int, int]]:
+    """Each run of one letter as the letter, where it starts and its length."""
+    runs = [(letter, [hour for hour, _ in run]) for letter, run in groupby(enumerate(strip), lambda pair: pair[1])]
+    return [(letter, hours[0], len(hours)) for letter, hours in runs]
+
+
+_templates = Environment(
+    loader=PackageLoader("roadwatch.console.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+_templates.globals.update(asset=asset_url, url=_url, plotly_style_ids=plotly_style_ids, OUTLOOKS=display.OUTLOOK_TITLES)
+_templates.filters.update(words=display.title, percent=display.percent, plural=display.plural, runs=_runs)
+
+
+def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    return HTMLResponse(_templates.get_template(template).render(values), status)

@@ -1,0 +1,64 @@
+// <line-chart data-figure>: a plotly figure in the page's colours. Plotly is large, so it loads with the first chart.
+
+let loading;
+
+function loadPlotly() {
+  for (const id of document.body.dataset.plotlyStyles.split(" ")) {
+    document.head.append(Object.assign(document.createElement("meta"), { id }));
+  }
+  return new Promise((onload, reject) => {
+    const onerror = () => {
+      loading = undefined;
+      reject(new Error("Plotly did not load"));
+    };
+    const source = { src: document.body.dataset.plotly, onload, onerror };
+    document.head.append(Object.assign(document.createElement("script"), source));
+  });
+}
+
+class LineChart extends HTMLElement {
+  static observedAttributes = ["data-figure"];
+  #sizes = new ResizeObserver(() => this.#draw());
+
+  connectedCallback() {
+    this.#sizes.observe(this);
+    this.closest("details")?.addEventListener("toggle", () => this.#draw());
+  }
+
+  disconnectedCallback() {
+    this.#sizes.disconnect();
+    window.Plotly?.purge(this);
+  }
+
+  attributeChangedCallback(_, before) {
+    if (before !== null) this.#draw();
+  }
+
+  async #draw() {
+    if (!this.clientWidth || this.closest("details:not([open])")) return;
+    await (loading ??= loadPlotly());
+    const style = getComputedStyle(this);
+    const colour = (name) => style.getPropertyValue(name).trim();
+    const coloured = (_, value) => (typeof value === "string" && value.startsWith("--") ? colour(value) : value);
+    const { data, layout } = JSON.parse(this.dataset.figure, coloured);
+    for (const axis of ["xaxis", "yaxis", "yaxis2"].filter((name) => name in layout)) {
+      layout[axis] = { gridcolor: colour("--line"), automargin: true, fixedrange: true, ...layout[axis] };
+    }
+    const look = {
+      width: this.clientWidth,
+      height: this.clientHeight,
+      margin: { l: 8, r: 8, t: 8, b: 8 },
+      font: { family: style.fontFamily, size: 0.82 * parseFloat(style.fontSize), color: colour("--muted") },
+      paper_bgcolor: colour("--card"),
+      plot_bgcolor: colour("--card"),
+      showlegend: true,
+      legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+      hovermode: "x unified",
+      dragmode: false,
+      uirevision: "kept",
+    };
+    Plotly.react(this, data, { ...look, ...layout }, { displayModeBar: false });
+  }
+}
+
+customElements.define("line-chart", LineChart);
