@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
+from roadwatch.models.pavement.network import QUANTITIES
 from roadwatch.models.pavement.sun import sun_height
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Forecast, ModelStatus, RetrainDue, StationStatus
+from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.stations import Station
@@ -86,6 +88,29 @@ def test_the_very_first_reading_gets_a_forecast_whatever_is_missing(absent):
     (forecast,) = of_type(watch(road(0, 5.0, **dict.fromkeys(absent))), Forecast)
     assert forecast.surface_temp[0] == pytest.approx(5, abs=1)
     assert np.isfinite([forecast.low, forecast.high, forecast.p_freeze]).all()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@settings(max_examples=15)
+@given(st.integers(0, 1000))
+def test_any_possible_values_at_any_times_give_finite_forecasts_and_no_false_comfort(seed):
+    random, count = np.random.default_rng(seed), 150
+    columns = {}
+    for name in QUANTITIES:
+        field, absent = FIELDS[name], random.random(count) < random.choice([0, 0.5, 1])
+        scale = random.choice([0.05, 1])
+        values = (
+            random.choice(field.choices, count) if field.text else random.uniform(field.low, field.high, count) * scale
+        )
+        columns[name] = np.where(absent, None if field.text else np.nan, values)
+    now = EVENING + np.sort(random.uniform(0, 6 * HOUR, count))
+    readings = Readings.of(now + random.choice([0, 290, -DAY], count), random.choice(list("abcde"), count), **columns)
+    out = Outputs()
+    monitor_for().process(Arrivals(readings, now, np.zeros(count, np.int8), np.zeros(count, bool)), out)
+    assert len(flags(out)) == count
+    assert all(np.isfinite([f.low, f.high, f.p_freeze]).all() for f in of_type(out, Forecast))
+    safe = [status for status in of_type(out, StationStatus) if status.outlook in ("clear", "cold_dry")]
+    assert all(status.surface_temp is not None and not status.estimated for status in safe)
 
 
 def test_a_forecast_is_refreshed_between_the_hours_when_the_road_departs_from_it():

@@ -93,7 +93,7 @@ class Learner(Saved):
             )
             error = np.abs(issued - happened)
             self.totals[anchor] += len(error), error.sum(), np.abs(happened).sum(), (error <= width).sum()
-            # A lone station's hour tells less than a network's, and so does a step that few stations report in.
+            # What the network shares moves once an hour in all, however its stations are spread over the steps.
             share = len(stations) / max(len(stations), (~np.isnan(surface)).sum())
             pace = share / np.sqrt(ANCHORS[anchor])
             slope = (self._loss.gradient(happened / spread, issued / spread) * spread)[:, None]
@@ -102,9 +102,8 @@ class Learner(Saved):
             self.own_weights[stations, anchor] = self._descent.step(self.own_weights[stations, anchor], gradient)
             if weather.any():
                 size = (weather**2).sum(axis=1).mean() + (spread**2).mean()
-                self._descent.step(
-                    self.weather_weights[anchor], _WEATHER_RATE * share * (slope * weather).mean(0) / size
-                )
+                gradient = _WEATHER_RATE * share * (slope * weather).mean(axis=0) / size
+                self._descent.step(self.weather_weights[anchor], gradient)
             missed = self._pinball.gradient(error, width).mean(keepdims=True)
             self._descent.step(self.log_width[anchor : anchor + 1], _WIDTH_RATE * pace * missed)
             if anchor == _DRIFT_ANCHOR and share > 0.5:

@@ -48,7 +48,7 @@ class Health:
             self._silences.close(station, "It reports again.", out)
 
         last_value = network.raw_time
-        missing = np.isfinite(last_value) & (network.heard[:, None] - last_value > patience)
+        missing = np.isfinite(last_value) & (last_value < network.heard[:, None] - patience)
         self.faults = np.where(network.faults, network.faults, network.outlier[: network.size] * checks.NEIGHBOURS)
         self.faults[missing] = checks.MISSING
         # Only a new reading is evidence: one spike from an hourly station must not count four times.
