@@ -80,7 +80,7 @@ def test_columns_that_cannot_be_factors_are_left_out_with_the_reason(prepared, c
     records, account = prepared(table, ignore=["wea*"])
     assert list(records.factors) == ["light", "vehicle", "age", "weekday"]
     reasons = {"row": "identifier", "case": "identifier", "story": "free text", "city": "the same", "lit": "as light"}
-    reasons["date"] = "written as 2024-01-31"
+    reasons["date"] = "write them as 2024-01-31"
     assert all(reason in account.columns[name][1] for name, reason in reasons.items())
     assert "case" in prepared(table, keep=["case"])[0].factors
 
@@ -156,3 +156,38 @@ def test_folds_hold_each_row_out_once_and_never_split_a_group(rows, count):
     splits = folds(classes, groups, count, np.random.default_rng(0))
     assert sorted(np.concatenate([held_out for _, held_out in splits])) == list(range(len(rows)))
     assert not any(set(groups[train]) & set(groups[held_out]) for train, held_out in splits)
+
+
+def test_columns_spelled_alike_are_both_kept(prepared, crashes):
+    factors = prepared(crashes.rename(columns={"weather": "LIGHT"}))[0].factors
+    assert (set(factors["light"]), set(factors["LIGHT"])) == ({"day", "dark"}, {"dry", "wet"})
+
+
+def test_a_unit_does_not_turn_numbers_into_text(prepared, crashes):
+    plain = prepared(crashes)[0].factors
+    for form in ("{} years", "${}"):
+        pd.testing.assert_frame_equal(prepared(crashes.assign(age=crashes.age.map(form.format)))[0].factors, plain)
+
+
+def test_a_crash_id_that_passes_for_a_quantity_still_keeps_its_rows_in_one_fold(prepared, crashes):
+    crash = crashes.index // 2
+    shared = crashes.loc[crash, ["light", "vehicle", "weekday", "weather"]].reset_index(drop=True)
+    table = crashes.assign(**shared, ref=np.random.default_rng(0).permutation(90_000)[crash])
+    assert prepared(table)[0].groups.tolist() == crash.tolist()
+
+
+def test_rows_exported_twice_stay_in_one_fold_with_a_warning(prepared, crashes):
+    random = np.random.default_rng(1)
+    detailed = crashes.assign(**{f"code{place}": random.integers(10, size=len(crashes)) for place in range(5)})
+    records, account = prepared(detailed, detailed[:300])
+    assert records.groups[1200:].tolist() == records.groups[:300].tolist()
+    assert "300 rows repeat another" in account.warnings[0]
+    records, account = prepared(crashes.drop(columns="age"))
+    assert (len(set(records.groups)), account.warnings) == (1200, [])
+
+
+def test_the_target_may_match_ignore_but_is_no_group(prepared, crashes):
+    assert "weather" not in prepared(crashes, ignore=["injury,weather"])[0].factors
+    assert len(set(prepared(crashes, group=["light,weather"])[0].groups)) == 4
+    with pytest.raises(InputError, match="is the target"):
+        prepared(crashes, group=["injury"])

@@ -12,10 +12,11 @@ import pandas as pd
 MISSING = "(blank)"
 RARE = "(rare values)"
 MAX_CATEGORIES = 25
-_FEW_NUMBERS = 12  # so few different numbers are codes or counts, and need no bins
-_CLOCK = r"^([01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d)?$"
-_ISO_DATE = r"^\d{4}[-/](0[1-9]|1[0-2])[-/][0-3]\d(?:[T ].*)?$"
+FEW_NUMBERS = 12  # so few different numbers are codes or counts, and need no bins
+_CLOCK = r"^([01]?\d|2[0-3]):[0-5]\d$"
+_ISO_DATE = r"^\d{4}-(0[1-9]|1[0-2])-[0-3]\d(?:[T ].*)?$"
 _OTHER_DATE = r"^(?:\d\d?[-/. ]+\w+|[A-Za-z]+ \d\d?)[-/., ]+((?:19|20)\d\d)(?: .*)?$"
+_MONTHS = {place: f"in {name}" for place, name in enumerate(calendar.month_name) if name}
 _UNKNOWN_CODES = [-999, -99, -9, -1, 98, 99, 998, 999, 9998, 9999]
 
 
@@ -43,7 +44,7 @@ class Column:
     @cached_property
     def is_quantity(self) -> bool:
         different = self.numbers.nunique()
-        return not self.is_code and different > _FEW_NUMBERS and different >= 0.8 * len(self.counts)
+        return not self.is_code and different > FEW_NUMBERS and different >= 0.8 * len(self.counts)
 
     def factor(self, bins: int, insist: bool = False) -> Factor:
         """Categories, ordered if they are ranges. `insist` accepts what looks like an identifier or free text."""
@@ -56,9 +57,11 @@ class Column:
         elif (hours := self._part(_CLOCK)) is not None:
             factor = _ranges(hours, self.text, bins, "{:02.0f}:00 to {:02.0f}:59")
         elif (months := self._part(_ISO_DATE)) is not None:
-            factor = _categories(months.map(lambda month: f"in {calendar.month_name[int(month)]}", na_action="ignore"))
+            factor = _categories(months.map(_MONTHS))
+            labels = factor.cat.categories
+            factor = factor.cat.reorder_categories([m for m in (*_MONTHS.values(), MISSING, RARE) if m in labels])
         elif not insist and self._part(_OTHER_DATE) is not None:
-            raise NoFactorError("it holds dates, whose month is used only if they are written as 2024-01-31")
+            raise NoFactorError("the month of its dates is in doubt: write them as 2024-01-31")
         else:
             factor = _categories(self.text)
             if not insist and len(self.counts) > MAX_CATEGORIES and (factor == RARE).sum() > self.counts.sum() / 2:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from roadwatch.telemetry.errors import InputError
 from roadwatch.trainer.studies.columns import Column, in_natural_order
+from roadwatch.trainer.studies.dates import ISO_DATE
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _CONDITION = re.compile(r"(.+?)(!=|>=|<=|==?|>|<)(.*)", re.DOTALL)
@@ -42,8 +43,15 @@ def matching_rows(table: pd.DataFrame, condition: str) -> tuple["pd.Series[bool]
     if sign not in _COMPARISONS:
         matched = _is_one_of(values, wanted, option)
         return ~matched if sign == "!=" else matched, []
+    if re.fullmatch(ISO_DATE, wanted):
+        dated = values.str.fullmatch(ISO_DATE)
+        if not dated.any():
+            raise InputError(
+                f"{option}: the column has no clear dates, only {listing(in_natural_order(values), limit=8)}"
+            )
+        return dated & _COMPARISONS[sign](values, wanted), in_natural_order(values[~dated])
     if not re.fullmatch(_NUMBER, wanted):
-        raise InputError(f"{option}: {wanted!r} is not a number")
+        raise InputError(f"{option}: {wanted!r} is not a number, nor a date such as 2024-01-31")
     spans = {value: _span(value) for value in in_natural_order(values)}
     ends = {value: {_COMPARISONS[sign](end, float(wanted)) for end in span} for value, span in spans.items() if span}
     if not ends:

@@ -14,7 +14,7 @@ from roadwatch.trainer.studies.filters import find_column, listing, matching_row
 from roadwatch.trainer.studies.leaks import suspect
 from roadwatch.trainer.studies.options import TableOptions
 from roadwatch.trainer.studies.sources import read_sources
-from roadwatch.trainer.studies.splits import Indices, group_numbers, guess_crash_column
+from roadwatch.trainer.studies.splits import Indices, count_copies, group_numbers, guess_crash_column
 
 MAX_CLASSES = 10
 MIN_CLASS_ROWS = 15
@@ -38,15 +38,21 @@ def prepare(options: TableOptions) -> tuple[Crashes, Account]:
     table = read_sources(options, account.notes)
     target = find_column(options.target, table.columns, "--target")
     table, severity = _choose_rows(table, target, options, account)
-    recorded = table.pop(target)
-    keys = [find_column(name, table.columns, "--group") for name in options.group]
+    if copies := count_copies(table):
+        account.warnings.append(
+            f"{copies:,} rows repeat another row in every cell. If they were exported twice, remove them: "
+            "they count twice, which makes chance rules look confirmed."
+        )
+    keys = [find_column(name, table.columns, "--group") for name in _split(options.group, table.columns)]
+    if target in keys:
+        raise InputError(f"--group: {target!r} is the target; name the column with the crash's id")
     keys = keys or [find_column(name, table.columns, "--join") for name in options.join[:1]]
-    severities = [severity, recorded] if options.merge else [severity]
+    severities = [severity, table[target]] if options.merge else [severity]
     factors = _factors(table, severities, keys, options, account)
     present = in_natural_order(severity)
     as_merged = [name for merge in options.merge if (name := merge.partition("=")[0].strip()) in present]
     classes = severity.astype(pd.CategoricalDtype(list(dict.fromkeys([*as_merged, *present]))))
-    return Crashes(factors, classes, _groups(table, factors, keys, account)), account
+    return Crashes(factors, classes, _groups(table.drop(columns=target), factors, keys, copies, account)), account
 
 
 def _choose_rows(
@@ -58,7 +64,7 @@ def _choose_rows(
         chosen &= matched
         if not chosen.any():
             raise InputError(f"no rows are left after --where {condition!r}")
-        aside = f" It drops values that are not numbers: {listing(not_numbers, limit=5)}." if not_numbers else ""
+        aside = f" It drops values that it cannot compare: {listing(not_numbers, limit=5)}." if not_numbers else ""
         account.notes.append(f"The filter {condition} leaves {chosen.sum():,} rows.{aside}")
     if blank := (chosen & table[target].isna()).sum():
         account.notes.append(f"Rows with no {target} are left out: {blank:,}.")
@@ -99,8 +105,9 @@ def _factors(
     )
     factors: dict[str, pd.Series[str]] = {}
     partitions: dict[bytes, str] = {}
-    with progress("Checking columns", len(table.columns)) as advance:
-        for name in table.columns:
+    names = table.columns.drop([severities[0].name])
+    with progress("Checking columns", len(names)) as advance:
+        for name in names:
             advance(1)
             column = Column(table[name], is_code=name in codes)
             try:
@@ -142,24 +149,30 @@ def _is_leak(name: str, column: Column, severities: list["pd.Series[str]"], kept
     return suspicion.is_leak and not kept
 
 
+def _split(patterns: Sequence[str], columns: "pd.Index[str]") -> list[str]:
+    return [name for pattern in patterns for name in ([pattern] if pattern in columns else pattern.split(","))]
+
+
 def _named(patterns: Sequence[str], columns: "pd.Index[str]", option: str) -> set[str]:
     """Each pattern is a column, or several between commas, with `*` for any text."""
-    names = [name for pattern in patterns for name in ([pattern] if pattern in columns else pattern.split(","))]
     return {
         column
-        for name in names
+        for name in _split(patterns, columns)
         for column in ("*" in name and [c for c in columns if fnmatchcase(c.casefold(), name.strip().casefold())])
         or [find_column(name, columns, option)]
     }
 
 
-def _groups(table: pd.DataFrame, factors: pd.DataFrame, keys: list[str], account: Account) -> Indices:
+def _groups(table: pd.DataFrame, factors: pd.DataFrame, keys: list[str], copies: int, account: Account) -> Indices:
     if keys:
         groups = group_numbers(table[keys])
         account.notes.append(f"Rows with the same {' and '.join(keys)} stay in one fold: {groups.max() + 1:,} groups.")
         return groups
-    if guess := guess_crash_column(table.drop(columns=[*factors, *account.leaks]), factors):
+    if guess := guess_crash_column(table.drop(columns=account.leaks), factors):
         account.notes.append(f"Rows with the same {guess} are alike, so they stay in one fold; --group overrides.")
         return group_numbers(table[[guess]])
+    if copies:
+        account.notes.append("Rows that are the same in every column stay in one fold; --group overrides.")
+        return group_numbers(table.fillna(""))
     account.notes.append("Each row counts as a crash of its own. If rows can share a crash, name its id with --group.")
     return table.index.to_numpy()

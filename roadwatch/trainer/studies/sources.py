@@ -14,12 +14,15 @@ from roadwatch.telemetry.progress import progress
 from roadwatch.telemetry.sources import find_files
 from roadwatch.telemetry.spelling import AmbiguousError, UnreadableError, code_key, decimal_mark, name_key, read_number
 from roadwatch.telemetry.tables import Table, read_table
+from roadwatch.trainer.studies.columns import FEW_NUMBERS
+from roadwatch.trainer.studies.dates import with_plain_dates
 from roadwatch.trainer.studies.filters import find_column, listing
 from roadwatch.trainer.studies.options import TableOptions
 
 _BLANKS = {".", "na", "n/a", "#n/a", "nan", "null"}  # not "None", which is an injury
 # No letters, since 136E0123 is a crash's id, and no more digits than a float holds exactly.
 _NUMERAL = re.compile(r"(?!\d{16})[-+−]?[\d.,' ]*\d")
+_WITH_UNIT = re.compile(r"([$€£¥₹]?) ?(-?[\d.,]*\d) ?([A-Za-z/%°€]{0,6})")
 _MAX_AMBIGUOUS = 0.05  # the share of rows whose key may match several different rows
 
 
@@ -36,7 +39,7 @@ def read_sources(options: TableOptions, notes: list[str]) -> pd.DataFrame:
             table = read_table(str(file), map)
             if not len(table):
                 raise InputError(f"{file} has no rows")
-            names = {spellings.setdefault(name_key(name), name): name for name in table.names if name}
+            names = _common_names(table, spellings)
             decimal = map.decimal or table.shown_decimal(table.names)
             frame = pd.DataFrame({name: _texts(table, own, map, decimal) for name, own in names.items()})
             tables.setdefault(frozenset(names), (file.name.name, []))[1].append(frame)
@@ -45,7 +48,10 @@ def read_sources(options: TableOptions, notes: list[str]) -> pd.DataFrame:
                 line, cause = table.skipped[0]
                 notes.append(f"Unusable lines are left out: {len(table.skipped):,}. The first is line {line}: {cause}.")
             advance(1)
-    stacked = [(name, pd.concat(frames, ignore_index=True)) for name, frames in tables.values()]
+    with progress("Reading dates", None):
+        stacked = [
+            (name, with_plain_dates(pd.concat(frames, ignore_index=True), notes)) for name, frames in tables.values()
+        ]
     target = find_column(options.target, spellings.values(), "--target")
     keys = [find_column(key, spellings.values(), "--join") for key in options.join]
     (first_name, joined), *others = sorted(stacked, key=lambda named: target not in named[1])
@@ -56,6 +62,15 @@ def read_sources(options: TableOptions, notes: list[str]) -> pd.DataFrame:
             raise InputError(f"{first_name} and {name} have different columns: {hint}")
         joined = _join(joined, other, name, [key for key in keys if key in shared], notes)
     return joined
+
+
+def _common_names(table: Table, spellings: dict[str, str]) -> dict[str, str]:
+    """The table's names, by the first file's spelling of each. Two that are spelled alike in one table stay apart."""
+    own = [name for name in dict.fromkeys(table.names) if name]
+    alike = Counter(map(name_key, own))
+    return {
+        spellings.setdefault(name_key(name) if alike[name_key(name)] == 1 else f"\n{name}", name): name for name in own
+    }
 
 
 def _texts(table: Table, name: str, map: Map, decimal: str | None) -> "pd.Series[str]":
@@ -70,18 +85,28 @@ def _texts(table: Table, name: str, map: Map, decimal: str | None) -> "pd.Series
     ]
     commonest: dict[str, str] = {}
     spelling = {text: commonest.setdefault(normalize("NFKC", text).casefold().rstrip("."), text) for text in texts}
-    numerals = [text for text in texts if _NUMERAL.fullmatch(normalize("NFKC", text))]
+    bare = _without_unit(texts)
+    numerals = [text for text in texts if _NUMERAL.fullmatch(normalize("NFKC", bare[text]))]
     if len(numerals) > len(texts) / 2:
-        decimal = map.decimal or decimal_mark(numerals) or decimal
+        decimal = map.decimal or decimal_mark([bare[text] for text in numerals]) or decimal
         for text in numerals:
             try:
-                spelling[text] = f"{read_number(text, decimal):.15g}"
+                spelling[text] = f"{read_number(bare[text], decimal):.15g}"
             except AmbiguousError as fault:
                 row = int(np.flatnonzero(cells == text)[0])
                 raise InputError(f"{table.where(row)}: {name} {text!r} {fault}, and give it with --map") from None
             except UnreadableError:
                 continue  # such as a date, or a list of wards: it stays a label
     return pd.Series([spelling.get(cell) for cell in cells], dtype="str")
+
+
+def _without_unit(texts: list[str]) -> dict[str, str]:
+    """45 for "45 mph" or "$45", if that is the whole column's unit. A few such values are better left as labels."""
+    found = {text: parts for text in texts if (parts := _WITH_UNIT.fullmatch(text))}
+    units = {(parts[1], parts[3].casefold()) for parts in found.values()} - {("", "")}
+    if len(units) != 1 or len(found) <= max(FEW_NUMBERS, 0.8 * len(texts)):
+        found = {}
+    return {text: found[text][2] if text in found else text for text in texts}
 
 
 def _join(left: pd.DataFrame, right: pd.DataFrame, name: str, keys: Sequence[str], notes: list[str]) -> pd.DataFrame:

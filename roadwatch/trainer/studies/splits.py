@@ -1,5 +1,7 @@
 """Folds that keep each crash whole: people in one crash are alike, so splitting them flatters a model."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -35,10 +37,11 @@ def group_numbers(keys: pd.DataFrame) -> Indices:
 def guess_crash_column(table: pd.DataFrame, factors: pd.DataFrame) -> str | None:
     """The column whose small sets of equal values bring together the most rows that are alike in their factors."""
     codes = np.column_stack([values.cat.codes for _, values in factors.items()])
-    chance = np.mean([((np.bincount(column) / len(column)) ** 2).sum() for column in codes.T])
+    chances = np.array([_chance_of_agreeing(values) for _, values in factors.items()])
     strength = {}
     for name in table.columns:
-        if table[name].nunique() < max(30, table[name].count() / _ROWS_A_CRASH):
+        others = factors.columns != name  # a column's own factor agrees by definition
+        if table[name].nunique() < max(30, table[name].count() / _ROWS_A_CRASH) or not others.any():
             continue
         groups = group_numbers(table[[name]])
         order = np.argsort(groups, kind="stable")
@@ -46,7 +49,19 @@ def guess_crash_column(table: pd.DataFrame, factors: pd.DataFrame) -> str | None
         if len(paired) < 5 or np.bincount(groups).max() > len(table) / 20:
             continue
         first, second = order[paired], order[paired + 1]
-        likeness = ((codes[first] == codes[second]).mean() - chance) / (1 - chance)
+        chance = chances[others].mean()
+        likeness = ((codes[first] == codes[second])[:, others].mean() - chance) / (1 - chance)
         if likeness >= (_ALIKE_IF_ADJACENT if (second - first == 1).mean() > 0.2 else _ALIKE):
             strength[name] = len(paired) * likeness
     return max(strength, key=strength.__getitem__, default=None)
+
+
+def count_copies(table: pd.DataFrame) -> int:
+    """The rows that repeat an earlier one in every cell; 0 if they are few, or the table is coarse enough for it."""
+    copies = int(table.duplicated().sum())
+    by_chance = len(table) ** 2 / 2 * np.prod([_chance_of_agreeing(values) for _, values in table.items()])
+    return copies if copies > max(len(table) / 100, 100 * by_chance) else 0
+
+
+def _chance_of_agreeing(values: "pd.Series[Any]") -> float:
+    return float((values.value_counts(normalize=True, dropna=False) ** 2).sum())
