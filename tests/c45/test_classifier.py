@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
@@ -183,3 +184,27 @@ def test_growth_stops_at_the_size_limit(monkeypatch):
     monkeypatch.setattr(growing, "MAX_COUNTS", 100)
     with pytest.raises(InputError, match="raise min_cases"):
         C45Classifier().fit(*mixed_table(500))
+
+
+def test_weights_that_add_up_to_one_are_shares_so_boosting_works():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y = X.sum(axis=1) > 0
+    assert C45Classifier().fit(X, y, np.full(200, 1 / 200)).n_nodes_ == C45Classifier().fit(X, y).n_nodes_ > 1
+    assert AdaBoostClassifier(C45Classifier(min_cases=20), n_estimators=10).fit(X, y).score(X, y) > 0.9
+
+
+def test_importances_are_shares_of_the_information_gained():
+    X = pd.DataFrame({"two_bits": list("aabbccdd") * 5, "idle": 0.0, "one_bit": [0, 1] * 20})
+    y = X["two_bits"] + X["one_bit"].astype(str)
+    assert C45Classifier().fit(X, y).feature_importances_ == pytest.approx([2 / 3, 0, 1 / 3])
+    assert C45Classifier().fit(X, ["same"] * 40).feature_importances_.tolist() == [0, 0, 0]
+
+
+def test_a_boolean_column_may_come_back_as_numbers():
+    model = C45Classifier().fit(pd.DataFrame({"wet": [True, False] * 5}), ["skid", "grip"] * 5)
+    assert model.predict(pd.DataFrame({"wet": [1.0, 0.0]})).tolist() == ["skid", "grip"]
+
+
+def test_text_in_an_array_says_what_to_do():
+    with pytest.raises(InputError, match="must come in a DataFrame"):
+        C45Classifier().fit(np.array([["wet"], ["dry"]], dtype=object), [0, 1])

@@ -62,7 +62,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Attributes
     ----------
     tree_ : Tree
-    classes_ : ndarray
+    classes_, feature_importances_ : ndarray
     n_nodes_, n_leaves_ : int
         Both count the branches that no training case took.
 
@@ -112,7 +112,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row of weight 2 counts as two rows."""
+        """A row of weight 2 counts as two rows. Weights that add up to 1, as in boosting, are shares of the rows."""
         self._validate_params()
         frame = self._as_frame(X)
         validate_data(self, X, y, skip_check_array=True)
@@ -120,6 +120,8 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(frame, labels)
         weights = _check_sample_weight(sample_weight, labels, dtype=np.float64, ensure_non_negative=True)
         frame, labels, weights = frame[weights > 0], labels[weights > 0], weights[weights > 0]
+        if np.isclose(weights.sum(), 1):
+            weights *= len(weights)  # a single case could never be split
 
         features = [columns.describe(str(name), column) for name, column in frame.items()]
         table = Table.of(features, columns.encode(features, frame), labels, len(classes))
@@ -164,6 +166,11 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def n_leaves_(self) -> int:
         return self._fitted_tree().n_leaves
 
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the information that the tree's tests gain; all 0 for a single leaf."""
+        return self._fitted_tree().importances()
+
     def to_json(self) -> str:
         tree = self._fitted_tree().saved()
         saved = _Saved(1, self.get_params(), hasattr(self, "feature_names_in_"), self.classes_.tolist(), tree)
@@ -189,7 +196,14 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _as_frame(self, X: Any) -> pd.DataFrame:
         if not isinstance(X, pd.DataFrame):
-            numbers = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", estimator=self)
+            try:
+                numbers = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", estimator=self)
+            except ValueError as error:
+                if "could not convert string" not in str(error):
+                    raise
+                raise InputError(
+                    f"{error}. Categories must come in a DataFrame; in a pipeline, call set_output(transform='pandas')"
+                ) from None
             return pd.DataFrame(numbers, columns=getattr(X, "columns", [f"x{i}" for i in range(numbers.shape[1])]))
         if X.empty:
             raise InputError(f"the table is empty: {len(X)} rows of {X.shape[1]} columns")

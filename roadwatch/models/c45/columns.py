@@ -12,6 +12,7 @@ from roadwatch.telemetry.readings import Floats
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 _TIMES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
+_TRUTHS = {"0": "False", "1": "True"}  # a boolean column that comes back as numbers, as from SQL
 # Text with more distinct values than both of these names its rows; it does not describe them.
 _IDENTIFIER_VALUES, _IDENTIFIER_SHARE = 100, 0.3
 
@@ -46,7 +47,10 @@ def encode(features: list[Feature], frame: pd.DataFrame) -> Floats:
     for line, feature, (_, column) in zip(values, features, frame.items(), strict=True):
         if feature.categories is not None:
             codes, distinct = pd.factorize(column)
-            line[:] = feature.encode([*map(_category, distinct), None])[codes]  # a missing value's code is -1
+            names = list(map(_category, distinct))
+            if set(feature.categories) <= set(_TRUTHS.values()):
+                names = [_TRUTHS.get(name, name) for name in names]
+            line[:] = feature.encode([*names, None])[codes]  # a missing value's code is -1
             continue
         try:
             line[:] = column.to_numpy(np.float64, na_value=np.nan)

@@ -119,6 +119,13 @@ class Tree:
         cases: Floats = self.counts.sum(axis=1)
         return cases
 
+    def importances(self) -> Floats:
+        entropy = -(self.counts * np.log(np.where(self.counts > 0, self.probabilities, 1))).sum(axis=1)
+        gain = entropy - np.bincount(self.parent[1:], entropy[1:], self.n_nodes)
+        tests = self.feature != LEAF
+        totals = np.bincount(self.feature[tests], np.maximum(gain[tests], 0), len(self.features))
+        return np.asarray(totals / (totals.sum() or 1), np.float64)
+
     @cached_property
     def probabilities(self) -> Floats:
         """Of each class at each node. A branch that no training case took answers as its parent does."""
