@@ -163,3 +163,30 @@ def test_the_examples_in_the_docstrings_hold():
     result = doctest.testmod(apriori)
     assert result.attempted
     assert not result.failed
+
+
+ROADS = pd.DataFrame({"road": ["wet", "wet", "dry", "dry"], "injury": ["fatal", "fatal", "minor", "fatal"]})
+
+
+@pytest.mark.parametrize("heads", [["injury"], ["fatal"], ("injury", "fatal"), [("Injury", "fatal")], None])
+def test_heads_that_no_row_of_a_frame_could_hold_are_refused(heads):
+    with pytest.raises(InputError, match="column"):
+        association_rules(ROADS, heads, 0.25, 0.5)
+
+
+@pytest.mark.parametrize("column", ["road", "injury"])
+def test_rules_are_not_counted_on_a_frame_that_lacks_their_column(column):
+    with pytest.raises(InputError, match=column):
+        association_rules(ROADS, "injury", 0.25, 0.5).counted_on(ROADS.drop(columns=column))
+
+
+def test_a_position_gives_one_rule():
+    rules = association_rules(ROADS, "injury", 0.25, 0.5)
+    assert [rules[0], rules[np.int64(1)], rules[-1]] == list(rules)
+    with pytest.raises(IndexError):
+        rules[len(rules)]
+
+
+def test_a_missing_value_of_a_dict_is_no_item():
+    rows = [{"road": "wet", "light": missing} for missing in (None, float("nan"), pd.NA, pd.NaT)]
+    assert list(frequent_itemsets(rows, 0.1)) == [((("road", "wet"),), 4)]

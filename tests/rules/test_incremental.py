@@ -72,3 +72,16 @@ def test_the_example_in_the_docstring_holds():
     result = doctest.testmod(incremental)
     assert result.attempted
     assert not result.failed
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Oslo"])
+def test_datetimes_count_in_seconds(zone):
+    times = pd.Series(pd.date_range("2026-01-01", periods=10, freq="min", tz=zone))
+    many, one = IncrementalMiner(window=1e3, max_age=150), IncrementalMiner(max_age=150)
+    many.learn_many([["ice"]] * 10, times)
+    for time in times:
+        one.learn_one(["ice"], time)
+    expected = [time.timestamp() for time in times[-3:]]
+    assert many.contents()[1].tolist() == one.contents()[1].tolist() == expected
+    with pytest.raises(InputError, match="10 times for 2 transactions"):
+        many.learn_many([["ice"]] * 2, times)

@@ -4,17 +4,17 @@ Agrawal and Srikant, "Fast algorithms for mining association rules", VLDB 1994. 
 packed bitsets.
 
 Transactions are collections of hashable items, or a DataFrame of categories. The items of a DataFrame, or of a dict,
-are (column, value); a missing cell of a DataFrame is no item.
+are (column, value); a missing value is no item.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from roadwatch.models.rules.bitsets import count_rows
 from roadwatch.models.rules.results import Itemsets, RuleSet
 from roadwatch.models.rules.search import Search
-from roadwatch.models.rules.transactions import Item, Source, Transactions
+from roadwatch.models.rules.transactions import Item, Source, Transactions, check_columns
 from roadwatch.telemetry.errors import InputError
 
 MAX_MEGABYTES = 600
@@ -60,7 +60,7 @@ def association_rules(
     if not 0 <= min_confidence <= 1:
         raise InputError(f"min_confidence is a share from 0 to 1, not {min_confidence}")
     data = Transactions.of(transactions)
-    heads = _heads(data, consequents, getattr(transactions, "columns", ()))
+    heads = _heads(data, consequents, getattr(transactions, "columns", None))
     search = Search(data, heads, min_support, max_megabytes)
     head_counts = count_rows(search.rows.targets[1:])
     parts = []
@@ -76,10 +76,15 @@ def association_rules(
     return RuleSet(search.tree, columns[0], heads, columns[1], columns[2], columns[3], head_counts, len(data))
 
 
-def _heads(data: Transactions, consequents: Iterable[Item] | str, columns: Iterable[Item]) -> list[Item]:
+def _heads(data: Transactions, consequents: Iterable[Item] | str, columns: Collection[Item] | None) -> list[Item]:
     if not isinstance(consequents, str):
-        return list(dict.fromkeys(consequents))
+        if not isinstance(consequents, Iterable):
+            raise InputError(f"consequents is a list of items or a column's name, not {consequents!r}")
+        heads = list(dict.fromkeys(consequents))
+        if columns is not None and len(data):
+            check_columns(heads, columns)
+        return heads
     heads = data.items_in(consequents)
-    if not heads and len(data) and consequents not in columns:
+    if not heads and len(data) and (columns is None or consequents not in columns):
         raise InputError(f"there is no column {consequents!r}; to name one item, put it in a list")
     return heads

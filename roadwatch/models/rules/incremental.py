@@ -8,6 +8,7 @@ the batch miner's on the window, and no itemset is missed for having been rare e
 import math
 from array import array
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -34,15 +35,17 @@ class IncrementalMiner:
     """
 
     def __init__(self, window: int = 100_000, max_age: float = math.inf) -> None:
-        if window < 1 or not max_age >= 0:
+        if not 1 <= window < math.inf or not max_age >= 0:
             raise InputError(f"window must be at least 1 and max_age at least 0, not {window} and {max_age}")
-        self.window, self.max_age = window, max_age
+        self.window, self.max_age = int(window), max_age
         self.newest = -math.inf
         self._code_of = numbering()
         self._codes, self._lengths, self._times = array("i"), array("i"), array("d")
 
-    def learn_one(self, transaction: Iterable[Item], time: float | None = None) -> None:
-        """`time` is in the unit of `max_age`, and is needed only with it. Times may come in any order."""
+    def learn_one(self, transaction: Iterable[Item], time: float | datetime | None = None) -> None:
+        """`time` is needed only with `max_age`: in its unit, or a datetime for seconds. Any order will do."""
+        if isinstance(time, datetime | np.datetime64):
+            time = float(_as_numbers(time))
         if time is None or not math.isfinite(time):
             time = self._no_time()
         codes = list(map(self._code_of.__getitem__, items_of(transaction)))
@@ -53,7 +56,10 @@ class IncrementalMiner:
 
     def learn_many(self, transactions: Source, times: ArrayLike | None = None) -> None:
         data = Transactions.of(transactions)
-        stamps = np.full(len(data), self._no_time() if times is None else times, np.float64)
+        given = _as_numbers(self._no_time() if times is None else times)
+        if given.ndim and given.shape != (len(data),):
+            raise InputError(f"there are {given.size:,} times for {len(data):,} transactions")
+        stamps = np.full(len(data), given)
         if not np.isfinite(stamps).all():
             stamps[:] = self._no_time()
         own_codes = np.array([self._code_of[item] for item in data.items], np.int32)
@@ -121,6 +127,17 @@ class IncrementalMiner:
         self._codes = array("i", np.asarray(codes, np.int32).tobytes())
         self._lengths = array("i", np.asarray(lengths, np.int32).tobytes())
         self._times = array("d", np.asarray(times, np.float64).tobytes())
+
+
+def _as_numbers(times: Any) -> Floats:
+    """Datetimes become epoch seconds, and those with no zone count as UTC."""
+    given = np.asarray(times)
+    if given.dtype.kind != "M" and not (given.size and isinstance(given.flat[0], datetime)):
+        return given.astype(np.float64)
+    import pandas as pd
+
+    since_epoch = pd.to_datetime(given.ravel(), utc=True) - pd.Timestamp(0, tz="UTC")
+    return np.asarray(since_epoch.total_seconds(), np.float64).reshape(given.shape)
 
 
 def _hashable(item: Any) -> Item:

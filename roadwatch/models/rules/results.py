@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from roadwatch.models.rules.bitsets import NO_ITEM, Codes, Integers, count_covers, count_rows, kernel
-from roadwatch.models.rules.transactions import Item, Source, Transactions
+from roadwatch.models.rules.transactions import Item, Source, Transactions, check_columns
 from roadwatch.telemetry.readings import Floats
 
 if TYPE_CHECKING:
@@ -132,7 +132,13 @@ class RuleSet:
     def __len__(self) -> int:
         return len(self.node)
 
-    def __getitem__(self, which: slice | Sequence[int] | NDArray[Any]) -> "RuleSet":
+    @overload
+    def __getitem__(self, which: int) -> Rule: ...
+    @overload
+    def __getitem__(self, which: slice | Sequence[int] | NDArray[Any]) -> "RuleSet": ...
+    def __getitem__(self, which: Any) -> "Rule | RuleSet":
+        if isinstance(which, int | np.integer):
+            return next(iter(self[[int(which)]]))
         return replace(
             self,
             node=self.node[which],
@@ -172,6 +178,9 @@ class RuleSet:
 
     def counted_on(self, transactions: Source) -> "RuleSet":
         """The same rules with their measures on other rows. A body that never occurs there has confidence NaN."""
+        if len(self) and hasattr(transactions, "columns"):
+            used = np.unique(self.bodies[self.bodies != NO_ITEM]).tolist()
+            check_columns([*self.heads, *(self.items[place] for place in used)], transactions.columns)
         data = Transactions.of(transactions)
         bits = data.bits([*self.items, *self.heads])
         counts = np.zeros((2, len(self)), np.int64)

@@ -48,6 +48,18 @@ class Transactions:
         return bits
 
 
+def check_columns(items: Iterable[Item], columns: Collection[Item]) -> None:
+    """An item of no column would silently match no row."""
+    for item in items:
+        if not isinstance(item, tuple) or len(item) != 2:
+            raise InputError(
+                f"a DataFrame's items are (column, value), not {item!r}: give a list of such pairs, "
+                "or a column's name with no list around it"
+            )
+        if item[0] not in columns:
+            raise InputError(f"there is no column {item[0]!r}")
+
+
 def starts_of(lengths: NDArray[np.integer]) -> Integers:
     return np.concatenate([[0], np.cumsum(lengths)])
 
@@ -60,7 +72,15 @@ def numbering(items: Sequence[Item] = ()) -> defaultdict[Item, int]:
 def items_of(row: Any) -> Collection[Item]:
     if isinstance(row, str | bytes) or not isinstance(row, Iterable):
         raise InputError("each transaction must be a collection of items, such as a list; split text into items first")
-    return row.items() if isinstance(row, dict) else tuple(row)
+    return [item for item in row.items() if not _is_missing(item[1])] if isinstance(row, dict) else tuple(row)
+
+
+def _is_missing(value: Any) -> bool:
+    """None, or what differs from itself: NaN, and pandas's NaT and NA. NA even refuses to say so."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:
+        return True
 
 
 def _from_rows(source: Iterable[Any]) -> Transactions:
