@@ -2,14 +2,13 @@
 
 import hmac
 import secrets
-import time
 from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from roadwatch.store.database import DamagedFileError, exclusive
+from roadwatch.store.database import DamagedFileError
 from roadwatch.store.files import Versioned, read_versioned, write_durably
 from roadwatch.telemetry.events import Alert, DeviceStatus, Event, Rules, Trip
 from roadwatch.telemetry.readings import Mask, Readings
@@ -28,6 +27,14 @@ class Erasure(msgspec.Struct, frozen=True):
 
 class _Erasures(Versioned):
     erasures: list[Erasure]
+
+
+def read_erasures(file: Path) -> list[Erasure]:
+    return read_versioned(file, _Erasures, FORMAT).erasures
+
+
+def write_erasures(file: Path, erasures: list[Erasure]) -> None:
+    write_durably(file, msgspec.json.encode(_Erasures(FORMAT, erasures)))
 
 
 class Privacy:
@@ -49,20 +56,18 @@ class Privacy:
         return "d" + hmac.digest(self._secret, f"{group}\n{driver}".encode(), "sha256")[:10].hex()
 
     def reload(self) -> None:
-        self.erasures = read_versioned(self._file, _Erasures, FORMAT).erasures if self._file.exists() else []
+        self.erasures = read_erasures(self._file) if self._file.exists() else []
         self._erased_until = {erasure.driver_key: erasure.until for erasure in self.erasures}
 
-    def erase(self, group: str, driver: str) -> Erasure:
-        """From now on, nothing is accepted of this driver's from before now."""
-        erasure = Erasure(group, self.key(group, driver), time.time())
-        with exclusive(self._file.with_suffix(".lock"), "another erasure"):
-            self.reload()
-            write_durably(self._file, msgspec.json.encode(_Erasures(FORMAT, [*self.erasures, erasure])))
+    def record(self, erasures: list[Erasure]) -> None:
+        """From now on, nothing that they cover is accepted. The caller is the folder's only writer."""
+        write_erasures(self._file, [*self.erasures, *erasures])
         self.reload()
-        return erasure
 
     def erased_until(self, group: str, driver: str | None) -> float:
-        return self._erased_until.get(self.key(group, driver), -np.inf) if driver else -np.inf
+        """`driver` may be a key, which stands for an erased name in a trip or an alert that was still open."""
+        until = self._erased_until
+        return until.get(self.key(group, driver), until.get(driver, -np.inf)) if driver else -np.inf
 
     def kept(self, group: str, readings: Readings) -> Mask | None:
         """The rows that no erasure covers; None stands for all."""

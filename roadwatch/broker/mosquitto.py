@@ -1,0 +1,118 @@
+"""The folder in which Mosquitto runs: its configuration, passwords and access list."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from roadwatch.broker.certificates import Identity
+from roadwatch.broker.credentials import SERVICE_GRANTS, Login, grants
+from roadwatch.store.database import exclusive
+from roadwatch.store.files import Versioned, read_versioned, write_durably
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES
+
+FORMAT = 1
+_REGISTER = "register.json"
+
+_CONFIGURATION = """\
+# Start it in this folder: mosquitto -c mosquitto.conf
+# `roadwatch device` rewrites `passwords` and `acl`. This file is yours to change.
+{user}allow_anonymous false
+password_file passwords
+acl_file acl
+pid_file mosquitto.pid
+set_tcp_nodelay true
+
+# Twice the worker's limit, so that the worker can report a message that is a little too large.
+max_packet_size {max_packet_size}
+
+# Plain JSON waits here while the worker is down. By default, all past 1,000 messages would be dropped.
+max_queued_messages 2000000
+max_queued_bytes 1000000000
+persistence true
+persistence_location ./
+autosave_interval 30
+persistent_client_expiration 60d
+
+listener {listener}
+certfile server.crt
+keyfile server.key
+tls_version tlsv1.2
+# Or else anyone who gave the worker's client id would take over its session.
+use_username_as_clientid true
+"""
+
+
+class Register(Versioned):
+    hosts: list[str]  # devices are given the first
+    port: int
+    in_compose: bool
+    hashes: dict[str, str]  # by user name
+    logins: dict[str, Login]  # of all but the server's own users
+
+
+def write_private(path: Path, content: str | bytes) -> None:
+    """For the owner of its folder alone, even when root writes it."""
+    write_durably(path, content.encode() if isinstance(content, str) else content, mode=0o600)
+    if os.geteuid() == 0:
+        folder = path.parent.stat()
+        os.chown(path, folder.st_uid, folder.st_gid)
+
+
+class Mosquitto:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def create(self, register: Register, loopback_only: bool, user: str | None) -> None:
+        """`user` is the account that it changes to when root starts it."""
+        configuration = _CONFIGURATION.format(
+            user=f"user {user}\n" if user else "",
+            max_packet_size=2 * MAX_MESSAGE_BYTES,
+            listener=f"{register.port} 127.0.0.1" if loopback_only else register.port,
+        )
+        write_private(self.folder / "mosquitto.conf", configuration)
+        self._save(register)
+
+    def install(self, identity: Identity) -> None:
+        write_private(self.folder / "server.crt", identity.certificate)
+        write_private(self.folder / "server.key", identity.key)
+
+    def register(self) -> Register:
+        if not (self.folder / _REGISTER).exists():
+            raise InputError(f"there is no {self.folder} here: run this in the folder that `roadwatch init` set up")
+        return read_versioned(self.folder / _REGISTER, Register, FORMAT)
+
+    @contextmanager
+    def editing(self) -> Iterator[Register]:
+        self.register()
+        with exclusive(self.folder / "register.lock", "another `roadwatch device`"):
+            register = self.register()
+            yield register
+            self._save(register)
+
+    def reload(self) -> bool:
+        """Has a running broker read its files again, and drop revoked logins. False if none can be reached."""
+        try:
+            pid = int((self.folder / "mosquitto.pid").read_text())
+            # The number may be stale, or from inside a container, and then it is some other process's.
+            process = Path(f"/proc/{pid}")
+            if (process / "comm").read_text() != "mosquitto\n" or not (process / "cwd").samefile(self.folder):
+                return False
+            os.kill(pid, signal.SIGHUP)
+        except (OSError, ValueError):
+            return False
+        return True
+
+    def _save(self, register: Register) -> None:
+        allowed = SERVICE_GRANTS | {user: grants(login) for user, login in register.logins.items()}
+        acl = (
+            f"user {user}\n" + "".join(f"topic {access} {topic}\n" for access, topic in listed)
+            for user, listed in allowed.items()
+        )
+        write_private(self.folder / "acl", "\n".join(acl))
+        write_private(self.folder / "passwords", "".join(f"{user}:{text}\n" for user, text in register.hashes.items()))
+        write_private(self.folder / _REGISTER, msgspec.json.format(msgspec.json.encode(register)))

@@ -1,0 +1,47 @@
+"""`roadwatch backup` and `roadwatch restore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from roadwatch.cli.options import Config, Data, Influx, Models
+
+app = Typer()
+
+
+@app.command()
+def backup(
+    folder: Annotated[Path, Argument(help="Where backups are kept. Each is a new file.")],
+    data: Data = None,
+    models: Models = None,
+    influx: Influx = None,
+    config: Config = None,
+) -> None:
+    """Copy the data folder and the models into one file. `serve` may be running."""
+    from roadwatch.settings import load_settings
+    from roadwatch.store.backups import back_up
+    from roadwatch.store.series import EMBEDDED_FILE
+
+    settings = load_settings(config, data=data, models=models, store={"influx": influx})
+    file = back_up(settings.data, settings.models_folder, settings.store.influx, folder)
+    print(f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB). It holds neither the settings nor secrets/.")
+    if settings.store.influx or not (settings.data / EMBEDDED_FILE).exists():
+        print("Nor does it hold the series in InfluxDB: now run `influx backup` (version 2) or `influxd backup` (1).")
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, Argument(exists=True, dir_okay=False, help="A file that `backup` wrote.")],
+    none_erased_since: Annotated[
+        bool, Option("--none-erased-since", help="Go on without the list of erasures that belongs beside the file.")
+    ] = False,
+    data: Data = None,
+    models: Models = None,
+    config: Config = None,
+) -> None:
+    """Fill an empty data folder from a backup. Drivers who were erased since stay erased."""
+    from roadwatch.cli import restoring
+    from roadwatch.settings import load_settings
+
+    restoring.restore(load_settings(config, data=data, models=models), file, none_erased_since)

@@ -1,0 +1,27 @@
+"""`roadwatch doctor`."""
+
+from typer import Exit, Typer
+
+from roadwatch.cli.options import Brokers, Config, Data, Influx, Models
+
+app = Typer()
+
+
+@app.command()
+def doctor(
+    data: Data = None, broker: Brokers = None, influx: Influx = None, models: Models = None, config: Config = None
+) -> None:
+    """Check the broker, worker, database, certificates, clock and models, and say what to fix."""
+    from roadwatch.cli.doctor import Doctor
+    from roadwatch.settings import DEFAULT_FILE, load_settings
+
+    settings = load_settings(
+        config, data=data, models=models, broker={"urls": broker or None}, store={"influx": influx}
+    )
+    healthy = True
+    for subject, text, remedy in Doctor(settings, config or DEFAULT_FILE).examine():
+        print(f"{'FIX' if remedy else 'ok':<4} {subject:<13} {text}", flush=True)
+        if remedy:
+            healthy = False
+            print(f"{'':19}{remedy}", flush=True)
+    raise Exit(0 if healthy else 1)

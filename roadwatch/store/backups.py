@@ -1,0 +1,116 @@
+"""Backups of a data folder, each a ZIP file, and the list of erasures that is kept beside them."""
+
+import os
+import shutil
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+import msgspec
+
+from roadwatch.store.database import DamagedFileError, exclusive
+from roadwatch.store.files import Versioned, read_versioned, write_durably
+from roadwatch.store.journal import JOURNAL_FILE
+from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Privacy, write_erasures
+from roadwatch.telemetry.errors import InputError, RoadwatchError
+from roadwatch.telemetry.progress import progress
+
+FORMAT = 1
+MANIFEST, DESTINATIONS_FILE = "backup.json", "backup-folders.json"
+DATA, MODELS = "data", "models"
+
+
+class Manifest(Versioned):
+    taken: datetime
+    influx: str | None  # where the series were, if not in the backup
+
+
+class _Destinations(Versioned):
+    folders: list[str]
+
+
+def upkeep_lock(data: Path) -> AbstractContextManager[None]:
+    """So that no backup holds half of an erasure."""
+    return exclusive(data / "upkeep.lock", "a backup or an erasure")
+
+
+def erasures_beside(folder: Path, privacy: Privacy) -> Path:
+    """Named for the data folder's secret, since several machines may share a folder of backups."""
+    return folder / f"erasures-{privacy.key('', '')}.json"
+
+
+def destinations(data: Path) -> list[Path]:
+    """The folders that hold this data's backups."""
+    file = data / DESTINATIONS_FILE
+    return list(map(Path, read_versioned(file, _Destinations, FORMAT).folders)) if file.exists() else []
+
+
+def add_destination(data: Path, folder: Path) -> None:
+    folders = sorted({str(known) for known in (*destinations(data), folder.resolve())})
+    write_durably(data / DESTINATIONS_FILE, msgspec.json.encode(_Destinations(FORMAT, folders)))
+
+
+def back_up(data: Path, models: Path, influx: str | None, folder: Path) -> Path:
+    # The journal goes first: whatever it counts as passed on is then in the later copies of the others.
+    databases = sorted(data.glob("*.sqlite"), key=lambda path: path.name != JOURNAL_FILE)
+    if not databases:
+        raise InputError(f"{data} holds nothing to back up: give the --data that `roadwatch serve` uses")
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with upkeep_lock(data), TemporaryDirectory(prefix=".backup-", dir=folder) as scratch:
+        privacy, taken, draft = Privacy(data), datetime.now(UTC), Path(scratch, "draft")
+        add_destination(data, folder)
+        write_erasures(erasures_beside(folder, privacy), privacy.erasures)
+        draft.touch(0o600)
+        with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive, progress("Backing up", None):
+            archive.writestr(MANIFEST, msgspec.json.encode(Manifest(FORMAT, taken, influx)))
+            for path in databases:
+                _copy_database(path, copy := Path(scratch, path.name))
+                archive.write(copy, f"{DATA}/{path.name}")
+                copy.unlink()
+            for name in (KEY_FILE, ERASURES_FILE, DESTINATIONS_FILE):
+                if (data / name).exists():
+                    archive.write(data / name, f"{DATA}/{name}")
+            _add_models(archive, models)
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        return draft.rename(folder / f"roadwatch-{taken:%Y%m%dT%H%M%S.%f}Z.zip")
+
+
+def _copy_database(path: Path, copy: Path) -> None:
+    """As of one moment, whoever is writing, and without the pages of deleted rows."""
+    try:
+        with closing(sqlite3.connect(path, timeout=30)) as database:
+            database.execute("VACUUM INTO ?", [str(copy)])
+    except sqlite3.Error as error:
+        raise RoadwatchError(f"{path} cannot be copied to {copy.parent.parent}: {error}") from None
+
+
+def _add_models(archive: ZipFile, models: Path) -> None:
+    # Pointers go first: a bundle is whole before any points to it. Only a retired one can vanish meanwhile.
+    for pattern in ("*/[!.]*", "*/*/[!.]*"):
+        for path in filter(Path.is_file, sorted(models.glob(pattern))):
+            with suppress(FileNotFoundError):
+                archive.write(path, f"{MODELS}/{path.relative_to(models)}")
+
+
+@contextmanager
+def unpacked(backup: Path, beside: Path) -> Iterator[tuple[Manifest, Path]]:
+    """Yields a private, temporary folder in `beside` that holds `DATA` and `MODELS`, their checksums verified."""
+    with TemporaryDirectory(prefix=".restore-", dir=beside) as scratch:
+        try:
+            with ZipFile(backup) as archive, progress("Unpacking", None):
+                manifest = read_versioned(Path(archive.extract(MANIFEST, scratch)), Manifest, FORMAT)
+                if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(scratch).free:
+                    raise RoadwatchError(f"{beside} has too little room for the contents of {backup}")
+                archive.getinfo(f"{DATA}/{KEY_FILE}")
+                archive.extractall(scratch)
+        except (BadZipFile, KeyError, EOFError, zlib.error, DamagedFileError) as error:
+            raise InputError(f"{backup} is damaged, or is not a backup of roadwatch: {error}") from None
+        for path in Path(scratch).rglob("*"):
+            path.chmod(0o700 if path.is_dir() else 0o600)
+        yield manifest, Path(scratch)
