@@ -18,10 +18,10 @@ OUTLOOK_TITLES = {
     "cold_dry": "Cold but dry",
     "clear": "Clear",
 }
-_TITLES = {"adas_alert": "Collision warning", "duration_s": "Duration", "p_freeze": "Chance of freezing"}
+_TITLES = {"adas_alert": "Collision warning", "duration_s": "Duration", "p_icing": "Chance of ice", "present": "Ice now", "frost_point_c": "Frost point", "minimum": "Lowest forecast"}
 _EVIDENCE_UNITS = {
     **{name: field.unit for name, field in FIELDS.items()},
-    "minimum": "C",
+    "minimum": "C", "frost_point_c": "C",
     "distance_km": "km",
     "duration_s": "s",
 }
@@ -118,11 +118,13 @@ class Display:
     def outlook(self, status: StationStatus) -> str:
         """Such as "Freezes about 03:40, 85%, wet road"."""
         words = [OUTLOOK_TITLES[status.outlook]]
-        if status.outlook == "icing_expected":
-            if status.first_freeze and status.first_freeze.timestamp() > self.now:
-                words = [f"Freezes about {self.about(status.first_freeze)}"]
-            if status.p_freeze is not None:
-                words.append(percent(status.p_freeze))
+        freeze = status.first_freeze if status.first_freeze and status.first_freeze.timestamp() > self.now else None
+        # On a road already below zero, the chance of freezing would pass for the chance of ice.
+        above_zero = status.surface_temp is None or status.surface_temp > 0
+        if above_zero and status.outlook == "icing_expected" and status.p_freeze is not None:
+            words = [f"Freezes about {self.about(freeze)}" if freeze else "May freeze", percent(status.p_freeze)]
+        elif above_zero and freeze and status.outlook in ("clear", "cold_dry"):
+            words.append(f"below freezing from about {self.about(freeze)}")
         if status.reason:
             words.append(status.reason)
         return ", ".join(words)

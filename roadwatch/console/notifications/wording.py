@@ -101,10 +101,8 @@ def _outlook(console: Console, group: Group) -> Message:
     for station in view.stations.values():
         status = station.status
         if status.outlook != "clear" or station.strip.strip(".?"):
-            freeze = status.first_freeze if status.outlook in ("clear", "cold_dry") else None
             lines.append(
                 f"{status.name or status.station}: {station.headline}"
-                + (f"; below zero from about {display.about(freeze)}" if freeze and freeze > view.now else "")
                 + ("" if station.minimum is None else f"; lowest {display.temperature(station.minimum)}")
             )
     link = f"{console.settings.url}/roads?group={group.name}"

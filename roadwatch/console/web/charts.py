@@ -61,8 +61,8 @@ def station_chart(detail: StationDetail, display: Display) -> Figure | None:
         measured("Road", "surface_temp", "--accent", "solid", 3),
         measured("Air", "air_temp", "--warning", "solid", 1.5),
         measured("Dew point", "dew_point", "--clear", "dot", 2),
-        _line(f"Forecast {EARLIER_H} h before", times(t for t, _ in earlier), degrees(v for _, v in earlier), "--muted")
-        | {"mode": "markers", "marker": {"color": "--muted", "symbol": "circle-open", "size": 6}},
+        _line(f"As said {EARLIER_H} h before", times(t for t, _ in earlier), degrees(v for _, v in earlier), "--muted")
+        | {"mode": "markers", "marker": {"color": "--muted", "symbol": "circle-open", "size": 5}},
     ]
     if forecast := detail.forecast:
         ahead = times(forecast.issued + timedelta(hours=lead + 1) for lead in range(len(forecast.surface_temp)))
@@ -81,7 +81,7 @@ def station_chart(detail: StationDetail, display: Display) -> Figure | None:
         },
         "yaxis": {"ticksuffix": f" {display.temperature_unit}", "zeroline": False},
         "shapes": [
-            _rule("y", display.degrees(0), f"{display.degrees(0):.0f} {display.temperature_unit}"),
+            _rule("y", display.degrees(0), "freezing"),
             _rule("x", times([display.now])[0], "now"),
         ],
     }

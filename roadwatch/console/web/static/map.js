@@ -192,12 +192,12 @@ class RoadMap extends HTMLElement {
     for (const lon of steps(west, east, 2.5)) {
       const [at] = this.#pixel(project([0, lon]));
       this.#stroke([[[at, 0], [at, height]]], colours.line, 1);
-      if (at > 130) this.#write(label(lon, "EW"), at + 4, height - 10, colours.muted, colours.ground);
+      if (at > 130 && at < width - 60) this.#write(label(lon, "EW"), at + 4, height - 10, colours.muted, colours.ground);
     }
     for (const lat of steps(latitudeAt(y + height / 2 / side), latitudeAt(y - height / 2 / side), 2)) {
       const [, at] = this.#pixel(project([lat, 0]));
       this.#stroke([[[0, at], [width, at]]], colours.line, 1);
-      if (at < height - 40) this.#write(label(lat, "NS"), 5, at - 9, colours.muted, colours.ground);
+      if (at > 20 && at < height - 40) this.#write(label(lat, "NS"), 5, at - 9, colours.muted, colours.ground);
     }
   }
 
