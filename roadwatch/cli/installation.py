@@ -90,7 +90,8 @@ def initialise(hosts: Sequence[str], port: int, compose: bool) -> None:
         os.chown(folder, *((account.pw_uid, account.pw_gid) if account and folder == BROKER.folder else (uid, gid)))
     write_private(SECRETS / ".gitignore", "*\n")
     write_private(CA_KEY, authority.key)
-    write_private(TLS / "ca.crt", authority.certificate)
+    for folder in (TLS, BROKER.folder):
+        write_private(folder / "ca.crt", authority.certificate)
     _install(server)
     hashes = {user: hashed(password) for user, password in passwords.items()}
     BROKER.create(Register(FORMAT, hosts, port, compose, hashes, {}), local, account.pw_name if account else None)

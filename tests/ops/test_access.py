@@ -1,0 +1,187 @@
+"""The very configuration that `roadwatch init` writes, on a real Mosquitto."""
+
+import json
+import socket
+import subprocess
+import time
+from contextlib import closing
+from typing import get_args
+
+import pytest
+
+from roadwatch.broker.topics import Channel
+from roadwatch.edge.simulator.fleet import Fleet
+from roadwatch.store.series.embedded import EmbeddedSeries
+from tests.ops.installed import Site, User
+from tests.rig import write_recording
+from tests.servers import ROADWATCH, Process, wait_for
+
+PLACES = ["vans/van-01", "vans/van-02", "vans/feed-1", "roads/van-01", "_workers/worker", "_workers/vans-north"]
+TOPICS = [f"{place}/{channel}" for place in PLACES for channel in get_args(Channel)]
+LAST = "vans/van-01/last"
+
+
+def at(places, *channels):
+    return {f"{place}/{channel}" for place in places for channel in channels}
+
+
+RIGHTS = {  # what each may write, and read
+    "vans.van-01": (at(PLACES[:1], "batch", "telemetry", "status"), at(PLACES[:1], "ack", "alerts", "forecast")),
+    "vans.feed-1": (at(PLACES[2:3], "batch", "telemetry", "status"), at(PLACES[2:3], "ack")),
+    "vans.office": (set(), at(PLACES[:3], "alerts", "forecast")),
+    "vans.north": (
+        at(PLACES[:3], *get_args(Channel)) | at(PLACES[5:], "events"),
+        at(PLACES[:3], *get_args(Channel)) | at(PLACES, "hazard") | at(PLACES[5:], "events-ack"),
+    ),
+    "console": (at(PLACES[4:], "events-ack"), at(PLACES[4:], "events")),
+    "doctor": (set(), at(PLACES[4:], "events")),
+    "reader": (set(), set(TOPICS)),
+}
+
+
+@pytest.fixture(scope="module")
+def shared_site(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("site")) as site:
+        site.run("device", "add", "van-01", "feed-1", "--group", "vans")
+        site.run("device", "add", "office", "--group", "vans", "--role", "subscriber")
+        site.run("device", "add", "north", "--group", "vans", "--role", "worker")
+        site.broker = site.start_broker()
+        yield site
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Site(tmp_path) as site:
+        yield site
+
+
+def settle(worker):
+    """Once the worker has heard its own message, it has heard all that the broker took before."""
+    worker.publish(LAST)
+    wait_for(lambda: LAST in worker.heard, "the last message")
+    heard, worker.heard = set(worker.heard) - {LAST}, []
+    return heard
+
+
+@pytest.mark.parametrize("username", RIGHTS)
+def test_a_login_writes_and_reads_only_what_is_its_own(shared_site, username):
+    writable, readable = RIGHTS[username]
+    worker, user = shared_site.user("worker"), shared_site.user(username)
+    for topic in TOPICS:
+        user.publish(topic)
+    assert settle(worker) == writable
+
+    user = shared_site.user(username)
+    for topic in TOPICS:
+        worker.publish(topic)
+    worker.publish(last := min(readable))
+    wait_for(lambda: user.heard.count(last) == 2, "the last message")
+    assert set(user.heard) == readable
+
+
+def test_a_will_forges_nothing(shared_site):
+    worker = shared_site.user("worker")
+    forged = ["vans/van-02/ack", "vans/van-01/ack", "vans/van-01/hazard", "_workers/worker/events", "vans/van-02/batch"]
+    for will in [*forged, "vans/van-01/status"]:
+        device = shared_site.user("vans.van-01", will=will)
+        device.client.socket().shutdown(socket.SHUT_RDWR)
+        assert device.gone.wait(60)
+    wait_for(lambda: worker.heard, "the one will that is allowed")
+    assert settle(worker) == {"vans/van-01/status"}
+
+
+@pytest.mark.parametrize("username", ["vans.van-01", "reader"])
+def test_the_workers_client_id_does_not_take_over_its_session(shared_site, username):
+    worker = shared_site.user("worker", client_id="roadwatch-worker")
+    for client_id in ("roadwatch-worker", "worker"):
+        shared_site.user(username, client_id=client_id)
+    assert settle(worker) == set()
+    assert not worker.gone.is_set()
+
+
+def test_nobody_gets_in_without_a_password_and_tls(shared_site):
+    for username, password in [(None, None), ("worker", None), ("worker", shared_site.password("reader"))]:
+        assert User(shared_site, username, password).verdict.is_failure
+    login = ["-u", "reader", "-P", shared_site.password("reader")]
+    plain = ["mosquitto_pub", "-h", "127.0.0.1", "-p", str(shared_site.port), *login, "-t", "a", "-m", "b"]
+    assert subprocess.run(plain, capture_output=True, timeout=60).returncode
+
+
+def test_a_running_broker_follows_adding_revoking_and_renewing(site):
+    broker = site.start_broker()
+    wait_for(lambda: " running" in broker.log.read_text(), "the broker")
+    assert "has been told" in site.run("device", "add", "van-01", "van-02", "--group", "vans")
+    password = site.password("vans.van-01")
+    revoked, other, worker = site.user("vans.van-01"), site.user("vans.van-02"), site.user("worker")
+    assert "has been told" in site.run("device", "revoke", "van-01", "--group", "vans")
+    assert revoked.gone.wait(60)
+    assert User(site, "vans.van-01", password).verdict.is_failure
+    other.publish("vans/van-02/telemetry")
+    assert settle(worker) == {"vans/van-02/telemetry"}
+    assert site.run("device", "list") == "vans\tvan-02\tdevice\n"
+
+    site.run("renew-certificate", "--host", "broker.example.org")
+    assert ("DNS", "broker.example.org") in site.user("reader").client.socket().getpeercert()["subjectAltName"]
+
+    broker.kill()
+    assert "kill -HUP" in site.run("device", "revoke", "van-02", "--group", "vans")
+
+
+def test_mistakes_change_nothing(shared_site, tmp_path):
+    passwords = (shared_site.folder / "secrets/mosquitto/passwords").read_text()
+    assert "exists already" in shared_site.run("init", status=2)
+    for arguments in (
+        ["add", "new", "van-01", "--group", "vans"],
+        ["add", "worker", "--group", "_workers"],
+        ["add", "+", "--group", "vans"],
+        ["add", "a\ntopic #", "--group", "vans"],
+        ["revoke", "van-01", "absent", "--group", "vans"],
+    ):
+        shared_site.run("device", *arguments, status=2)
+    assert (shared_site.folder / "secrets/mosquitto/passwords").read_text() == passwords
+    assert "roadwatch init" in shared_site.run("device", "list", folder=tmp_path, status=2)
+    assert "not a host name" in shared_site.run("init", "--host", "mqtts://a:1", folder=tmp_path, status=2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_secrets_are_private_and_out_of_git(tmp_path):
+    Site(tmp_path, "--compose").run("device", "add", "van-01", "--group", "vans")
+    files = [path for path in tmp_path.rglob("*") if path.name != ".gitignore" and path.suffix != ".lock"]
+    assert not [path for path in files if path.stat().st_mode & 0o077]
+    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
+    assert subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path, text=True) == "?? .gitignore\n"
+
+
+def test_the_console_does_not_leave_loopback_without_tls(roadwatch):
+    assert "tls_certificate" in roadwatch("serve", "--only", "console", "--http", "0.0.0.0:0", status=2).stderr
+
+
+def test_everything_works_on_the_issued_settings_and_no_secret_is_logged(site):
+    site.run("device", "add", "van-01", "feed-1", "plain", "--group", "vans")
+    broker, serve = site.start_broker(), site.start_serve()
+    recorder = site.enter_context(Process([*ROADWATCH, "record", "heard.jsonl"], site.folder))
+    wait_for(lambda: "Recording" in recorder.log.read_text(), "the recorder")
+    readings, start = Fleet(1).drive(200), time.time() - 5000
+    halves = [write_recording(site.folder / f"{n}.jsonl", readings[n * 100 : n * 100 + 100]) for n in (0, 1)]
+    site.run("agent", halves[0], "--group", "vans", folder=site.issued("vans.van-01"))
+    url = f"mqtts://127.0.0.1:{site.port}"
+    site.run("replay", halves[1], "--group", "vans", "--to", url, folder=site.issued("vans.feed-1"))
+    assert "worker is running" in site.run("doctor")
+    assert (site.folder / "heard.jsonl").read_text().count("\n") == 200
+    assert "No connection" not in serve.log.read_text()
+
+    # More than Mosquitto's default queue, held across a restart of the broker while the worker is down.
+    serve.kill()
+    plain = site.user("vans.plain")
+    for second in range(1200):
+        plain.publish("vans/plain/telemetry", json.dumps({"time": start + second, "speed": 5}))
+    broker.process.terminate()
+    broker.process.wait(60)
+    broker.start()
+    serve.start()
+    with closing(EmbeddedSeries(site.folder / "roadwatch-data/series.sqlite")) as series:
+        wait_for(lambda: sum(map(len, series.readings("vans"))) == 1400, "all the readings")
+
+    logs = site.output + serve.log.read_text() + broker.log.read_text()
+    users = ["worker", "console", "reader", "doctor", "vans.van-01", "vans.feed-1"]
+    assert not [user for user in users if site.password(user) in logs]
