@@ -88,7 +88,7 @@ class Doctor:
     def _certificates(self) -> Iterator[Finding]:
         broker, store, console = self._settings.broker, self._settings.store, self._settings.console
         for file in filter(None, (broker.ca_file, store.ca_file, console.tls_certificate)):
-            yield _certificate(str(file), Path(file).read_bytes())
+            yield _certificate(str(file), Path(str(file)).read_bytes())
         for url in map(urlsplit, broker.urls):
             if url.scheme == "mqtts":
                 with suppress(OSError):  # the broker's own check says why
