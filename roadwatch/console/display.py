@@ -18,10 +18,18 @@ OUTLOOK_TITLES = {
     "cold_dry": "Cold but dry",
     "clear": "Clear",
 }
-_TITLES = {"adas_alert": "Collision warning", "duration_s": "Duration", "p_icing": "Chance of ice", "present": "Ice now", "frost_point_c": "Frost point", "minimum": "Lowest forecast"}
+_TITLES = {
+    "adas_alert": "Collision warning",
+    "duration_s": "Duration",
+    "p_icing": "Chance of ice",
+    "present": "Ice now",
+    "frost_point_c": "Frost point",
+    "minimum": "Lowest forecast",
+}
 _EVIDENCE_UNITS = {
     **{name: field.unit for name, field in FIELDS.items()},
-    "minimum": "C", "frost_point_c": "C",
+    "minimum": "C",
+    "frost_point_c": "C",
     "distance_km": "km",
     "duration_s": "s",
 }

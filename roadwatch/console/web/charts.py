@@ -61,7 +61,7 @@ def station_chart(detail: StationDetail, display: Display) -> Figure | None:
         measured("Road", "surface_temp", "--accent", "solid", 3),
         measured("Air", "air_temp", "--warning", "solid", 1.5),
         measured("Dew point", "dew_point", "--clear", "dot", 2),
-        _line(f"As said {EARLIER_H} h before", times(t for t, _ in earlier), degrees(v for _, v in earlier), "--muted")
+        _line(f"Said {EARLIER_H} h before", times(t for t, _ in earlier), degrees(v for _, v in earlier), "--muted")
         | {"mode": "markers", "marker": {"color": "--muted", "symbol": "circle-open", "size": 5}},
     ]
     if forecast := detail.forecast:

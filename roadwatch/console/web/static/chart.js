@@ -44,7 +44,7 @@ class LineChart extends HTMLElement {
     for (const axis of ["xaxis", "yaxis", "yaxis2"].filter((name) => name in layout)) {
       layout[axis] = { gridcolor: colour("--line"), automargin: true, fixedrange: true, ...layout[axis] };
     }
-    const columns = this.clientWidth < 600 ? { entrywidth: 0.5, entrywidthmode: "fraction" } : {};
+    const columns = this.clientWidth < 600 ? { itemwidth: 30, font: { size: 10 } } : {};
     const look = {
       width: this.clientWidth,
       height: this.clientHeight,
@@ -53,7 +53,7 @@ class LineChart extends HTMLElement {
       paper_bgcolor: colour("--card"),
       plot_bgcolor: colour("--card"),
       showlegend: true,
-      legend: { orientation: "h", xref: "container", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal", ...columns },
+      legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal", ...columns },
       hovermode: "x unified",
       dragmode: false,
       uirevision: "kept",

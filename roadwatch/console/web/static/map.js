@@ -116,12 +116,12 @@ class RoadMap extends HTMLElement {
 
   #fitted() {
     const { marks, lines, faint } = this.#drawing;
-    const points = [...marks.map((mark) => mark.at), ...(faint && marks.length > 1 ? [] : lines.flat())];
+    const points = [...marks.map((mark) => mark.at), ...(faint && marks.length ? [] : lines.flat())];
     const [[left, right], [top, bottom]] = [0, 1].map((axis) =>
       points.reduce(([low, high], point) => [Math.min(low, point[axis]), Math.max(high, point[axis])], [1, 0]),
     );
     const side = Math.min((this.clientWidth - 120) / (right - left), (this.clientHeight - 80) / (bottom - top));
-    return { x: (left + right) / 2, y: (top + bottom) / 2, side: Math.min(side, TILE * 2 ** 15) };
+    return { x: (left + right) / 2, y: (top + bottom) / 2, side: Math.min(side, TILE * 2 ** (faint ? 13 : 15)) };
   }
 
   #pixel([x, y]) {
