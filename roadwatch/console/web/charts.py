@@ -118,10 +118,13 @@ def trace_chart(alert: Alert, display: Display) -> Figure | None:
     ]
     lines = [_line("Speed", seconds, speeds, "--accent"), *(line | {"yaxis": "y2"} for line in forces)]
     lines = [line | {"connectgaps": True} for line in lines if any(value is not None for value in line["y"])]
+    # At least half a g either way, so that a gentle force does not fill the chart.
+    reach = 1.1 * max(0.5, *(abs(g) for line in forces for g in line["y"] if g is not None), 0)
     layout = {
         "xaxis": {"ticksuffix": " s", "zeroline": False},
         "yaxis": {"ticksuffix": f" {display.speed_unit}", "rangemode": "tozero", "zeroline": False},
-        "yaxis2": {"ticksuffix": " g", "overlaying": "y", "side": "right", "showgrid": False, "zeroline": False},
+        "yaxis2": {"ticksuffix": " g", "overlaying": "y", "side": "right", "showgrid": False, "zeroline": False}
+        | {"tickmode": "auto", "nticks": 6, "range": [-reach, reach]},
         "shapes": [_rule("x", 0, "start")],
     }
     return {"data": lines, "layout": layout} if seconds and lines else None

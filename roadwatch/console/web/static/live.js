@@ -78,6 +78,11 @@ function refreshNow() {
 document.addEventListener("visibilitychange", refreshNow);
 document.addEventListener("changed", refreshNow);
 
+// Maps and charts paint their own colours, so they must draw again when the screen turns dark for the night.
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const drawn of document.querySelectorAll("road-map, line-chart")) Object.assign(drawn.dataset, drawn.dataset);
+});
+
 (async () => {
   for (let failures = 0; ; ) {
     await new Promise((resolve) => {
