@@ -57,7 +57,7 @@ def test_an_erased_driver_is_in_no_file_and_comes_back_by_no_resend_or_restore(t
         rig.wait_for_count("g", len(first) + len(second))
         roadwatch("backup", "backups", *rig.store_flags)
         worker.kill()
-        assert {"trees.json", "report.html"} < holders(rig.data, ERASED)
+        assert {"trees", "report", "journal", "console"} == {name.split(".")[0] for name in holders(rig.data, ERASED)}
         key = Privacy(rig.data).key("g", ERASED)
 
         def check_gone():
