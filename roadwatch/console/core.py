@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
@@ -47,6 +47,16 @@ class Group:
         return datetime.fromtimestamp(self.now, self.settings.timezone)
 
 
+@dataclass
+class KeptRanking:
+    """Scoring a large fleet is slow, so only the drivers in `outdated` are scored again."""
+
+    standings: dict[str, Any] = field(default_factory=dict)
+    outdated: set[str] = field(default_factory=set)
+    made_for: object = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
 @dataclass(frozen=True)
 class Console:
     settings: ConsoleSettings
@@ -55,7 +65,13 @@ class Console:
     group_settings: Callable[[str], GroupSettings]
     connected: threading.Event = field(default_factory=threading.Event)  # to the broker, and taking events in
     worker_counters: dict[str, dict[str, float]] = field(default_factory=dict)
-    rankings: dict[tuple[str, int], Any] = field(default_factory=dict)  # see views.fleet.ranking
+    rankings: dict[tuple[str, int], KeptRanking] = field(default_factory=dict)  # by group and number of days
+
+    def rescore(self, group: str, drivers: Collection[str]) -> None:
+        """Call it after the commit that changed their alerts or trips."""
+        for (name, _), kept in list(self.rankings.items()):
+            if name == group:
+                kept.outdated.update(drivers)
 
     def groups(self) -> list[Group]:
         rows = self.database.sql.execute(

@@ -7,7 +7,6 @@ from pathlib import Path
 import msgspec
 
 from roadwatch.console.database import FILE, Database
-from roadwatch.console.handling import note_edit
 from roadwatch.console.intake import rules_key
 from roadwatch.telemetry.events import DeviceStatus, Rules
 
@@ -31,7 +30,6 @@ def erase_driver(data: Path, group: str, driver: str) -> int:
             "DELETE FROM quarantine WHERE grp = ? AND (instr(sample || reason, ?) OR instr(sample, ?))",
             (group, driver, json.dumps(driver)),
         ).rowcount
-        note_edit(sql, group)
     # Deleted rows are overwritten in the file, but their old pages stay in the write-ahead log until it is emptied.
     database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return erased

@@ -20,17 +20,20 @@ class Treatment(Struct):
     note: str
 
 
-def note_edit(sql: sqlite3.Connection, group: str) -> None:
-    """Tells open pages, and kept rankings, that they are out of date."""
+def _note_edit(sql: sqlite3.Connection, group: str) -> None:
+    """Tells open pages that they are out of date."""
     sql.execute("UPDATE groups SET edits = edits + 1 WHERE name = ?", [group])
 
 
 def set_state(console: Console, group: str, alert: str, state: State, account: str, note: str) -> None:
     with console.database.writing() as sql:
-        if not sql.execute("UPDATE alerts SET state = ? WHERE id = ? AND grp = ?", (state, alert, group)).rowcount:
+        row = sql.execute("SELECT driver FROM alerts WHERE id = ? AND grp = ?", (alert, group)).fetchone()
+        if row is None:
             raise NotFoundError("There is no such alert.")
+        sql.execute("UPDATE alerts SET state = ? WHERE id = ?", (state, alert))
         sql.execute("INSERT INTO actions VALUES (?, ?, ?, ?, ?)", (alert, state, account, time.time(), note))
-        note_edit(sql, group)
+        _note_edit(sql, group)
+    console.rescore(group, row)
 
 
 def treat(console: Console, group: Group, route: str, hours: float, account: str, note: str) -> None:
@@ -40,7 +43,7 @@ def treat(console: Console, group: Group, route: str, hours: float, account: str
     with console.database.writing() as sql:
         row = (group.name, route, group.now, group.now + hours * HOUR, account, note, time.time())
         sql.execute("INSERT INTO treatments VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-        note_edit(sql, group.name)
+        _note_edit(sql, group.name)
 
 
 def treatments(console: Console, group: Group) -> dict[str, Treatment]:

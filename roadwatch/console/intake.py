@@ -44,6 +44,7 @@ def stored_cursors(console: Console) -> list[CursorRow]:
 def take(console: Console, bulletins: Sequence[Bulletin], cursors: Sequence[CursorRow] = ()) -> None:
     """One transaction holds the events, the notifications that they call for, and the cursors."""
     wall = time.time()
+    changed: defaultdict[str, set[str]] = defaultdict(set)
     with console.database.writing() as sql:
         for quiet, run in groupby(bulletins, lambda bulletin: bulletin.quiet):
             clocks: dict[str, tuple[float, bool]] = {}
@@ -61,9 +62,14 @@ def take(console: Console, bulletins: Sequence[Bulletin], cursors: Sequence[Curs
             )
             for group, by_type in events.items():
                 _take_group(console, sql, group, by_type, wall, quiet)
+                for event in (*by_type[Trip], *by_type[Alert]):
+                    # A revision that names the driver at last takes the event away from the vehicle.
+                    changed[group].update((event.driver or event.device, event.device))
         sql.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)", cursors)
-        for bulletin in bulletins:
-            console.worker_counters[bulletin.worker] = bulletin.counters
+    for bulletin in bulletins:
+        console.worker_counters[bulletin.worker] = bulletin.counters
+    for group, drivers in changed.items():
+        console.rescore(group, drivers)
 
 
 def _take_group(

@@ -65,6 +65,8 @@ def test_a_score_equals_that_of_the_last_revisions_less_dismissals(tmp_path_fact
             scene.feed(event)
         if what == "d":
             set_state(scene.console, "vans", event.id, "dismissed" if flag else "new", "boss", "")
+        if flag:
+            fleet.ranking(scene.console, scene.group("vans"), 30)  # so that later rankings build on a kept one
     group = scene.group("vans")
     stored = alerts.find_alerts(scene.console, [group], alerts.AlertFilter()).items
     counts = Counter((alert.kind, alert.severity) for alert in stored if alert.state != "dismissed")

@@ -1,15 +1,16 @@
 """Drivers' scores, trips and vehicles."""
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import date
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from roadwatch.console.core import Console, Group, NotFoundError
+from roadwatch.console.core import HOUR, Console, Group, KeptRanking, NotFoundError
 from roadwatch.console.intake import ALL_DISTANCE, rules_key
 from roadwatch.console.views.alerts import AlertFilter, AlertView, find_alerts
 from roadwatch.console.views.paging import Page, offset_of
@@ -18,11 +19,12 @@ from roadwatch.telemetry.events import Rules, RuleText, Trip, moment
 
 TREND_STEPS = 12
 TRIP_ALERTS = 500
-_CHEAP_S, _KEPT_FOR_COSTS = 0.02, 50
 _decode_trip = msgspec.msgpack.Decoder(Trip).decode
 
 # An open trip is revised often, so it is added here and not kept in the totals.
-_UNDER_WAY = "SELECT driver, day, key, value FROM trips, json_each(km) WHERE grp = ? AND NOT ended"
+_UNDER_WAY = (
+    "SELECT driver, day, key, value FROM trips INDEXED BY trips_under_way, json_each(km) WHERE grp = ? AND NOT ended"
+)
 
 
 class Standing(Struct):
@@ -59,12 +61,6 @@ class TripDetail(Struct):
     alerts: list[AlertView]
 
 
-class _Kept(NamedTuple):
-    edits: int
-    until: float
-    standings: list[Standing]
-
-
 def _standing(driver: str, totals: Mapping[str, float]) -> Standing:
     counts, measured_km = {}, {}
     for item, amount in totals.items():
@@ -84,27 +80,36 @@ def _summed(rows: Iterable[tuple[str, float]]) -> dict[str, float]:
     return totals
 
 
+def _scored(
+    console: Console, group: Group, first_day: int, last_day: int, drivers: list[str] | None = None
+) -> dict[str, Standing]:
+    sql, parameters, only = console.database.sql, [group.name, first_day, last_day], ""
+    if drivers is not None:
+        parameters, only = [*parameters, json.dumps(drivers)], "AND driver IN (SELECT value FROM json_each(?))"
+    wanted = f"AND day BETWEEN ? AND ? {only}"
+    totals: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for query in (
+        f"SELECT driver, 0, item, sum(amount) FROM totals WHERE grp = ? {wanted} GROUP BY driver, item",
+        f"{_UNDER_WAY} {wanted}",
+    ):
+        for driver, _, item, amount in sql.execute(query, parameters):
+            totals[driver][item] += amount
+    found = (_standing(driver, items) for driver, items in totals.items())
+    return {s.driver: s for s in found if s.alerts or ALL_DISTANCE in totals[s.driver]}
+
+
+def _ranked(found: Iterable[Standing]) -> list[Standing]:
+    ranks: dict[int, int] = {}
+    in_order = sorted(found, key=lambda s: (s.score.value is None, -(s.score.value or 0), -s.distance_km, s.driver))
+    return [
+        s if s.score.value is None else replace(s, rank=ranks.setdefault(s.score.value, place))
+        for place, s in enumerate(in_order, start=1)
+    ]
+
+
 def standings(console: Console, group: Group, first_day: int, last_day: int) -> list[Standing]:
     """Best first, over local days given as ordinals."""
-    sql = console.database.sql
-    totals: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for driver, item, amount in sql.execute(
-        "SELECT driver, item, sum(amount) FROM totals WHERE grp = ? AND day BETWEEN ? AND ? GROUP BY driver, item",
-        (group.name, first_day, last_day),
-    ):
-        totals[driver][item] = amount
-    for driver, day, item, amount in sql.execute(_UNDER_WAY, [group.name]):
-        if first_day <= day <= last_day:
-            totals[driver][item] += amount
-    found = [
-        s for driver in totals if (s := _standing(driver, totals[driver])).alerts or ALL_DISTANCE in totals[driver]
-    ]
-    found.sort(key=lambda s: (s.score.value is None, -(s.score.value or 0), -s.distance_km, s.driver))
-    ranks: dict[int, int] = {}
-    for place, standing in enumerate(found, start=1):
-        if standing.score.value is not None:
-            standing.rank = ranks.setdefault(standing.score.value, place)
-    return found
+    return _ranked(_scored(console, group, first_day, last_day).values())
 
 
 def _first_day(group: Group, days: int) -> int:
@@ -112,19 +117,21 @@ def _first_day(group: Group, days: int) -> int:
 
 
 def ranking(console: Console, group: Group, days: int) -> list[Standing]:
-    """Over the last `days` days, or all that is kept for 0.
-
-    A large fleet's ranking is kept for some seconds, so that wall screens cost little. A dismissal shows at once.
-    """
-    kept: _Kept | None = console.rankings.get((group.name, days))
-    if kept and kept.edits == group.edits and time.monotonic() < kept.until:
-        return kept.standings
-    started = time.thread_time()
-    found = standings(console, group, _first_day(group, days), group.local_now.toordinal() + 1)
-    cost = time.thread_time() - started
-    if cost > _CHEAP_S:
-        console.rankings[group.name, days] = _Kept(group.edits, time.monotonic() + cost * _KEPT_FOR_COSTS, found)
-    return found
+    """Over the last `days` days, or all that is kept for 0."""
+    span = _first_day(group, days), group.local_now.toordinal() + 1
+    kept = console.rankings.setdefault((group.name, days), KeptRanking())
+    with kept.lock:
+        outdated = [kept.outdated.pop() for _ in range(len(kept.outdated))]
+        # Everyone is scored afresh each hour, which takes in what retention has removed.
+        wanted, made_for, kept.made_for = (span, time.monotonic() // HOUR), kept.made_for, None
+        if made_for != wanted:
+            kept.standings = _scored(console, group, *span)
+        elif outdated:
+            for driver in outdated:
+                kept.standings.pop(driver, None)
+            kept.standings |= _scored(console, group, *span, outdated)
+        kept.made_for = wanted
+        return _ranked(kept.standings.values())
 
 
 def driver_detail(console: Console, group: Group, driver: str, days: int) -> DriverDetail:
