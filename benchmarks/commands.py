@@ -48,5 +48,5 @@ if __name__ == "__main__":
     for command, (rows, time_taken) in small.items():
         many, longer = large[command]
         print(
-            f"{command:<45}{rows:>9,} rows {time_taken:6.1f} s {many:>11,} rows {longer:6.1f} s {many / longer:>9,.0f} /s"
+            f"{command:<45}{rows:>9,} rows {time_taken:6.1f} s {many:>11,} rows {longer:6.1f} s {many / longer:,.0f}/s"
         )

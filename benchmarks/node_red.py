@@ -38,7 +38,8 @@ def node_red(folder, broker, influx):
     on_tab = [
         {"id": "in", "type": "mqtt in", "topic": "roadwatch/v1/+/+/telemetry", "qos": "1", "datatype": "json",
          "broker": "broker", "wires": [["rule"]]},
-        {"id": "rule", "type": "function", "func": RULE, "initialize": START, "outputs": 2, "wires": [["store"], ["out"]]},
+        {"id": "rule", "type": "function", "func": RULE, "initialize": START, "outputs": 2,
+         "wires": [["store"], ["out"]]},
         {"id": "store", "type": "influxdb batch", "influxdb": "influx", "precision": "ms", "wires": []},
         {"id": "out", "type": "mqtt out", "qos": "1", "broker": "broker", "wires": []},
     ]  # fmt: skip

@@ -54,9 +54,7 @@ def latency(seconds=60):
         time.sleep(3)
         delays = [(heard[name] - at) * 1000 for name, at in sent.items()]
         p50, p99 = np.percentile(delays, [50, 99])
-        print(
-            f"publish to alert at 10,000 readings/s: median {p50:.0f} ms, p99 {p99:.0f} ms (target 250), n={len(delays)}"
-        )
+        print(f"publish to alert: median {p50:.0f} ms, p99 {p99:.0f} ms (target 250), n={len(delays)}")
 
 
 def cost(vehicles, stations, seconds):

@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from roadwatch.broker.session import Session
+from roadwatch.telemetry.wire import BACKLOG, LIVE
 
-LIVE, BACKLOG = 0, 1
 WINDOW = 8  # batches in flight in a lane
 FIRST_RESEND_S, LAST_RESEND_S = 2.0, 16.0
 

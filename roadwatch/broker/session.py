@@ -5,12 +5,12 @@ import select
 import socket
 import ssl
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -23,7 +23,7 @@ KEEPALIVE_S = 30
 CONNECT_TIMEOUT_S = 5.0
 FIRST_RETRY_S, LAST_RETRY_S = 0.1, 2.0
 NEVER_EXPIRES = 0xFFFFFFFF
-MAX_POLL_BYTES = 4 << 20
+MAX_POLL_BYTES = 2 << 20
 
 
 class Message(NamedTuple):
@@ -31,6 +31,27 @@ class Message(NamedTuple):
     payload: bytes
     mid: int = 0
     qos: int = 0
+
+
+class _DirectClient(Client):
+    """Hands over an ordinary message without paho's objects for it, which cost more than the worker's decoding.
+
+    This leans on paho's internals, so pyproject.toml holds paho to one minor version.
+    """
+
+    keep: Callable[[Message], None]
+
+    def _handle_publish(self) -> MQTTErrorCode:
+        packet, qos = self._in_packet["packet"], self._in_packet["command"] >> 1 & 3
+        topic_end = 2 + int.from_bytes(packet[:2])
+        mid_end, version_5 = topic_end + 2 * qos, self._protocol == MQTTProtocolVersion.MQTTv5
+        topic = packet[2:topic_end]
+        has_properties = version_5 and packet[mid_end : mid_end + 1] != b"\0"
+        if qos > self._manual_ack or has_properties or not topic.isascii():
+            return super()._handle_publish()
+        payload = bytes(packet[mid_end + version_5 :])
+        self.keep(Message(topic.decode(), payload, int.from_bytes(packet[topic_end:mid_end]), qos))
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
 
 
 class Session:
@@ -137,7 +158,7 @@ class Session:
 
     def _connect(self) -> None:
         address, version_5 = urlsplit(self.url), self._version_5[self.url]
-        client = Client(
+        client = _DirectClient(
             CallbackAPIVersion.VERSION2,
             self._client_id,
             clean_session=None if version_5 else not self._durable,
@@ -145,7 +166,8 @@ class Session:
             reconnect_on_failure=False,
             manual_ack=self._durable,
         )
-        client.on_connect, client.on_subscribe, client.on_message = self._on_connect, self._on_subscribe, self._keep
+        client.on_connect, client.on_subscribe, client.on_message = self._on_connect, self._on_subscribe, self._hear
+        client.keep = self._keep
         client.connect_timeout = CONNECT_TIMEOUT_S
         client.max_inflight_messages = 0
         if self._settings.username:
@@ -209,6 +231,9 @@ class Session:
         self.connected, self.problem, self._retry_after = True, None, FIRST_RETRY_S
         self.connections += 1
 
-    def _keep(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        self._inbox.append(Message(message.topic, bytes(message.payload), message.mid, message.qos))
+    def _hear(self, _: Client, __: Any, message: MQTTMessage) -> None:
+        self._keep(Message(message.topic, bytes(message.payload), message.mid, message.qos))
+
+    def _keep(self, message: Message) -> None:
+        self._inbox.append(message)
         self._inbox_bytes += len(message.payload)

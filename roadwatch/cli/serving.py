@@ -1,8 +1,10 @@
 """Runs the broker, the worker, the console and retraining in one process, until it is told to stop."""
 
+import ctypes
 import gc
 import logging
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 
 Job = Callable[[threading.Event], None]
 STOP_WAIT_S = 20.0
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def stop_on_signals() -> threading.Event:
@@ -41,6 +44,7 @@ def owned_journal(data: Path) -> Iterator[Journal]:
 
 def serve(settings: Settings, only: Literal["worker", "console"] | None, config: Path | None) -> None:
     stop = stop_on_signals()
+    _tune_memory()
     with ExitStack() as stack:
         journal = stack.enter_context(owned_journal(settings.data)) if only != "console" else None
         series = stack.enter_context(closing(open_series(settings.store, settings.data)))
@@ -57,10 +61,17 @@ def serve(settings: Settings, only: Literal["worker", "console"] | None, config:
             from roadwatch.console.service import run_console
 
             jobs.append(partial(run_console, settings.console, settings.broker, series, settings.group, settings.data))
-        # A cycle makes thousands of short-lived lists, which would have the collector walk all the libraries' objects.
-        gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
+        gc.freeze()  # the libraries' objects need never be walked again
         _run_together(jobs, stop)
+
+
+def _tune_memory() -> None:
+    """Each cycle allocates and frees megabytes. Left alone, that costs a fifth of the worker's time."""
+    gc.set_threshold(50_000, 20, 100)
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if platform.libc_ver()[0] == "glibc":  # keep freed pages for the next cycle
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 48 << 20)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 8 << 20)
 
 
 def _worker_jobs(settings: Settings, journal: Journal, series: Series) -> list[Job]:

@@ -8,14 +8,14 @@ from contextlib import suppress
 
 import msgspec
 
-from roadwatch.broker.delivery import BACKLOG, LIVE, Ack, Sender
+from roadwatch.broker.delivery import Ack, Sender
 from roadwatch.broker.session import Message, Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.broker.topics import topic
 from roadwatch.edge.cab import is_for_the_cab
 from roadwatch.store.outbox import Outbox, OutboxBusyError
 from roadwatch.telemetry.events import Alert
-from roadwatch.telemetry.wire import Status, is_feed
+from roadwatch.telemetry.wire import BACKLOG, LIVE, Status, is_feed
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,7 @@ import sqlite3
 from dataclasses import replace
 
 from roadwatch.store.parcel import BATCH_BYTES, BATCH_ROWS, Gap, Parcel
-
-LIVE, BACKLOG = 0, 1
+from roadwatch.telemetry.wire import BACKLOG, LIVE
 
 TABLES = """
     CREATE TABLE parcels (

@@ -16,13 +16,13 @@ from typing import Any
 import msgspec
 
 from roadwatch.store.database import DamagedFileError, connect, is_damage, transaction
-from roadwatch.store.lanes import BACKLOG, LIVE, TABLES, Lanes
+from roadwatch.store.lanes import TABLES, Lanes
 from roadwatch.store.parcel import BATCH_BYTES, Gap, Parcel
 from roadwatch.store.salvage import readable_rows, set_aside
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.wire import encode_body, is_feed
+from roadwatch.telemetry.wire import BACKLOG, LIVE, encode_body, is_feed
 
 log = logging.getLogger(__name__)
 

@@ -23,8 +23,9 @@ from roadwatch.telemetry.events import Alert, Hazard, event_id, moment
 from roadwatch.telemetry.maps import load_map
 from roadwatch.telemetry.objects import rows_in
 from roadwatch.telemetry.readings import Mask, Readings
-from roadwatch.telemetry.wire import ID_RULE, MAX_MESSAGE_BYTES, MAX_ROWS, Batch, Status, is_feed, is_id, join_batches
+from roadwatch.telemetry.wire import ID_RULE, MAX_MESSAGE_BYTES, MAX_ROWS, Batch, Joiner, Status, is_feed, is_id
 
+CONVERT_ROWS = 1500  # plain rows become columns while they are still in the processor's cache
 CONFLICT_EVERY_S = 3600.0
 TOO_MANY_DEVICES = "the worker has as many devices as worker.max_devices allows"
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
@@ -51,10 +52,11 @@ class Haul:
 
 @dataclass(slots=True)
 class _Pending:
-    batches: list[Batch] = field(default_factory=list)
-    senders: list[str] = field(default_factory=list)
+    batches: Joiner = field(default_factory=Joiner)
+    detected: list[bool] = field(default_factory=list)
     lanes: list[int] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)
+    converted: list[Readings] = field(default_factory=list)
     row_senders: list[str] = field(default_factory=list)
     feed_rows: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
 
@@ -140,8 +142,8 @@ class Intake:
         for alert in batch.alerts:
             self._check_alert(publisher, alert)
         pending = self._pending[group]
-        pending.batches.append(batch)
-        pending.senders.append(sender)
+        pending.batches.add(batch, sender)
+        pending.detected.append(batch.detected)
         pending.lanes.append(envelope.lane)
         if batch.alerts or batch.final:
             self._flush(group)
@@ -210,6 +212,8 @@ class Intake:
         else:
             pending.rows += rows
             pending.row_senders += [publisher.device] * len(rows)
+        if len(pending.feed_rows[publisher.device] if publisher.feed else pending.rows) >= CONVERT_ROWS:
+            self._convert_pending(publisher.group, pending)
 
     def _take_status(self, publisher: Publisher, payload: bytes) -> None:
         self._haul.statuses.append((publisher.group, publisher.device, msgspec.json.decode(payload, type=Status)))
@@ -223,18 +227,23 @@ class Intake:
 
     def _flush(self, group: str) -> None:
         pending = self._pending.pop(group)
-        if pending.batches:
-            sizes = [len(batch.time) for batch in pending.batches]
-            readings, blanked = clean(join_batches(pending.batches, pending.senders))
+        if sizes := pending.batches.sizes:
+            readings, blanked = clean(pending.batches.readings())
             self.blanked += blanked
-            detected = np.repeat([batch.detected for batch in pending.batches], sizes)
+            detected = np.repeat(pending.detected, sizes)
             self._arrive(group, readings, np.array(pending.lanes, np.int8).repeat(sizes), detected)
-        if pending.rows:
-            self._convert(group, pending.rows, pending.row_senders, None)
-        for feed, rows in pending.feed_rows.items():
-            self._convert(group, rows, None, feed)
+        self._convert_pending(group, pending)
+        if pending.converted:
+            readings = Readings.concat(pending.converted)
+            self._arrive(group, readings, np.zeros(len(readings), np.int8), np.zeros(len(readings), bool))
 
-    def _convert(self, group: str, rows: list[dict[str, Any]], senders: list[str] | None, feed: str | None) -> None:
+    def _convert_pending(self, group: str, pending: _Pending) -> None:
+        if pending.rows:
+            pending.converted.append(self._convert(group, pending.rows, pending.row_senders, None))
+        pending.converted += [self._convert(group, rows, None, feed) for feed, rows in pending.feed_rows.items()]
+        pending.rows, pending.row_senders, pending.feed_rows = [], [], defaultdict(list)
+
+    def _convert(self, group: str, rows: list[dict[str, Any]], senders: list[str] | None, feed: str | None) -> Readings:
         readings, report = convert_rows(rows, self._map(group), senders)
         if feed:
             self._haul.fed[group, feed].update(readings.device.tolist())
@@ -242,7 +251,7 @@ class Intake:
         for row, reason in report.rejected:
             sender = senders[row] if senders else feed or ""
             self.quarantine.add(group, sender, reason, self._now, msgspec.json.encode(rows[row]))
-        self._arrive(group, readings, np.zeros(len(readings), np.int8), np.zeros(len(readings), bool))
+        return readings
 
     def _arrive(self, group: str, readings: Readings, lanes: Any, detected: Mask) -> None:
         arrivals = Arrivals(readings, np.full(len(readings), self._now), lanes, detected)

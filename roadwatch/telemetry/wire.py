@@ -1,7 +1,8 @@
 """What an agent sends: columnar JSON batches, and its status."""
 
 import re
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import Annotated, Any
 
@@ -16,6 +17,7 @@ from roadwatch.telemetry.readings import Column, Readings, is_present
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_ROWS = 10_000
 MAX_TEXT = 200
+LIVE, BACKLOG = 0, 1  # lanes
 FEED_PREFIX = "feed-"
 ID_RULE = "1 to 64 of A-Z, a-z, 0-9, _ and -"
 
@@ -81,23 +83,51 @@ def encode_body(
     )
 
 
-def join_batches(batches: Sequence[Batch], senders: Sequence[str]) -> Readings:
-    """The rows of many batches, in order, each column built in one pass."""
-    sizes = [len(batch.time) for batch in batches]
-    total = sum(sizes)
+class Joiner:
+    """Gathers the rows of many batches, in order.
 
-    def numbers(parts: Iterable[list[Any] | None]) -> Column:
-        filled = (part or repeat(np.nan, size) for part, size in zip(parts, sizes, strict=True))
-        return np.fromiter(chain.from_iterable(filled), np.float64, total)
+    A batch's numbers become bytes as it is added: thousands of batches held as Python floats would leave the
+    processor's cache, and cost more than decoding them.
+    """
 
-    def texts(parts: list[Any]) -> Column:
+    def __init__(self) -> None:
+        self.sizes: list[int] = []
+        self._blocks: list[bytes] = []  # a batch's times, then each of its number columns
+        self._layouts: dict[tuple[str, ...], int] = {}
+        self._layout_numbers: list[int] = []
+        self._texts: list[dict[str, Any]] = []
+        self._devices: list[Any] = []
+
+    def add(self, batch: Batch, sender: str) -> None:
+        values: list[Any] = batch.time[:]
+        for column in batch.numbers.values():
+            values += column
+        try:
+            self._blocks.append(struct.pack(f"{len(values)}d", *values))
+        except struct.error:  # some are null
+            self._blocks.append(np.array(values, dtype=np.float64).tobytes())
+        self.sizes.append(len(batch.time))
+        self._layout_numbers.append(self._layouts.setdefault(tuple(batch.numbers), len(self._layouts)))
+        self._texts.append(batch.texts)
+        self._devices.append(batch.device or sender)
+
+    def readings(self) -> Readings:
+        values, sizes = np.frombuffer(b"".join(self._blocks)), np.array(self.sizes)
+        layout_of = np.array(self._layout_numbers)
+        lengths = sizes * np.array([1 + len(layout) for layout in self._layouts])[layout_of]
+        times = np.arange(sizes.sum()) + np.repeat((lengths - sizes).cumsum() - (lengths - sizes), sizes)
+        columns = {}
+        for name in sorted(set().union(*self._layouts)):
+            places = np.array([layout.index(name) + 1 if name in layout else 0 for layout in self._layouts])[layout_of]
+            columns[name] = values[times + np.repeat(places * sizes, sizes)]
+            if not places.all():
+                columns[name][np.repeat(places == 0, sizes)] = np.nan
+        for name in sorted(set().union(*self._texts)):
+            columns[name] = self._joined([texts.get(name) for texts in self._texts])
+        return Readings(values[times], self._joined(self._devices), columns)
+
+    def _joined(self, parts: list[Any]) -> Column:
         if list not in set(map(type, parts)):
-            return np.array([part or None for part in parts], dtype=object).repeat(sizes)
-        filled = (part if type(part) is list else repeat(part, size) for part, size in zip(parts, sizes, strict=True))
-        return np.fromiter((text or None for text in chain.from_iterable(filled)), object, total)
-
-    number_tables, text_tables = [batch.numbers for batch in batches], [batch.texts for batch in batches]
-    columns = {name: numbers([t.get(name) for t in number_tables]) for name in sorted(set().union(*number_tables))}
-    columns |= {name: texts([t.get(name) for t in text_tables]) for name in sorted(set().union(*text_tables))}
-    devices = [batch.device or sender for batch, sender in zip(batches, senders, strict=True)]
-    return Readings(numbers([batch.time for batch in batches]), texts(devices), columns)
+            return np.array([part or None for part in parts], dtype=object).repeat(self.sizes)
+        filled = (p if type(p) is list else repeat(p, size) for p, size in zip(parts, self.sizes, strict=True))
+        return np.fromiter((text or None for text in chain.from_iterable(filled)), object, sum(self.sizes))

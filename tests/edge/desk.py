@@ -10,7 +10,7 @@ from roadwatch.broker.delivery import Cursors, decode_envelope
 from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES, Batch, Status, join_batches
+from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES, Batch, Joiner, Status
 from tests.servers import wait_for
 
 
@@ -58,7 +58,10 @@ class Desk:
     @property
     def readings(self):
         received = list(self.received)
-        return join_batches([r.batch for r in received], [r.sender for r in received])
+        joiner = Joiner()
+        for each in received:
+            joiner.add(each.batch, each.sender)
+        return joiner.readings() if received else Readings.concat([])
 
     @property
     def alerts(self):

@@ -51,6 +51,8 @@ def test_readings_come_back_whole_and_writing_again_changes_nothing(series):
         speed=[1e-7, None, 50],
         lat=54.123456789,
         driver=[AWKWARD, None, "é"],
+        lon=[-0.000001, 0.5, -179.999999],
+        rpm=[0, 900, None],
         area=AWKWARD,
     )
     for _ in range(2):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from roadwatch.store.series.base import Stored
 from roadwatch.telemetry.events import Alert, Forecast
-from roadwatch.telemetry.readings import Column, Readings, is_present
+from roadwatch.telemetry.readings import Column, Mask, Readings, is_present
 
 # Format 1. A change that old points could not share would take new measurement names.
 READINGS, ADAS, FORECASTS, ALERTS, TRIPS = "readings", "adas", "forecasts", "alerts", "trips"
@@ -34,6 +34,18 @@ def _spelled(column: Column, spell: Any) -> Any:
     return pa.array([spell(text) for text in encoded.dictionary.to_pylist()], pa.string()).take(encoded.indices)
 
 
+def _numerals(column: Column, present: Mask) -> Any:
+    """Sensors give a few decimals, and Arrow spells those two to three times as fast as it does floats."""
+    missing = None if present.all() else ~present
+    known = column if missing is None else np.where(present, column, 0)
+    for decimals in (0, 1, 2, 6):
+        scaled = np.rint(known * 10**decimals)
+        if np.array_equal(scaled / 10**decimals, known):
+            whole = pa.array(scaled.astype(np.int64), mask=missing)
+            return (whole.view(pa.decimal64(18, decimals)) if decimals else whole).cast(pa.string())
+    return pa.array(column, mask=missing).cast(pa.string())
+
+
 def _field_parts(columns: dict[str, Column], rows: int) -> list[Any]:
     """What to join for each row's `name=value,name=value`."""
     parts: list[Any] = []
@@ -43,7 +55,7 @@ def _field_parts(columns: dict[str, Column], rows: int) -> list[Any]:
         if column.dtype == object:
             values = _spelled(column, _string)
         else:
-            values = pa.array(column, mask=~present).cast(pa.string())
+            values = _numerals(column, present)
         if present.all() and (has_field.all() or not has_field.any()):
             label = pa.scalar(f",{name}=" if has_field.any() else f"{name}=")
         else:
