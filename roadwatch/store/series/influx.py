@@ -114,7 +114,7 @@ class InfluxSeries:
 
     def _write(self, lines: bytes, may_create: bool = True) -> list[str]:
         try:
-            self._post("/write", {"precision": "u"}, lines).read()
+            self._post("/write", {}, lines).read()
         except _RefusedError as refusal:
             if refusal.status == 404 and "database not found" in refusal.reason and may_create:
                 list(self._query(f'CREATE DATABASE "{self._database}"'))

@@ -1,4 +1,7 @@
-"""Readings and records as InfluxDB's line protocol, with times in microseconds."""
+"""Readings and records as InfluxDB's line protocol.
+
+Times are whole microseconds, written as nanoseconds: versions 1 and 2 share no name for microseconds.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -52,10 +55,7 @@ def _field_parts(columns: dict[str, Column], rows: int) -> list[Any]:
     has_field = np.zeros(rows, dtype=bool)
     for name, column in columns.items():
         present = is_present(column)
-        if column.dtype == object:
-            values = _spelled(column, _string)
-        else:
-            values = _numerals(column, present)
+        values = _spelled(column, _string) if column.dtype == object else _numerals(column, present)
         if present.all() and (has_field.all() or not has_field.any()):
             label = pa.scalar(f",{name}=" if has_field.any() else f"{name}=")
         else:
@@ -78,7 +78,7 @@ def reading_lines(group: str, readings: Readings) -> bytes:
     if "driver" in columns:
         tags.append(_spelled(columns.pop("driver"), lambda text: f",driver={tag(text)}"))
     times = pa.array(np.rint(readings.time * 1e6).astype(np.int64)).cast(pa.string())
-    parts = [*tags, f",group={group} ", *_field_parts(columns, len(readings)), " ", times, "\n"]
+    parts = [*tags, f",group={group} ", *_field_parts(columns, len(readings)), " ", times, "000\n"]
     lines = pc.binary_join_element_wise(*parts, "", null_handling="skip")
     _, offsets, text = lines.buffers()
     return bytes(text[: int(np.frombuffer(offsets, np.int32)[len(lines)])])
@@ -90,7 +90,7 @@ def _line(measurement: str, tags: dict[str, str | None], fields: dict[str, Any],
 
     spelled_tags = "".join(f",{name}={tag(text)}" for name, text in sorted(tags.items()) if text)
     spelled_fields = ",".join(f"{name}={spell(v)}" for name, v in fields.items() if v is not None and v == v)
-    return f"{measurement}{spelled_tags} {spelled_fields} {round(time * 1e6)}\n"
+    return f"{measurement}{spelled_tags} {spelled_fields} {round(time * 1e6)}000\n"
 
 
 def record_lines(record: Stored) -> Iterator[str]:
@@ -103,7 +103,7 @@ def record_lines(record: Stored) -> Iterator[str]:
             yield (
                 f"{FORECASTS},device={record.station},group={record.group},lead_h={lead} "
                 f"surface_temp={value},low={low},high={high},p_freeze={p_freeze}"
-                f"{f',record={_string(whole)}' if lead == 1 else ''} {issued + lead * HOUR_S * 1_000_000}\n"
+                f"{f',record={_string(whole)}' if lead == 1 else ''} {issued + lead * HOUR_S * 1_000_000}000\n"
             )
         return
     tags = {"group": record.group, "device": record.device, "driver": record.driver}
