@@ -109,3 +109,10 @@ def test_retention_counts_from_arrival_and_empties_every_table(scene):
     expire(scene.console.database, 0)
     assert rows() == (0, 0, 0)
     assert forget_group(scene.console.database, "vans") and not scene.console.groups()
+
+
+def test_newer_warnings_do_not_push_a_critical_alert_off_the_screen(scene):
+    scene.feed(*(icing(f"station-{number}") for number in range(9)))
+    scene.feed(icing("station-0", "critical", revision=1))
+    shown = alerts.waiting(scene.console, scene.group("roads")).shown
+    assert [alert.device for alert in shown] == ["station-0", "station-8", "station-7", "station-6"]

@@ -21,6 +21,7 @@ from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, StationStatu
 from roadwatch.telemetry.spreadsheet import as_text
 
 _WAITING = "state = 'new' AND worst > 0 AND NOT quiet AND until > ?"
+_SHOWN = 4
 _EXPORT_PAGE = 2000
 
 
@@ -45,7 +46,7 @@ class Waiting(Struct):
 
     count: int
     critical: int
-    newest: list[AlertView]
+    shown: list[AlertView]
 
 
 @dataclass(frozen=True)
@@ -148,16 +149,18 @@ def count_waiting(console: Console, group: Group) -> tuple[int, int]:
     return count, int(critical)
 
 
-def waiting(console: Console, group: Group, limit: int = 4) -> Waiting:
-    """The newest are the last to have arrived, so that a late alert is seen too."""
-    rows = console.database.sql.execute(
-        f"""SELECT id FROM alerts WHERE arrival IN (
-            SELECT arrival FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_WAITING}
-            ORDER BY arrival DESC LIMIT ?
-        ) ORDER BY arrival DESC""",
-        (group.name, group.now - DAY, limit),
+def waiting(console: Console, group: Group) -> Waiting:
+    """By arrival, so that a late alert is seen too. Critical ones lead, but never crowd out the newest."""
+    query = f"""SELECT id FROM alerts WHERE arrival IN (
+        SELECT arrival FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_WAITING} AND worst >= ?
+        ORDER BY arrival DESC LIMIT ?
+    ) ORDER BY arrival DESC"""
+    ids = dict.fromkeys(
+        alert_id
+        for least, limit in ((SEVERITIES.index("critical"), _SHOWN // 2), (0, _SHOWN))
+        for (alert_id,) in console.database.sql.execute(query, (group.name, group.now - DAY, least, limit))
     )
-    return Waiting(*count_waiting(console, group), alerts_by_id(console, [alert_id for (alert_id,) in rows]))
+    return Waiting(*count_waiting(console, group), alerts_by_id(console, list(ids)[:_SHOWN]))
 
 
 def kinds(console: Console, groups: Sequence[Group]) -> list[str]:

@@ -26,7 +26,7 @@ def _line(name: str, x: list[Any], y: list[Any], colour: str, dash: str = "solid
 def _rule(axis: str, at: Any, label: str) -> Figure:
     """A labelled line right across the chart, at a value on one axis."""
     across = "y" if axis == "x" else "x"
-    position = {"textposition": "end", "textangle": 0, "xanchor": "left"} if axis == "x" else {"textposition": "start"}
+    position = {"textangle": 0, "xanchor": "left", "yanchor": "top"} if axis == "x" else {"yanchor": "bottom"}
     return {
         "type": "line",
         f"{axis}0": at,
@@ -35,7 +35,7 @@ def _rule(axis: str, at: Any, label: str) -> Figure:
         f"{across}1": 1,
         f"{across}ref": "paper",
         "line": {"color": "--muted", "width": 1.5},
-        "label": {"text": f" {label}", "yanchor": "top" if axis == "x" else "bottom", **position},
+        "label": {"text": f" {label}", "textposition": "end", **position},
     }
 
 
