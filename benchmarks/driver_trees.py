@@ -15,7 +15,6 @@ import pandas as pd
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.tree import DecisionTreeClassifier
 
-from roadwatch.models.drivers.periods import Calendar
 from roadwatch.models.drivers.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
 from roadwatch.stream.fleet.monitor import FleetMonitor
@@ -64,15 +63,17 @@ def main(data, cut, until):
     started = time.process_time()
     bundle = train(before, alerts, trips, SETTINGS)
     print(f"Trained in {time.process_time() - started:.1f} s of CPU, with the report")
-    trees, calendar = FleetTrees.from_bundle(bundle), Calendar(SETTINGS)
-    earlier = as_frame(driver_hours(before, alerts, trips, calendar))
+    trees = FleetTrees.from_bundle(bundle)
+    earlier = as_frame(driver_hours(before, alerts, SETTINGS))
 
     alerts, trips, statuses = watch(after, bundle)
-    history = driver_hours(after, alerts, trips, calendar)
+    history = driver_hours(after, alerts, SETTINGS)
     later = as_frame(history)
+    rows = {device: [trees.features(device, hour) for hour in hours] for device, hours in history.items()}
     numeric = ["day", *later.select_dtypes("number")]
     answers = {
-        "roadwatch": [p for d, hours in history.items() for p in trees.of(d).predict([h.features() for h in hours])],
+        "roadwatch": [p for d, of_driver in rows.items() for p in trees.of(d).predict(of_driver)],
+        "its map alone, with no tree": [row["roads"] or trees.usual_of(d) for d in rows for row in rows[d]],
         "each device's majority": [trees.usual_of(device) for device in later["device"]],
         "CART: day, hour, mean speed": cart_predictions(earlier, later, ["day", "clock", "mean_speed"]),
         "CART: all our numeric features": cart_predictions(earlier, later, numeric),

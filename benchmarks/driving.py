@@ -9,6 +9,7 @@ import sys
 import time
 import timeit
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -72,12 +73,18 @@ def labelled(data):
     quiet = [Readings.of(**run.drop(columns="yaw_rate")) for run in quiet]
     quiet = [stretch for stretch in quiet if not next(watch(stretch))]
     for degrees in (20, 30, 45, 90):
-        false = 0
+        false = followed = 0
         for number, stretch in enumerate(quiet):
             angle = np.radians(degrees) * np.interp(stretch.time - stretch.time[0], [12, 12.7, 14.3, 15], [0, 1, 1, 0])
             tilt = Rotation.from_rotvec(np.outer(angle, (np.cos(number), np.sin(number), 0)))
             false += bool(next(watch(turned(stretch, tilt))))
-        print(f"  tilted by {degrees} degrees: a false alert in {false} of {len(quiet)}")
+            followed += bool(next(watch(with_steady_gps(turned(stretch, tilt)))))
+        print(f"  tilted by {degrees} degrees: a false alert in {false} of {len(quiet)}; with a steady GPS, {followed}")
+
+
+def with_steady_gps(readings):
+    each_second = np.diff(readings.time // 1, prepend=0) > 0
+    return readings.with_columns({name: np.where(each_second, 50.0, np.nan) for name in ("speed", "heading")})
 
 
 def turned(readings, rotation):
@@ -115,8 +122,12 @@ def ordinary(data):
         if name == "obd":
             print("    idling:", dict(Counter(alert.device for alert in alerts if alert.kind == "idling")))
             continue
-        for label, found in (("1 Hz", (alerts, trips)), ("every 30 s", watch(readings[readings.time % 30 == 0]))):
-            print_scores(label, *found)
+        print_scores("1 Hz", alerts, trips)
+        print_scores("every 30 s", *watch(readings[readings.time % 30 == 0]))
+        for every in (10, 30, 60):
+            found = [tuple(watch(readings[readings.time % every == phase])) for phase in range(every)]
+            pooled = (list(chain(*lists)) for lists in zip(*found, strict=True))
+            print_scores(f"every {every} s, all {every} phases pooled", *pooled)
 
 
 def print_scores(label, alerts, trips):

@@ -1,14 +1,13 @@
 """`train drivers`: a recording, with its alerts and trips, to a tree for each driver and a report."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
 from roadwatch.models.bundle import REPORT_FILE, Bundle
 from roadwatch.models.drivers.fitting import fit_fleet
-from roadwatch.models.drivers.hours import Hour
-from roadwatch.models.drivers.periods import Calendar
+from roadwatch.models.drivers.road_fitting import History
 from roadwatch.models.drivers.scores import Outcome, advice_scores, tree_scores
 from roadwatch.models.drivers.trees import TREES_FILE, FleetTrees
 from roadwatch.models.settings import GroupSettings
@@ -27,7 +26,7 @@ def train(readings: Readings, alerts: Sequence[Alert], trips: Sequence[Trip], se
     """The scores are of trees that saw the first two thirds of the hours. The bundle's trees then learn from all."""
     trips = latest(trips)
     with progress("Summing up each driver's hours", None):
-        history = driver_hours(readings, latest(alerts), trips, Calendar(settings))
+        history = driver_hours(readings, alerts, settings)
     starts = sorted(hour.when.start for hours in history.values() for hour in hours)
     if not starts:
         raise InputError("the recording holds no trips: the drivers' trees need speeds or positions of moving vehicles")
@@ -51,15 +50,13 @@ def train(readings: Readings, alerts: Sequence[Alert], trips: Sequence[Trip], se
     return Bundle("drivers", moment(readings.time.min()), moment(readings.time.max()), scores, files)
 
 
-def try_out(
-    trees: FleetTrees, history: Mapping[str, Sequence[Hour]]
-) -> tuple[dict[str, Counter[Outcome]], Counter[Outcome]]:
+def try_out(trees: FleetTrees, history: History) -> tuple[dict[str, Counter[Outcome]], Counter[Outcome]]:
     """Each driver's predictions for these hours, and those of the hours in which a reliable rule held."""
     predictions = {}
     advisories: Counter[Outcome] = Counter()
     for driver, hours in history.items():
-        tree, usual, rows = trees.of(driver), trees.usual_of(driver), [hour.features() for hour in hours]
+        tree, usual, rows = trees.of(driver), trees.usual_of(driver), [trees.features(driver, h) for h in hours]
         outcomes = [Outcome(hour.label, label, usual) for hour, label in zip(hours, tree.predict(rows), strict=True)]
         predictions[driver] = Counter(outcomes)
-        advisories.update(outcome for outcome, row in zip(outcomes, rows, strict=True) if tree.reliable_habit(row))
+        advisories.update(outcome for outcome, row in zip(outcomes, rows, strict=True) if trees.advice(driver, row))
     return predictions, advisories

@@ -8,6 +8,7 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from roadwatch.models.drivers import words
+from roadwatch.models.drivers.fitting import fit_tree
 from roadwatch.models.drivers.hours import NO_ALERT, Hour
 from roadwatch.models.drivers.scores import Outcome, tree_scores
 from roadwatch.models.drivers.trees import DriverTree, FleetTrees
@@ -24,6 +25,7 @@ _FEATURE_NAMES = {
     "clock": "time of day",
     "previous": "the hour before",
     "hours_driven": "time into the trip",
+    "roads": "the alert that the roads and speeds tend to bring",
 }
 
 
@@ -64,11 +66,20 @@ def write_report(
     _add_trend(report, trend(fleet_days), fleet_days, with_chart=True)
     _add_rules(report, trees.fleet, settings)
     report.heading("Each driver")
+    if trees.roads:
+        report.text(
+            "What roads and speeds tend to bring comes from the alerts of the whole fleet there, scaled by the "
+            "driver's own leaning at each speed. Such rules predict best, but the road is not the driver's doing: "
+            "the rules that leave it out say more about what to coach. Those are not scored and give no advisories."
+        )
     for place, driver in enumerate(overview["Driver"]):
         report.heading(driver, 3)
         _add_trend(report, trends[driver], days_of[driver], with_chart=place < _MAX_CHARTS)
         if driver in trees.drivers:
             _add_rules(report, trees.drivers[driver], settings)
+            if any(c.feature == "roads" for habit in trees.drivers[driver].habits for c in habit.conditions):
+                report.text("Leaving the roads out:")
+                report.table(_rules(fit_tree(history[driver], settings), settings).iloc[:, :3], {"Right": ".0%"})
         else:
             report.text(f"Too few hours ({len(history[driver])}) for a tree of their own: the fleet's applies.")
     return report.html()
@@ -130,7 +141,7 @@ def _add_trend(report: Report, change: Trend, days: pd.DataFrame, with_chart: bo
         report.figure(figure.add_bar(x=[str(day) for day in rates["day"]], y=rates["rate"].round(2).tolist()))
 
 
-def _add_rules(report: Report, tree: DriverTree, settings: GroupSettings) -> None:
+def _rules(tree: DriverTree, settings: GroupSettings) -> pd.DataFrame:
     habits = [habit for habit in tree.habits if habit.hits]
     # Reliable rules come first already; after them, alerts matter more than quiet hours.
     habits.sort(key=lambda habit: habit.label == NO_ALERT)
@@ -138,9 +149,15 @@ def _add_rules(report: Report, tree: DriverTree, settings: GroupSettings) -> Non
         (words.sentence(habit, settings.speed_unit), habit.hours, habit.hits / habit.hours, habit.reliable)
         for habit in habits[:_RULES_SHOWN]
     ]
-    report.table(pd.DataFrame(rows, columns=["Rule", "Hours", "Right", "Gives advisories"]), {"Right": ".0%"})
+    return pd.DataFrame(rows, columns=["Rule", "Hours", "Right", "Gives advisories"])
+
+
+def _add_rules(report: Report, tree: DriverTree, settings: GroupSettings) -> None:
+    rules = _rules(tree, settings)
+    report.table(rules, {"Right": ".0%"})
     features = dict.fromkeys(_feature_name(feature.name) for feature in tree.saved.features)
-    rest = f" {len(habits) - len(rows)} more rules are not shown." if len(habits) > len(rows) else ""
+    hidden = sum(habit.hits > 0 for habit in tree.habits) - len(rules)
+    rest = f" {hidden} more rules are not shown." if hidden else ""
     report.text(f"Features offered to the tree: {', '.join(features)}.{rest}")
 
 

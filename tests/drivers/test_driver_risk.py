@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from roadwatch.models.drivers.periods import Calendar
 from roadwatch.models.drivers.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import save_bundle
@@ -16,7 +15,7 @@ from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert, ModelStatus, Rules, Trip
 from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.trainer.drivers import try_out
-from roadwatch.trainer.drivers_history import driver_hours, latest
+from roadwatch.trainer.drivers_history import driver_hours
 from tests.drivers.habits import SETTINGS, drive, fast, only, rushed, together, trained, watch
 
 LATER = together(drive("van-7", rushed, [31, 32], driver="Asha <b>"), drive("van-2", fast, [31, 32], seed=5))
@@ -39,7 +38,16 @@ def test_advises_once_a_trip_and_only_while_a_reliable_rule_holds(bundle):
 
 def test_a_rule_about_speeds_waits_for_a_quarter_of_an_hour(bundle):
     found = advisories(watch(LATER, bundle), "van-2")
-    assert [time[3:] for time in local_times(found)] == ["14"] * 10
+    assert {time[3:] for time in local_times(found)} == {"14"}
+
+
+def test_no_advisory_names_what_the_driver_gets_in_most_hours_anyway(bundle):
+    trees = FleetTrees.from_bundle(bundle)
+    named = {alert.evidence["behaviour"] for alert in advisories(watch(LATER, bundle), "van-2")}
+    assert named == {"LDWL", "PCW"} - {trees.usual_of("van-2")}
+    early = {"clock": 7, "period": "morning peak"}
+    trees.fleet, trees.usual["new"] = trees.of("Asha <b>"), "HMW"
+    assert trees.advice("stranger", early) and not trees.advice("new", early)
 
 
 def test_a_new_driver_gets_the_fleets_tree():
@@ -85,7 +93,7 @@ def test_the_worker_sees_the_hours_that_the_trainer_does(bundle, monkeypatch):
         DriverRisk, "_score", lambda _, model, driver, seen: live.setdefault(driver, []).append(seen.hour)
     )
     events = watch(LATER, bundle)
-    history = driver_hours(LATER, latest(only(Alert, events)), latest(only(Trip, events)), Calendar(SETTINGS))
+    history = driver_hours(LATER, only(Alert, events), SETTINGS)
     for driver, hours in history.items():  # the last hour is still open
         assert [(h.features(), h.alerts) for h in live[driver]] == [(h.features(), h.alerts) for h in hours[:-1]]
     assert try_out(FleetTrees.from_bundle(bundle), history)[1].total() == len(advisories(events))

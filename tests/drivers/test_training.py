@@ -12,7 +12,6 @@ from roadwatch.models.c45.rules import Condition
 from roadwatch.models.drivers import words
 from roadwatch.models.drivers.fitting import select_features
 from roadwatch.models.drivers.hours import STUDY_FEATURES
-from roadwatch.models.drivers.periods import Calendar
 from roadwatch.models.drivers.scores import Outcome, tree_scores
 from roadwatch.models.drivers.trees import FleetTrees, Habit
 from roadwatch.telemetry.errors import InputError
@@ -27,8 +26,7 @@ from tests.drivers.habits import MONDAY, SETTINGS, aimless, drive, fast, only, r
 
 def history_of(readings):
     events = watch(readings)
-    trips = latest(only(Trip, events))
-    return driver_hours(readings, latest(only(Alert, events)), trips, Calendar(SETTINGS)), trips
+    return driver_hours(readings, only(Alert, events), SETTINGS), latest(only(Trip, events))
 
 
 def test_each_drivers_planted_habit_is_found(bundle):
@@ -37,7 +35,8 @@ def test_each_drivers_planted_habit_is_found(bundle):
     assert trees.of("new") is trees.of("never seen") is trees.fleet
     (habit,) = trees.of("Asha <b>").reliable_habits
     assert words.sentence(habit, "km/h") == "Before 09:00: mostly close following (HMW)"
-    by_speed = trees.of("van-2").reliable_habits
+    by_speed = trees.of("van-2").habits
+    assert [habit.label for habit in by_speed if not habit.reliable] == [trees.usual_of("van-2")]
     assert {habit.label for habit in by_speed} == {"LDWL", "PCW"}
     assert all("km/h" in words.sentence(habit, "km/h") for habit in by_speed)
 

@@ -6,6 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from roadwatch.models.driving.state import G
+from roadwatch.telemetry.spelling import device_id
 from tests.driving.drives import (
     START,
     acceleration,
@@ -140,6 +141,7 @@ def test_thresholds_follow_the_vehicle_class():
     assert watch(readings).kinds == []
     assert watch(readings, vehicle_class="bus").kinds == ["harsh_braking"]
     assert detect(readings, vehicles={"van": "truck"}).kinds == ["harsh_braking"]
+    assert watch(drive(20, (3, -0.32), 20, device=device_id("Bus 7")), vehicles={"Bus 7": "bus"}).kinds
     assert watch(readings, classes={"car": {"braking": 0.3}}).kinds == ["harsh_braking"]
 
 
@@ -159,3 +161,23 @@ def test_a_speed_that_refreshes_more_slowly_than_its_rows_invents_nothing(every)
 def test_the_agents_detectors_load_nothing_heavy():
     code = "import sys, roadwatch.models.driving.detector; print({'numba', 'pandas', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def on_cobbles(readings, seed):
+    values = acceleration(readings)
+    values[2] += np.random.default_rng(seed).normal(0, 0.35 * G, len(readings))
+    return with_acceleration(readings, values)
+
+
+@pytest.mark.parametrize(("degrees", "lost"), [(22, ()), (30, ()), (40, ("lat", "lon", "speed", "heading"))])
+def test_a_phone_tilted_on_a_rough_road_is_seldom_an_event(degrees, lost):
+    readings = without(drive(30, rate=20, sensor=True), *lost)
+    angle = np.radians(degrees) * np.interp(readings.time - START, [12, 12.7, 14.3, 15], [0, 1, 1, 0])
+    tilt = Rotation.from_rotvec(np.outer(angle, (1, 0, 0)))
+    tilted = (tilt.apply(acceleration(on_cobbles(readings, seed)).T).T for seed in range(40))
+    assert sum(len(watch(with_acceleration(readings, values)).kinds) for values in tilted) <= 4
+
+
+def test_braking_on_a_rough_road_is_still_an_event():
+    readings = drive(20, (2, -0.45), 10, speed=70, rate=20, sensor=True)
+    assert [watch(on_cobbles(readings, seed)).kinds for seed in range(15)] == [["harsh_manoeuvre"]] * 15

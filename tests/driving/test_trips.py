@@ -12,8 +12,9 @@ from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Quarantined
 from roadwatch.telemetry.files import read_recording
 from roadwatch.telemetry.maps import load_map
+from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
-from tests.driving.drives import START, Seen, arriving, changed, detect, drive, monitor, seconds, watch, without
+from tests.driving.drives import DAY, START, Seen, arriving, changed, detect, drive, monitor, seconds, watch, without
 
 TWO_STOPS = drive(100, (2, -0.5), (10, 0.1), 500, (2, -0.5), 100, speed=72)
 
@@ -92,6 +93,12 @@ def test_the_roster_names_the_driver_at_the_events_own_time(tmp_path):
     assert Counter(Readings.concat(out.readings).column("driver")) == {"ann": 300, "bob": 414}
 
 
+def test_an_episode_ends_with_its_drivers_shift(tmp_path):
+    path = roster(tmp_path, "van,ann,2026-01-13T08:00:00Z,", "van,bob,2026-01-13T09:01:00Z,")
+    alerts = watch(drive(60, (5, 0.2), 60, speed=60), roster=path, speed_limit=50).alerts
+    assert [(alert.driver, alert.severity) for alert in alerts] == [("ann", "warning"), ("bob", "critical")]
+
+
 def test_nobody_is_blamed_outside_a_shift(tmp_path):
     path = roster(tmp_path, "van,ann,2026-01-13T08:00:00Z,2026-01-13T09:05:00Z")
     assert [alert.driver for alert in watch(TWO_STOPS, roster=path).alerts] == ["ann", None]
@@ -104,6 +111,8 @@ def test_nobody_is_blamed_outside_a_shift(tmp_path):
         ("van,,2026-01-14T09:00:00Z,", "line 3.*needs a device, a driver"),
         ("van,bob,2026-01-14T09:00:00Z,2026-01-14T08:00:00Z", "line 3.*before its end"),
         ("van,bob,2026-01-14 09:00:00,", "zone"),
+        ("van,bob,14/01/2026 09:00,", "line 3.*write times as 2026-01-13 06:00"),
+        ("3.56307E+14,bob,2026-01-14T09:00:00Z,", "line 3: the device is an id that a spreadsheet has rounded"),
     ],
 )
 def test_a_bad_roster_names_the_line(tmp_path, line, cause):
@@ -184,7 +193,7 @@ def test_curitiba_every_30_s_is_not_measured_rather_than_perfect(shared_data, ma
     assert len(full.trips) == len(thin.trips) == 6 and 0.9 * full.km < thin.km < full.km
     result = score(Counter((alert.kind, alert.severity) for alert in thin.alerts), thin.measured)
     assert [part.name for part in result.parts if part.status != "not measured"] == ["speeding"]
-    assert result.value < 100
+    assert (result.status, result.value) == ("not enough data", None)
 
 
 def test_the_score_is_by_distance_and_surer_with_more_of_it():
@@ -205,3 +214,30 @@ def test_too_little_driving_gives_no_score():
 def test_the_parts_bits_follow_the_scores_order():
     bits = {"braking": BRAKING, "acceleration": ACCELERATION, "cornering": CORNERING, "speeding": SPEEDING}
     assert bits | {"collision": COLLISION, "care": CARE} == {name: 1 << place for place, name in enumerate(PARTS)}
+
+
+@pytest.mark.parametrize("every", [5, 10, 30, 60])
+def test_a_slow_tracker_gives_about_the_same_rate_of_speeding(every):
+    random = np.random.default_rng(0)
+    lengths = np.column_stack([random.uniform(100, 200, 1500), 10 + random.exponential(25, 1500)])
+    speed = np.repeat(np.tile([45.0, 60.0], 1500), lengths.ravel().round().astype(int))
+    readings = Readings.of(START + np.arange(len(speed)), "van", speed=speed)
+    full, thin = (watch(rows, speed_limit=50) for rows in (readings, readings[::every]))
+    rates = [len(seen.alerts) / seen.measured["speeding"] for seen in (full, thin)]
+    assert rates[1] == pytest.approx(rates[0], rel=0.2)
+
+
+def test_a_drivers_name_leaves_the_saved_state_and_the_others_stay():
+    fleet, out, later = monitor(), Outputs(), START + 8 * DAY
+    fleet.process(arriving(drive(60, driver="Relieved")), out)
+    fleet.process(arriving(drive(60, start=START + 60, device="sold", driver="Retired")), out)
+    assert b"Retired" in pack(fleet.snapshot())
+    fleet.process(arriving(drive(60, start=later, driver="Present")), out)
+    saved = pack(fleet.snapshot())
+    assert b"Relieved" not in saved and b"Retired" not in saved
+
+    fleet, out = monitor(), Outputs()
+    fleet.restore(unpack(saved))
+    fleet.process(arriving(drive(10, (2, -0.6), 20, start=later + 60, north=833)), out)
+    assert [alert.driver for alert in Seen(out.events).alerts] == ["Present"]
+    assert fleet.snapshot()["reporter"]["names"] == ["Present"]

@@ -1,7 +1,7 @@
 """A tree for each driver, and one for the fleet: Apriori picks the features and C4.5 fits them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from roadwatch.models.c45.rules import rule_at
 from roadwatch.models.c45.tree import Tree
 from roadwatch.models.drivers.hours import NO_ALERT, SHARES_UNDER, STUDY_FEATURES, Hour, Value, commonest
 from roadwatch.models.drivers.periods import SpeedBands
+from roadwatch.models.drivers.road_fitting import History, survey
 from roadwatch.models.drivers.settings import DriverTreeSettings
 from roadwatch.models.drivers.trees import DriverTree, FleetTrees, Habit, encode
 from roadwatch.models.rules.apriori import association_rules
@@ -24,21 +25,25 @@ _MIN_RELIABLE_HOURS = 10
 _NEAR_TIE_POWER, _LEAST_WEIGHT = 3, 0.02
 _MIN_AREA_HOURS = 12  # a branch for each place ever visited would leave too little in any
 _MIN_CASES = 4
+_ROADS_CREDIT = 4.0  # hours
 _DOUBT = 0.01  # strict, since a rule is counted on the very hours that suggested it
 
 
-def fit_fleet(history: Mapping[str, Sequence[Hour]], settings: GroupSettings, advance: Advance) -> FleetTrees:
+def fit_fleet(history: History, settings: GroupSettings, advance: Advance) -> FleetTrees:
     """`advance` is told of each driver."""
     drivers, usual = {}, {}
+    well_known = {driver for driver, hours in history.items() if len(hours) >= settings.trees.min_hours}
+    roads, leanings, history = survey(history, well_known)
     for driver, hours in history.items():
         if hours:
             usual[driver] = _usual(hours)
-        if len(hours) >= settings.trees.min_hours:
+        if driver in well_known:
             drivers[driver] = fit_tree(hours, settings)
+            drivers[driver].leaning = leanings.get(driver)
         advance(1)
     everyone = [hour for hours in history.values() for hour in hours]
     calendar = settings.timezone.key, settings.country, settings.trees.periods, settings.trees.days_off
-    return FleetTrees(fit_tree(everyone, settings), drivers, _usual(everyone), usual, *calendar)
+    return FleetTrees(fit_tree(everyone, settings), drivers, _usual(everyone), usual, *calendar, roads)
 
 
 def _usual(hours: Sequence[Hour]) -> str:
@@ -50,7 +55,13 @@ def fit_tree(hours: Sequence[Hour], settings: GroupSettings) -> DriverTree:
     visits = Counter(row["area"] for row in rows)
     frame = pd.DataFrame([row if visits[row["area"]] >= _MIN_AREA_HOURS else row | {"area": None} for row in rows])
     frame = frame.reindex(columns=select_features(frame, labels, settings))
-    places, classes, weights = zip(*_weighted_labels(hours), strict=True)
+    cases = _weighted_labels(hours)
+    if "roads" in frame:
+        # A driver has too few hours to prove each verdict of the map anew, so the map starts with a little credit.
+        verdicts = sorted({alert for hour in hours for alert in hour.expected})
+        cases += [(len(frame) + place, verdict, _ROADS_CREDIT) for place, verdict in enumerate(verdicts)]
+        frame = pd.concat([frame, pd.DataFrame({"roads": verdicts})])
+    places, classes, weights = zip(*cases, strict=True)
     limits = settings.trees
     model = C45Classifier(min_cases=_MIN_CASES, min_gain=limits.min_gain, min_share=limits.min_share)
     tree = model.fit(frame.iloc[list(places)], np.array(classes, dtype=object), np.array(weights)).tree_
@@ -106,7 +117,7 @@ def _habits(tree: Tree, rows: list[dict[str, Value]], labels: list[str], setting
         lift = right / count / usual_share if right else 0.0
         at_least = float(betaincinv(right, count - right + 1, _DOUBT)) if right else 0.0  # Clopper and Pearson
         reliable = (
-            label != NO_ALERT
+            label not in (NO_ALERT, commonest(overall))
             and count >= _MIN_RELIABLE_HOURS
             and lift >= settings.min_lift
             and at_least > max(settings.min_reliability, usual_share)

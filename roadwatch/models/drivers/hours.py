@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import accumulate
 from math import ceil
+from typing import Self
 
 from msgspec import Struct
 
@@ -15,7 +16,7 @@ SPEED_STEP, SPEED_BINS = 10, 13
 # The percentage of the hour's speeds that are under each of these, in km/h.
 SHARES_UNDER = {f"under_{edge}": edge for edge in range(SPEED_STEP, SPEED_STEP * SPEED_BINS, SPEED_STEP)}
 STUDY_FEATURES = ["day", "period", "mean_speed"]
-SPEED_FEATURES = frozenset({"mean_speed", "top_speed", *SHARES_UNDER})
+SPEED_FEATURES = frozenset({"mean_speed", "top_speed", "roads", *SHARES_UNDER})
 
 
 class Stretch(Struct, frozen=True):
@@ -51,9 +52,10 @@ class Hour(Struct):
     road_state: str = "normal"
     areas: dict[str, int] = {}
     alerts: dict[str, int] = {}
+    expected: dict[str, float] = {}  # of each alert, from the roads and speeds
 
     @classmethod
-    def after(cls, last: "Hour | None", when: LocalHour) -> "Hour":
+    def after(cls, last: "Hour | None", when: LocalHour) -> Self:
         return cls(when, last.label if last and when.start - last.when.start <= HOUR_S else NOT_DRIVING)
 
     def add(self, stretch: Stretch) -> None:
@@ -71,6 +73,10 @@ class Hour(Struct):
         for alert in stretch.alerts:
             self.alerts[alert] = self.alerts.get(alert, 0) + 1
 
+    def expect(self, counts: Mapping[str, float]) -> None:
+        for alert, count in counts.items():
+            self.expected[alert] = self.expected.get(alert, 0.0) + count
+
     @property
     def label(self) -> str:
         return commonest(self.alerts) or NO_ALERT
@@ -87,4 +93,12 @@ class Hour(Struct):
         row["road_state"] = self.road_state
         row["hours_driven"] = max(ceil(self.hours_driven * 2), 1) / 2
         row["area"] = commonest(self.areas)
+        row["roads"] = commonest(self.expected)
         return row
+
+
+class PastHour(Hour):
+    """With the places, which only training needs."""
+
+    spots: list[tuple[tuple[int, ...], int]] = []  # each stint's, and their weight
+    alert_spots: list[tuple[str, int]] = []

@@ -12,8 +12,9 @@ import numpy as np
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.c45.rules import Condition
 from roadwatch.models.c45.tree import SavedTree, Tree
-from roadwatch.models.drivers.hours import Value
+from roadwatch.models.drivers.hours import PastHour, Value
 from roadwatch.models.drivers.periods import Calendar
+from roadwatch.models.drivers.roads import Leaning, Roads
 from roadwatch.models.settings import GroupSettings
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats
@@ -43,6 +44,11 @@ class DriverTree(msgspec.Struct, dict=True):
     saved: SavedTree
     hours: int
     habits: list[Habit]  # the reliable first, then by hours
+    leaning: Leaning | None = None
+
+    @cached_property
+    def leaning_factors(self) -> Floats | None:
+        return None if self.leaning is None else np.array(self.leaning)
 
     @cached_property
     def tree(self) -> Tree:
@@ -51,9 +57,6 @@ class DriverTree(msgspec.Struct, dict=True):
     @cached_property
     def reliable_habits(self) -> list[Habit]:
         return [habit for habit in self.habits if habit.reliable]
-
-    def reliable_habit(self, features: Mapping[str, Value]) -> Habit | None:
-        return next((habit for habit in self.reliable_habits if habit.holds(features)), None)
 
     def predict(self, rows: Sequence[Mapping[str, Value]]) -> list[str]:
         return [str(self.tree.classes[label]) for label in self.tree.predict(encode(self.tree, rows))]
@@ -68,6 +71,7 @@ class FleetTrees(msgspec.Struct):
     country: str | None
     periods: dict[str, int]
     days_off: list[date]
+    roads: Roads | None = None
     version: Literal[1] = 1
 
     def of(self, driver: str) -> DriverTree:
@@ -75,6 +79,21 @@ class FleetTrees(msgspec.Struct):
 
     def usual_of(self, driver: str) -> str:
         return self.usual.get(driver, self.fleet_usual)
+
+    def advice(self, driver: str, features: Mapping[str, Value]) -> Habit | None:
+        """A reliable rule that holds, unless it names what this driver gets in most hours anyway."""
+        news = (habit for habit in self.of(driver).reliable_habits if habit.label != self.usual_of(driver))
+        return next((habit for habit in news if habit.holds(features)), None)
+
+    def expected(self, driver: str, spots: Sequence[int], weight: int) -> dict[str, float]:
+        return self.roads.expected(spots, weight, self.of(driver).leaning_factors) if self.roads else {}
+
+    def features(self, driver: str, hour: PastHour) -> dict[str, Value]:
+        """As the worker would have had them at the end of the hour."""
+        hour = msgspec.structs.replace(hour, expected={})
+        for spots, weight in hour.spots:
+            hour.expect(self.expected(driver, spots, weight))
+        return hour.features()
 
     def calendar(self, settings: GroupSettings) -> Calendar:
         """Periods keep the meaning that they had in training, whatever the settings say now; days off may be added."""

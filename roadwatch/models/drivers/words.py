@@ -42,6 +42,8 @@ def _phrase(condition: Condition, speed_unit: str) -> str:
     match condition:
         case Condition("previous", str(label)):
             return _PREVIOUS.get(label, f"after an hour of mostly {alert_name(label)}")
+        case Condition("roads", str(label)):
+            return f"on roads and at speeds that tend to bring {alert_name(label)}"
         case Condition(feature, str(category)):
             return _CATEGORIES[feature].format(category)
         case Condition("clock", above=after, at_most=last):

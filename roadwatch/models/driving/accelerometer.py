@@ -3,7 +3,7 @@
 from math import inf, isnan, nan, sqrt
 
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.state import G, Mounting, Row, Slope, Tuning, Vector, Vehicle
+from roadwatch.models.driving.state import IDLE, G, Mounting, Row, Slope, Tuning, Vector, Vehicle
 
 SLOWEST_PACE = 0.25  # slower samples show vibration as if it were motion
 SMOOTHING_S = 0.12  # of each of two stages: passes a manoeuvre (under 1 Hz), stops wheel hop (over 10 Hz)
@@ -13,6 +13,9 @@ REST_PULL = 0.05  # a manoeuvre drags the estimate of rest no faster than a read
 HIGHEST = 1.2  # no tyre gives more: the excess is a knock
 CALM = 0.2
 TILT = 0.25  # half way between driving, 0, and tilting, 1/2
+SURE = 3.0  # the log of odds of 20 to 1
+BOUNCE_MEMORY_S = 10.0
+LEAST_BOUNCE = 0.01**2
 JOLT = 0.3  # smoothed vertical acceleration that no road sustains
 SPIN = 120.0  # degrees a second; a car on full lock turns at about half of it
 DISTURBED_S = 2.0
@@ -45,8 +48,14 @@ def is_sensing(vehicle: Vehicle, time: float) -> bool:
 
 
 @kernel
-def _is_steep(slope: Slope, row: Row) -> bool:
-    return abs(slope.rate) > CALM and row.time - slope.time <= 2
+def _is_steep(slope: Slope, time: float) -> bool:
+    return abs(slope.rate) > CALM and time - slope.time <= 2
+
+
+@kernel
+def is_confirmed(vehicle: Vehicle, time: float) -> bool:
+    """Whether the speed or the heading shows a push too."""
+    return _is_steep(vehicle.speed_slope, time) or _is_steep(vehicle.heading_slope, time)
 
 
 @kernel
@@ -95,24 +104,30 @@ def sense(vehicle: Vehicle, row: Row, tuning: Tuning) -> bool:
     horizontal = _length(x, y, z)
 
     # Driving adds to gravity at right angles. Tilting the sensor only turns gravity, so the vertical part shrinks,
-    # by half the square of the horizontal. The road's bounce is as large, and is averaged out over the whole push.
-    if gravity > 0.5 and horizontal > CALM:
-        sensor.sag -= (vertical + TILT * horizontal * horizontal) * elapsed
+    # by half the square of the horizontal. The road's bounce can be as large, so this is Wald's sequential test
+    # between the two: the rougher the road, the longer it takes to be sure.
+    if gravity <= 0.5:
+        sensor.sag = -inf
+    elif horizontal > CALM:
+        noise = max(sensor.bounce, LEAST_BOUNCE) * 4 * SMOOTHING_S
+        sensor.sag -= (vertical + TILT * horizontal * horizontal) * horizontal * horizontal / 2 * elapsed / noise
     else:
-        sensor.sag = 0.0
-    tilted = sensor.sag > 0 and not (_is_steep(vehicle.speed_slope, row) or _is_steep(vehicle.heading_slope, row))
+        sensor.bounce += elapsed / min(age / 2, BOUNCE_MEMORY_S) * (vertical * vertical - sensor.bounce)
+        if motion.phase == IDLE:
+            sensor.sag = 0.0
+    tilted = sensor.sag > 0 and not is_confirmed(vehicle, row.time)
     spun = abs(row.yaw_rate) > SPIN
     if spun or abs(vertical) > JOLT:
         sensor.disturbed_time = row.time
     if size < CALM:
         sensor.calm_time = row.time
-    disturbed = tilted or row.time - sensor.disturbed_time < DISTURBED_S
-    put_down_anew = disturbed and row.time - sensor.calm_time > MOVED_S
+    disturbed = (tilted and sensor.sag > SURE) or row.time - sensor.disturbed_time < DISTURBED_S
+    put_down_anew = (tilted or disturbed) and row.time - sensor.calm_time > MOVED_S
     if put_down_anew:
         sensor.time = -inf
     if put_down_anew or spun:
         _forget(vehicle.mounting)
-    if disturbed:
+    if disturbed or put_down_anew:
         sensor.total_s = nan
         return False
     _set(sensor.total, sensor.total.x + x * elapsed, sensor.total.y + y * elapsed, sensor.total.z + z * elapsed)

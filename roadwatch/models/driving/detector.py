@@ -65,7 +65,7 @@ class Detector:
             "version": VERSION,
             "devices": list(self._devices.texts),
             "vehicles": store(freeze(Vehicle, self._vehicles)),
-            "reporter": self._reporter.snapshot(),
+            "reporter": self._reporter.snapshot({vehicle.driver for vehicle in self._vehicles}),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -73,6 +73,7 @@ class Detector:
             raise InputError(f"the detectors' saved state has version {saved['version']}; this release reads {VERSION}")
         records = adopt(Vehicle, saved["vehicles"])
         self._found = self._reporter.restore(saved["reporter"], records)
+        self._reporter.names = self._reporter.names.compacted([records["driver"]])
         self._devices = Names(saved["devices"], MAX_VEHICLES)
         self._vehicles = [thaw(Vehicle, values) for values in records.tolist()]
         for device, vehicle in zip(self._devices.texts, self._vehicles, strict=True):

@@ -2,12 +2,15 @@
 
 from math import isnan, nan, radians
 
-from roadwatch.models.driving.accelerometer import is_sensing, learn_mounting, sense
+from roadwatch.models.driving.accelerometer import SURE, is_confirmed, is_sensing, learn_mounting, sense
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
+    IDLE,
     KMH_PER_G_SECOND,
     MANOEUVRE_CLOSED,
     MANOEUVRE_OPENED,
+    OPEN,
+    PENDING,
     Row,
     Sink,
     Slope,
@@ -18,7 +21,6 @@ from roadwatch.models.driving.state import (
 from roadwatch.models.driving.trace import extend_trace
 
 UNDIRECTED, BRAKE, ACCELERATE, CORNER, SWERVE = range(5)  # as in `kinds.MANOEUVRES`
-IDLE, PENDING, OPEN = range(3)
 
 SLOWEST_PACE = 2.5  # a manoeuvre can hide between readings further apart
 STEERING_SPEED = 20.0  # km/h; below it a receiver's heading wanders
@@ -26,6 +28,8 @@ SHORTEST_S = 0.25  # the push of a pothole or a kerb is over sooner
 HELD_S = 0.6  # a sideways push that has not begun to fade by then is a bend
 QUIET_S = 3.0  # pushes that are closer together are one manoeuvre
 REPEAT_S = 8.0  # and so are two of one kind within this: overtaking pulls out and back in
+CONFIRMING_S = 1.5  # a receiver has shown a push by so long after it
+SHOWN_S = 0.75  # a push that stays over the threshold for so long cannot hide from a receiver
 CRITICAL = 1.6  # times the threshold
 
 
@@ -125,7 +129,7 @@ def _judge(
             close_manoeuvre(vehicle, sink)
         if motion.phase == IDLE:
             motion.phase, motion.start, motion.crossed, motion.peak = PENDING, time - lead, time, 0.0
-            motion.sensed = lead == 0
+            motion.sensed, motion.doubted = lead == 0, False
         motion.end = time
         if motion.phase == PENDING and size / threshold > motion.peak / motion.threshold:
             motion.kind, motion.peak, motion.threshold = kind, size, threshold
@@ -136,6 +140,8 @@ def _judge(
     if motion.end - motion.start < SHORTEST_S:
         if size < threshold:
             motion.phase = IDLE
+        return
+    if motion.sensed and _is_in_doubt(vehicle, time):
         return
     if motion.kind == CORNER:
         held = time - motion.crossed >= HELD_S and left * motion.side > 0 and abs(left) >= 0.85 * motion.peak
@@ -148,8 +154,21 @@ def _judge(
 
 
 @kernel
+def _is_in_doubt(vehicle: Vehicle, time: float) -> bool:
+    """A push that may be a tilt waits for the receiver, or for its end. Then it is dropped if it is likelier a tilt."""
+    motion, sag = vehicle.manoeuvre, vehicle.accelerometer.sag
+    if sag < -SURE or is_confirmed(vehicle, time):
+        motion.doubted = False
+        return False
+    followed = time - vehicle.speed_slope.time <= SLOWEST_PACE and time - vehicle.heading_slope.time <= SLOWEST_PACE
+    motion.doubted = sag > 0 or (followed and motion.end - motion.start >= SHOWN_S)
+    return motion.doubted or (time - motion.end < CONFIRMING_S and time - motion.crossed < QUIET_S)
+
+
+@kernel
 def close_manoeuvre(vehicle: Vehicle, sink: Sink) -> None:
     motion = vehicle.manoeuvre
-    if motion.phase == OPEN or (motion.phase == PENDING and motion.end - motion.start >= SHORTEST_S):
+    real = motion.end - motion.start >= SHORTEST_S and not motion.doubted
+    if motion.phase == OPEN or (motion.phase == PENDING and real):
         report(sink, MANOEUVRE_CLOSED, 0, vehicle)
     motion.phase = IDLE

@@ -185,9 +185,10 @@ class Reporter:
             alert.driver = self.names.text(int(row["driver"]))
         return alert
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self, in_use: set[int]) -> dict[str, Any]:
+        """Only the names with these numbers are kept."""
         return {
-            "names": list(self.names.texts),
+            "names": [name if number in in_use else None for number, name in enumerate(self.names.texts)],
             "rules": [kind for kind, _ in self._rules],
             "open": [(number, alert) for (number, _), alert in self._open.items()],
             "revisions": dict(self._revisions),

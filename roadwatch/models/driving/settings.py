@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from roadwatch.telemetry.section import Section
+from roadwatch.telemetry.spelling import device_id
 
 GAUGES = ("speed", "rpm", "throttle", "brake", "clutch", "fuel_level", "coolant_temp", "ignition", "engine")
 MAX_RULES = 24
@@ -152,6 +153,11 @@ class DrivingSettings(Section):
     late_after_s: Positive = 120
     ice_warning_km: Annotated[float, Field(ge=0.5, le=50)] = 3
     ice_speed: Positive = 50  # km/h; slower is never too fast for the conditions
+
+    @field_validator("vehicles")
+    @classmethod
+    def _spell_as_readings_do(cls, given: dict[str, str]) -> dict[str, str]:
+        return {device_id(device) or device: name for device, name in given.items()}
 
     @field_validator("classes", mode="before")
     @classmethod

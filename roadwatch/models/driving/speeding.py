@@ -1,10 +1,12 @@
 """Speeding, as episodes against the lowest of the road's, the zone's and the fleet's limits."""
 
-from math import inf, isnan
+from math import ceil, exp, inf, isnan
 
-from roadwatch.models.driving.manoeuvres import IDLE, OPEN, PENDING
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
+    IDLE,
+    OPEN,
+    PENDING,
     SPEEDING_CLOSED,
     SPEEDING_OPENED,
     SPEEDING_WORSENED,
@@ -18,6 +20,14 @@ from roadwatch.models.driving.state import (
 SETTLED_S = 5.0  # map matching borrows the limit of a crossing road for a few seconds
 CLEAR_S = 15.0
 BLIND_S = 60.0  # an episode outlasts so long a loss of the speed
+OUTLASTS_S = 25.0  # the mean time for which an episode goes on once it has opened, as in the Curitiba recordings
+
+
+@kernel
+def share_caught(interval: float, tuning: Tuning) -> float:
+    """Of episodes with exponential lengths, the share that readings so many seconds apart would open."""
+    needed = ceil(tuning.speeding_for_s / interval) * interval - tuning.speeding_for_s
+    return exp(-needed / OUTLASTS_S) * (1 - exp(-interval / OUTLASTS_S)) * OUTLASTS_S / interval
 
 
 @kernel

@@ -18,6 +18,7 @@ NEVER = -inf
 NOBODY = -1
 LONGEST_GAP = 120.0
 TRACE_LENGTH = 64
+IDLE, PENDING, OPEN = range(3)  # the phases of an episode
 
 SPEED, RPM, FUEL, IGNITION, ENGINE = map(GAUGES.index, ("speed", "rpm", "fuel_level", "ignition", "engine"))
 GAUGE_COUNT = len(GAUGES)
@@ -160,7 +161,8 @@ class Accelerometer:
     smooth: Vector = part(Vector)
     total: Vector = part(Vector)  # the horizontal reading, summed over the speed's present interval
     total_s: float = 0.0
-    sag: float = 0.0  # positive while the present push looks more like a tilt
+    bounce: float = 0.0  # the mean square of the smoothed vertical reading, between pushes
+    sag: float = 0.0  # the log of the odds that the present push is a tilt
     calm_time: float = NEVER
     disturbed_time: float = NEVER
 
@@ -173,6 +175,7 @@ class Manoeuvre:
     phase: int = 0
     kind: int = 0  # in `kinds.MANOEUVRES`
     sensed: bool = False  # by the accelerometer
+    doubted: bool = False  # as far as is known yet, it is more likely a tilt
     start: float = NEVER
     crossed: float = NEVER
     end: float = NEVER

@@ -55,7 +55,7 @@ for _function in KERNELS:
     register_jitable(**_OPTIONS)(_function)
 
 
-@overload(state.report, jit_options=_OPTIONS)  # type: ignore[untyped-decorator]
+@overload(state.report, jit_options=_OPTIONS)
 def _queue(sink, signal, subject, vehicle):  # type: ignore[no-untyped-def]
     def queue(sink, signal, subject, vehicle):  # type: ignore[no-untyped-def]
         copies, notes, desk = sink
@@ -147,6 +147,9 @@ def _build(sources: str) -> Callable[..., bool]:
                 pass_on_alarms(track, row, row.alarm == SPEEDING, sink)
             else:
                 span_start, span_end = track.unbroken_since, track.time
+                by_roster = row.driver == NOBODY and track.driver == NOBODY
+                if by_roster and track.journey.under_way and rostered != track.journey.driver:
+                    close_episodes(track, tuning, sink)
                 step(track, row, tuning, zones, sink)
                 if track.unbroken_since != span_start:
                     remember_span(track, span_start, span_end)

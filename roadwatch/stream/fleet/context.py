@@ -35,6 +35,8 @@ class Stint(Struct, frozen=True, kw_only=True):
     road_state: Literal["icy", "normal"]  # icy if it came near a station with an icing alert
     lat: float | None
     lon: float | None
+    spots: tuple[int, ...] = ()  # `spot_at` of up to 16 of its readings, evenly spread
+    spot_weight: int = 1  # the readings that each stands for
     alerts: tuple[str, ...]  # `kinds.behaviour` of each alert that opened in it, such as "FCW" or "harsh_braking"
 
 

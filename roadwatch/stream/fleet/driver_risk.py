@@ -75,6 +75,8 @@ class DriverRisk:
     def observe(self, stint: Stint, out: Outputs) -> None:
         model, state = self._model, self._state
         state.now = stint.now
+        if model is None:
+            state.drivers.clear()
         if model is None or stint.late:
             return
         driver, when = stint.driver or stint.device, model.calendar.hour(stint.start)
@@ -85,6 +87,7 @@ class DriverRisk:
             watched = state.drivers[driver] = _Watched(Hour.after(watched.hour if watched else None, when))
         if watched.hour.when.start == when.start:  # or else the driver has since moved on, in another vehicle
             watched.hour.add(msgspec.convert(stint, Stretch, from_attributes=True))
+            watched.hour.expect(model.trees.expected(driver, stint.spots, stint.spot_weight))
             if not stint.last and state.advised_trips.get(stint.device) != stint.trip:
                 self._advise(model, driver, watched, stint, out)
         if stint.now - state.reported >= HOUR_S:
@@ -112,17 +115,18 @@ class DriverRisk:
     def _score_from_here(self, bundle: Bundle) -> None:
         if self._state.bundle != bundle.id:
             self._state.bundle = bundle.id
+            for watched in self._state.drivers.values():
+                watched.hour.expected.clear()
             self._predictions.clear()
             self._advisories.clear()
 
     def _advise(self, model: _Model, driver: str, watched: _Watched, stint: Stint, out: Outputs) -> None:
-        tree = model.trees.of(driver)
-        if not tree.reliable_habits:
+        if not model.trees.of(driver).reliable_habits:
             return
         features = watched.hour.features()
         if watched.hour.stretches < _STRETCHES_FOR_SPEEDS:
             features = {name: value for name, value in features.items() if name not in SPEED_FEATURES}
-        habit = tree.reliable_habit(features)
+        habit = model.trees.advice(driver, features)
         if habit is None:
             return
         self._state.advised_trips[stint.device] = stint.trip

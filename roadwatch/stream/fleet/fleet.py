@@ -19,6 +19,7 @@ from roadwatch.stream.fleet.track import Device, Track
 from roadwatch.telemetry.readings import Column, Texts
 
 NO_ROWS = blanks(Row, 0)
+DRIVER_KEPT_S = 7 * 86_400  # a backlog may yet continue their drive
 
 
 class Finding(NamedTuple):
@@ -39,10 +40,24 @@ class Fleet:
         self._devices, self._tracks, self._due = blanks(Device, 0), blanks(Track, 0), np.empty(0)
         self._enrolled = 0
         self._copies, self._notes = blanks(Track, compiled.QUEUE_LENGTH), blanks(compiled.Note, compiled.QUEUE_LENGTH)
-        self.name_drivers(names)
+        self._shift_drivers = names.numbers(np.array(roster.drivers, object))
 
-    def name_drivers(self, names: Names) -> None:
+    def names_in_use(self) -> set[int]:
+        """A vehicle that has been silent for long no longer needs its last driver's name."""
+        driver, trip_driver, *areas = self._name_columns()
+        tracks = self.tracks()
+        needed = tracks["journey"]["under_way"].astype(bool)
+        recent = needed | (tracks["driver_time"] > self._desk["now"] - DRIVER_KEPT_S)
+        return set(np.concatenate([driver[recent], trip_driver[needed], *areas]).tolist())
+
+    def renumber(self, saved: Names) -> Names:
+        names = saved.compacted(self._name_columns())
         self._shift_drivers = names.numbers(np.array(self._roster.drivers, object))
+        return names
+
+    def _name_columns(self) -> list[Column]:
+        tracks = self.tracks()
+        return [tracks["driver"], tracks["journey"]["driver"], tracks["area"], tracks["journey"]["tally"]["area"]]
 
     def numbers(self, devices: Texts) -> Column:
         """`NOBODY` for a device past the limit."""

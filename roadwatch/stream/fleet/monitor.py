@@ -1,6 +1,6 @@
 """Watches one fleet: driving alerts, trips, warnings of ice, and the advisors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf, isnan
 from typing import Any
 
@@ -37,7 +37,9 @@ UNCLAIMED_S = 6 * 3600
 
 
 class FleetMonitor:
-    def __init__(self, group: str, settings: GroupSettings) -> None:
+    def __init__(self, group: str, settings: GroupSettings, on_stint: Callable[[Stint], None] | None = None) -> None:
+        """With `on_stint`, stints go there and not to the advisors."""
+        self._on_stint = on_stint
         self._group, self._settings = group, settings.driving
         zones, self._zone_names = load_zones(settings.driving.zones)
         zone_is_stated = "timezone" in settings.model_fields_set
@@ -98,7 +100,7 @@ class FleetMonitor:
             "version": VERSION,
             "fleet": self._fleet.snapshot(),
             "hazards": list(self._fleet.hazards.notices),
-            "reporter": self._reporter.snapshot(),
+            "reporter": self._reporter.snapshot(self._fleet.names_in_use()),
             "unclaimed": {device: list(waiting) for device, waiting in self._unclaimed.items()},
             "lateness": dict(self._lateness),
             "advisors": {name: advisor.snapshot() for name, advisor in self._advisors.items()},
@@ -109,7 +111,7 @@ class FleetMonitor:
             raise InputError(f"the fleet's saved state has version {state['version']}; this release reads {VERSION}")
         self._fleet.restore(state["fleet"])
         self._orphans = self._reporter.restore(state["reporter"], self._fleet.tracks())
-        self._fleet.name_drivers(self._reporter.names)
+        self._reporter.names = self._fleet.renumber(self._reporter.names)
         for notice in state["hazards"]:
             self._fleet.hazards.take(msgspec.convert(notice, Hazard))
         self._unclaimed, self._lateness = state["unclaimed"], state["lateness"]
@@ -219,8 +221,13 @@ class FleetMonitor:
             road_state="icy" if tally.icy else "normal",
             lat=tally.lat if placed else None,
             lon=tally.lon if placed else None,
+            spots=tuple(tally.spots[: -(-tally.placed >> tally.halvings)].tolist()),
+            spot_weight=1 << tally.halvings,
             alerts=self._claim(device, max(journey.start, tally.start - STINT_S), tally.end, found.now),
         )
+        if self._on_stint:
+            self._on_stint(stint)
+            return
         for advisor in self._advisors.values():
             advisor.observe(stint, out)
 

@@ -10,7 +10,7 @@ from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NOBODY
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats
-from roadwatch.telemetry.spelling import device_id
+from roadwatch.telemetry.spelling import UnreadableError, device_id
 from roadwatch.telemetry.tables import read_table
 from roadwatch.telemetry.times import read_times
 
@@ -35,13 +35,22 @@ class Roster:
             raise InputError(f"{path}: a roster needs the column {missing[0]!r}")
         for line, cause in table.skipped:
             raise InputError(f"{path}, line {line}: {cause}")
-        ends = read_times(table, "end", zone) if "end" in table else np.full(len(table), np.nan)
-        columns = table.texts("device"), read_times(table, "start", zone), ends, table.texts("driver")
-        entries = []
-        for row, (device, start, end, driver) in enumerate(zip(*columns, strict=True)):
+        try:
+            starts = read_times(table, "start", zone)
+            ends = read_times(table, "end", zone) if "end" in table else np.full(len(table), np.nan)
+        except InputError as error:
+            hint = "A roster takes no map: write times as 2026-01-13 06:00, with an offset or the group's timezone"
+            raise InputError(f"{error}. {hint}") from None
+        columns = table.texts("device"), starts, ends, table.texts("driver")
+        entries: list[tuple[str, float, int, float, str]] = []
+        for row, (vehicle, start, end, driver) in enumerate(zip(*columns, strict=True)):
+            try:
+                device = device_id(vehicle)
+            except UnreadableError as error:
+                raise InputError(f"{table.where(row)}: the device {error}") from None
             if not (device and driver) or isnan(start) or end <= start:
                 raise InputError(f"{table.where(row)}: a shift needs a device, a driver and a start before its end")
-            entries.append((device_id(device), start, row, inf if isnan(end) else end, driver))
+            entries.append((device, start, row, inf if isnan(end) else end, driver))
         entries.sort()
         self.shifts = np.array([(start, end) for _, start, _, end, _ in entries]).reshape(-1, 2)
         self.drivers = [driver for *_, driver in entries]

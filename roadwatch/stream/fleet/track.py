@@ -15,6 +15,7 @@ TRIP_BEGAN, STINT_ENDED, TRIP_ENDED, ICE_AHEAD, TOO_FAST = range(SIGNAL_COUNT, S
 PART_COUNT = len(PARTS)
 ROUTE_POINTS = 64
 SPEED_BANDS = 13
+SPOTS = 16
 SPANS = 8
 WARNINGS = 8
 
@@ -35,6 +36,9 @@ class Tally:
     lat: float = nan
     lon: float = nan
     speed_counts: Column = array(SPEED_BANDS, 0, np.int32)
+    placed: int = 0  # readings that could have been among the spots
+    halvings: int = 0  # the spots are of every reading, every second, every fourth, ...
+    spots: Column = array(SPOTS, 0, np.int64)
 
 
 @dataclass

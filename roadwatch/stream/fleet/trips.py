@@ -1,18 +1,23 @@
 """Trips and their stints, with the distance over which each part of the score could be measured."""
 
-from math import isnan, nan
+from math import inf, isnan, nan
 
+from roadwatch.models.driving.manoeuvres import SLOWEST_PACE
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.state import NEVER, NOBODY, ROLLING, Row, Sink, Tuning, report
+from roadwatch.models.driving.speeding import share_caught
+from roadwatch.models.driving.spots import spot_at
+from roadwatch.models.driving.state import NEVER, NOBODY, ROLLING, SPEEDING, Row, Sink, Tuning, report
 from roadwatch.models.driving.step import measurable
 from roadwatch.stream.fleet.track import (
     PART_COUNT,
     ROUTE_POINTS,
     SPEED_BANDS,
+    SPOTS,
     STINT_ENDED,
     TRIP_BEGAN,
     TRIP_ENDED,
     Journey,
+    Tally,
     Track,
 )
 
@@ -20,6 +25,7 @@ STINT_S = 300.0
 SHORTEST_TRIP = 200.0
 PAUSE_S = 60.0  # a vehicle that has gone nowhere for longer is standing, whatever speed it shows
 FIRST_SPACING = 40.0
+FRESH_S = 10.0
 
 
 @kernel
@@ -53,9 +59,10 @@ def travel(track: Track, row: Row, tuning: Tuning, sink: Sink) -> None:
     if tally.start == NEVER or time // STINT_S != tally.start // STINT_S:
         tally.start, tally.driven_before_s = time, journey.end - journey.start
         tally.metres = tally.speed_sum = tally.max_speed = 0.0
-        tally.icy = False
+        tally.icy, tally.placed, tally.halvings = False, 0, 0
         for band in range(SPEED_BANDS):
             tally.speed_counts[band] = 0
+    interval = time - tally.end
     tally.end, tally.area, tally.zone = time, track.area, track.speeding.zone
     if moved or rolling:
         journey.end = time
@@ -67,10 +74,9 @@ def travel(track: Track, row: Row, tuning: Tuning, sink: Sink) -> None:
     if fix.moved > 0:
         journey.metres += fix.moved
         tally.metres += fix.moved
-        parts = measurable(track) | track.own_alarms | tuning.device_alarms
-        for part in range(PART_COUNT):
-            if parts >> part & 1:
-                journey.measured[part] += fix.moved
+        _measure(track, interval, tuning)
+    if (alerted or not isnan(row.lat)) and time - fix.time <= FRESH_S:
+        _sample(tally, fix.lat, fix.lon, fix.speed if isnan(row.speed) else row.speed)
     if not isnan(row.lat):
         tally.lat, tally.lon = row.lat, row.lon
         if journey.route_count == 0 or journey.metres - journey.route_metres >= journey.route_spacing:
@@ -78,6 +84,29 @@ def travel(track: Track, row: Row, tuning: Tuning, sink: Sink) -> None:
     if not journey.announced and (journey.metres >= SHORTEST_TRIP or row.adas_alert != NOBODY):
         journey.announced = True
         report(sink, TRIP_BEGAN, 0, track)
+
+
+@kernel
+def _measure(track: Track, interval: float, tuning: Tuning) -> None:
+    """A slow tracker misses most speeding, so it is credited with only that share of the distance which it catches."""
+    shown = measurable(track)
+    parts = shown | track.own_alarms | tuning.device_alarms
+    for part in range(PART_COUNT):
+        if parts >> part & 1:
+            sparse = shown & 1 << part == SPEEDING and track.fix.pace > SLOWEST_PACE and 0 < interval < inf
+            track.journey.measured[part] += track.fix.moved * (share_caught(interval, tuning) if sparse else 1.0)
+
+
+@kernel
+def _sample(tally: Tally, lat: float, lon: float, speed: float) -> None:
+    """When the spots are full, every other one goes, so they stay evenly spread over the stint's readings."""
+    if tally.placed == SPOTS << tally.halvings:
+        tally.halvings += 1
+        for place in range(SPOTS // 2):
+            tally.spots[place] = tally.spots[2 * place]
+    if tally.placed & ((1 << tally.halvings) - 1) == 0:
+        tally.spots[tally.placed >> tally.halvings] = spot_at(lat, lon, speed)
+    tally.placed += 1
 
 
 @kernel
