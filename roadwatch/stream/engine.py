@@ -68,6 +68,10 @@ class Engine:
             if FLEET in self._monitors:
                 self._monitors[FLEET].finish(item.devices, out)
 
+    @property
+    def has_only_stations(self) -> bool:
+        return self._monitors.keys() == {STATIONS}
+
     def bundle(self, kind: BundleKind) -> Bundle | None:
         bundle_id = self.bundle_ids[kind]
         return self._load_bundle(kind, bundle_id) if bundle_id else None

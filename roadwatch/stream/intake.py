@@ -13,7 +13,7 @@ from roadwatch.broker import topics
 from roadwatch.broker.delivery import CursorRow, Cursors, Envelope, decode_envelope
 from roadwatch.broker.session import Message
 from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.admission import wrong_clocks
+from roadwatch.stream.admission import alert_fault, wrong_clocks
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.stream.publishers import EPOCHS_KEPT, Publisher
 from roadwatch.stream.quarantine import Quarantine
@@ -71,6 +71,7 @@ class Intake:
     ) -> None:
         self.cursors, self.quarantine = Cursors(cursors, skip_gaps=listening_only), Quarantine()
         self.blanked = 0
+        self.unlimited_until = 0.0  # until then, plain JSON has no rate limit
         self._settings = settings
         self._map = cache(lambda group: load_map(group_settings(group).map))
         self._routes: dict[str, tuple[Callable[[Publisher, bytes], None], Publisher]] = {}
@@ -94,6 +95,8 @@ class Intake:
                     self.quarantine.add(route[1].group, route[1].device, reason, now, message.payload)
         for group in list(self._pending):
             self._flush(group)
+        for (group, _), devices in self._haul.fed.items():
+            devices.intersection_update(self._devices[group])  # or names that were turned away would pile up
         return self._haul
 
     def _new_route(self, message: Message) -> tuple[Callable[[Publisher, bytes], None], Publisher] | None:
@@ -192,15 +195,11 @@ class Intake:
 
     def _check_alert(self, publisher: Publisher, alert: Alert) -> None:
         self._check_devices(publisher, {alert.device})
-        if not (is_id(alert.device) and is_id(alert.kind)) or alert.group != publisher.group:
-            raise ValueError("it holds an alert with a bad device or kind, or of another group")
-        if not all(time.tzinfo and 0 <= time.timestamp() < 9e9 for time in (alert.start, alert.end or alert.start)):
-            raise ValueError("it holds an alert whose time has no zone, or is impossible")
-        if alert.id != event_id(alert.group, alert.device, alert.kind, alert.start, alert.detail):
-            raise ValueError("it holds an alert whose id is not the hash of its group, device, kind, detail and start")
+        if fault := alert_fault(alert, publisher.group):
+            raise ValueError(f"it holds an alert {fault}")
 
     def _take_plain(self, publisher: Publisher, payload: bytes) -> None:
-        if not publisher.may_send_plain(len(payload), self._now):
+        if self._now > self.unlimited_until and not publisher.may_send_plain(len(payload), self._now):
             raise ValueError("its publisher is over the rate limit for plain JSON")
         _check_size(payload)
         rows = rows_in(msgspec.json.decode(payload), self._map(publisher.group).records)
@@ -250,7 +249,7 @@ class Intake:
         self.blanked += report.blanked_values
         for row, reason in report.rejected:
             sender = senders[row] if senders else feed or ""
-            self.quarantine.add(group, sender, reason, self._now, msgspec.json.encode(rows[row]))
+            self.quarantine.add(group, sender, reason, self._now, _sample(rows[row]))
         return readings
 
     def _arrive(self, group: str, readings: Readings, lanes: Any, detected: Mask) -> None:
@@ -272,6 +271,13 @@ class Intake:
             arrivals = arrivals[~np.any([rows for rows, _ in faults], axis=0)]
         if len(arrivals):
             self._haul.items.append((group, arrivals))
+
+
+def _sample(row: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(row)
+    except RecursionError:  # it was decoded nearer the top of the stack
+        return b""
 
 
 def _tally(readings: Readings) -> list[list[Any]]:

@@ -31,6 +31,19 @@ def listed_stations(settings: GroupSettings) -> dict[str, Station]:
     return read_stations(settings.stations, load_map(settings.map)) if settings.stations else {}
 
 
+def _usable(bundle: Bundle) -> Bundle:
+    """Sound checksums do not show that this release can read the models, and a monitor finds out too late."""
+    if bundle.kind == "pavement":
+        from roadwatch.models.pavement.model import PavementModel
+
+        PavementModel.of(bundle)
+    else:
+        from roadwatch.models.drivers.trees import FleetTrees
+
+        FleetTrees.from_bundle(bundle)
+    return bundle
+
+
 class Ledger:
     """State is a group's last snapshot plus its inputs since, so a crash can lose only what was never committed."""
 
@@ -123,7 +136,7 @@ class Ledger:
 
     def _read_bundle(self, kind: BundleKind, bundle_id: str) -> Bundle | None:
         try:
-            return load_bundle(self._bundles.folder(kind, bundle_id))
-        except RoadwatchError as error:
-            log.error("%s. That bundle is not used.", error)
+            return _usable(load_bundle(self._bundles.folder(kind, bundle_id)))
+        except Exception as error:  # the models' libraries raise what they like
+            log.error("The %s bundle %s is not used: %s", kind, bundle_id, error)
             return None

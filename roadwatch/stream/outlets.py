@@ -9,7 +9,17 @@ from paho.mqtt.client import MQTTMessageInfo
 from roadwatch.broker.session import Session
 from roadwatch.broker.topics import topic
 from roadwatch.store.journal import Journal
-from roadwatch.telemetry.events import Alert, DeviceStatus, Event, Forecast, Hazard, RetrainDue, StationStatus
+from roadwatch.telemetry.events import (
+    Alert,
+    DeviceStatus,
+    Event,
+    Forecast,
+    Hazard,
+    Quarantined,
+    RetrainDue,
+    StationStatus,
+    Trip,
+)
 
 ITEMS_IN_FLIGHT = 16
 EVENTS_AN_ITEM = 200
@@ -30,9 +40,13 @@ def without_superseded(events: Sequence[Event]) -> list[Event]:
 
 
 def for_console(events: Sequence[Event], *, behind: bool) -> list[Event]:
-    """A console that is far `behind` is spared what later events will replace."""
-    left_out = (Hazard | RetrainDue | Perishable) if behind else (Hazard | RetrainDue)
-    return [event for event in events if not isinstance(event, left_out)]
+    """A console that is far `behind` is spared bad input, and what later events will replace."""
+    events = [event for event in events if not isinstance(event, Hazard | RetrainDue)]
+    return [event for event in events if not _can_wait(event)] if behind else events
+
+
+def _can_wait(event: Event) -> bool:
+    return isinstance(event, Perishable | Quarantined) or (isinstance(event, Trip) and event.end is None)
 
 
 def mqtt_items(events: Sequence[Event]) -> list[bytes]:
@@ -57,9 +71,14 @@ class MqttOutlet:
         self._in_flight: deque[tuple[int, list[MQTTMessageInfo | None]]] = deque()
         self._connection = 0
 
-    def pump(self) -> None:
+    def settle(self) -> bool:
+        """Marks as done what the broker has confirmed, and returns whether that is all that was sent."""
         while self._in_flight and all(map(_is_confirmed, self._in_flight[0][1])):
             self._journal.mark_done("mqtt", self._in_flight.popleft()[0])
+        return not self._in_flight
+
+    def pump(self) -> None:
+        self.settle()
         if self._connection != self._session.connections:
             self._connection = self._session.connections
             self._in_flight.clear()

@@ -9,7 +9,7 @@ EPOCHS_KEPT = 8
 # An agent never has more than a window in flight in each lane, and sends again whatever is dropped.
 BATCHES_A_CYCLE = 2 * WINDOW
 BATCH_BYTES_A_CYCLE = 2 * MAX_MESSAGE_BYTES
-# Plain JSON cannot be sent again, so its burst is far above what a broker holds for a worker that was down.
+# Plain JSON cannot be sent again, so the burst is large, and the worker lifts the limit after an absence.
 PLAIN_BYTES_A_SECOND = 50_000
 PLAIN_BURST_BYTES = 5_000_000
 LEAST_MESSAGE_BYTES = 250

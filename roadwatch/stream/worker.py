@@ -24,6 +24,7 @@ from roadwatch.broker.delivery import Sender
 from roadwatch.broker.events import bulletins
 from roadwatch.broker.session import Message, Session
 from roadwatch.broker.settings import BrokerSettings
+from roadwatch.models.bundle import BundleKind
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.database import DamagedFileError, is_damage
@@ -46,6 +47,10 @@ CYCLE_S = 0.1  # a cycle's commit and fixed costs are shared by all that arrives
 BULK_ROWS = 4000  # a cycle this large is catching up, so the next starts at once
 REPORT_EVERY_S = 5.0
 CONSOLE_BEHIND_BYTES = 32 << 20
+ABSENT_AFTER_S = 60.0
+STATIONS_WAIT_S = 30.0  # after an absence, for every agent to send again; see `delivery.LAST_RESEND_S`
+LONGEST_UNLIMITED_S = 600.0
+LEAVING_S = 2.0
 
 
 class Worker:
@@ -84,6 +89,10 @@ class Worker:
         self._readings_total = 0
         self._report_at = 0.0
         self._full = False
+        last_input = min((engine.now for engine in self._ledger.engines.values() if engine.now), default=time.time())
+        self._ran_at = self._listened_at = last_input
+        self._stations_wait_until = 0.0
+        self._retraining_due: set[tuple[BundleKind, str]] = set()
 
     def run(self, stop: threading.Event, on_ready: Callable[[], None] = lambda: None) -> None:
         announced = False
@@ -96,6 +105,9 @@ class Worker:
                 on_ready()
             if self._readings_total - before < BULK_ROWS and self.session.connected and not self.session.busy:
                 time.sleep(max(started + CYCLE_S - time.monotonic(), 0))
+        leave_at = time.monotonic() + LEAVING_S
+        while not self._mqtt.settle() and self.session.connected and time.monotonic() < leave_at:
+            self.session.poll(CYCLE_S)  # or the next run would publish those alerts again
         changes = Changes()
         for group in self._ledger.engines:
             self._ledger.save(group, changes)
@@ -106,6 +118,8 @@ class Worker:
         now, changes = time.time(), Changes()
         outputs: dict[str, Outputs] = defaultdict(Outputs)
         messages = self._for_intake(messages)
+        if not self._full:
+            self._allow_for_absence(now)
         self._apply(self._intake.take(messages, now), now, outputs, changes)
         reporting = time.monotonic() >= self._report_at
         if reporting:
@@ -138,10 +152,24 @@ class Worker:
             self.session.close()  # a broker sends unconfirmed messages again only on a new connection
         return [] if self._full or was_full else others
 
+    def _allow_for_absence(self, now: float) -> None:
+        """What waited for us is no flood, and the stations that could not reach us were not silent."""
+        if now - self._ran_at > ABSENT_AFTER_S:
+            self._stations_wait_until = now + STATIONS_WAIT_S
+        self._ran_at = now
+        if self.session.connected:
+            if (absence := now - self._listened_at) > ABSENT_AFTER_S:
+                self._intake.unlimited_until = now + min(absence / 10, LONGEST_UNLIMITED_S)
+            self._listened_at = now
+
+    def _is_held(self, group: str, now: float) -> bool:
+        """A network's clock stands until its backlog is in, so that the missed steps are taken with their readings."""
+        return now < self._stations_wait_until and self._ledger.engines[group].has_only_stations
+
     def _apply(self, haul: Haul, now: float, outputs: dict[str, Outputs], changes: Changes) -> None:
         def clock(group: str) -> float:
             present = self._ledger.engine(group, changes).now
-            return max(present, now) if self._live else present
+            return max(present, now) if self._live and not self._is_held(group, now) else present
 
         def apply(group: str, item: Input) -> None:
             self._ledger.apply(group, item, outputs[group], changes)
@@ -170,18 +198,20 @@ class Worker:
             elif len(item := self._stamped(group, item, clock(group))):
                 apply(group, item)
                 self._readings_total += len(item)
-                self._presence_of(group).saw(item.readings, float(item.now[-1]))
+                self._presence_of(group).saw(item.readings, now if self._live else float(item.now[-1]))
         for group, device, status in haul.statuses:
-            self._presence_of(group).heard(device, status, clock(group) or now)
+            present = clock(group)
+            self._presence_of(group).heard(device, status, now if self._live else present or now)
         if self._live and not self._full:
             for group in self._ledger.engines:
-                apply(group, Tick(now))
+                apply(group, Tick(clock(group)))
 
     def _stamped(self, group: str, arrivals: Arrivals, clock: float) -> Arrivals:
         if (kept := self._privacy.kept(group, arrivals.readings)) is not None:
             arrivals = arrivals[kept]
-        times = arrivals.now if self._live else np.maximum.accumulate(arrivals.readings.time)
-        return replace(arrivals, now=np.maximum(times, clock))
+        if self._live:
+            return replace(arrivals, now=np.full(len(arrivals), clock))
+        return replace(arrivals, now=np.maximum(np.maximum.accumulate(arrivals.readings.time), clock))
 
     def _devices_of(self, group: str, feed: str) -> set[str]:
         if (name := f"feed {group}/{feed}") not in self._fed:
@@ -209,15 +239,23 @@ class Worker:
             if item := series_item(group, out):
                 changes.queued.append(("series", item))
             events += [event for event in without_superseded(out.events) if not self._privacy.is_erased(event)]
-        for event in events:
-            if isinstance(event, RetrainDue):
-                self._bundles.mark_due(event.kind, event.group)
+        self._ask_to_retrain({(event.kind, event.group) for event in events if isinstance(event, RetrainDue)})
         changes.queued += [("mqtt", item) for item in mqtt_items(events)]
         events = for_console(events, behind=self._journal.queued_bytes["console"] > CONSOLE_BEHIND_BYTES)
         if events or (reporting and self._journal.is_empty("console")):
             clocks = {group: moment(engine.now) for group, engine in self._ledger.engines.items() if engine.now}
             for bulletin in bulletins(self._settings.name, clocks, events, self._live, counters=self._counters()):
                 changes.queued.append(("console", bulletin))
+
+    def _ask_to_retrain(self, new: set[tuple[BundleKind, str]]) -> None:
+        self._retraining_due |= new
+        try:
+            for due in list(self._retraining_due):
+                self._bundles.mark_due(*due)
+                self._retraining_due.remove(due)
+        except OSError as error:
+            if new:
+                log.error("Retraining waits until %s can be written: %s", self._bundles.root, error)
 
     def _counters(self) -> dict[str, float]:
         return {
