@@ -227,6 +227,13 @@ def test_a_slow_tracker_gives_about_the_same_rate_of_speeding(every):
     assert rates[1] == pytest.approx(rates[0], rel=0.2)
 
 
+def test_one_long_episode_on_a_slow_tracker_does_not_stand_for_many():
+    readings = drive(600, (5, 0.15), 1200, (5, -0.15), 600, speed=100)
+    full, thin = (watch(rows, speed_limit=110) for rows in (readings, readings[::60]))
+    assert full.kinds == thin.kinds == ["speeding"]
+    assert thin.measured["speeding"] > 0.5 * full.measured["speeding"]
+
+
 def test_a_drivers_name_leaves_the_saved_state_and_the_others_stay():
     fleet, out, later = monitor(), Outputs(), START + 8 * DAY
     fleet.process(arriving(drive(60, driver="Relieved")), out)

@@ -6,7 +6,7 @@ from roadwatch.models.driving.manoeuvres import SLOWEST_PACE
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.speeding import share_caught
 from roadwatch.models.driving.spots import spot_at
-from roadwatch.models.driving.state import NEVER, NOBODY, ROLLING, SPEEDING, Row, Sink, Tuning, report
+from roadwatch.models.driving.state import NEVER, NOBODY, OPEN, ROLLING, SPEEDING, Row, Sink, Tuning, report
 from roadwatch.models.driving.step import measurable
 from roadwatch.stream.fleet.track import (
     PART_COUNT,
@@ -88,13 +88,18 @@ def travel(track: Track, row: Row, tuning: Tuning, sink: Sink) -> None:
 
 @kernel
 def _measure(track: Track, interval: float, tuning: Tuning) -> None:
-    """A slow tracker misses most speeding, so it is credited with only that share of the distance which it catches."""
-    shown = measurable(track)
+    """A slow tracker misses most speeding, so it is credited with only that share of the distance which it catches.
+
+    The rest of an episode that it has caught counts in full, or one long episode would stand for many.
+    """
+    shown, episode = measurable(track), track.speeding
+    followed = episode.phase == OPEN and episode.end - interval - episode.start >= tuning.speeding_for_s
+    sparse = track.fix.pace > SLOWEST_PACE and 0 < interval < inf and not (followed and episode.end == track.time)
     parts = shown | track.own_alarms | tuning.device_alarms
     for part in range(PART_COUNT):
         if parts >> part & 1:
-            sparse = shown & 1 << part == SPEEDING and track.fix.pace > SLOWEST_PACE and 0 < interval < inf
-            track.journey.measured[part] += track.fix.moved * (share_caught(interval, tuning) if sparse else 1.0)
+            share = share_caught(interval, tuning) if sparse and shown & 1 << part == SPEEDING else 1.0
+            track.journey.measured[part] += track.fix.moved * share
 
 
 @kernel
