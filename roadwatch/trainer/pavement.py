@@ -40,11 +40,18 @@ def train(readings: Readings, settings: GroupSettings) -> Bundle:
     report = Report("Pavement temperature model")
     factors = fit_factors(hourly, _edges(settings), report)
     trial = Trial(later, *fit_forecaster(earlier, factors.key).predict(later.features))
+    scores = _scores(later, trial.change, np.zeros_like(trial.change), "no change")
+    if not _wins(scores):
+        worst = max(scores, key=_ratio)
+        raise InputError(
+            "a model of this history does worse on its last fifth than assuming no change "
+            f"({worst.name}: {worst.value:.2f} against {worst.baseline:.2f}), so the live model stays. "
+            "Train on a longer history."
+        )
     forecaster = fit_forecaster(cases, factors.key)
     describe_forecaster(report, trial, factors.key)
     files = PavementModel(forecaster, factors.estimator).to_files() | {REPORT_FILE: report.html().encode()}
-    scores = _scores(later, trial.change, np.zeros_like(trial.change), "no change") + factors.scores
-    return Bundle("pavement", moment(cases.time[0]), moment(readings.time.max()), scores, files)
+    return Bundle("pavement", moment(cases.time[0]), moment(readings.time.max()), scores + factors.scores, files)
 
 
 def retrain(readings: Readings, present: Bundle | None, settings: GroupSettings) -> Bundle | None:
@@ -65,12 +72,20 @@ def retrain(readings: Readings, present: Bundle | None, settings: GroupSettings)
     forecaster = fit_forecaster(cases, factors.key)
     ours, theirs = (model.predict(later.features)[0] for model in (forecaster, rival.forecaster))
     scores = _scores(later, ours, theirs, "the bundle before" if present else "the starter model")
-    # Ratios, so that the large errors of the far leads do not drown the near ones that a crew acts on.
-    if not np.mean([score.value / max(score.baseline, 1e-6) for score in scores]) < 1:
+    if not _wins(scores):
         return None
     scores = _scores(later, ours, np.zeros_like(ours), "no change") + scores + factors.scores
     files = PavementModel(forecaster, factors.estimator or rival.estimator).to_files()
     return Bundle("pavement", moment(cases.time[0]), moment(start), scores, files)
+
+
+def _wins(scores: list[Score]) -> bool:
+    """By ratios, so that the large errors of the far leads do not drown the near ones that a crew acts on."""
+    return bool(np.mean([_ratio(score) for score in scores]) < 1)
+
+
+def _ratio(score: Score) -> float:
+    return score.value / max(score.baseline, 1e-6)
 
 
 def _edges(settings: GroupSettings) -> dict[str, list[float]]:

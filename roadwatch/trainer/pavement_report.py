@@ -39,8 +39,9 @@ def describe_forecaster(report: Report, trial: Trial, key_factors: list[str]) ->
         f"{moment(cases.time[-1]):%Y-%m-%d}, having learned only from earlier hours. The bundle then learned from "
         "all hours. In service, each station's errors and the interval's width are also corrected as readings arrive."
     )
-    if errors["Forecast"].mean() >= errors["No change"].mean():
-        report.warning("The forecast is no better than assuming no change. Keep the starter model, or add history.")
-    report.table(table[table["Lead (h)"].isin(SCORED_LEADS)], formats={"Inside the 80% interval": ".0%"})
+    table = table[table["Lead (h)"].isin(SCORED_LEADS)]
+    if lost := ", ".join(f"+{lead} h" for lead in table["Lead (h)"][table["Forecast"] >= table["No change"]]):
+        report.warning(f"At {lost} the forecast is no better than assuming no change. More history may help.")
+    report.table(table, formats={"Inside the 80% interval": ".0%"})
     figure = Figure([Scatter(x=LEADS, y=error, name=name) for name, error in errors.items()])
     report.figure(figure.update_layout(xaxis_title="Hours ahead", yaxis_title="Mean absolute error (°C)"))

@@ -52,6 +52,47 @@ def test_a_cold_road_is_not_called_dry_when_nothing_measures_that():
 
 
 @pytest.mark.parametrize(
+    "weather",
+    [
+        {"precipitation": lambda h: np.where(h < 2, 3.0, 0)},
+        {"surface_state": lambda h: np.where(h < 1, "ice", None)},
+    ],
+    ids=["snow in a gauge", "a state sensor that dies"],
+)
+def test_ice_on_a_frozen_road_is_not_called_gone_unless_a_sensor_says_so(weather):
+    out = watch(road(10, (-3.0, -6.0), **weather))
+    assert {status.outlook for status in of_type(out, StationStatus)} == {"icing", "unknown"}
+    revisions = alerts(out, "icing")
+    assert {alert.severity for alert in revisions} == {"critical"}
+    assert "ice may remain" in revisions[-1].evidence["ended"]
+
+
+def test_a_road_that_might_be_wet_is_not_clear_when_a_wet_one_would_be_warned_of():
+    wet, unseen = (of_type(watch(road(5, dip, surface_state=state)), StationStatus) for state in ("wet", None))
+    assert [status.outlook == "clear" for status in unseen] == [status.outlook == "clear" for status in wet]
+
+
+@pytest.mark.parametrize(
+    ("readings", "reason"),
+    [
+        (road(1, lambda h: np.where(h < 1, 12 + h, -3), air_temp=(4.0, 3.0), surface_state="wet"), "jumps"),
+        (road(3, lambda h: 0 * h + 8, air_temp=(8.0, 4.0), dew_point=(0.0, -1.0), surface_state="wet"), "not moved"),
+        (road(1, (5.0, 4.8), surface_state="ice"), "reports ice"),
+    ],
+)
+def test_a_warm_reading_that_is_in_doubt_is_not_clear(readings, reason):
+    status = of_type(watch(readings), StationStatus)[-1]
+    assert status.outlook == "unknown"
+    assert reason in status.reason
+
+
+def test_a_revision_says_when_it_was_made_and_the_last_leads_with_the_end():
+    _, critical, _, cleared = alerts(watch(road(18, dip, surface_state="wet")), "icing")
+    assert critical.evidence["as_of"] == moment(EVENING + 5 * HOUR).isoformat()
+    assert cleared.message.startswith("a: the risk has passed. Earlier: no sign of ice")
+
+
+@pytest.mark.parametrize(
     ("mechanism", "weather"),
     [
         ("hoar_frost", {"surface_state": "dry", "air_temp": (0.0, 0.2), "dew_point": (-1.0, -0.8)}),

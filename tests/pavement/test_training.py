@@ -48,13 +48,25 @@ def test_a_trained_bundle_beats_no_change_and_goes_live_without_a_restart(histor
     bundle = train(history, SETTINGS)
     assert all(score.value < score.baseline for score in bundle.scores[:4])
     assert all(part in bundle.files[REPORT_FILE].decode() for part in ("Pearson", "The forecast", "As yesterday"))
-    monitor, readings = monitor_for(), road(4, (6.0, 4.0))
+    monitor, readings = monitor_for(), road(4, (6.0, 4.0), start=DUSK)
     watch(readings[:8], monitor)
     out = Outputs()
     monitor.install(bundle, out)
     assert of_type(watch(readings[8:], monitor), Forecast)[-1] != of_type(watch(readings), Forecast)[-1]
     monitor.install(None, out)
     assert [status.bundle for status in of_type(out, ModelStatus)] == [bundle.id, "starter"]
+
+    earlier, monitor = road(4, (6.0, 4.0), start=DUSK - DAY), monitor_for()
+    monitor.install(bundle, out)
+    assert watch(earlier, monitor).events == watch(earlier).events, "a bundle forecast hours that it learned from"
+
+
+def test_a_model_that_loses_to_no_change_is_refused():
+    def swinging_then_still(hours):
+        return 5 + np.where(hours < 8 * 24, 5 * np.sin(hours * np.pi / 12), 0.02 * np.sin(hours))
+
+    with pytest.raises(InputError, match="worse on its last fifth"):
+        train(road(10 * 24, swinging_then_still, minutes=60), SETTINGS)
 
 
 def test_retraining_promotes_only_what_wins_on_hours_that_it_did_not_learn_from(history):

@@ -36,7 +36,8 @@ class Assessment:
     freezing_point: Values
     frost_point: Values
     wet: Mask
-    knows_wetness: Mask
+    may_freeze: Mask  # likely enough for a warning, were the road wet
+    knows_state: Mask  # a rain gauge cannot tell that a road has dried, or that old snow has gone
 
 
 def frost_point_from(dew_point: Values) -> Values:
@@ -91,7 +92,8 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
         freezing_point=np.where(measured, freezing_point, np.nan),
         frost_point=frost_point,
         wet=water,
-        knows_wetness=~(np.isnan(state) & np.isnan(kinds[0]) & np.isnan(amounts[0])),
+        may_freeze=frozen | (freezes >= needed),
+        knows_state=~np.isnan(state),
     )
 
 

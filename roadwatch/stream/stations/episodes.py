@@ -47,6 +47,7 @@ class Episodes:
         """Opens an alert, or revises the open one."""
         sites = self.sites
         message = f"{sites.name(station)}: {message}"
+        evidence = {**evidence, "as_of": moment(sites.network.time).isoformat()}
         if alert := self.open.get(station):
             alert = msgspec.structs.replace(
                 alert, revision=alert.revision + 1, severity=severity, message=message, evidence=evidence
@@ -70,13 +71,15 @@ class Episodes:
         out.events.append(alert)
 
     def close(self, station: str, why: str, out: Outputs) -> None:
-        alert = self.open.pop(station)
+        """The message leads with why it ended, so that what it said before does not pass for the present."""
+        alert, name = self.open.pop(station), self.sites.name(station)
+        before = alert.message.removeprefix(f"{name}: ")
         out.events.append(
             msgspec.structs.replace(
                 alert,
                 revision=alert.revision + 1,
                 end=moment(self.sites.network.time),
-                message=f"{alert.message} {why}",
+                message=f"{name}: {why[0].lower()}{why[1:]} Earlier: {before}",
                 evidence={**alert.evidence, "ended": why},
             )
         )

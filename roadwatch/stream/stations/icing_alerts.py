@@ -45,9 +45,11 @@ class IcingAlerts:
             if threatened[slot] or found.lingering[slot]:
                 self._last_cause[station] = network.time
             known = not (math.isnan(surface[0, slot]) or estimated[slot])
+            # Ice does not leave a frozen road by itself: it takes a sensor of its state to say that it has gone.
+            unseen = surface[0, slot] <= np.nan_to_num(found.freezing_point[slot]) and not found.knows_state[slot]
             if found.present[slot] != NONE:
                 self._last_ice[station] = network.time
-            elif known and network.time - self._last_ice.get(station, math.inf) >= EASE_AFTER_S:
+            elif known and not unseen and network.time - self._last_ice.get(station, math.inf) >= EASE_AFTER_S:
                 self._ease(station, float(surface[0, slot]), out)
             if threatened[slot]:
                 self._report(station, slot, found, surface[:, slot], bool(estimated[slot]), out)
@@ -61,6 +63,8 @@ class IcingAlerts:
                 del self._last_cause[station]
                 self._last_ice.pop(station, None)
                 why = "The risk has passed." if known else "The surface is no longer measured: ice may remain."
+                if known and unseen:
+                    why = "The road is below freezing, and no sensor tells whether it is dry: ice may remain."
                 self.episodes.close(station, why, out)
 
     def _ease(self, station: str, surface: float, out: Outputs) -> None:

@@ -140,7 +140,7 @@ class StationMonitor:
         surprise = forecasting.learner.learn(
             network.step, np.where(network.fresh(), network.now("surface_temp"), np.nan)
         )
-        issuing = forecasting.step((self._installed or _starter())[1])
+        issuing = forecasting.step((self._usable() or _starter())[1])
         drifted = not math.isnan(surprise) and self._drift.update(surprise)
         if network.time < self.warm_until:
             return
@@ -156,6 +156,12 @@ class StationMonitor:
         if network.step % STEPS_AN_HOUR == 0 or math.isinf(self._times["live_since"]):
             self._consider_retraining(out)
             self._report_model(out)
+
+    def _usable(self) -> tuple[Bundle, PavementModel] | None:
+        """The installed bundle, unless it learned from later readings, which would flatter a replay of them."""
+        if self._installed and self.warm_until <= self._network.time < self._installed[0].trained_until.timestamp():
+            return None
+        return self._installed
 
     def _consider_retraining(self, out: Outputs) -> None:
         times, now = self._times, self._network.time
@@ -173,12 +179,13 @@ class StationMonitor:
             out.events.append(RetrainDue(group=self.group, kind="pavement", time=moment(now), reason=reason))
 
     def _report_model(self, out: Outputs) -> None:
-        bundle, drift = (self._installed or _starter())[0], self._times["drift"]
+        usable, drift = self._usable(), self._times["drift"]
+        bundle = (usable or _starter())[0]
         out.events.append(
             ModelStatus(
                 group=self.group,
                 kind="pavement",
-                bundle=bundle.id if self._installed else "starter",
+                bundle=bundle.id if usable else "starter",
                 time=moment(self._network.time),
                 trained_until=bundle.trained_until,
                 scores=self._forecasting.learner.scores(),
