@@ -1,5 +1,7 @@
 """A group's history into the journal and the series store, past MQTT and the notifications."""
 
+import time
+
 from roadwatch.broker.events import bulletins
 from roadwatch.cli.recordings import DAY_S, Recording, live_bundles, replayed
 from roadwatch.settings import Settings
@@ -54,3 +56,9 @@ def import_history(settings: Settings, journal: Journal, group: str, recording: 
     print(f"Imported {counted(len(readings), 'reading')} into group {group}.")
     print("Its models are warm." if is_new else "Its live state is kept.", end=" ")
     print("`serve` will retrain on this history." if of_stations else "")
+    days = settings.store.retention_days
+    if expired := int((readings.time < (time.time() if live else readings.time[-1]) - days * DAY_S).sum()):
+        print(
+            f"Once new data comes, `serve` will delete {counted(expired, 'reading')} of these, as older than "
+            f"store.retention_days ({days:g}). Raise it to keep them."
+        )

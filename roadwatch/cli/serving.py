@@ -75,6 +75,7 @@ def _tune_memory() -> None:
 
 
 def _worker_jobs(settings: Settings, journal: Journal, series: Series) -> list[Job]:
+    from roadwatch.models.drivers.periods import Calendar
     from roadwatch.store.privacy import Privacy
     from roadwatch.stream.ledger import listed_stations
     from roadwatch.stream.series_writer import SeriesWriter
@@ -85,6 +86,7 @@ def _worker_jobs(settings: Settings, journal: Journal, series: Series) -> list[J
     for group in owned:  # a bad file is reported now, not when the group's first reading comes
         load_map(group.map)
         listed_stations(group)
+        Calendar(group)
         if group.driving.zones or group.driving.roster:
             from roadwatch.stream.fleet.monitor import FleetMonitor
 

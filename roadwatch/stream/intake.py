@@ -28,6 +28,7 @@ from roadwatch.telemetry.wire import ID_RULE, MAX_MESSAGE_BYTES, MAX_ROWS, Batch
 CONVERT_ROWS = 1500  # plain rows become columns while they are still in the processor's cache
 CONFLICT_EVERY_S = 3600.0
 TOO_MANY_DEVICES = "the worker has as many devices as worker.max_devices allows"
+REFUSED_GROUPS = "_refused"
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
 _decode_batch = msgspec.json.Decoder(Batch).decode
@@ -113,6 +114,8 @@ class Intake:
             handler = {"batch": self._take_batch, "telemetry": self._take_plain, "status": self._take_status}[channel]
             route = self._routes[message.topic] = (handler, self._publisher(group, device))
             return route
+        if group not in self._devices:  # the console bounds what it keeps of each group, but not the number of groups
+            group, device = REFUSED_GROUPS, f"{group}/{device}"
         self.quarantine.add(group, device, reason, self._now, message.payload)
         return None
 

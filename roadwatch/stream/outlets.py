@@ -39,6 +39,12 @@ def without_superseded(events: Sequence[Event]) -> list[Event]:
     return list({key(position, event): event for position, event in enumerate(events)}.values())
 
 
+def marked_late(events: Sequence[Event], before: float) -> list[Event]:
+    """Marks the episodes that these events open, if they began `before` that time."""
+    old = {e.id for e in events if isinstance(e, Alert) and not e.revision and e.start.timestamp() < before}
+    return [msgspec.structs.replace(e, late=True) if isinstance(e, Alert) and e.id in old else e for e in events]
+
+
 def for_console(events: Sequence[Event], *, behind: bool) -> list[Event]:
     """A console that is far `behind` is spared bad input, and what later events will replace."""
     events = [event for event in events if not isinstance(event, Hazard | RetrainDue)]

@@ -34,7 +34,7 @@ from roadwatch.stream.inputs import Finished, Input, Tick, Told
 from roadwatch.stream.intake import Ended, Haul, Intake
 from roadwatch.stream.ledger import Ledger
 from roadwatch.stream.monitor import Arrivals, Outputs
-from roadwatch.stream.outlets import ConsoleQueue, MqttOutlet, for_console, mqtt_items, without_superseded
+from roadwatch.stream.outlets import ConsoleQueue, MqttOutlet, for_console, marked_late, mqtt_items, without_superseded
 from roadwatch.stream.presence import Presence
 from roadwatch.stream.series_writer import SeriesWriter, series_item
 from roadwatch.stream.settings import WorkerSettings
@@ -49,6 +49,7 @@ REPORT_EVERY_S = 5.0
 CONSOLE_BEHIND_BYTES = 32 << 20
 ABSENT_AFTER_S = 60.0
 STATIONS_WAIT_S = 30.0  # after an absence, for every agent to send again; see `delivery.LAST_RESEND_S`
+LATE_AFTER_S = 1800.0
 LONGEST_UNLIMITED_S = 600.0
 LEAVING_S = 2.0
 
@@ -121,6 +122,11 @@ class Worker:
         if not self._full:
             self._allow_for_absence(now)
         self._apply(self._intake.take(messages, now), now, outputs, changes)
+        if 0 < self._stations_wait_until <= now:
+            self._stations_wait_until = 0.0
+            for group, out in outputs.items():
+                if self._live and self._ledger.engines[group].has_only_stations:
+                    out.events = marked_late(out.events, now - LATE_AFTER_S)
         reporting = time.monotonic() >= self._report_at
         if reporting:
             self._report_at = time.monotonic() + REPORT_EVERY_S

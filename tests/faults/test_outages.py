@@ -11,7 +11,7 @@ from roadwatch.store.bundles import Bundles
 from roadwatch.telemetry.events import moment
 from roadwatch.testing import replay
 from tests.rig import Rig, write_recording
-from tests.servers import wait_for
+from tests.servers import free_port, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -98,3 +98,30 @@ def test_a_second_serve_on_the_same_folder_is_refused(rig, roadwatch):
     worker = rig.worker()
     assert "another `roadwatch serve`" in roadwatch("serve", *rig.store_flags, "--broker", rig.url, status=1).stderr
     assert worker.running
+
+
+def test_stopping_the_worker_in_mid_flow_repeats_no_alert_on_mqtt(tmp_path, mosquitto, hour):
+    with Rig(tmp_path, mosquitto) as rig:
+        worker, listener = rig.worker("--clock", "data"), rig.listen("alerts")
+        listener.client.message_callback_add("roadwatch/v1/g/+/alerts", stop_at_first(worker.process, listener))
+        rig.agent("agent", write_recording(rig.folder / "hour.jsonl", hour), "--group", "g")
+        assert worker.process.wait(90) == 0
+        rig.restart(worker)
+        rig.wait_for_count("g", len(hour))
+        expected = sorted((alert.id, alert.revision) for alert in replay(hour, group="g").revisions)
+        wait_for(lambda: len(listener.alerts()) >= len(expected), "every alert on MQTT")
+        assert sorted((alert.id, alert.revision) for alert in listener.alerts()) == expected
+
+
+def stop_at_first(process, listener):
+    def hear(_, __, message):
+        if not listener.messages:
+            process.terminate()
+        listener.messages.append((message.topic, bytes(message.payload)))
+
+    return hear
+
+
+def test_an_unknown_country_is_refused_before_the_first_vehicle_comes(roadwatch, tmp_path):
+    (tmp_path / "roadwatch.toml").write_text(f'[broker]\nembedded_port = {free_port()}\n[groups.g]\ncountry = "XX"\n')
+    assert "no calendar for 'XX'" in roadwatch("serve", "--only", "worker", status=2).stderr

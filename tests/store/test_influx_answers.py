@@ -70,3 +70,17 @@ def test_both_kinds_of_login_are_sent_as_headers(mock):
     mock.series(token="t").write("g", READINGS)
     mock.series(username="u", password="p").write("g", READINGS)
     assert mock.calls == ["Token t", "Basic dTpw"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (400, b"Client sent an HTTP request to an HTTPS server.\n"),
+        (400, b"<html><title>400 The plain HTTP request was sent to HTTPS port</title></html>"),
+        (200, b"<html>Sign in</html>"),
+    ],
+)
+def test_an_answer_that_is_not_about_the_points_holds_them(mock, answer):
+    mock.answer = lambda lines: answer
+    with pytest.raises(StoreUnavailableError):
+        mock.series().write("g", READINGS)

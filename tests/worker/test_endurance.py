@@ -160,3 +160,20 @@ def test_hours_without_the_worker_neither_repeat_an_icing_alert_nor_blame_the_st
         bench.run_until(pair[0][1]["time"], *pair)
     assert [(alert.id, alert.kind, alert.end) for alert in bench.series.alerts("g")] == before
     assert bench.stored() == 2 * 9 * 6
+
+
+def test_an_icing_alert_that_came_and_went_without_the_worker_is_marked_late(bench):
+    def road(time):
+        cold = HOUR <= time < 2 * HOUR
+        temperatures = {"surface_temp": (-1 if cold else 4) + time % 7 / 10, "air_temp": 3 + time % 11 / 10}
+        return "s/telemetry", {"time": NOW + time, "surface_state": "wet" if cold else "dry", **temperatures}
+
+    bench.cycle(road(0))
+    bench.start().cycle(*map(road, range(600, 8 * HOUR, 600)), after=8 * HOUR)
+    bench.cycle(after=40)
+    assert {(alert.kind, alert.late) for alert in bench.events(Alert)} == {("icing", True)}
+
+
+def test_groups_that_are_turned_away_share_one_place_in_the_quarantine(bench):
+    bench.worker._cycle([Message(f"roadwatch/v1/<b> {n}/v/telemetry", b"{}") for n in range(9)], threading.Event())
+    assert {event.group for event in bench.events(Quarantined)} == {"_refused"}

@@ -1,5 +1,6 @@
 """The series store in InfluxDB, through the `/write` and `/query` endpoints that versions 1, 2 and 3 share."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, TypeVar
@@ -23,6 +24,8 @@ _Revised = TypeVar("_Revised", Alert, Trip)
 
 POINTS_A_WRITE = 5000
 TIMEOUT_MS = 60_000
+# A proxy, or a TLS port spoken to in plain HTTP, also answers 400. Points are given up only if they are the cause.
+_blames_points = re.compile("pars(e|ing)|partial write|type conflict").search
 
 
 class _RefusedError(StoreUnavailableError):
@@ -114,12 +117,15 @@ class InfluxSeries:
 
     def _write(self, lines: bytes, may_create: bool = True) -> list[str]:
         try:
-            self._post("/write", {}, lines).read()
+            response = self._post("/write", {}, lines)
+            response.read()
+            if response.status != 204:
+                raise _RefusedError(self._url, response.status, "that is not how it confirms a write")
         except _RefusedError as refusal:
             if refusal.status == 404 and "database not found" in refusal.reason and may_create:
                 list(self._query(f'CREATE DATABASE "{self._database}"'))
                 return self._write(lines, may_create=False)
-            if refusal.status not in (400, 413, 422):
+            if refusal.status not in (413, 422) and not (refusal.status == 400 and _blames_points(refusal.reason)):
                 raise
             # Versions 1 and 2 store the good points of a bad write. Version 3 stores none, in like words.
             rest_is_stored = refusal.status == 422 or "partial write:" in refusal.reason
