@@ -1,7 +1,7 @@
 """What the first release stored must open in this one. The data is simulated.
 
-`format-1.zip` is a backup that also holds an outbox. Once it is released, a failure here calls for a migration, not for a
-new file. `python -m tests.store.test_formats FOLDER` writes a backup of today's formats, to keep beside it.
+`format-1.zip` is a backup that also holds an outbox. Once it is released, a failure here calls for a migration, not
+for a new file. `python -m tests.store.test_formats FOLDER` writes a backup of today's formats, to keep beside it.
 """
 
 import sys
