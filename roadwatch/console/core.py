@@ -63,6 +63,7 @@ class Console:
     database: Database
     series: Series
     group_settings: Callable[[str], GroupSettings]
+    started: float = field(default_factory=time.time)
     connected: threading.Event = field(default_factory=threading.Event)  # to the broker, and taking events in
     worker_counters: dict[str, dict[str, float]] = field(default_factory=dict)
     rankings: dict[tuple[str, int], KeptRanking] = field(default_factory=dict)  # by group and number of days

@@ -119,7 +119,8 @@ SCHEMA_STEPS = [
         km_old=_KM.format("old", -1),
     )
     + _PEOPLE
-    + _NOTIFICATIONS
+    + _NOTIFICATIONS,
+    "CREATE INDEX messages_on_workers ON messages (recipient, grp, stored) WHERE topic IN ('silence', 'recovery');",
 ]
 
 

@@ -134,28 +134,31 @@ def _take_alerts(
     console: Console, sql: sqlite3.Connection, group: str, alerts: list[Alert], wall: float, quiet: bool
 ) -> None:
     known = {
-        id: (revision, worst, state, was_quiet)
-        for id, revision, worst, state, was_quiet in sql.execute(
-            "SELECT id, revision, worst, state, quiet FROM alerts WHERE id IN (SELECT value FROM json_each(?))",
+        id: (revision, SEVERITIES.index(severity), worst, state, was_quiet)
+        for id, revision, severity, worst, state, was_quiet in sql.execute(
+            """SELECT id, revision, severity, worst, state, quiet FROM alerts
+            WHERE id IN (SELECT value FROM json_each(?))""",
             [msgspec.json.encode([alert.id for alert in alerts]).decode()],
         )
     }
     rows, news, reopened = {}, {}, []
     for alert in alerts:
-        revision, worst, state, was_quiet = known.get(alert.id, (-1, -1, "new", quiet))
+        revision, before, worst, state, was_quiet = known.get(alert.id, (-1, -1, -1, "new", quiet))
         if alert.revision <= revision:
             continue
         rank = SEVERITIES.index(alert.severity)
+        # A road can thaw and freeze again within one episode, and the second ice is news as the first was.
+        is_worse = rank > (before if alert.kind == "icing" else worst)
         # An episode that began in imported history is news if it still lasts when live data takes over.
         is_quiet = was_quiet and (quiet or alert.end is not None)
-        if not quiet and not is_quiet and (rank > worst or was_quiet):
+        if not quiet and not is_quiet and (is_worse or was_quiet):
             news[alert.id] = alert
-        if rank > worst and state != "new":
+        if is_worse and state != "new":
             # Whoever handled it judged something milder.
             state = "new"
-            reopened.append((alert.id, state, None, wall, f"It became {alert.severity}."))
+            reopened.append((alert.id, state, None, wall, f"It became {alert.severity}{' again' * (rank <= worst)}."))
         worst = max(worst, rank)
-        known[alert.id] = (alert.revision, worst, state, is_quiet)
+        known[alert.id] = (alert.revision, rank, worst, state, is_quiet)
         rows[alert.id] = (
             *(alert.id, group, alert.kind, alert.severity, worst, alert.device, alert.driver or alert.device),
             *(alert.start.timestamp(), alert.end.timestamp() if alert.end else OPEN_ENDED),

@@ -104,6 +104,41 @@ def test_a_front_gives_one_digest_and_only_worse_news_cuts_the_pause_after_it(no
     assert ids(sent_by(80)) == [[front[0].id, straggler.id]]
 
 
+def test_a_road_that_thaws_and_freezes_again_is_news_again(notifying):
+    scene, sent_by = notifying(duty={})
+    scene.feed(ice := icing("valley", "critical"))
+    assert ids(sent_by(20)) == [[ice.id]]
+    set_state(scene.console, "roads", ice.id, "acknowledged", "duty", "")
+    scene.feed(icing("valley", "critical", revision=1), icing("valley", revision=2))
+    assert sent_by(HOUR) == []
+    scene.feed(icing("valley", "critical", revision=3))
+    (again,) = sent_by(2 * HOUR)
+    assert again["alerts"][0]["actions"][-1]["note"] == "It became critical again."
+    assert [message["topic"] for message in sent_by(3 * HOUR)] == ["escalation"]
+
+
+def test_recipients_are_told_once_of_a_silent_worker_and_once_of_its_return(notifying, hook):
+    scene, sent_by = notifying(duty={"groups": ["roads"], "kinds": ["icing"]}, reports={"send": []})
+
+    def fall_silent():
+        scene.console.database.sql.execute("UPDATE groups SET heard = heard - 300")
+
+    scene.feed()
+    fall_silent()
+    assert sent_by(0) == [], "the console has only just started"
+    (told,) = sent_by(200)
+    assert (told["to"], told["severity"], told["title"]) == ("duty", "critical", "roads: MONITORING HAS STOPPED")
+    assert "for 5 minutes" in told["text"]
+    assert sent_by(HOUR) == []
+    scene.feed()
+    assert [message["topic"] for message in sent_by(2 * HOUR) + sent_by(3 * HOUR)] == ["recovery"]
+    fall_silent()
+    hook.status = 503
+    assert [message["topic"] for message in sent_by(4 * HOUR)] == ["silence"]
+    scene.feed()
+    assert sent_by(5 * HOUR) + sent_by(6 * HOUR) == [], "it came back before anyone had been told"
+
+
 def test_routing_by_group_kind_and_severity(notifying):
     scene, sent_by = notifying(
         agency={"groups": ["roads"]}, speed={"kinds": ["speeding"]}, boss={"min_severity": "critical"}

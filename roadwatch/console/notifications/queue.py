@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Literal
 
-from roadwatch.console.core import DAY, HOUR, Console, Group
+from roadwatch.console.core import DAY, HOUR, WORKER_SILENT_AFTER_S, Console, Group
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.handling import treated_stations
 from roadwatch.console.settings import Recipient
 from roadwatch.telemetry.events import SEVERITIES, Alert, event_id
 
-Topic = Literal["alerts", "escalation", "outlook", "summary", "test"]
+Topic = Literal["alerts", "escalation", "outlook", "summary", "silence", "recovery", "test"]
 
 DIGEST_ALERTS = 5000
 CRITICAL = SEVERITIES.index("critical")
@@ -51,6 +51,8 @@ def plan(console: Console, wall: float) -> None:
         for group in groups.values():
             if recipient.covers(group.name) and not group.importing:
                 _queue_reports(console, name, group, wall)
+            if recipient.covers(group.name) and "alerts" in recipient.send:
+                _tell_of_worker(console, name, group, wall)
 
 
 def is_quiet(recipient: Recipient, local_now: datetime) -> bool:
@@ -100,6 +102,24 @@ def _gather(console: Console, name: str, group: Group, topic: Topic, wall: float
                 WHERE id IN (SELECT value FROM json_each(?)) AND worst = ?""",
                 (recipient.escalate_to or name, wall + recipient.escalate_minutes * 60, json.dumps(alerts), CRITICAL),
             )
+
+
+def _tell_of_worker(console: Console, name: str, group: Group, wall: float) -> None:
+    """To someone who waits for alerts, a dead worker looks like a safe night. Says so once, and when it is back."""
+    recipient, sql = console.settings.notify[name], console.database.sql
+    last, state = sql.execute(
+        """SELECT topic, state FROM messages INDEXED BY messages_on_workers
+        WHERE recipient = ? AND grp = ? AND topic IN ('silence', 'recovery') AND state IN ('waiting', 'sent')
+        ORDER BY stored DESC LIMIT 1""",
+        (name, group.name),
+    ).fetchone() or (None, None)
+    may_wake = recipient.wake_for_critical or not is_quiet(recipient, group.local_now)
+    # A console that has just started has heard nobody lately, through no fault of theirs.
+    has_listened = wall - console.started > WORKER_SILENT_AFTER_S
+    if group.worker_silent and last != "silence" and may_wake and has_listened:
+        _add_message(sql, secrets.token_hex(10), name, group, "silence", wall, worst=CRITICAL)
+    elif not group.worker_silent and (last, state) == ("silence", "sent") and may_wake:
+        _add_message(sql, secrets.token_hex(10), name, group, "recovery", wall)
 
 
 def _queue_reports(console: Console, name: str, group: Group, wall: float) -> None:

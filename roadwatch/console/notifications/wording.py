@@ -1,5 +1,6 @@
 """What each kind of message says."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date
@@ -52,7 +53,9 @@ def trial(recipient: str) -> Message:
 
 
 def compose(console: Console, group: Group, topic: Topic, alert_ids: Sequence[str]) -> Message | None:
-    """None if nothing is left to say: the alerts were dismissed or erased while the message waited."""
+    """None if nothing is left to say: while the message waited, its alerts were dismissed or its news was overtaken."""
+    if topic in ("silence", "recovery"):
+        return _about_worker(console, group, topic) if group.worker_silent == (topic == "silence") else None
     if topic == "outlook":
         return _outlook(console, group)
     if topic == "summary":
@@ -60,6 +63,19 @@ def compose(console: Console, group: Group, topic: Topic, alert_ids: Sequence[st
     settled = ("dismissed", "acknowledged") if topic == "escalation" else ("dismissed",)
     alerts = [alert for alert in alerts_by_id(console, alert_ids) if alert.state not in settled]
     return _about_alerts(console, group, topic, alerts) if alerts else None
+
+
+def _about_worker(console: Console, group: Group, topic: Topic) -> Message:
+    link = f"{console.settings.url}/health?group={group.name}"
+    if topic == "recovery":
+        lines = ["The worker is heard again. Alerts from the gap follow as it catches up."]
+        return _message(topic, group, "monitoring is back", lines, link)
+    minutes = plural(int(time.time() - group.heard) // 60, "minute")
+    lines = [
+        f"Nothing has come from the worker for {minutes}. It, or the broker, is down or out of reach.",
+        "No alert can reach you until it is back, so do not take silence to mean that all is safe.",
+    ]
+    return _message(topic, group, "MONITORING HAS STOPPED", lines, link, severity="critical")
 
 
 def _subject(alert: AlertView) -> str:
