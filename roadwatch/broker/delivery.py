@@ -110,6 +110,10 @@ class Sender:
             self._unsent.acknowledge(ack.lane, seq)
             flight.acked, flight.sent, flight.patience = seq, max(flight.sent, seq), FIRST_RESEND_S
             flight.resend_at = time.monotonic() + flight.patience
+            for other in self._flights.values():
+                # The receiver is back. Live data must not sit out a long pause while the backlog flows.
+                if other.patience > FIRST_RESEND_S:
+                    other.sent, other.patience = other.acked or 0, FIRST_RESEND_S
 
 
 Stream = tuple[str, str, int]  # the ack topic, the epoch and the lane

@@ -72,3 +72,17 @@ def test_an_ack_deletes_nothing_that_was_not_sent():
     for ack in (b"junk", b'{"epoch":"other","lane":0,"seq":20}', b'{"epoch":"e","lane":0,"seq":99}'):
         sender.on_ack(ack)
     assert min(box.held) == delivery.WINDOW + 1
+
+
+def test_an_answer_in_one_lane_ends_the_others_long_pause(monkeypatch):
+    clock, link = SimpleNamespace(now=0), Link(SimpleNamespace(choice=lambda _: 1))
+    monkeypatch.setattr(delivery, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    sender = Sender(link, Box([1]), "batch", lanes=(0, 1))
+    for second in range(100):
+        clock.now = second
+        sender.pump()
+    link.messages.clear()
+    sender.on_ack(b'{"epoch":"e","lane":1,"seq":1}')
+    sender._unsent.held = {1: b"1"}  # one box stands for both lanes
+    sender.pump()
+    assert [decode_envelope(message).lane for message in link.messages] == [0]
