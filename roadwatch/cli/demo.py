@@ -36,6 +36,10 @@ retrain = false
 
 [groups.{FLEET}]
 hazards_from = ["{ROADS}"]
+
+[groups.{ROADS}.routes]
+"West route" = ["station-01", "station-02", "station-05"]
+"East route" = ["station-03", "station-04", "station-06"]
 """
 
 
@@ -58,12 +62,16 @@ def run_demo(
             f"All data is simulated: {VEHICLES} vans and {STATIONS} road weather stations from "
             f"{moment(START):%Y-%m-%d %H:%M} UTC, at {SPEED} times real time.\n"
             "The agents, MQTT, models and alerts are real. Ctrl-C stops it.\n"
-            "The first alerts come once the models have loaded and read the stations' last three days.",
+            "The first alerts come once the models have loaded and read the stations' last three days.\n"
+            "Scores follow after 20 km of driving, and the drivers' trees once trained on a simulated past.",
             flush=True,
         )
-        server = stack.enter_context(_served(config))
+        server = stack.enter_context(_running("roadwatch", "serve", "--config", str(config)))
         stack.enter_context(traffic.agents(settings, stop, _show_in_cab))
-        _drive(traffic, settings.broker, server, stop, deadline)
+        for count, alert in enumerate(_drive(traffic, settings.broker, server, stop, deadline)):
+            _show(describe(alert))
+            if not count:  # only now, so that the first alert does not wait for it
+                stack.enter_context(_running("roadwatch.cli.demo_trees", str(settings.models_folder)))
 
 
 def _set_environment(folder: Path, brokers: list[str], influx: str | None, http: str | None) -> None:
@@ -105,27 +113,27 @@ def _write_files(folder: Path, network: Network) -> Path:
 
 
 @contextmanager
-def _served(config: Path) -> Iterator[subprocess.Popen[bytes]]:
-    with subprocess.Popen([sys.executable, "-m", "roadwatch", "serve", "--config", str(config)]) as server:
+def _running(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen([sys.executable, "-m", module, *arguments]) as process:
         try:
-            yield server
+            yield process
         finally:
-            server.terminate()
+            process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                server.wait(STOP_WAIT_S)
-            server.kill()
+                process.wait(STOP_WAIT_S)
+            process.kill()
 
 
 def _drive(
     traffic: Traffic, broker: BrokerSettings, server: subprocess.Popen[bytes], stop: threading.Event, deadline: float
-) -> None:
+) -> Iterator[Alert]:
     subscriptions = {topic(group, ANY, "alerts"): 1 for group in (FLEET, ROADS)}
     news, next_step = News({}), 0.0
     with closing(Session(broker, f"demo-{os.getpid()}", subscriptions)) as desk:
         while not stop.is_set() and time.monotonic() < deadline:
             for message in desk.poll(0.05):
                 if news.is_news(alert := msgspec.json.decode(message.payload, type=Alert)):
-                    _show(describe(alert))
+                    yield alert
             if server.poll() is not None and not stop.wait(0.2):  # Ctrl-C reaches it too
                 raise RoadwatchError("the demo's `roadwatch serve` has stopped")
             if desk.connected and time.monotonic() >= next_step:

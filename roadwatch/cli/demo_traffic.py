@@ -26,6 +26,10 @@ STEP_S = 10  # of simulated time
 _MOST_BEHIND = 60  # readings in an outbox; the simulation waits for a worker that is starting, or short of CPU
 
 
+def simulated_fleet(network: Network, start: float) -> Fleet:
+    return Fleet(VEHICLES, start=start, seed=_SEED, places=network.places)
+
+
 class _Sensor(Source):
     name = "the simulator"
 
@@ -45,7 +49,7 @@ class _Sensor(Source):
 class Traffic:
     def __init__(self) -> None:
         self.network = Network(STATIONS)
-        self._fleet = Fleet(VEHICLES, start=START, seed=_SEED, places=self.network.places)
+        self._fleet = simulated_fleet(self.network, START)
         self._vehicles = {device: _Sensor() for device in self._fleet.devices}
         self._stations = _Sensor()
         self._agents: list[Future[int]] = []

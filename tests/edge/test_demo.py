@@ -3,11 +3,16 @@ import re
 import select
 import signal
 import socket
+import subprocess
+import sys
 import urllib.request
 from http.cookiejar import CookieJar
 
 import psutil
 
+from roadwatch.cli.demo_traffic import FLEET, VEHICLES
+from roadwatch.models.drivers.trees import FleetTrees
+from roadwatch.store.bundles import Bundles
 from tests.servers import ROADWATCH, Process, wait_for
 
 
@@ -28,7 +33,7 @@ def test_the_demo_raises_each_kind_of_alert_and_leaves_nothing_behind(tmp_path):
             output = demo.log.read_text()
             assert demo.running, output
             browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(CookieJar()))
-            assert browser.open(re.search(r"Console: (\S+)", output)[1]).status == 200
+            assert b"Mark as treated" in browser.open(re.search(r"Console: (\S+)", output)[1]).read()
             children = psutil.Process(demo.process.pid).children(recursive=True)
         finally:
             demo.process.send_signal(signal.SIGINT)
@@ -40,6 +45,12 @@ def test_the_demo_raises_each_kind_of_alert_and_leaves_nothing_behind(tmp_path):
     assert children
     assert not any(child.is_running() for child in children)
     assert not list(temporary.iterdir())
+
+
+def test_each_of_the_demos_drivers_gets_a_tree(tmp_path):
+    subprocess.run([sys.executable, "-m", "roadwatch.cli.demo_trees", tmp_path], check=True)
+    trees = FleetTrees.from_bundle(Bundles(tmp_path).live("drivers", FLEET))
+    assert sum(bool(tree.habits) for tree in trees.drivers.values()) == VEHICLES
 
 
 def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path, roadwatch):

@@ -1,0 +1,27 @@
+"""Trains the demo's drivers' trees on the same drivers' simulated past, in a process of its own."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+
+def _train_trees(models: Path) -> None:
+    from roadwatch.cli.demo_traffic import FLEET, START, STATIONS, simulated_fleet
+    from roadwatch.edge.simulator.network import Network
+    from roadwatch.models.settings import GroupSettings
+    from roadwatch.store.bundles import Bundles
+    from roadwatch.testing import replay
+    from roadwatch.trainer.drivers import train
+
+    settings = GroupSettings()
+    seconds = settings.trees.min_hours * 3600  # the least that gives each driver a tree of their own
+    readings = simulated_fleet(Network(STATIONS), START - seconds).drive(seconds)
+    past = replay(readings)
+    Bundles(models).promote(train(readings, past.alerts, past.trips, settings), FLEET)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # before the slow imports, so that Ctrl-C prints no traceback
+    os.nice(10)
+    _train_trees(Path(sys.argv[1]))
