@@ -21,6 +21,8 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 Role = Literal["viewer", "operator"]
 _ROLE = typer.Option("--role", help="A viewer reads. An operator also acknowledges, dismisses and marks routes.")
 _GROUPS = typer.Option("--group", help="A group that they may see; repeat it, or give '*' for all.")
+NewRole = Annotated[Role, _ROLE]
+Groups = Annotated[list[str], _GROUPS]
 
 
 def _open(config: Path | None, data: Path | None) -> tuple["Accounts", str]:
@@ -52,14 +54,13 @@ def _list(kind: "AccountKind", config: Path | None, data: Path | None) -> None:
         print(f"{account.name}\t{account.role}\t{','.join(account.groups)}")
 
 
+def _remove(kind: "AccountKind", name: str, config: Path | None, data: Path | None) -> None:
+    _open(config, data)[0].remove(name, kind)
+    print(f"Removed {name}.")
+
+
 @users.command("add")
-def add_user(
-    name: Name,
-    groups: Annotated[list[str], _GROUPS],
-    role: Annotated[Role, _ROLE] = "viewer",
-    config: Config = None,
-    data: Data = None,
-) -> None:
+def add_user(name: Name, groups: Groups, role: NewRole = "viewer", config: Config = None, data: Data = None) -> None:
     """Add a user. The password is asked for, or read from standard input."""
     from roadwatch.console.accounts import Account
 
@@ -104,18 +105,11 @@ def list_users(config: Config = None, data: Data = None) -> None:
 @users.command("remove")
 def remove_user(name: Name, config: Config = None, data: Data = None) -> None:
     """Remove a user. The record of what they did stays."""
-    _open(config, data)[0].remove(name, "user")
-    print(f"Removed {name}.")
+    _remove("user", name, config, data)
 
 
 @tokens.command("add")
-def add_token(
-    name: Name,
-    groups: Annotated[list[str], _GROUPS],
-    role: Annotated[Role, _ROLE] = "viewer",
-    config: Config = None,
-    data: Data = None,
-) -> None:
+def add_token(name: Name, groups: Groups, role: NewRole = "viewer", config: Config = None, data: Data = None) -> None:
     """Make a token and print it. It cannot be shown again."""
     from roadwatch.console.accounts import Account
 
@@ -133,5 +127,4 @@ def list_tokens(config: Config = None, data: Data = None) -> None:
 @tokens.command("remove")
 def remove_token(name: Name, config: Config = None, data: Data = None) -> None:
     """Revoke a token."""
-    _open(config, data)[0].remove(name, "token")
-    print(f"Removed {name}.")
+    _remove("token", name, config, data)
