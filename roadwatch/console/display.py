@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from roadwatch.console.core import DAY, HOUR, Group
-from roadwatch.telemetry.events import Score, StationStatus, moment
+from roadwatch.telemetry.events import Alert, Score, StationStatus, moment
 from roadwatch.telemetry.fields import FIELDS
 
 DASH = "–"
@@ -80,6 +80,12 @@ class Display:
         if -8 * HOUR < ahead < 15 * HOUR:
             return clock
         return f"{local:%a} {clock}" if abs(ahead) < 5 * DAY else f"{local.day} {local:%b %Y} {clock}"
+
+    def raised(self, alert: Alert) -> str:
+        """With the time of its message, if that is later: a warning at 15:00 may not be ice until 16:30."""
+        start, as_of = self.time(alert.start), alert.evidence.get("as_of")
+        updated = self._fact("as_of", as_of, "") if isinstance(as_of, str) else start
+        return start if updated == start else f"{start}, updated {updated}"
 
     def about(self, time: datetime) -> str:
         """To ten minutes, since a forecast is no finer."""

@@ -43,6 +43,14 @@ def test_every_route_needs_a_login_and_a_road_agency_never_sees_the_fleet(served
     assert served.client("guest", "viewer").post(dismissal, json={"state": "dismissed"}).status_code == 403
 
 
+def test_an_alert_about_the_whole_fleet_makes_no_driver_of_nobody(served):
+    served.feed(trip("Ann", NOW - DAY), alert := driving(None, NOW, "emerging_risk", device="", lat=None, lon=None))
+    client = served.client()
+    for path in ("/fleet", "/alerts", f"/alerts/{alert.id}"):
+        assert "the whole fleet" in client.get(path).text, path
+    assert [row["driver"] for row in client.get("/api/groups/vans/drivers").json()["items"]] == ["Ann"]
+
+
 def test_a_session_changes_nothing_without_its_csrf_token_and_ends_on_signing_out(served):
     served.feed(alert := icing("valley"))
     browser, path = httpx.Client(base_url=served.url), f"/api/alerts/{alert.id}/state"

@@ -106,6 +106,7 @@ def test_a_fleet_managers_morning(tmp_path, mosquitto, page):
         check(page, "#score", "50")
         check(page, "#parts", "not measured")
         check(page, "#rules", "Brakes hard at night")
+        check(page, "#rules", "True in 80% of 9 such hours")
         check(page, "#trend line-chart", "Score")
 
         page.locator("#trips th a").first.click()
@@ -114,6 +115,7 @@ def test_a_fleet_managers_morning(tmp_path, mosquitto, page):
         check(page, ".alert", "late")
         page.get_by_role("link", name="Harsh braking").first.click()
         check(page, "main", "50 mph")
+        expect(page.get_by_role("button", name="Acknowledge")).to_be_in_viewport()
         confirm(page, "Dismiss as false", "A deer")
         check(page, "#handling", "Dismissed as false by manager")
         page.get_by_role("link", name="Fleet").click()

@@ -111,8 +111,10 @@ def test_a_road_that_thaws_and_freezes_again_is_news_again(notifying):
     set_state(scene.console, "roads", ice.id, "acknowledged", "duty", "")
     scene.feed(icing("valley", "critical", revision=1), icing("valley", revision=2))
     assert sent_by(HOUR) == []
-    scene.feed(icing("valley", "critical", revision=3))
+    refrozen = {"message": "Valley: ice.", "evidence": {"as_of": moment(NOW + 2 * HOUR).isoformat()}}
+    scene.feed(status("valley"), icing("valley", "critical", revision=3, **refrozen))
     (again,) = sent_by(2 * HOUR)
+    assert again["text"].startswith(f"{ice.id} 22:00, updated 00:00 CRITICAL Valley: ice.\n")
     assert again["alerts"][0]["actions"][-1]["note"] == "It became critical again."
     assert [message["topic"] for message in sent_by(3 * HOUR)] == ["escalation"]
 

@@ -93,8 +93,8 @@ def _about_alerts(console: Console, group: Group, topic: Topic, alerts: list[Ale
         heading = f"{len(alerts):,} alerts, up to {severity}: " + ", ".join(f"{n:,} {kind}" for kind, n in counts)
         link = f"{console.settings.url}/alerts?{urlencode({'group': group.name, 'state': 'waiting'})}"
     lines = [
-        f"{alert.id} {display.time(alert.start)} {alert.worst.upper()} {_subject(alert)}: "
-        + (alert.message or title(alert.kind))
+        f"{alert.id} {display.raised(alert)} {alert.worst.upper()} {_subject(alert)}: "
+        + (alert.message.removeprefix(f"{alert.station_name}: ") or title(alert.kind))
         + (" (reported late)" if alert.late else "")
         + (f" (over since {display.time(alert.end)})" if alert.end and alert.station_name else "")
         for alert in alerts

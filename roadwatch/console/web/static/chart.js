@@ -42,7 +42,8 @@ class LineChart extends HTMLElement {
     const coloured = (_, value) => (typeof value === "string" && value.startsWith("--") ? colour(value) : value);
     const { data, layout } = JSON.parse(this.dataset.figure, coloured);
     for (const axis of ["xaxis", "yaxis", "yaxis2"].filter((name) => name in layout)) {
-      layout[axis] = { gridcolor: colour("--line"), automargin: true, fixedrange: true, ...layout[axis] };
+      const common = { gridcolor: colour("--line"), automargin: true, fixedrange: true, ticklabelstandoff: 6 };
+      layout[axis] = { ...common, ...layout[axis] };
     }
     const columns = this.clientWidth < 600 ? { itemwidth: 30, font: { size: 10 } } : {};
     const look = {
