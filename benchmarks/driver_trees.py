@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from roadwatch.models.drivers.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, ModelStatus, Trip
@@ -61,13 +62,13 @@ def main(data, cut, until):
     before, after = readings[readings.time < cut], readings[(readings.time >= cut) & (readings.time < until)]
     alerts, trips, _ = watch(before)
     started = time.process_time()
-    bundle = train(before, alerts, trips, SETTINGS)
+    bundle = train(stints_of(before, SETTINGS), alerts, trips, SETTINGS)
     print(f"Trained in {time.process_time() - started:.1f} s of CPU, with the report")
     trees = FleetTrees.from_bundle(bundle)
-    earlier = as_frame(driver_hours(before, alerts, SETTINGS))
+    earlier = as_frame(driver_hours(stints_of(before, SETTINGS), alerts, SETTINGS))
 
     alerts, trips, statuses = watch(after, bundle)
-    history = driver_hours(after, alerts, SETTINGS)
+    history = driver_hours(stints_of(after, SETTINGS), alerts, SETTINGS)
     later = as_frame(history)
     rows = {device: [trees.features(device, hour) for hour in hours] for device, hours in history.items()}
     numeric = ["day", *later.select_dtypes("number")]

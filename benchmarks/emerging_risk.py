@@ -12,8 +12,8 @@ from unittest.mock import patch
 import numpy as np
 from msgspec.structs import replace
 
+from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.fleet.context import Stint
 from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs

@@ -20,6 +20,7 @@ from roadwatch.stream.replay import Replay
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import Alert, Trip
 from roadwatch.telemetry.files import located
+from roadwatch.telemetry.progress import progress
 from roadwatch.telemetry.readings import Column, Readings
 from roadwatch.telemetry.report import ReadReport
 
@@ -33,6 +34,7 @@ def fit(kind: BundleKind, recording: Recording, group: str) -> Bundle:
         from roadwatch.trainer import pavement
 
         return pavement.train(recording.readings, recording.settings)
+    from roadwatch.stream.fleet.history import stints_of
     from roadwatch.trainer import drivers
 
     # The trees learn from the very alerts that the worker would have raised.
@@ -44,7 +46,9 @@ def fit(kind: BundleKind, recording: Recording, group: str) -> Bundle:
         readings += out.readings
         alerts |= {event.id: event for event in out.events if isinstance(event, Alert)}
         trips |= {event.id: event for event in out.events if isinstance(event, Trip)}
-    return drivers.train(Readings.concat(readings), list(alerts.values()), list(trips.values()), recording.settings)
+    with progress("Summing up each driver's hours", None):
+        stints = stints_of(Readings.concat(readings), recording.settings)
+    return drivers.train(stints, list(alerts.values()), list(trips.values()), recording.settings)
 
 
 def promote(bundle: Bundle, models: Path, group: str | None) -> None:

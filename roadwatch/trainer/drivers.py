@@ -10,11 +10,11 @@ from roadwatch.models.drivers.fitting import fit_fleet
 from roadwatch.models.drivers.road_fitting import History
 from roadwatch.models.drivers.scores import Outcome, advice_scores, tree_scores
 from roadwatch.models.drivers.trees import TREES_FILE, FleetTrees
+from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert, Trip, moment
 from roadwatch.telemetry.progress import progress
-from roadwatch.telemetry.readings import Readings
 from roadwatch.trainer.drivers_history import driver_hours, latest
 from roadwatch.trainer.drivers_report import write_report
 from roadwatch.trainer.drivers_trend import daily_driving
@@ -22,11 +22,10 @@ from roadwatch.trainer.drivers_trend import daily_driving
 _LEARNING_SHARE = 2 / 3
 
 
-def train(readings: Readings, alerts: Sequence[Alert], trips: Sequence[Trip], settings: GroupSettings) -> Bundle:
+def train(stints: Sequence[Stint], alerts: Sequence[Alert], trips: Sequence[Trip], settings: GroupSettings) -> Bundle:
     """The scores are of trees that saw the first two thirds of the hours. The bundle's trees then learn from all."""
     trips = latest(trips)
-    with progress("Summing up each driver's hours", None):
-        history = driver_hours(readings, alerts, settings)
+    history = driver_hours(stints, alerts, settings)
     starts = sorted(hour.when.start for hours in history.values() for hour in hours)
     if not starts:
         raise InputError("the recording holds no trips: the drivers' trees need speeds or positions of moving vehicles")
@@ -47,7 +46,8 @@ def train(readings: Readings, alerts: Sequence[Alert], trips: Sequence[Trip], se
 
     report = write_report(trees, history, scores, predictions, cut, daily_driving(history, trips, settings), settings)
     files = {TREES_FILE: msgspec.json.encode(trees), REPORT_FILE: report.encode()}
-    return Bundle("drivers", moment(readings.time.min()), moment(readings.time.max()), scores, files)
+    first, last = min(stint.start for stint in stints), max(stint.end for stint in stints)
+    return Bundle("drivers", moment(first), moment(last), scores, files)
 
 
 def try_out(trees: FleetTrees, history: History) -> tuple[dict[str, Counter[Outcome]], Counter[Outcome]]:

@@ -1,4 +1,4 @@
-"""A recording, with the alerts that the engine found in it, as each driver's local hours."""
+"""A recording's stints, with the alerts that the engine found in it, as each driver's local hours."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -7,18 +7,14 @@ from math import nan
 from typing import TypeVar
 
 import msgspec
-import numpy as np
 
 from roadwatch.models.drivers.hours import PastHour, Stretch
 from roadwatch.models.drivers.periods import Calendar
 from roadwatch.models.driving.kinds import behaviour
 from roadwatch.models.driving.spots import spot_at
+from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.fleet.context import Stint
-from roadwatch.stream.fleet.monitor import FleetMonitor
-from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Trip
-from roadwatch.telemetry.readings import Readings, is_present
 
 _TICK_S = 1e-6  # a datetime holds no less
 _LEAD_S = 2.0
@@ -31,7 +27,9 @@ def latest(records: Sequence[Revised]) -> list[Revised]:
     return list({record.id: record for record in sorted(records, key=lambda record: record.revision)}.values())
 
 
-def driver_hours(readings: Readings, alerts: Sequence[Alert], settings: GroupSettings) -> dict[str, list[PastHour]]:
+def driver_hours(
+    stints: Sequence[Stint], alerts: Sequence[Alert], settings: GroupSettings
+) -> dict[str, list[PastHour]]:
     """In time order. What lies outside every trip is a long standstill, and is left out."""
     calendar = Calendar(settings)
     by_device = defaultdict(list)
@@ -39,7 +37,7 @@ def driver_hours(readings: Readings, alerts: Sequence[Alert], settings: GroupSet
         by_device[alert.device].append(alert)
 
     history: dict[str, list[PastHour]] = defaultdict(list)
-    for stint in sorted(_stints(readings, settings), key=lambda stint: stint.start):
+    for stint in sorted(stints, key=lambda stint: stint.start):
         hours, when = history[stint.driver or stint.device], calendar.hour(stint.start)
         if not hours or hours[-1].when != when:
             hours.append(PastHour.after(hours[-1] if hours else None, when))
@@ -53,18 +51,6 @@ def driver_hours(readings: Readings, alerts: Sequence[Alert], settings: GroupSet
 
 def _start(alert: Alert) -> float:
     return alert.start.timestamp()
-
-
-def _stints(readings: Readings, settings: GroupSettings) -> list[Stint]:
-    """By the worker's own code, so with its zones and its checks of positions and speeds."""
-    driver = readings.column("driver")
-    # The engine has named the drivers. A blank is nobody, and must not be taken for the driver before.
-    named = readings.with_columns({"driver": np.where(is_present(driver), driver, readings.device)}).in_time_order()
-    stints: list[Stint] = []
-    monitor, out = FleetMonitor("", settings, stints.append), Outputs()
-    monitor.process(Arrivals(named, named.time, np.zeros(len(named), np.int8), np.ones(len(named), bool)), out)
-    monitor.finish(sorted(set(named.device.tolist())), out)
-    return stints
 
 
 def _add(hour: PastHour, stint: Stint, alerts: Sequence[Alert]) -> None:

@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 
 from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Trip
@@ -61,4 +62,4 @@ def only(kind, events):
 
 def trained(readings, settings=SETTINGS):
     events = watch(readings, settings=settings)
-    return train(readings, only(Alert, events), only(Trip, events), settings)
+    return train(stints_of(readings, settings), only(Alert, events), only(Trip, events), settings)

@@ -9,6 +9,7 @@ from roadwatch.models.drivers.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import save_bundle
 from roadwatch.stream.fleet.driver_risk import DriverRisk
+from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.errors import InputError
@@ -93,7 +94,7 @@ def test_the_worker_sees_the_hours_that_the_trainer_does(bundle, monkeypatch):
         DriverRisk, "_score", lambda _, model, driver, seen: live.setdefault(driver, []).append(seen.hour)
     )
     events = watch(LATER, bundle)
-    history = driver_hours(LATER, only(Alert, events), SETTINGS)
+    history = driver_hours(stints_of(LATER, SETTINGS), only(Alert, events), SETTINGS)
     for driver, hours in history.items():  # the last hour is still open
         assert [(h.features(), h.alerts) for h in live[driver]] == [(h.features(), h.alerts) for h in hours[:-1]]
     assert try_out(FleetTrees.from_bundle(bundle), history)[1].total() == len(advisories(events))

@@ -12,6 +12,7 @@ from roadwatch.models.drivers.trees import FleetTrees
 from roadwatch.models.driving.spots import spot_at
 from roadwatch.models.settings import GroupSettings
 from roadwatch.stream.fleet.driver_risk import DriverRisk
+from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert
@@ -48,7 +49,7 @@ def fleet(days, habit=by_road):
 
 
 def history_of(readings, settings=SETTINGS):
-    return driver_hours(readings, only(Alert, watch(readings, settings=settings)), settings)
+    return driver_hours(stints_of(readings, settings), only(Alert, watch(readings, settings=settings)), settings)
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from roadwatch.models.drivers.fitting import select_features
 from roadwatch.models.drivers.hours import STUDY_FEATURES
 from roadwatch.models.drivers.scores import Outcome, tree_scores
 from roadwatch.models.drivers.trees import FleetTrees, Habit
+from roadwatch.stream.fleet.history import stints_of
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert, Trip
 from roadwatch.telemetry.files import read_recording
@@ -26,7 +27,7 @@ from tests.drivers.habits import MONDAY, SETTINGS, aimless, drive, fast, only, r
 
 def history_of(readings):
     events = watch(readings)
-    return driver_hours(readings, only(Alert, events), SETTINGS), latest(only(Trip, events))
+    return driver_hours(stints_of(readings, SETTINGS), only(Alert, events), SETTINGS), latest(only(Trip, events))
 
 
 def test_each_drivers_planted_habit_is_found(bundle):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
+from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.fleet.context import Stint
 from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Alert

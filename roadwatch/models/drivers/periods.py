@@ -44,10 +44,6 @@ class Calendar:
     def hour(self, time: float) -> LocalHour:
         return self._hour_of_quarter(int(time // _QUARTER_S))
 
-    def hour_starts(self, times: Floats) -> Floats:
-        quarters, where = np.unique((times // _QUARTER_S).astype(np.int64), return_inverse=True)
-        return np.array([self._hour_of_quarter(quarter).start for quarter in quarters.tolist()])[where]
-
     def _look_up(self, quarter: int) -> LocalHour:
         local = datetime.fromtimestamp(quarter * _QUARTER_S, self._zone)
         start = float(quarter * _QUARTER_S - local.minute * 60)

@@ -11,8 +11,8 @@ from roadwatch.models.drivers.hours import SPEED_FEATURES, Hour, Stretch
 from roadwatch.models.drivers.periods import HOUR_S, Calendar
 from roadwatch.models.drivers.scores import Outcome, advice_scores, tree_scores
 from roadwatch.models.drivers.trees import FleetTrees, Habit
+from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.fleet.context import Stint
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, ModelStatus, Rules, RuleText, event_id, moment

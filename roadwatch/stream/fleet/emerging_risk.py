@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.drivers.periods import HOUR_S, Calendar, SpeedBands
+from roadwatch.models.driving.stint import Stint
 from roadwatch.models.rules.apriori import association_rules
 from roadwatch.models.rules.incremental import IncrementalMiner
 from roadwatch.models.rules.significance import MIN_CLUSTERS, Bar, Finding, Key, key_of, significant_rules
 from roadwatch.models.rules.transactions import Item, Transactions
 from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.fleet.context import Stint
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, Rules, RuleText, event_id, moment

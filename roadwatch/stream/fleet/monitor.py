@@ -16,9 +16,10 @@ from roadwatch.models.driving.records import thaw
 from roadwatch.models.driving.reporter import Reporter
 from roadwatch.models.driving.score import PARTS
 from roadwatch.models.driving.state import NOBODY, SIGNAL_COUNT
+from roadwatch.models.driving.stint import Stint
 from roadwatch.models.driving.zones import load_zones
 from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.fleet.context import Advisor, Stint
+from roadwatch.stream.fleet.context import Advisor
 from roadwatch.stream.fleet.driver_risk import DriverRisk
 from roadwatch.stream.fleet.emerging_risk import EmergingRisk
 from roadwatch.stream.fleet.fleet import NO_ROWS, Finding, Fleet

@@ -1,0 +1,21 @@
+"""A recording as stints, for the trainer."""
+
+import numpy as np
+
+from roadwatch.models.driving.stint import Stint
+from roadwatch.models.settings import GroupSettings
+from roadwatch.stream.fleet.monitor import FleetMonitor
+from roadwatch.stream.monitor import Arrivals, Outputs
+from roadwatch.telemetry.readings import Readings, is_present
+
+
+def stints_of(readings: Readings, settings: GroupSettings) -> list[Stint]:
+    """By the worker's own code, so with its zones and its checks of positions and speeds."""
+    driver = readings.column("driver")
+    # The engine has named the drivers. A blank is nobody, and must not be taken for the driver before.
+    named = readings.with_columns({"driver": np.where(is_present(driver), driver, readings.device)}).in_time_order()
+    stints: list[Stint] = []
+    monitor, out = FleetMonitor("", settings, stints.append), Outputs()
+    monitor.process(Arrivals(named, named.time, np.zeros(len(named), np.int8), np.ones(len(named), bool)), out)
+    monitor.finish(sorted(set(named.device.tolist())), out)
+    return stints
