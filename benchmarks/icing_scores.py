@@ -3,6 +3,9 @@
 A freeze is a moist or wet road reaching 0 °C after an hour above it. It was warned of if an alert had been open for
 an hour by then. A warning is an alert that opened while the road was above 0 °C: one that opens on a road already
 frozen can hardly be false, so those are counted only under "all alerts".
+
+Both flatter a long alert, so each has a stricter twin: a first freeze is one with no frost in the 12 hours before,
+and "none in 6 h" asks that freezing follow within six hours of the warning.
 """
 
 import numpy as np
@@ -34,10 +37,11 @@ class Truth:
         thawed_before = (self.surface > 0).rolling(HOUR).sum().shift() == HOUR
         self.frozen, self.ice = self.surface <= 0, ice == 1
         self.freezes = self.frozen & thawed_before & (self.wet | self.wet.shift(fill_value=False))
+        self.first_freezes = self.freezes & (self.frozen.rolling(12 * HOUR, min_periods=1).sum().shift() == 0)
         self.ice_onsets = self.ice & ((ice == 0).rolling(HOUR).sum().shift() == HOUR)
 
     def simple_rule(self) -> pd.DataFrame:
-        """Its episodes. Like our alerts, each lasts until three hours after its cause."""
+        """Its episodes. Each lasts until three hours after its cause; our alerts also last while the forecast is bad."""
         on = (self.wet & (self.surface < 2)).rolling(3 * HOUR, min_periods=1).max().astype(int)
         edges = np.diff(on.to_numpy(), axis=0, prepend=0, append=0).T
         (station, start), (_, end) = np.nonzero(edges == 1), np.nonzero(edges == -1)
@@ -64,18 +68,23 @@ def score(truth: Truth, episodes: pd.DataFrame, since: str) -> pd.DataFrame:
         open_for[start:end, column] = np.arange(end - start)
         froze, known = frozen[start:end, column].any(), ~np.isnan(surface[start:end, column])
         if froze or 2 * known.sum() > len(known):  # otherwise an outage hides what happened
-            alerts.append((steps[start], surface[start, column] > 0, froze, ice[start:end, column].any()))
-    outcomes = pd.DataFrame(alerts, columns=["start", "ahead", "froze", "iced"])
+            soon = frozen[start : min(end, start + 6 * HOUR + 1), column].any()
+            alerts.append((steps[start], surface[start, column] > 0, froze, soon, ice[start:end, column].any()))
+    outcomes = pd.DataFrame(alerts, columns=["start", "ahead", "froze", "soon", "iced"])
 
     def row(rows: np.ndarray, alerts: pd.DataFrame) -> dict[str, float]:
-        notice, ice_notice = (open_for[rows][table.to_numpy()[rows]] for table in (truth.freezes, truth.ice_onsets))
+        events = (truth.freezes, truth.first_freezes, truth.ice_onsets)
+        notice, first_notice, ice_notice = (open_for[rows][table.to_numpy()[rows]] for table in events)
         warnings, ice_hits = alerts[alerts["ahead"]], (ice_notice >= HOUR).sum()
         return {
             "freezes": len(notice),
             "warned 1 h ahead": (notice >= HOUR).mean(),
+            "first freezes": len(first_notice),
+            "of those warned": (first_notice >= HOUR).mean(),
             "median notice h": np.median(notice[notice >= 0]) / HOUR,
             "warnings": len(warnings),
             "no freezing": 1 - warnings["froze"].mean(),
+            "none in 6 h": 1 - warnings["soon"].mean(),
             "of all alerts": 1 - alerts["froze"].mean(),
             "thawed time in alert": (open_for[rows][surface[rows] > 0] >= 0).mean(),
             "sensor ice": len(ice_notice),
