@@ -8,18 +8,16 @@ from pathlib import Path
 
 def _train_trees(models: Path) -> None:
     from roadwatch.cli.demo_traffic import FLEET, START, STATIONS, simulated_fleet
+    from roadwatch.cli.recordings import Recording
+    from roadwatch.cli.training import fit
     from roadwatch.edge.simulator.network import Network
     from roadwatch.models.settings import GroupSettings
     from roadwatch.store.bundles import Bundles
-    from roadwatch.stream.fleet.history import stints_of
-    from roadwatch.testing import replay
-    from roadwatch.trainer.drivers import train
 
     settings = GroupSettings()
     seconds = settings.trees.min_hours * 3600  # the least that gives each driver a tree of their own
     readings = simulated_fleet(Network(STATIONS), START - seconds).drive(seconds)
-    past = replay(readings)
-    Bundles(models).promote(train(stints_of(readings, settings), past.alerts, past.trips, settings), FLEET)
+    Bundles(models).promote(fit("drivers", Recording(readings, {}, settings), FLEET), FLEET)
 
 
 if __name__ == "__main__":

@@ -47,8 +47,7 @@ def marked_late(events: Sequence[Event], before: float) -> list[Event]:
 
 def for_console(events: Sequence[Event], *, behind: bool) -> list[Event]:
     """A console that is far `behind` is spared bad input, and what later events will replace."""
-    events = [event for event in events if not isinstance(event, Hazard | RetrainDue)]
-    return [event for event in events if not _can_wait(event)] if behind else events
+    return [e for e in events if not isinstance(e, Hazard | RetrainDue) and not (behind and _can_wait(e))]
 
 
 def _can_wait(event: Event) -> bool:
