@@ -41,7 +41,7 @@ class Truth:
         self.ice_onsets = self.ice & ((ice == 0).rolling(HOUR).sum().shift() == HOUR)
 
     def simple_rule(self) -> pd.DataFrame:
-        """Its episodes. Each lasts until three hours after its cause; our alerts also last while the forecast is bad."""
+        """Its episodes. Each lasts until three hours after its cause; ours also last while the forecast is bad."""
         on = (self.wet & (self.surface < 2)).rolling(3 * HOUR, min_periods=1).max().astype(int)
         edges = np.diff(on.to_numpy(), axis=0, prepend=0, append=0).T
         (station, start), (_, end) = np.nonzero(edges == 1), np.nonzero(edges == -1)
