@@ -6,7 +6,25 @@ import msgspec
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-_ARRAY, _TEXTS = 1, 2
+from roadwatch.telemetry.decimals import as_decimals
+from roadwatch.telemetry.readings import Column
+
+_ARRAY, _TEXTS, _RUNS, _DECIMALS = 1, 2, 3, 4
+_WORTH_SHRINKING = 500  # rows
+
+
+def _shrunk(column: Column) -> msgspec.msgpack.Ext | None:
+    """A column of readings in about a quarter of its bytes, exactly. The journal writes each reading twice."""
+    if column.dtype == np.float64 and (decimals := as_decimals(column)):
+        largest = max(decimals.whole.max(), -decimals.whole.min())
+        if largest < 2**31:
+            whole = decimals.whole.astype(np.int16 if largest < 2**15 else np.int32)
+            missing = None if decimals.missing is None else np.packbits(decimals.missing)
+            return msgspec.msgpack.Ext(_DECIMALS, pack((whole, decimals.places, missing)))
+    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    if 4 * len(starts) > len(column):
+        return None
+    return msgspec.msgpack.Ext(_RUNS, pack((column[starts], np.diff(starts, append=len(column)).astype(np.int32))))
 
 
 def _encode_extra(value: Any) -> Any:
@@ -14,6 +32,9 @@ def _encode_extra(value: Any) -> Any:
         return value.item()
     if not isinstance(value, np.ndarray):
         raise NotImplementedError(f"cannot store a {type(value).__name__}")
+    is_long_column = value.ndim == 1 and len(value) >= _WORTH_SHRINKING and value.dtype in (np.float64, object)
+    if is_long_column and (shrunk := _shrunk(value)):
+        return shrunk
     if value.dtype == object:
         return msgspec.msgpack.Ext(_TEXTS, msgspec.msgpack.encode(value.tolist()))
     return msgspec.msgpack.Ext(
@@ -22,6 +43,14 @@ def _encode_extra(value: Any) -> Any:
 
 
 def _decode_extra(code: int, data: memoryview) -> Any:
+    if code == _RUNS:
+        return np.repeat(*unpack(data))
+    if code == _DECIMALS:
+        whole, places, missing = unpack(data)
+        column = whole / 10.0**places
+        if missing is not None:
+            column[np.unpackbits(missing, count=len(column)).view(bool)] = np.nan
+        return column
     if code == _TEXTS:
         return np.array(msgspec.msgpack.decode(data), dtype=object)
     description, shape, buffer = msgspec.msgpack.decode(data, type=tuple[Any, list[int], bytearray])
@@ -35,6 +64,6 @@ def pack(state: Any) -> bytes:
     return msgspec.msgpack.encode(state, enc_hook=_encode_extra)
 
 
-def unpack(data: bytes) -> Any:
+def unpack(data: bytes | memoryview) -> Any:
     """Structs come back as dicts (see `msgspec.convert`), and tuples and sets as lists."""
     return msgspec.msgpack.decode(data, ext_hook=_decode_extra)

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from roadwatch.store.series.base import Stored
+from roadwatch.telemetry.decimals import as_decimals
 from roadwatch.telemetry.events import Alert, Forecast
 from roadwatch.telemetry.readings import Column, Mask, Readings, is_present
 
@@ -38,15 +39,10 @@ def _spelled(column: Column, spell: Any) -> Any:
 
 
 def _numerals(column: Column, present: Mask) -> Any:
-    """Sensors give a few decimals, and Arrow spells those two to three times as fast as it does floats."""
-    missing = None if present.all() else ~present
-    known = column if missing is None else np.where(present, column, 0)
-    for decimals in (0, 1, 2, 6):
-        scaled = np.rint(known * 10**decimals)
-        if np.array_equal(scaled / 10**decimals, known):
-            whole = pa.array(scaled.astype(np.int64), mask=missing)
-            return (whole.view(pa.decimal64(18, decimals)) if decimals else whole).cast(pa.string())
-    return pa.array(column, mask=missing).cast(pa.string())
+    if (decimals := as_decimals(column)) is None:
+        return pa.array(column, mask=~present).cast(pa.string())
+    whole = pa.array(decimals.whole.astype(np.int64), mask=decimals.missing)
+    return (whole.view(pa.decimal64(18, decimals.places)) if decimals.places else whole).cast(pa.string())
 
 
 def _field_parts(columns: dict[str, Column], rows: int) -> list[Any]:
