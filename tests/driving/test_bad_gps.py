@@ -32,7 +32,7 @@ def test_bad_fixes_change_nothing(fault, rows):
             assert [alert.evidence["peak"] for alert in seen.alerts] == [54] * len(kinds)
 
 
-@pytest.mark.parametrize("fault", FAULTS.keys() - {"possible speed that the positions belie"})
+@pytest.mark.parametrize("fault", sorted(FAULTS.keys() - {"possible speed that the positions belie"}))
 def test_a_bad_fix_from_a_slow_tracker_changes_nothing(fault):
     seen = watch(changed(CALM[::30], 10, **FAULTS[fault]))
     assert seen.kinds == [] and seen.km == pytest.approx(8.55, abs=0.05)
