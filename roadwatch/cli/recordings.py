@@ -41,15 +41,13 @@ def load_recording(
     device: str | None = None,
     until: float = math.inf,
 ) -> Recording:
-    """Logs what it leaves out. A group with no time zone of its own takes the map's."""
+    """Logs what it leaves out."""
     reading_map = load_map(map or settings.map)
     listed = read_stations(stations or settings.stations, reading_map)
     readings, report = read_recording(files, reading_map, device, listed)
     for line in report.lines():
         log.warning("%s", line)
-    if reading_map.timezone and "timezone" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"timezone": reading_map.timezone})
-    return Recording(admitted(readings, until), listed, settings)
+    return Recording(admitted(readings, until), listed, settings.or_in_zone(reading_map.timezone))
 
 
 def admitted(readings: Readings, until: float = math.inf) -> Readings:

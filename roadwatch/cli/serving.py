@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 from roadwatch.cli.options import DEFAULT_GROUP
+from roadwatch.models.settings import GroupSettings
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.database import exclusive
@@ -45,6 +46,7 @@ def owned_journal(data: Path) -> Iterator[Journal]:
 def serve(settings: Settings, only: Literal["worker", "console"] | None, config: Path | None) -> None:
     stop = stop_on_signals()
     _tune_memory()
+    settings = _in_maps_zones(settings)
     with ExitStack() as stack:
         journal = stack.enter_context(owned_journal(settings.data)) if only != "console" else None
         series = stack.enter_context(closing(open_series(settings.store, settings.data)))
@@ -63,6 +65,17 @@ def serve(settings: Settings, only: Literal["worker", "console"] | None, config:
             jobs.append(partial(run_console, settings.console, settings.broker, series, settings.group, settings.data))
         gc.freeze()  # the libraries' objects need never be walked again
         _run_together(jobs, stop)
+
+
+def _in_maps_zones(settings: Settings) -> Settings:
+    """As in a replay, so that both give the same alerts."""
+    from roadwatch.telemetry.maps import load_map
+
+    def zoned(group: GroupSettings) -> GroupSettings:
+        return group if "timezone" in group.model_fields_set else group.or_in_zone(load_map(group.map).timezone)
+
+    groups = {name: zoned(group) for name, group in settings.groups.items()}
+    return settings.model_copy(update={"defaults": zoned(settings.defaults), "groups": groups})
 
 
 def _tune_memory() -> None:

@@ -26,3 +26,7 @@ class GroupSettings(Section):
     driving: DrivingSettings = Field(default_factory=DrivingSettings)
     trees: DriverTreeSettings = Field(default_factory=DriverTreeSettings)
     mining: MiningSettings = Field(default_factory=MiningSettings)
+
+    def or_in_zone(self, zone: ZoneInfo | None) -> "GroupSettings":
+        """A group with no time zone of its own takes its map's."""
+        return self.model_copy(update={"timezone": zone}) if zone and "timezone" not in self.model_fields_set else self

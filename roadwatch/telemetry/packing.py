@@ -19,9 +19,11 @@ def _shrunk(column: Column) -> msgspec.msgpack.Ext | None:
         largest = max(decimals.whole.max(), -decimals.whole.min())
         if largest < 2**31:
             whole = decimals.whole.astype(np.int16 if largest < 2**15 else np.int32)
-            missing = None if decimals.missing is None else np.packbits(decimals.missing)
-            return msgspec.msgpack.Ext(_DECIMALS, pack((whole, decimals.places, missing)))
-    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+            unlike_whole = (decimals.missing, np.signbit(column) & (column == 0))  # NaN and -0.0
+            masks = [np.packbits(rows) if rows is not None and rows.any() else None for rows in unlike_whole]
+            return msgspec.msgpack.Ext(_DECIMALS, pack((whole, decimals.places, *masks)))
+    cells = column if column.dtype == object else column.view(np.int64)
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
     if 4 * len(starts) > len(column):
         return None
     return msgspec.msgpack.Ext(_RUNS, pack((column[starts], np.diff(starts, append=len(column)).astype(np.int32))))
@@ -46,10 +48,11 @@ def _decode_extra(code: int, data: memoryview) -> Any:
     if code == _RUNS:
         return np.repeat(*unpack(data))
     if code == _DECIMALS:
-        whole, places, missing = unpack(data)
+        whole, places, *masks = unpack(data)
         column = whole / 10.0**places
-        if missing is not None:
-            column[np.unpackbits(missing, count=len(column)).view(bool)] = np.nan
+        for rows, value in zip(masks, (np.nan, -0.0), strict=True):
+            if rows is not None:
+                column[np.unpackbits(rows, count=len(column)).view(bool)] = value
         return column
     if code == _TEXTS:
         return np.array(msgspec.msgpack.decode(data), dtype=object)

@@ -4,7 +4,11 @@ from hypothesis import strategies as st
 
 from roadwatch.telemetry.packing import pack, unpack
 
-_NUMBER = st.floats() | st.builds(round, st.floats(-4e4, 4e4) | st.floats(1e9, 4e9), st.sampled_from([0, 1, 2, 6]))
+_NUMBER = (
+    st.just(-0.0)
+    | st.floats()
+    | st.builds(round, st.floats(-4e4, 4e4) | st.floats(1e9, 4e9), st.sampled_from([0, 1, 2, 6]))
+)
 
 
 @settings(max_examples=300)
@@ -12,7 +16,7 @@ _NUMBER = st.floats() | st.builds(round, st.floats(-4e4, 4e4) | st.floats(1e9, 4
 def test_a_long_column_comes_back_exactly(values, spread, stray):
     column = spread(values, 600)
     column[1] = stray  # between the rows that are sampled
-    np.testing.assert_array_equal(unpack(pack(column)), column, strict=True)
+    assert repr(unpack(pack(column)).tolist()) == repr(column.tolist())
 
 
 @given(st.lists(st.none() | st.text(max_size=3), min_size=1, max_size=4), st.sampled_from([np.tile, np.repeat]))

@@ -48,7 +48,7 @@ def test_driving_gives_the_alerts_of_a_replay(
     assert kind in {alert.kind for alert in expected}
 
     with Rig(tmp_path, mosquitto, influx) as rig:
-        rig.worker("--clock", "data")
+        rig.worker("--clock", "data", "--map", source[2])
         # Bangalore's 147,000 alerts would overrun the broker's queue for a listener.
         listener = rig.listen("alerts") if name == "curitiba" else None
         rig.send("agent", *source)

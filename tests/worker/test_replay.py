@@ -41,7 +41,7 @@ def run(readings, steps):
         elif step == "restart":
             state, engine = unpack(pack(engine.snapshot())), Engine("g", GroupSettings(), {}, lambda *_: None)
             engine.restore(state)
-    return sorted(pack(event) for event in out.events if isinstance(event, Alert | Forecast | Trip))
+    return sorted(repr(event) for event in out.events if isinstance(event, Alert | Forecast | Trip))
 
 
 @pytest.fixture(scope="module")
