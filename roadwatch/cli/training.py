@@ -66,7 +66,7 @@ def promote(bundle: Bundle, models: Path, group: str | None) -> None:
 def retrain(settings: Settings, group: str) -> None:
     from roadwatch.trainer.pavement import HISTORY_DAYS
 
-    with closing(open_existing_series(settings.store, settings.data)) as series:
+    with closing(open_existing_series(settings.store, settings.data)) as series, progress("Reading history", None):
         newest = series.newest(group)
         if newest is None:
             raise InputError(f"the store has no readings of group {group}")

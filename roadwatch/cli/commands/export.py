@@ -20,16 +20,20 @@ def export(
 ) -> None:
     """Write stored series as CSV on standard output. Drivers appear as pseudonymous keys."""
     import sys
-    from contextlib import closing
+    from contextlib import closing, nullcontext
 
     from roadwatch.cli import tabulate
     from roadwatch.settings import load_settings
     from roadwatch.store.series import open_existing_series
     from roadwatch.store.series.base import EARLIEST, LATEST
+    from roadwatch.telemetry.progress import progress
 
     settings = load_settings(config, data=data, store={"influx": influx})
     span = (device, seconds(since, EARLIEST), seconds(until, LATEST))
-    with closing(open_existing_series(settings.store, settings.data)) as series:
+    with (
+        closing(open_existing_series(settings.store, settings.data)) as series,
+        nullcontext() if sys.stdout.isatty() else progress("Exporting", None),
+    ):
         groups = [group] if group else series.groups()
         writer = tabulate.csv_writer(sys.stdout, tabulate.COLUMNS[what])
         for name in groups:
