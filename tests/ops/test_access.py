@@ -110,7 +110,12 @@ def test_nobody_gets_in_without_a_password_and_tls(shared_site):
 def test_a_running_broker_follows_adding_revoking_and_renewing(site):
     broker = site.start_broker()
     wait_for(lambda: " running" in broker.log.read_text(), "the broker")
+
+    def reloaded(times):
+        wait_for(lambda: broker.log.read_text().count("Reloading config") >= times, "the broker to take the signal")
+
     assert "has been told" in site.run("device", "add", "van-01", "van-02", "--group", "vans")
+    reloaded(1)
     password = site.password("vans.van-01")
     revoked, other, worker = site.user("vans.van-01"), site.user("vans.van-02"), site.user("worker")
     assert "has been told" in site.run("device", "revoke", "van-01", "--group", "vans")
@@ -121,6 +126,7 @@ def test_a_running_broker_follows_adding_revoking_and_renewing(site):
     assert site.run("device", "list") == "vans\tvan-02\tdevice\n"
 
     site.run("renew-certificate", "--host", "broker.example.org")
+    reloaded(3)
     assert ("DNS", "broker.example.org") in site.user("reader").client.socket().getpeercert()["subjectAltName"]
 
     broker.kill()
