@@ -140,7 +140,7 @@ def field_lines(samples: list[Sample]) -> list[str]:
         instead = f"; or use {' or '.join(shown(other.name) for other in others[:3])}" if others else ""
         lines.append(_entry(name, best) + instead)
     if "lat" not in candidates and {"surface_temp", "air_temp"} & set(candidates):
-        lines += ["# A forecast needs the station's place: give --stations, or", "# lat = { value = 0.0 }"]
+        lines += ["# Forecasts are better with the station's place: give --stations, or", "# lat = { value = 0.0 }"]
         lines += ["# lon = { value = 0.0 }"]
     unread = [f"#   {tidy(sample.name)}: {sample.described()}" for sample in samples if sample.name not in used]
     return lines + codes + (["", "# Not read:", *unread] if unread else [])
