@@ -14,6 +14,7 @@ from roadwatch.models.drivers.scores import Outcome, tree_scores
 from roadwatch.models.drivers.trees import DriverTree, FleetTrees
 from roadwatch.models.settings import GroupSettings
 from roadwatch.telemetry.events import Score
+from roadwatch.telemetry.report import counted
 from roadwatch.trainer.drivers_trend import Trend, daily_rates, trend
 from roadwatch.trainer.report import Report
 
@@ -40,7 +41,7 @@ def write_report(
 ) -> str:
     report = Report("Drivers' alert patterns")
     report.text(
-        f"{len(history):,} drivers and {trees.fleet.hours:,} local hours ({settings.timezone.key}), from "
+        f"{counted(len(history), 'driver')} and {trees.fleet.hours:,} local hours ({settings.timezone.key}), from "
         f"{days['day'].min()} to {days['day'].max()}. A vehicle stands for its driver where none is named. A tree "
         "names the commonest alert of an hour from the circumstances of that hour. It shows what goes together, "
         "not what causes what."
@@ -99,7 +100,7 @@ def _add_scores(report: Report, scores: Sequence[Score], cut: datetime) -> None:
     report.table(pd.DataFrame([(s.name, s.value, s.baseline, s.cases) for s in scores], columns=columns))
     accuracy, macro_f1 = scores[:2]
     if accuracy.cases < _FEW_HOURS:
-        report.warning(f"Only {accuracy.cases} hours were tested, too few to judge the trees by.")
+        report.warning(f"The test has only {counted(accuracy.cases, 'hour')}, too few to judge the trees by.")
     if accuracy.value <= accuracy.baseline or macro_f1.value <= macro_f1.baseline:
         report.warning("The trees are no better than naming each driver's commonest label. Do not coach by them.")
     report.warning(
