@@ -19,8 +19,8 @@ import psutil
 
 from roadwatch.edge.agent import OUTBOX_FILE
 from roadwatch.edge.simulator.fleet import Fleet
-from roadwatch.store.outbox import Outbox
-from roadwatch.store.parcel import Parcel
+from roadwatch.store.outbox.batch import OutboxBatch
+from roadwatch.store.outbox.outbox import Outbox
 from roadwatch.telemetry.readings import Readings
 from tests.edge.desk import Desk, as_json_lines
 from tests.servers import ROADWATCH, mosquitto_server, wait_for
@@ -94,7 +94,7 @@ def week_offline(url: str, desk: Desk, folder: Path) -> None:
     for second in range(0, week, 600):
         rows = hour[second % 3600 :][:600]
         rows = Readings(time.time() - week + second + np.arange(600.0), rows.device, rows.columns)
-        outbox.append(Parcel(rows, detected=True), None, current=True)
+        outbox.append(OutboxBatch(rows, detected=True), None, current=True)
     outbox.close()
     size = (folder / OUTBOX_FILE).stat().st_size / 1e6
     desk.received.clear()

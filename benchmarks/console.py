@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import sync_playwright
 
+from roadwatch.progress import progress
 from roadwatch.store.settings import StoreSettings
-from roadwatch.telemetry.progress import progress
 from tests.console import scene as make
 from tests.console.scene import CHROMIUM_FLAGS, DAY, NOW, Scene
 from tests.servers import influx_server, mosquitto_server, program

@@ -15,16 +15,16 @@ import pandas as pd
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.tree import DecisionTreeClassifier
 
-from roadwatch.models.drivers.trees import FleetTrees
+from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, ModelStatus, Trip
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
-from roadwatch.trainer.drivers import train
-from roadwatch.trainer.drivers_history import driver_hours, latest
+from roadwatch.trainer.drivers.history import driver_hours, latest
+from roadwatch.trainer.drivers.training import train
 
 TYPES = ["UFCW", "FCW", "HMW", "PCW", "Overspeed"]
 SETTINGS = GroupSettings(timezone="Asia/Kolkata", country="IN-KA")

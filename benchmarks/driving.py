@@ -20,12 +20,12 @@ from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.models.driving.score import score
 from roadwatch.models.driving.state import KMH_PER_G_SECOND, G
 from roadwatch.models.settings import GroupSettings
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
+from roadwatch.store.packing import pack
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Trip
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
-from roadwatch.telemetry.packing import pack
 from roadwatch.telemetry.readings import Readings
 
 ROOT = Path(__file__).parents[1]

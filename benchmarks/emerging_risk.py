@@ -14,12 +14,12 @@ from msgspec.structs import replace
 
 from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
+from roadwatch.store.packing import pack
 from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
-from roadwatch.telemetry.packing import pack
 from tests.rules.stints import PLANTED, START, evening_in_area_3, mine, planted, simulated_stints
 
 SHUFFLES = 5

@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from benchmarks.icing_scores import Truth, episodes_of, score
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
 
 MAPS = Path(__file__).parents[1] / "examples" / "maps"
 SINCE, UNTIL = "2022-01-01", "2022-04-01"

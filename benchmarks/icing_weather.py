@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from roadwatch.models.settings import GroupSettings
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
+from roadwatch.readers.stations import read_stations
 from roadwatch.stream.replay import Replay
 from roadwatch.telemetry.events import ModelStatus, WeatherForecast, moment
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.stations import read_stations
 
 HOURS = np.arange(31)
 

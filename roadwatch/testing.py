@@ -18,14 +18,14 @@ from typing import Any
 
 import pandas as pd
 
-from roadwatch.cli import recordings
+from roadwatch.app import recordings
 from roadwatch.cli.options import DEFAULT_GROUP, seconds
 from roadwatch.models.settings import GroupSettings
+from roadwatch.readers.stations import read_stations
 from roadwatch.settings import Settings, read_settings_file, settings_from
 from roadwatch.stream.replay import BATCH_ROWS, Replay
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.stations import read_stations
 
 __all__ = ["Result", "replay"]
 

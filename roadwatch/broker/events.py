@@ -15,11 +15,11 @@ from roadwatch.telemetry.events import Event
 
 log = logging.getLogger(__name__)
 
-BULLETIN_BYTES = 500_000
+EVENT_BATCH_BYTES = 500_000
 
 
-class Bulletin(Struct):
-    """Events from one worker, in order. A bulletin comes every few seconds even when there are none."""
+class EventBatch(Struct):
+    """Events from one worker, in order. A batch comes every few seconds even when there are none."""
 
     worker: str
     clocks: dict[str, datetime]  # `now` in each of its groups
@@ -29,7 +29,7 @@ class Bulletin(Struct):
     counters: dict[str, float] = {}  # for metrics: names ending in `_total` count since the worker started
 
 
-def bulletins(
+def event_batches(
     worker: str,
     clocks: dict[str, datetime],
     events: list[Event],
@@ -38,16 +38,16 @@ def bulletins(
     counters: dict[str, float] | None = None,
 ) -> Iterator[bytes]:
     """At least one, encoded, and each small enough for any broker."""
-    body = msgspec.json.encode(Bulletin(worker, clocks, live, quiet, events, counters or {}))
-    if len(body) <= BULLETIN_BYTES or len(events) == 1:
+    body = msgspec.json.encode(EventBatch(worker, clocks, live, quiet, events, counters or {}))
+    if len(body) <= EVENT_BATCH_BYTES or len(events) == 1:
         yield body
         return
-    size = max(len(events) * BULLETIN_BYTES // (2 * len(body)), 1)
+    size = max(len(events) * EVENT_BATCH_BYTES // (2 * len(body)), 1)
     for start in range(0, len(events), size):
-        yield from bulletins(worker, clocks, events[start : start + size], live, quiet, counters)
+        yield from event_batches(worker, clocks, events[start : start + size], live, quiet, counters)
 
 
-_decode_bulletin = msgspec.json.Decoder(Bulletin).decode
+_decode_event_batch = msgspec.json.Decoder(EventBatch).decode
 
 
 class EventReceiver:
@@ -55,21 +55,21 @@ class EventReceiver:
         self.session = Session(settings, "roadwatch-console", {topics.topic(topics.WORKERS, topics.ANY, "events"): 0})
         self._cursors = Cursors(cursors)
 
-    def receive(self, commit: Callable[[list[Bulletin], list[CursorRow]], None], timeout: float = 0.2) -> None:
-        """Hands new bulletins to `commit`, which stores them and their cursors in one transaction.
+    def receive(self, commit: Callable[[list[EventBatch], list[CursorRow]], None], timeout: float = 0.2) -> None:
+        """Hands new batches to `commit`, which stores them and their cursors in one transaction.
 
         If `commit` raises, nothing is acknowledged: close this receiver and make another from the stored cursors.
         """
-        bulletins = []
+        event_batches = []
         for message in self.session.poll(timeout):
             try:
                 envelope = decode_envelope(message.payload)
                 if self._cursors.admit(f"{message.topic}-ack", envelope):
-                    bulletins.append(_decode_bulletin(envelope.body))
+                    event_batches.append(_decode_event_batch(envelope.body))
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 log.warning("Skipped a bad message on %r: %s", message.topic, error)
         if cursors := self._cursors.changed():
-            commit(bulletins, cursors)
+            commit(event_batches, cursors)
         self._cursors.acknowledge(self.session)
 
     def close(self) -> None:

@@ -1,1 +1,1 @@
-"""Thin commands that wire the packages together."""
+"""The commands: arguments and printing, and nothing else."""

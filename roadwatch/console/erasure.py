@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from roadwatch.console.database import FILE, Database
-from roadwatch.console.intake import rules_key
+from roadwatch.console.event_index import rules_key
 from roadwatch.telemetry.events import DeviceStatus, Rules
 
 QUARANTINE_ROWS = 1000  # for each group

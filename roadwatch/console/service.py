@@ -19,7 +19,7 @@ from roadwatch.console.accounts import FIRST_USER, Accounts
 from roadwatch.console.core import DAY, Console
 from roadwatch.console.database import Database
 from roadwatch.console.erasure import expire
-from roadwatch.console.intake import stored_cursors, take
+from roadwatch.console.event_index import stored_cursors, take
 from roadwatch.console.notifications.channels import Channel, DeliveryError, call, open_channel
 from roadwatch.console.notifications.delivery import deliver_next
 from roadwatch.console.notifications.queue import plan

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.edge.cab import News
-from roadwatch.edge.intake import Intake
 from roadwatch.edge.pipeline import DevicePipeline, FeedPipeline
 from roadwatch.edge.settings import AgentSettings
+from roadwatch.edge.source_threads import Intake
 from roadwatch.edge.sources.source import Chunk, Source
 from roadwatch.edge.uplink import Uplink
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.database import exclusive
-from roadwatch.store.outbox import Outbox, OutboxBusyError
-from roadwatch.store.parcel import Parcel
+from roadwatch.store.outbox.batch import OutboxBatch
+from roadwatch.store.outbox.outbox import Outbox, OutboxBusyError
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.wire import is_feed
@@ -151,7 +151,7 @@ class _Run:
             del self._positions[next(iter(self._positions))]
         self._commit(parcel)
 
-    def _commit(self, parcel: Parcel, *, always: bool = False) -> None:
+    def _commit(self, parcel: OutboxBatch, *, always: bool = False) -> None:
         news = [alert for alert in parcel.alerts if self._news.is_news(alert)]
         if len(parcel.readings) or parcel.alerts or parcel.final or always:
             state = {

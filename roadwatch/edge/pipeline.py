@@ -7,8 +7,8 @@ from roadwatch.edge.merge import Merger
 from roadwatch.edge.thinning import to_one_hertz
 from roadwatch.models.driving.detector import Detector
 from roadwatch.models.settings import GroupSettings
-from roadwatch.store.parcel import Parcel
-from roadwatch.telemetry.convert import clean
+from roadwatch.readers.convert import clean
+from roadwatch.store.outbox.batch import OutboxBatch
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.wire import FEED_PREFIX
@@ -19,11 +19,11 @@ _NOTHING = Readings.concat([])
 class FeedPipeline:
     """Forwards many devices' readings as they are. The worker runs the detectors."""
 
-    def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> Parcel:
-        return Parcel(Readings.concat(list(arrived.values())))
+    def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> OutboxBatch:
+        return OutboxBatch(Readings.concat(list(arrived.values())))
 
-    def finish(self) -> Parcel:
-        return Parcel(_NOTHING, final=True)
+    def finish(self) -> OutboxBatch:
+        return OutboxBatch(_NOTHING, final=True)
 
     def snapshot(self) -> dict[str, Any]:
         return {}
@@ -42,21 +42,21 @@ class DevicePipeline:
         self._is_vehicle = False
         self._unfinished = _NOTHING
 
-    def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> Parcel:
+    def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> OutboxBatch:
         """`flush` also gives out the last second, which would otherwise wait for the next to begin."""
         for source, readings in arrived.items():
             check_device(source, readings, self._device)
         readings, _ = clean(self._merger.merge(arrived, flush=flush))
         self._is_vehicle = self._is_vehicle or bool(readings.has_any("vehicle").any())
         if not self._is_vehicle:
-            return Parcel(readings)
+            return OutboxBatch(readings)
         alerts = self._detector.process(readings) if len(readings) else []
         seconds, self._unfinished = to_one_hertz(Readings.concat([self._unfinished, readings]), flush=flush)
-        return Parcel(seconds, alerts, detected=True)
+        return OutboxBatch(seconds, alerts, detected=True)
 
-    def finish(self) -> Parcel:
+    def finish(self) -> OutboxBatch:
         """Call it after a flush."""
-        return Parcel(_NOTHING, self._detector.finish(), self._is_vehicle, final=True)
+        return OutboxBatch(_NOTHING, self._detector.finish(), self._is_vehicle, final=True)
 
     def snapshot(self) -> dict[str, Any]:
         return {

@@ -13,7 +13,7 @@ from roadwatch.broker.session import Message, Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.broker.topics import topic
 from roadwatch.edge.cab import is_for_the_cab
-from roadwatch.store.outbox import Outbox, OutboxBusyError
+from roadwatch.store.outbox.outbox import Outbox, OutboxBusyError
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.wire import BACKLOG, LIVE, Status, is_feed
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from roadwatch.models.drivers.settings import DriverTreeSettings
+from roadwatch.models.driving.risk_trees.settings import DriverTreeSettings
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.models.pavement.settings import PavementSettings
 from roadwatch.models.rules.settings import MiningSettings

@@ -13,12 +13,12 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
 
+from roadwatch.progress import progress
 from roadwatch.store.database import DamagedFileError, exclusive
 from roadwatch.store.files import Versioned, read_versioned, write_durably
 from roadwatch.store.journal import JOURNAL_FILE
 from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Privacy, write_erasures
 from roadwatch.telemetry.errors import InputError, RoadwatchError
-from roadwatch.telemetry.progress import progress
 
 FORMAT = 1
 MANIFEST, DESTINATIONS_FILE = "backup.json", "backup-folders.json"

@@ -10,14 +10,14 @@ import numpy as np
 
 from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.inputs import Finished, Input, Swap, Told
+from roadwatch.stream.inputs import Finished, Input, Notice, Swap
 from roadwatch.stream.monitor import Arrivals, Monitor, Outputs
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, Hazard, WeatherForecast
 from roadwatch.telemetry.readings import Mask
 
 if TYPE_CHECKING:
-    from roadwatch.telemetry.stations import Station
+    from roadwatch.readers.stations import Station
 
 STATE_FORMAT = 1
 # A monitor goes by the kind of bundle that it applies.
@@ -57,7 +57,7 @@ class Engine:
             self._process(item, out)
             return
         self._advance(max(item.now, self.now), out)
-        if isinstance(item, Told):
+        if isinstance(item, Notice):
             self._inform(item.notice, out)
         elif isinstance(item, Swap):
             self.bundle_ids[item.kind] = item.bundle

@@ -6,9 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from roadwatch.models.bundle import BundleKind
+from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.telemetry.events import Alert, Hazard, WeatherForecast
-from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
 
 
@@ -16,7 +16,7 @@ class Tick(Struct, tag="tick"):
     now: float
 
 
-class Told(Tick, tag="told"):
+class Notice(Tick, tag="told"):
     notice: Hazard | WeatherForecast | Alert
 
 
@@ -29,7 +29,7 @@ class Finished(Tick, tag="finished"):
     devices: list[str]
 
 
-Input = Arrivals | Tick | Told | Swap | Finished
+Input = Arrivals | Tick | Notice | Swap | Finished
 
 
 def readings_state(readings: Readings) -> list[Any]:
@@ -46,5 +46,5 @@ def unpack_input(data: bytes) -> Input:
     state = unpack(data)
     if isinstance(state, list):
         return Arrivals(Readings(*state[0]), *state[1:])
-    item: Input = msgspec.convert(state, Tick | Told | Swap | Finished)
+    item: Input = msgspec.convert(state, Tick | Notice | Swap | Finished)
     return item

@@ -8,16 +8,16 @@ from functools import lru_cache
 
 from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.models.settings import GroupSettings
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.stations import Station, read_stations
 from roadwatch.store.bundles import Bundles, load_bundle
 from roadwatch.store.journal import Changes, Journal
+from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.engine import Engine
 from roadwatch.stream.inputs import Input, Swap, Tick, pack_input, unpack_input
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Quarantined, moment
-from roadwatch.telemetry.maps import load_map
-from roadwatch.telemetry.packing import pack, unpack
-from roadwatch.telemetry.stations import Station, read_stations
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def _usable(bundle: Bundle) -> Bundle:
 
         PavementModel.of(bundle)
     else:
-        from roadwatch.models.drivers.trees import FleetTrees
+        from roadwatch.models.driving.risk_trees.trees import FleetTrees
 
         FleetTrees.from_bundle(bundle)
     return bundle

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadwatch.models.bundle import Bundle
-from roadwatch.telemetry.events import Alert, Event, Notice
+from roadwatch.telemetry.events import Alert, Event, OutsideEvent
 from roadwatch.telemetry.readings import Floats, Mask, Readings
 
 
@@ -52,7 +52,7 @@ class Monitor(Protocol):
     def advance(self, now: float, out: Outputs) -> None:
         """Do whatever falls due before `now`. Called often: it costs next to nothing when nothing is due."""
 
-    def inform(self, notice: Notice | Alert, now: float, out: Outputs) -> None:
+    def inform(self, notice: OutsideEvent | Alert, now: float, out: Outputs) -> None:
         """Take a hazard, a weather forecast, or an alert that a device raised itself."""
 
     def install(self, bundle: Bundle | None, out: Outputs) -> None:

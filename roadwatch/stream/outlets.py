@@ -99,7 +99,7 @@ def _is_confirmed(info: MQTTMessageInfo | None) -> bool:
 
 
 class ConsoleQueue:
-    """The journal's bulletins, as a `Sender` wants them."""
+    """The journal's event batches, as a `Sender` wants them."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal, self.epoch = journal, journal.epoch

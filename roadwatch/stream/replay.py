@@ -9,12 +9,12 @@ import numpy as np
 
 from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.models.settings import GroupSettings
+from roadwatch.readers.stations import Station
 from roadwatch.stream.engine import Engine
-from roadwatch.stream.inputs import Finished, Swap, Told
+from roadwatch.stream.inputs import Finished, Notice, Swap
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import RetrainDue, WeatherForecast
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.stations import Station
 
 BATCH_ROWS = 20_000
 HOUR_S = 3600
@@ -49,7 +49,7 @@ class Replay:
         for start, end in pairwise(self._cuts(readings, [f.issued.timestamp() for f in forecasts], batch_rows)):
             out, first = Outputs(), float(readings.time[start])
             while forecasts and (issued := forecasts[0].issued.timestamp()) <= first:
-                self.engine.apply(Told(issued, forecasts.popleft()), out)
+                self.engine.apply(Notice(issued, forecasts.popleft()), out)
             self.engine.apply(Arrivals.on_time(readings[start:end]), out)
             if end == len(readings):
                 self.engine.apply(Finished(self.engine.now, sorted(set(readings.device.tolist()))), out)

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 import msgspec
 
 from roadwatch.store.journal import Journal
+from roadwatch.store.packing import pack, unpack
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import Series
 from roadwatch.store.series.base import Stored, StoreUnavailableError
 from roadwatch.stream.inputs import readings_state
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Alert, Forecast, Trip
-from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
 
 log = logging.getLogger(__name__)

@@ -21,7 +21,7 @@ import numpy as np
 
 from roadwatch.broker import topics
 from roadwatch.broker.delivery import Sender
-from roadwatch.broker.events import bulletins
+from roadwatch.broker.events import event_batches
 from roadwatch.broker.session import Message, Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.models.bundle import BundleKind
@@ -30,7 +30,7 @@ from roadwatch.store.bundles import Bundles
 from roadwatch.store.database import DamagedFileError, is_damage
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.store.privacy import Privacy
-from roadwatch.stream.inputs import Finished, Input, Tick, Told
+from roadwatch.stream.inputs import Finished, Input, Notice, Tick
 from roadwatch.stream.intake import Ended, Haul, Intake
 from roadwatch.stream.ledger import Ledger
 from roadwatch.stream.monitor import Arrivals, Outputs
@@ -190,17 +190,17 @@ class Worker:
             # A fleet that is new, to us or to this run, has missed the hazards so far.
             for hazard in haul.hazards if group in self._warned else self._hazards.values():
                 if group != hazard.group and hazard.group in self._group_settings(group).hazards_from:
-                    apply(group, Told(clock(group), hazard))
+                    apply(group, Notice(clock(group), hazard))
             self._warned.add(group)
         while not self.weather.fetched.empty():
             group, forecast = self.weather.fetched.get()
-            apply(group, Told(clock(group), forecast))
+            apply(group, Notice(clock(group), forecast))
         for group, item in haul.items:
             if isinstance(item, Ended):
                 apply(group, Finished(clock(group), sorted(self._devices_of(group, item.device) | {item.device})))
             elif isinstance(item, Alert):
                 if not self._privacy.is_erased(item):
-                    apply(group, Told(clock(group), item))
+                    apply(group, Notice(clock(group), item))
             elif len(item := self._stamped(group, item, clock(group))):
                 apply(group, item)
                 self._readings_total += len(item)
@@ -250,8 +250,10 @@ class Worker:
         events = for_console(events, behind=self._journal.queued_bytes["console"] > CONSOLE_BEHIND_BYTES)
         if events or (reporting and self._journal.is_empty("console")):
             clocks = {group: moment(engine.now) for group, engine in self._ledger.engines.items() if engine.now}
-            for bulletin in bulletins(self._settings.name, clocks, events, self._live, counters=self._counters()):
-                changes.queued.append(("console", bulletin))
+            for event_batch in event_batches(
+                self._settings.name, clocks, events, self._live, counters=self._counters()
+            ):
+                changes.queued.append(("console", event_batch))
 
     def _ask_to_retrain(self, new: set[tuple[BundleKind, str]]) -> None:
         self._retraining_due |= new

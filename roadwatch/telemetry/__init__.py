@@ -1,1 +1,1 @@
-"""The vocabulary: readings, alerts, units and the wire format, and readers for files and feeds."""
+"""The vocabulary: readings, events, units and the wire format."""

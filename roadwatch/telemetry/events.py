@@ -184,4 +184,4 @@ class WeatherForecast(Record, kw_only=True):
 
 
 Event = Alert | Forecast | Trip | StationStatus | DeviceStatus | ModelStatus | Rules | Quarantined | RetrainDue | Hazard
-Notice = Hazard | WeatherForecast
+OutsideEvent = Hazard | WeatherForecast

@@ -8,11 +8,11 @@ from pathlib import Path
 from roadwatch.models.bundle import REPORT_FILE
 from roadwatch.models.pavement.model import STARTER_FOLDER
 from roadwatch.models.settings import GroupSettings
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
+from roadwatch.readers.stations import read_stations
 from roadwatch.store.bundles import save_bundle
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
-from roadwatch.telemetry.stations import read_stations
-from roadwatch.trainer.pavement import train
+from roadwatch.trainer.pavement.training import train
 
 UNTIL = datetime(2022, 1, 1, tzinfo=UTC)  # the months after are kept for scoring
 

@@ -10,13 +10,13 @@ import msgspec
 
 from roadwatch.broker import topics
 from roadwatch.broker.delivery import Envelope
-from roadwatch.broker.events import Bulletin
+from roadwatch.broker.events import EventBatch
 from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.console.accounts import Account, Accounts
 from roadwatch.console.core import Console
 from roadwatch.console.database import Database
-from roadwatch.console.intake import take
+from roadwatch.console.event_index import take
 from roadwatch.console.service import run_console
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.models.settings import GroupSettings
@@ -107,9 +107,9 @@ def vehicle(device, driver, **rest):
     return DeviceStatus(group="vans", device=device, source="vehicle", driver=driver, **values)
 
 
-def bulletin(events, now=NOW, live=False, quiet=False):
+def event_batch(events, now=NOW, live=False, quiet=False):
     clocks = dict.fromkeys({event.group for event in events} or ("roads", "vans"), moment(now))
-    return Bulletin("worker", clocks, live, quiet, list(events), {"readings_total": 7})
+    return EventBatch("worker", clocks, live, quiet, list(events), {"readings_total": 7})
 
 
 class Scene:
@@ -130,7 +130,7 @@ class Scene:
         self._stop = threading.Event()
 
     def feed(self, *events, **options):
-        take(self.console, [bulletin(events, **options)])
+        take(self.console, [event_batch(events, **options)])
 
     def group(self, name):
         return next(group for group in self.console.groups() if group.name == name)
@@ -153,7 +153,7 @@ class Scene:
         """Returns once the console has acknowledged them, with the time at which they were first sent."""
         self._sent += not again
         topic = topics.topic(topics.WORKERS, "worker", "events")
-        body = msgspec.Raw(msgspec.json.encode(bulletin(events)))
+        body = msgspec.Raw(msgspec.json.encode(event_batch(events)))
         payload = msgspec.json.encode(Envelope(1, "epoch", 0, self._sent, self._sent, body))
         session = Session(self.broker, "worker", {f"{topic}-ack": 0})
         wait_for(lambda: session.poll(0.01) or session.connected, "the broker")

@@ -10,7 +10,7 @@ from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Trip
 from roadwatch.telemetry.readings import Readings
-from roadwatch.trainer.drivers import train
+from roadwatch.trainer.drivers.training import train
 
 SETTINGS = GroupSettings(timezone="Asia/Kolkata")
 MONDAY = datetime(2024, 2, 5, tzinfo=SETTINGS.timezone).timestamp()

@@ -5,18 +5,18 @@ import sys
 
 import pytest
 
-from roadwatch.models.drivers.trees import FleetTrees
+from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import save_bundle
+from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.fleet.driver_risk import DriverRisk
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert, ModelStatus, Rules, Trip
-from roadwatch.telemetry.packing import pack, unpack
-from roadwatch.trainer.drivers import try_out
-from roadwatch.trainer.drivers_history import driver_hours
+from roadwatch.trainer.drivers.history import driver_hours
+from roadwatch.trainer.drivers.training import try_out
 from tests.drivers.habits import SETTINGS, drive, fast, only, rushed, together, trained, watch
 
 LATER = together(drive("van-7", rushed, [31, 32], driver="Asha <b>"), drive("van-2", fast, [31, 32], seed=5))

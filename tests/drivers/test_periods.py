@@ -3,7 +3,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from roadwatch.models.drivers.periods import Calendar, SpeedBands
+from roadwatch.models.driving.risk_trees.periods import Calendar, SpeedBands
 from roadwatch.models.settings import GroupSettings
 from roadwatch.telemetry.errors import InputError
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from roadwatch.models.bundle import REPORT_FILE
-from roadwatch.models.drivers import words
-from roadwatch.models.drivers.road_fitting import survey
-from roadwatch.models.drivers.trees import FleetTrees
+from roadwatch.models.driving.risk_trees import rule_text
+from roadwatch.models.driving.risk_trees.alert_map_fitting import survey
+from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.driving.spots import spot_at
 from roadwatch.models.settings import GroupSettings
 from roadwatch.stream.fleet.driver_risk import DriverRisk
@@ -17,7 +17,7 @@ from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.readings import Readings
-from roadwatch.trainer.drivers_history import driver_hours
+from roadwatch.trainer.drivers.history import driver_hours
 from tests.drivers.habits import DAY_S, MONDAY, SETTINGS, only, together, trained, watch
 
 MARKET, RING = 77.5, 77.7  # the roads run north along these meridians
@@ -61,7 +61,7 @@ def test_a_road_that_brings_its_own_alert_is_found_and_put_in_words(mapped):
     accuracy = mapped.scores[0]
     assert accuracy.value == 1 and accuracy.baseline < 0.8
     (habit,) = FleetTrees.from_bundle(mapped).of("van-0").reliable_habits
-    assert words.sentence(habit, "km/h").startswith("On roads and at speeds that tend to bring pedestrian warnings")
+    assert rule_text.sentence(habit, "km/h").startswith("On roads and at speeds that tend to bring pedestrian warnings")
     assert "Leaving the roads out" in mapped.files[REPORT_FILE].decode()
 
 

@@ -9,19 +9,19 @@ from sklearn.metrics import f1_score
 
 from roadwatch.models.bundle import REPORT_FILE
 from roadwatch.models.c45.rules import Condition
-from roadwatch.models.drivers import words
-from roadwatch.models.drivers.fitting import select_features
-from roadwatch.models.drivers.hours import STUDY_FEATURES
-from roadwatch.models.drivers.scores import Outcome, tree_scores
-from roadwatch.models.drivers.trees import FleetTrees, Habit
+from roadwatch.models.driving.risk_trees import rule_text
+from roadwatch.models.driving.risk_trees.fitting import select_features
+from roadwatch.models.driving.risk_trees.hours import STUDY_FEATURES
+from roadwatch.models.driving.risk_trees.scores import Outcome, tree_scores
+from roadwatch.models.driving.risk_trees.trees import FleetTrees, Habit
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert, Trip
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
 from roadwatch.telemetry.readings import Readings
-from roadwatch.trainer.drivers_history import driver_hours, latest
-from roadwatch.trainer.drivers_trend import daily_driving, trend
+from roadwatch.trainer.drivers.history import driver_hours, latest
+from roadwatch.trainer.drivers.trend import daily_driving, trend
 from tests.drivers.habits import MONDAY, SETTINGS, aimless, drive, fast, only, rushed, together, trained, watch
 
 
@@ -35,11 +35,11 @@ def test_each_drivers_planted_habit_is_found(bundle):
     assert sorted(trees.drivers) == ["Asha <b>", "van-2"]
     assert trees.of("new") is trees.of("never seen") is trees.fleet
     (habit,) = trees.of("Asha <b>").reliable_habits
-    assert words.sentence(habit, "km/h") == "Before 09:00: mostly close following (HMW)"
+    assert rule_text.sentence(habit, "km/h") == "Before 09:00: mostly close following (HMW)"
     by_speed = trees.of("van-2").habits
     assert [habit.label for habit in by_speed if not habit.reliable] == [trees.usual_of("van-2")]
     assert {habit.label for habit in by_speed} == {"LDWL", "PCW"}
-    assert all("km/h" in words.sentence(habit, "km/h") for habit in by_speed)
+    assert all("km/h" in rule_text.sentence(habit, "km/h") for habit in by_speed)
 
 
 def test_scores_stand_beside_the_drivers_commonest(bundle):
@@ -129,7 +129,7 @@ def test_rules_read_as_plain_words_in_the_groups_unit():
         Condition("hours_driven", above=2.5),
         Condition("previous", "speeding"),
     )
-    assert words.sentence(Habit(conditions, "harsh_braking", 10, 9, 2, True), "mph") == (
+    assert rule_text.sentence(Habit(conditions, "harsh_braking", 10, 9, 2, True), "mph") == (
         "On a workday, in the evening peak, with a mean speed of over 30 mph but at most 50 mph, with over 20% of "
         "speeds under 6 mph, over 2.5 h into a trip, after an hour of mostly speeding: mostly harsh braking"
     )

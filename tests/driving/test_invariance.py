@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.fields import FIELDS
-from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
 from tests.driving.drives import START, Seen, arriving, changed, detect, detector, drive, hazard, monitor, watch
 

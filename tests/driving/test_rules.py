@@ -3,8 +3,8 @@ import pytest
 from pydantic import ValidationError
 
 from roadwatch.models.driving.settings import DrivingSettings
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
 from roadwatch.telemetry.readings import Readings
 from tests.driving.drives import START, changed, detect, seconds, watch
 

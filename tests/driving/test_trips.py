@@ -5,14 +5,14 @@ import pytest
 
 from roadwatch.models.driving.score import PARTS, score
 from roadwatch.models.driving.state import ACCELERATION, BRAKING, CARE, COLLISION, CORNERING, SPEEDING
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
+from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.fleet import monitor as monitor_module
 from roadwatch.stream.fleet.emerging_risk import EmergingRisk
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Quarantined
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
-from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
 from tests.driving.drives import DAY, START, Seen, arriving, changed, detect, drive, monitor, seconds, watch, without
 
@@ -180,7 +180,7 @@ def test_a_fast_trackers_alarm_does_not_double_what_was_measured():
 
 def test_vehicles_past_the_limit_are_reported(monkeypatch):
     monkeypatch.setattr(monitor_module, "MAX_VEHICLES", 1)
-    monkeypatch.setattr("roadwatch.stream.fleet.fleet.MAX_VEHICLES", 1)
+    monkeypatch.setattr("roadwatch.stream.fleet.vehicles.MAX_VEHICLES", 1)
     seen = watch(Readings.concat([drive(60), drive(60, device="bus")]))
     assert [(e.device, e.count) for e in seen.events if isinstance(e, Quarantined)] == [("bus", 60)]
     assert [trip.device for trip in seen.trips] == ["van"]

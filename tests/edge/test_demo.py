@@ -10,8 +10,8 @@ from http.cookiejar import CookieJar
 
 import psutil
 
-from roadwatch.cli.demo_traffic import FLEET, VEHICLES
-from roadwatch.models.drivers.trees import FleetTrees
+from roadwatch.app.demo.traffic import FLEET, VEHICLES
+from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.store.bundles import Bundles
 from tests.servers import ROADWATCH, Process, wait_for
 
@@ -48,7 +48,7 @@ def test_the_demo_raises_each_kind_of_alert_and_leaves_nothing_behind(tmp_path):
 
 
 def test_each_of_the_demos_drivers_gets_a_tree(tmp_path):
-    subprocess.run([sys.executable, "-m", "roadwatch.cli.demo_trees", tmp_path], check=True)
+    subprocess.run([sys.executable, "-m", "roadwatch.app.demo.trees", tmp_path], check=True)
     trees = FleetTrees.from_bundle(Bundles(tmp_path).live("drivers", FLEET))
     assert sum(bool(tree.habits) for tree in trees.drivers.values()) == VEHICLES
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from roadwatch.broker.delivery import BACKLOG, LIVE
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.region import DUSK
-from roadwatch.store import outbox as outbox_module
-from roadwatch.store.outbox import Outbox, OutboxBusyError
-from roadwatch.store.parcel import Parcel
+from roadwatch.store.outbox import outbox as outbox_module
+from roadwatch.store.outbox.batch import OutboxBatch
+from roadwatch.store.outbox.outbox import Outbox, OutboxBusyError
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import Alert, event_id, moment
 from roadwatch.telemetry.readings import Readings
@@ -72,7 +72,7 @@ def test_a_number_keeps_its_body_and_every_reading_leaves_once_in_order(tmp_path
             outbox = opened(folder)
             assert (outbox.epoch, outbox.state() or 0) == (epoch, written)
         elif isinstance(step, int):
-            outbox.append(Parcel(seconds(written, step)), written := written + step)
+            outbox.append(OutboxBatch(seconds(written, step)), written := written + step)
     assert list(bodies) == list(range(1, len(bodies) + 1))
     assert times_in((LIVE, msgspec.json.decode(body, type=Batch)) for body in bodies.values()) == list(range(written))
     assert outbox.is_empty()
@@ -80,18 +80,18 @@ def test_a_number_keeps_its_body_and_every_reading_leaves_once_in_order(tmp_path
 
 def test_a_vehicles_readings_linger_but_an_alert_takes_them_at_once(tmp_path):
     outbox = opened(tmp_path, linger_s=60)
-    outbox.append(Parcel(seconds(0, 1), detected=True), None)
+    outbox.append(OutboxBatch(seconds(0, 1), detected=True), None)
     assert len(outbox.batches(LIVE, 0, 8)) == 1
-    outbox.append(Parcel(seconds(1, 1), detected=True), None)
+    outbox.append(OutboxBatch(seconds(1, 1), detected=True), None)
     assert outbox.batches(LIVE, 1, 8) == []
-    outbox.append(Parcel(seconds(2, 1), [braking(DUSK)], detected=True), None)
+    outbox.append(OutboxBatch(seconds(2, 1), [braking(DUSK)], detected=True), None)
     [(_, body)] = outbox.batches(LIVE, 1, 8)
     assert len(msgspec.json.decode(body, type=Batch).time) == 2
 
 
 def test_the_longest_texts_still_fit_in_messages(tmp_path):
     outbox, text = opened(tmp_path), ["\x01" * 199 + chr(97 + n % 2) for n in range(1000)]
-    outbox.append(Parcel(seconds(0, 1000).with_columns({"driver": np.array(text, dtype=object)})), None)
+    outbox.append(OutboxBatch(seconds(0, 1000).with_columns({"driver": np.array(text, dtype=object)})), None)
     assert times_in(drained(outbox)) == list(range(1000))
 
 
@@ -99,7 +99,7 @@ def test_an_outage_moves_held_readings_behind_live_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(outbox_module, "_STALLED_AFTER_S", 0)
     outbox = opened(tmp_path)
     for first in range(0, 1800, 10):
-        outbox.append(Parcel(seconds(first, 10)), None, current=True)
+        outbox.append(OutboxBatch(seconds(first, 10)), None, current=True)
     (first_lane, first), *rest = drained(outbox)
     assert first_lane == LIVE
     assert first.time[-1] == DUSK + 1799
@@ -114,7 +114,7 @@ def test_a_full_outbox_thins_old_readings_keeps_events_and_reports_the_gap(tmp_p
         rows = drive[first % 5000 :][:500]
         adas = np.array([*[None] * 499, "FCW"], dtype=object)
         rows = Readings(DUSK + first + np.arange(500.0), rows.device, rows.columns | {"adas_alert": adas})
-        outbox.append(Parcel(rows, [braking(DUSK + first)]), None, current=True)
+        outbox.append(OutboxBatch(rows, [braking(DUSK + first)]), None, current=True)
     assert outbox._database.execute("PRAGMA page_count").fetchone()[0] * 4096 < 0.4 * MB
     sent = drained(outbox)
     times = times_in(sent)
@@ -127,7 +127,7 @@ def test_a_full_outbox_thins_old_readings_keeps_events_and_reports_the_gap(tmp_p
 
 
 def test_thinning_leaves_every_device_of_a_feed_some_readings():
-    kept = Parcel(Fleet(10).drive(30)).thinned(0).readings
+    kept = OutboxBatch(Fleet(10).drive(30)).thinned(0).readings
     assert np.unique(kept.device, return_counts=True)[1].tolist() == [3] * 10
 
 
@@ -135,7 +135,7 @@ def test_readings_wait_in_memory_while_the_disk_is_full(tmp_path, caplog):
     outbox = opened(tmp_path)
     outbox._database.execute("PRAGMA max_page_count=1")
     drive = Fleet(1).drive(900)
-    outbox.append(Parcel(drive), "after")
+    outbox.append(OutboxBatch(drive), "after")
     assert (outbox.has_room(), outbox.is_empty(), outbox.state()) == (False, False, None)
     assert "disk is full" in caplog.text
     outbox._database.execute("PRAGMA max_page_count=100000")
@@ -156,7 +156,7 @@ def test_readings_wait_in_memory_while_the_disk_is_full(tmp_path, caplog):
 )
 def test_a_damaged_outbox_is_set_aside_salvaged_and_reported(tmp_path, damage, least_saved):
     outbox, path = opened(tmp_path), tmp_path / "outbox.sqlite"
-    outbox.append(Parcel(Fleet(40).drive(500)), "position")
+    outbox.append(OutboxBatch(Fleet(40).drive(500)), "position")
     epoch = outbox.epoch
     outbox.close()
     path.write_bytes(damage(path.read_bytes()))
@@ -172,7 +172,7 @@ def test_a_damaged_outbox_is_set_aside_salvaged_and_reported(tmp_path, damage, l
 
 def test_unsent_data_is_never_given_to_another_device(tmp_path):
     outbox = opened(tmp_path)
-    outbox.append(Parcel(seconds(0, 5)), "position")
+    outbox.append(OutboxBatch(seconds(0, 5)), "position")
     with pytest.raises(InputError, match="--group g --device van"):
         opened(tmp_path, device="bus")
     drained(outbox)

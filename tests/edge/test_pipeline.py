@@ -11,9 +11,9 @@ from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
 from roadwatch.edge.thinning import to_one_hertz
 from roadwatch.models.settings import GroupSettings
-from roadwatch.store.parcel import Parcel
+from roadwatch.store.outbox.batch import OutboxBatch
+from roadwatch.store.packing import pack, unpack
 from roadwatch.telemetry.events import Alert, moment
-from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
 
 
@@ -33,7 +33,7 @@ def sent(readings, cuts):
             pipeline.restore(unpack(state))
         parcels.append(pipeline.process({"file": readings[start:end]}))
         state = pack(pipeline.snapshot())
-    return Parcel.join([*parcels, pipeline.process({}, flush=True), pipeline.finish()])
+    return OutboxBatch.join([*parcels, pipeline.process({}, flush=True), pipeline.finish()])
 
 
 @given(st.sets(st.integers(1, 1499), max_size=6))

@@ -17,16 +17,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roadwatch.edge.intake import Intake
 from roadwatch.edge.settings import AgentSettings
-from roadwatch.edge.sources.choice import open_sources
+from roadwatch.edge.source_threads import Intake
 from roadwatch.edge.sources.obd import decode
+from roadwatch.edge.sources.registry import open_sources
 from roadwatch.edge.sources.source import Format
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
+from roadwatch.readers.stations import Station
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.stations import Station
 from tests.servers import wait_for
 
 VAN = Format(device="van")

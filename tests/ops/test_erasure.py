@@ -9,7 +9,7 @@ from zipfile import ZipFile
 import pytest
 
 from roadwatch.edge.simulator.fleet import Fleet
-from roadwatch.models.drivers.trees import FleetTrees
+from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.store.privacy import Privacy
@@ -51,7 +51,7 @@ def test_an_erased_driver_is_in_no_file_and_comes_back_by_no_resend_or_restore(t
         )
         serve.kill()
 
-        # With the console down, bulletins wait in the journal. The kill leaves inputs there too.
+        # With the console down, events wait in the journal. The kill leaves inputs there too.
         worker = rig.worker("--clock", "data")
         keep_driving(rig, "second", second)
         rig.wait_for_count("g", len(first) + len(second))

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from roadwatch.models.pavement import network
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
+from roadwatch.readers.stations import Station
 from roadwatch.telemetry.events import Forecast, StationStatus
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.stations import Station
 from tests.pavement.roads import (
     EVENING,
     HOUR,

@@ -1,9 +1,9 @@
 import numpy as np
 
 from roadwatch.models.pavement.online import DriftWatch
+from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Forecast, ModelStatus, RetrainDue, WeatherForecast, moment
-from roadwatch.telemetry.packing import pack, unpack
 from tests.pavement.roads import EVENING, HOUR, hours_in, monitor_for, of_type, road, watch
 
 HOURS = 6 * 24

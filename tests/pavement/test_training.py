@@ -12,9 +12,9 @@ from roadwatch.store.bundles import load_bundle
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Forecast, ModelStatus
-from roadwatch.trainer.pavement import retrain, train
-from roadwatch.trainer.pavement_cases import gather
-from roadwatch.trainer.pavement_fit import fit_forecaster
+from roadwatch.trainer.pavement.cases import gather
+from roadwatch.trainer.pavement.fit import fit_forecaster
+from roadwatch.trainer.pavement.training import retrain, train
 from tests.pavement.roads import DAY, HOUR, monitor_for, of_type, road, watch
 
 SETTINGS = GroupSettings()

@@ -1,7 +1,7 @@
 import pytest
 
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
 
 
 @pytest.fixture

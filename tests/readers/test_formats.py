@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.files import MAX_LINE
+from roadwatch.readers.lines import LineReader
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.lines import LineReader
-from roadwatch.telemetry.maps import load_map
-from roadwatch.telemetry.sources import MAX_LINE
 
 T = 1_706_781_600
 TEN = datetime.fromtimestamp(T, UTC)
@@ -188,7 +188,9 @@ def test_streams_load_no_arrow_and_files_no_pandas(write):
     map = write("map.toml", OSLO + 'time = { column = ["d", "t"], format = "%d.%m.%Y %H:%M:%S" }')
     script = f"""
 import sys
-from roadwatch.telemetry import files, lines, maps
+from roadwatch.readers import recordings as files
+from roadwatch.readers import lines
+from roadwatch.readers import column_maps as maps
 map = maps.load_map({str(map)!r})
 assert len(lines.LineReader(map, "a").feed(open({str(large)!r}).read())) == 9000 and "pyarrow" not in sys.modules
 files.read_recording([{str(large)!r}], map)

@@ -8,14 +8,14 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from roadwatch.telemetry import delimited
-from roadwatch.telemetry.convert import clean, convert_rows
+from roadwatch.readers.column_maps import SHIPPED, load_map
+from roadwatch.readers.convert import clean, convert_rows
+from roadwatch.readers.formats import delimited
+from roadwatch.readers.inspection import draft_map, summary
+from roadwatch.readers.lines import LineReader
+from roadwatch.readers.recordings import read_recording
+from roadwatch.readers.stations import read_stations
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.inspection import draft_map, summary
-from roadwatch.telemetry.lines import LineReader
-from roadwatch.telemetry.maps import SHIPPED, load_map
-from roadwatch.telemetry.stations import read_stations
 from roadwatch.telemetry.wire import is_id
 from tests.readers.test_formats import gpx, parquet, rmc, workbook
 from tests.readers.test_messages import forwarded

@@ -1,10 +1,10 @@
 import pytest
 
-from roadwatch.telemetry.convert import convert_rows
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.convert import convert_rows
+from roadwatch.readers.recordings import read_recording
+from roadwatch.readers.stations import read_stations
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
-from roadwatch.telemetry.stations import read_stations
 
 T = 1_706_781_600
 

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from roadwatch.telemetry.convert import clean, convert_rows
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.convert import clean, convert_rows
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.maps import load_map
 from roadwatch.telemetry.readings import Readings
 
 T = 1_706_781_600

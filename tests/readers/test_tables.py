@@ -7,13 +7,13 @@ import zipfile
 
 import pytest
 
-from roadwatch.telemetry import sources
+from roadwatch.readers import files as sources
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
+from roadwatch.readers.spreadsheet import as_text
+from roadwatch.readers.stations import Station, read_stations
+from roadwatch.readers.tables import read_table
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
-from roadwatch.telemetry.spreadsheet import as_text
-from roadwatch.telemetry.stations import Station, read_stations
-from roadwatch.telemetry.tables import read_table
 
 T = 1_706_781_600
 HEADER, FIRST, SECOND = "time,device,air_temp,pressure", f"{T},a,-1.5,1013.25", f"{T + 60},b,2,998"

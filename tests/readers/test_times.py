@@ -3,10 +3,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from roadwatch.readers.lines import LineReader
+from roadwatch.readers.tables import read_table
+from roadwatch.readers.times import read_times
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.lines import LineReader
-from roadwatch.telemetry.tables import read_table
-from roadwatch.telemetry.times import read_times
 
 T = datetime(2024, 2, 1, 10, tzinfo=UTC).timestamp()
 OSLO = 'timezone = "Europe/Oslo"\n'

@@ -5,11 +5,11 @@ import pytest
 from msgspec.structs import replace
 
 from roadwatch.models.settings import GroupSettings
+from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Rules
-from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
 from tests.rules.stints import PLANTED, START, evening_in_area_3, mine, planted, simulated_stints
 

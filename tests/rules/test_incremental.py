@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from roadwatch.models import IncrementalMiner, association_rules, frequent_itemsets
 from roadwatch.models.rules import incremental
+from roadwatch.store.packing import pack, unpack
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.packing import pack, unpack
 
 items = st.sampled_from([0, 1, "ice", "fog", ("light", "dark"), ("light", "day")])
 timed_rows = st.lists(st.tuples(st.lists(items, max_size=5), st.integers(-6, 2)), max_size=12)

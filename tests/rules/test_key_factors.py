@@ -7,7 +7,7 @@ from roadwatch.models.pavement.estimator import SurfaceEstimator
 from roadwatch.models.pavement.grades import Grading
 from roadwatch.models.pavement.key_factors import select_factors
 from roadwatch.telemetry.errors import InputError
-from roadwatch.trainer.pavement_factors import fit_factors
+from roadwatch.trainer.pavement.factors import fit_factors
 from roadwatch.trainer.report import Report
 
 

@@ -13,14 +13,14 @@ import msgspec
 import numpy as np
 import pytest
 
-from roadwatch.broker.events import Bulletin, bulletins
-from roadwatch.models.drivers.trees import FleetTrees
+from roadwatch.broker.events import EventBatch, event_batches
+from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.backups import DATA, MODELS, back_up, unpacked
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import JOURNAL_FILE, Changes, Journal
-from roadwatch.store.outbox import Outbox
-from roadwatch.store.parcel import Parcel
+from roadwatch.store.outbox.batch import OutboxBatch
+from roadwatch.store.outbox.outbox import Outbox
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import open_series
 from roadwatch.store.settings import StoreSettings
@@ -54,8 +54,8 @@ def ledger_of(journal, models):
 
 def write_todays_formats(folder):
     """Each group has a snapshot with an open alert and an input since; the queues hold the second input's outputs."""
-    from roadwatch.cli.recordings import Recording
-    from roadwatch.cli.training import fit
+    from roadwatch.app.recordings import Recording
+    from roadwatch.app.train import fit
     from roadwatch.edge.simulator.fleet import Fleet
 
     with TemporaryDirectory() as scratch:
@@ -72,14 +72,14 @@ def write_todays_formats(folder):
                 ledger.apply(group, Arrivals.on_time(readings), out, changes)
                 changes.queued = [("series", series_item(group, out)), *(("mqtt", m) for m in mqtt_items(out.events))]
                 changes.queued += [
-                    ("console", b) for b in bulletins("w", {}, for_console(out.events, behind=False), True)
+                    ("console", b) for b in event_batches("w", {}, for_console(out.events, behind=False), True)
                 ]
                 if first_half:
                     ledger.save(group, changes)
                 journal.commit(changes)
             if first_half:
                 writer.write_some()
-        Outbox(data / "outbox.sqlite", "vans", "v", 1e8).append(Parcel(speeding(200, 230)), {"place": 230})
+        Outbox(data / "outbox.sqlite", "vans", "v", 1e8).append(OutboxBatch(speeding(200, 230)), {"place": 230})
         return back_up(data, models, None, folder)
 
 
@@ -91,8 +91,10 @@ def stored(tmp_path):
 
 def test_the_journals_state_goes_on_with_its_open_episodes(stored):
     journal = Journal(stored / DATA / JOURNAL_FILE)
-    queued = [msgspec.json.decode(body, type=Bulletin) for _, body in journal.waiting("console", limit=9)]
-    opened = {event.kind: event.id for bulletin in queued for event in bulletin.events if isinstance(event, Alert)}
+    queued = [msgspec.json.decode(body, type=EventBatch) for _, body in journal.waiting("console", limit=9)]
+    opened = {
+        event.kind: event.id for event_batch in queued for event in event_batch.events if isinstance(event, Alert)
+    }
     ledger, out = ledger_of(journal, stored / MODELS), Outputs()
     ledger.engines["vans"].apply(Finished(START + 200, ["v"]), out)
     ledger.engines["roads"].apply(Arrivals.on_time(road(24, 36)), out)

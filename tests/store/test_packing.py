@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roadwatch.telemetry.packing import pack, unpack
+from roadwatch.store.packing import pack, unpack
 
 _NUMBER = (
     st.just(-0.0)

@@ -49,7 +49,7 @@ def test_imported_history_is_stored_quietly_and_trains_a_model_that_goes_live(tm
             m["body"] for m in listener.heard("events") if any(e["type"] == "alert" for e in m["body"]["events"])
         ]
         assert with_alerts
-        assert all(bulletin["quiet"] for bulletin in with_alerts)
+        assert all(event_batch["quiet"] for event_batch in with_alerts)
         assert listener.alerts() == []
 
         roadwatch("models", "rollback", "pavement", "--group", "g", "--data", rig.data)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from roadwatch.broker.events import Bulletin
+from roadwatch.broker.events import EventBatch
 from roadwatch.broker.session import Message
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.models.bundle import Bundle
@@ -53,8 +53,8 @@ class Bench:
         self.cycle(*messages, after=max(time - self.now, 1))
 
     def events(self, shape):
-        queued = (msgspec.json.decode(body, type=Bulletin) for _, body in self.journal.waiting("console", limit=9999))
-        return [event for bulletin in queued for event in bulletin.events if isinstance(event, shape)]
+        queued = (msgspec.json.decode(body, type=EventBatch) for _, body in self.journal.waiting("console", limit=9999))
+        return [event for event_batch in queued for event in event_batch.events if isinstance(event, shape)]
 
     def stored(self):
         return sum(map(len, self.series.readings("g")))

@@ -4,8 +4,8 @@ import csv
 
 import pytest
 
-from roadwatch.telemetry.files import read_recording
-from roadwatch.telemetry.maps import load_map
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
 from tests.rig import Rig, essentials, read_alerts
 from tests.servers import wait_for
 

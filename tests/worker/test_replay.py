@@ -9,12 +9,12 @@ from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
 from roadwatch.models.settings import GroupSettings
+from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.engine import Engine
 from roadwatch.stream.inputs import Tick, pack_input, unpack_input
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert, Forecast, Trip
-from roadwatch.telemetry.packing import pack, unpack
 from roadwatch.telemetry.readings import Readings
 from roadwatch.testing import replay
 from tests.rig import essentials, read_alerts, write_recording

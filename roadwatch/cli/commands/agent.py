@@ -28,7 +28,7 @@ def agent(
     config: options.Config = None,
 ) -> None:
     """Send one device's readings, or a feed's, to the worker, and raise alerts in the cab."""
-    from roadwatch.cli.agent import run_agent
+    from roadwatch.app.agent import run_agent
     from roadwatch.settings import load_settings
 
     settings = load_settings(config, data=data, broker={"urls": broker or None})

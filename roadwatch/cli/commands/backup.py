@@ -41,7 +41,7 @@ def restore(
     config: Config = None,
 ) -> None:
     """Fill an empty data folder from a backup. Drivers who were erased since stay erased."""
-    from roadwatch.cli import restoring
+    from roadwatch.app import restore as restoring
     from roadwatch.settings import load_settings
 
     restoring.restore(load_settings(config, data=data, models=models), file, none_erased_since)

@@ -19,6 +19,6 @@ def demo(
     http: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where the console listens.")] = None,
 ) -> None:
     """Run everything on a simulated fleet and stations, on a night when the road freezes."""
-    from roadwatch.cli.demo import run_demo
+    from roadwatch.app.demo.run import run_demo
 
     run_demo(seconds, data, broker or [], influx, http)

@@ -21,7 +21,7 @@ def add(
     role: Annotated[Literal["device", "subscriber", "worker"], Option(help=_ROLE)] = "device",
 ) -> None:
     """Make a login, and a folder of settings to copy to its user."""
-    from roadwatch.cli.installation import add_logins
+    from roadwatch.app.installation import add_logins
 
     add_logins(role, group, names)
 
@@ -29,7 +29,7 @@ def add(
 @devices.command()
 def revoke(names: Names, group: Group) -> None:
     """End a login, and its connection."""
-    from roadwatch.cli.installation import revoke_logins
+    from roadwatch.app.installation import revoke_logins
 
     revoke_logins(group, names)
 
@@ -37,7 +37,7 @@ def revoke(names: Names, group: Group) -> None:
 @devices.command("list")
 def list_logins() -> None:
     """List the logins by group, id and role."""
-    from roadwatch.cli.installation import BROKER
+    from roadwatch.app.installation import BROKER
 
     for _, login in sorted(BROKER.register().logins.items()):
         print(f"{login.group}\t{login.name}\t{login.role}")

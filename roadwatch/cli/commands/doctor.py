@@ -12,7 +12,7 @@ def doctor(
     data: Data = None, broker: Brokers = None, influx: Influx = None, models: Models = None, config: Config = None
 ) -> None:
     """Check the broker, worker, database, certificates, clock and models, and say what to fix."""
-    from roadwatch.cli.doctor import Doctor
+    from roadwatch.app.doctor import Doctor
     from roadwatch.settings import DEFAULT_FILE, load_settings
 
     settings = load_settings(

@@ -20,8 +20,8 @@ def erase_driver(
     config: Config = None,
 ) -> None:
     """Delete all of one driver's data so far, for good. Run it while `serve` is stopped."""
+    from roadwatch.app import erase as erasing
     from roadwatch.broker.topics import checked_id
-    from roadwatch.cli import erasing
     from roadwatch.settings import load_settings
 
     settings = load_settings(config, data=data, models=models, store={"influx": influx})
@@ -34,10 +34,10 @@ def erase_driver(
 @app.command("erase-again")
 def erase_again(data: Data = None, influx: Influx = None, config: Config = None) -> None:
     """Repeat every erasure in the series store, after InfluxDB alone has been restored."""
-    from roadwatch.cli.erasing import erase_series
+    from roadwatch.app.erase import erase_series
+    from roadwatch.readers.report import counted
     from roadwatch.settings import load_settings
     from roadwatch.store.privacy import ERASURES_FILE, read_erasures
-    from roadwatch.telemetry.report import counted
 
     settings = load_settings(config, data=data, store={"influx": influx})
     file = settings.data / ERASURES_FILE

@@ -22,11 +22,11 @@ def export(
     import sys
     from contextlib import closing, nullcontext
 
-    from roadwatch.cli import tabulate
+    from roadwatch.app import export as tabulate
+    from roadwatch.progress import progress
     from roadwatch.settings import load_settings
     from roadwatch.store.series import open_existing_series
     from roadwatch.store.series.base import EARLIEST, LATEST
-    from roadwatch.telemetry.progress import progress
 
     settings = load_settings(config, data=data, store={"influx": influx})
     span = (device, seconds(since, EARLIEST), seconds(until, LATEST))

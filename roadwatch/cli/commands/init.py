@@ -19,7 +19,7 @@ def init(
     compose: Annotated[bool, Option("--compose", help="Also write the passwords for docker-compose.yml.")] = False,
 ) -> None:
     """Write settings, secrets, a private CA and a locked-down Mosquitto configuration in this folder."""
-    from roadwatch.cli.installation import initialise
+    from roadwatch.app.installation import initialise
 
     initialise(hosts or [], port, compose)
 
@@ -27,6 +27,6 @@ def init(
 @app.command("renew-certificate")
 def renew(hosts: Hosts = None) -> None:
     """Give the broker and the console a new certificate from the same CA."""
-    from roadwatch.cli.installation import renew_certificate
+    from roadwatch.app.installation import renew_certificate
 
     renew_certificate(hosts or [])

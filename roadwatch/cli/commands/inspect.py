@@ -25,11 +25,11 @@ def inspect(
 
     The draft goes to standard output: roadwatch inspect export.csv > map.toml
     """
+    from roadwatch.readers.column_maps import UNKNOWN, codec_named, load_map, zone_named
+    from roadwatch.readers.inspection import draft_map, summary
+    from roadwatch.readers.recordings import read_recording
+    from roadwatch.readers.stations import read_stations
     from roadwatch.telemetry.errors import InputError
-    from roadwatch.telemetry.files import read_recording
-    from roadwatch.telemetry.inspection import draft_map, summary
-    from roadwatch.telemetry.maps import UNKNOWN, codec_named, load_map, zone_named
-    from roadwatch.telemetry.stations import read_stations
 
     if map and (draft or timezone or encoding != "utf-8"):
         raise InputError("--draft, --timezone and --encoding are for drafting a map, and cannot go with --map")

@@ -18,7 +18,7 @@ def record(
     config: Config = None,
 ) -> None:
     """Save live MQTT traffic as a recording that `replay` reads."""
-    from roadwatch.cli import recorder
+    from roadwatch.app import record as recorder
     from roadwatch.settings import load_settings
 
     settings = load_settings(config, broker={"urls": broker or None}, defaults={"map": map})

@@ -46,8 +46,9 @@ def replay(
 
     In process, readings before --since only warm the engine up. With --to, they are not sent.
     """
+    from roadwatch.app import recordings
+    from roadwatch.app import replay as replaying
     from roadwatch.broker.topics import checked_id
-    from roadwatch.cli import recordings, replaying
     from roadwatch.settings import load_settings
     from roadwatch.telemetry.errors import InputError
 

@@ -24,7 +24,7 @@ def serve(
     config: Config = None,
 ) -> None:
     """Run the worker and the console, with an embedded broker and store unless given others."""
-    from roadwatch.cli import serving
+    from roadwatch.app import serve as serving
     from roadwatch.settings import load_settings
 
     settings = load_settings(

@@ -36,9 +36,9 @@ def train(
     config: Config = None,
 ) -> None:
     """Fit a model bundle on recordings, write its report, and make it live."""
+    from roadwatch.app import train as training
+    from roadwatch.app.recordings import load_recording
     from roadwatch.broker.topics import checked_id
-    from roadwatch.cli import training
-    from roadwatch.cli.recordings import load_recording
     from roadwatch.settings import load_settings
 
     settings = load_settings(config, data=data, models=models)
@@ -57,8 +57,8 @@ def retrain(
     config: Config = None,
 ) -> None:
     """Refit pavement models on the stored series. A new one goes live only if it beats the present one."""
+    from roadwatch.app import train as training
     from roadwatch.broker.topics import checked_id
-    from roadwatch.cli import training
     from roadwatch.settings import load_settings
 
     settings = load_settings(config, data=data, models=models, store={"influx": influx})
@@ -83,10 +83,10 @@ def import_history(
     config: Config = None,
 ) -> None:
     """Store a group's history and warm its models, notifying nobody. Run it while `serve` is stopped."""
+    from roadwatch.app.import_history import import_history
+    from roadwatch.app.recordings import load_recording
+    from roadwatch.app.serve import owned_journal
     from roadwatch.broker.topics import checked_id
-    from roadwatch.cli.importing import import_history
-    from roadwatch.cli.recordings import load_recording
-    from roadwatch.cli.serving import owned_journal
     from roadwatch.settings import load_settings
 
     settings = load_settings(config, data=data, models=models, store={"influx": influx})

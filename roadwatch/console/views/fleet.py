@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roadwatch.console.core import HOUR, Console, Group, KeptRanking, NotFoundError
-from roadwatch.console.intake import ALL_DISTANCE, rules_key
+from roadwatch.console.event_index import ALL_DISTANCE, rules_key
 from roadwatch.console.views.alerts import AlertFilter, AlertView, find_alerts
 from roadwatch.console.views.paging import Page, offset_of
 from roadwatch.models.driving.score import SCORED_KINDS, DriverScore, score

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from roadwatch.console.core import HOUR, Console, Group
-from roadwatch.console.intake import MINED_RULES
+from roadwatch.console.event_index import MINED_RULES
 from roadwatch.telemetry.events import DeviceStatus, ModelStatus, Rules, RuleText, moment
 
 Contact = Literal["offline", "silent", "backlog", "ok"]

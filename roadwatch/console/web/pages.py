@@ -10,7 +10,8 @@ from roadwatch.console.core import HOUR, Group
 from roadwatch.console.display import Display
 from roadwatch.console.views import alerts, fleet, health, roads, station
 from roadwatch.console.views.paging import page_of
-from roadwatch.console.web import charts, maps
+from roadwatch.console.web import charts
+from roadwatch.console.web import map_layers
 from roadwatch.console.web.access import Viewer, Visitor
 from roadwatch.console.web.parameters import PERIODS, Days, Filter
 from roadwatch.console.web.rendering import render
@@ -70,7 +71,7 @@ def roads_page(visitor: Viewer, group: str | None = None) -> Response:
         roads=view,
         unrouted=[station for station in view.stations if station not in routed],
         hours=_hour_marks(network, Display(network)),
-        map=maps.roads_map(network, view),
+        map=map_layers.roads_map(network, view),
         waiting=alerts.waiting(visitor.console, network),
     )
 
@@ -114,7 +115,7 @@ def fleet_page(
         drivers=page_of(listed, cursor, ROWS),
         vehicles=len(vehicles),
         reporting=sum(health.is_current(vehicle, chosen) for vehicle in vehicles),
-        map=maps.fleet_map(visitor.console, chosen, vehicles),
+        map=map_layers.fleet_map(visitor.console, chosen, vehicles),
         waiting=alerts.waiting(visitor.console, chosen),
     )
 
@@ -144,7 +145,9 @@ def trip_page(visitor: Viewer, group: str, trip_id: str) -> Response:
         *("trip.html", "fleet", visitor, chosen),
         trip=detail.trip,
         events=[(alert, charts.trace_chart(alert, display)) for alert in detail.alerts],
-        map=maps.events_map((alert for alert in detail.alerts if alert.state != "dismissed"), display, detail.trip),
+        map=map_layers.events_map(
+            (alert for alert in detail.alerts if alert.state != "dismissed"), display, detail.trip
+        ),
     )
 
 
@@ -170,7 +173,7 @@ def alert_page(visitor: Viewer, alert_id: str) -> Response:
         alert=alert,
         trip=trip,
         chart=charts.trace_chart(alert, display),
-        map=maps.events_map([alert], display, trip) if trip else None,
+        map=map_layers.events_map([alert], display, trip) if trip else None,
     )
 
 

@@ -11,9 +11,9 @@ import can
 
 from roadwatch.edge.settings import AgentSettings
 from roadwatch.edge.sources.source import Chunk, GpsClock, Source
-from roadwatch.telemetry.convert import convert_rows
+from roadwatch.readers.column_maps import Map
+from roadwatch.readers.convert import convert_rows
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.maps import Map
 
 _OWN_NAMES = Map()
 _SPEED, _RPM, _THROTTLE, _COOLANT, _FUEL = 0x0D, 0x0C, 0x11, 0x05, 0x2F

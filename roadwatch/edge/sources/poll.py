@@ -14,9 +14,9 @@ import msgspec
 
 from roadwatch.edge.settings import AgentSettings
 from roadwatch.edge.sources.source import Chunk, Decoder, Format, Source
-from roadwatch.telemetry.cells import Objects
+from roadwatch.readers.cells import Objects
+from roadwatch.readers.formats.json_rows import json_documents
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.objects import json_documents
 
 MAX_ANSWER_BYTES = 20 << 20
 _TIMEOUT_S = 30

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from roadwatch.edge.sources.source import GATHER_S, Chunk, Format, Source
-from roadwatch.store.parcel import BATCH_ROWS
-from roadwatch.telemetry.files import read_recording
+from roadwatch.readers.recordings import read_recording
+from roadwatch.store.outbox.batch import BATCH_ROWS
 from roadwatch.telemetry.readings import Readings
 
 log = logging.getLogger(__name__)

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from roadwatch.store.outbox import CURRENT_S
-from roadwatch.telemetry.files import located
-from roadwatch.telemetry.lines import LineReader
-from roadwatch.telemetry.maps import Map
+from roadwatch.readers.column_maps import Map
+from roadwatch.readers.lines import LineReader
+from roadwatch.readers.recordings import located
+from roadwatch.readers.stations import Station
+from roadwatch.store.outbox.outbox import CURRENT_S
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.stations import Station
 
 log = logging.getLogger(__name__)
 

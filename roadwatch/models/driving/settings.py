@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from roadwatch.readers.spelling import device_id
 from roadwatch.telemetry.section import Section
-from roadwatch.telemetry.spelling import device_id
 
 GAUGES = ("speed", "rpm", "throttle", "brake", "clutch", "fuel_level", "coolant_temp", "ignition", "engine")
 MAX_RULES = 24

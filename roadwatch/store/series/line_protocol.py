@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from roadwatch.store.decimals import as_decimals
 from roadwatch.store.series.base import Stored
-from roadwatch.telemetry.decimals import as_decimals
 from roadwatch.telemetry.events import Alert, Forecast
 from roadwatch.telemetry.readings import Column, Mask, Readings, is_present
 

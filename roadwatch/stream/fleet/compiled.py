@@ -19,8 +19,8 @@ from roadwatch.models.driving.records import KERNELS
 from roadwatch.models.driving.settings import MAX_RULES
 from roadwatch.models.driving.state import NOBODY, SPEEDING
 from roadwatch.models.driving.step import accepts_time, close_episodes, pass_on_alarms, step, undo_rollover
+from roadwatch.stream.fleet.backlog import has_seen, inherit, overtakes, remember_span
 from roadwatch.stream.fleet.ice import watch_ice
-from roadwatch.stream.fleet.lanes import has_seen, inherit, overtakes, remember_span
 from roadwatch.stream.fleet.roster import shift_at
 from roadwatch.stream.fleet.track import WARNINGS
 from roadwatch.stream.fleet.trips import end_trip, travel

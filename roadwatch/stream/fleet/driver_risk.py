@@ -6,11 +6,11 @@ from typing import Any, Literal
 import msgspec
 
 from roadwatch.models.bundle import Bundle
-from roadwatch.models.drivers import words
-from roadwatch.models.drivers.hours import SPEED_FEATURES, Hour, Stretch
-from roadwatch.models.drivers.periods import HOUR_S, Calendar
-from roadwatch.models.drivers.scores import Outcome, advice_scores, tree_scores
-from roadwatch.models.drivers.trees import FleetTrees, Habit
+from roadwatch.models.driving.risk_trees import rule_text
+from roadwatch.models.driving.risk_trees.hours import SPEED_FEATURES, Hour, Stretch
+from roadwatch.models.driving.risk_trees.periods import HOUR_S, Calendar
+from roadwatch.models.driving.risk_trees.scores import Outcome, advice_scores, tree_scores
+from roadwatch.models.driving.risk_trees.trees import FleetTrees, Habit
 from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
 from roadwatch.stream.monitor import Outputs
@@ -132,9 +132,9 @@ class DriverRisk:
         self._state.advised_trips[stint.device] = stint.trip
         watched.advised = habit.label
         is_own, time = driver in model.trees.drivers, moment(stint.end)
-        conditions = words.circumstances(habit, self._settings.speed_unit)
+        conditions = rule_text.circumstances(habit, self._settings.speed_unit)
         message = (
-            f"Watch for {words.alert_name(habit.label)}. {conditions}, that was "
+            f"Watch for {rule_text.alert_name(habit.label)}. {conditions}, that was "
             f"{'this driver' if is_own else 'the fleet'}'s commonest alert in {habit.hits} of {habit.hours} hours."
         )
         evidence = {
@@ -186,5 +186,5 @@ class DriverRisk:
         )
 
     def _rule_text(self, habit: Habit) -> RuleText:
-        text = words.sentence(habit, self._settings.speed_unit)
+        text = rule_text.sentence(habit, self._settings.speed_unit)
         return RuleText(text, habit.hours, habit.hits / habit.hours, habit.lift)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from roadwatch.models.bundle import Bundle
-from roadwatch.models.drivers.periods import HOUR_S, Calendar, SpeedBands
+from roadwatch.models.driving.risk_trees.periods import HOUR_S, Calendar, SpeedBands
 from roadwatch.models.driving.stint import Stint
 from roadwatch.models.rules.apriori import association_rules
 from roadwatch.models.rules.incremental import IncrementalMiner

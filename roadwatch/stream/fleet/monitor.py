@@ -19,16 +19,16 @@ from roadwatch.models.driving.state import NOBODY, SIGNAL_COUNT
 from roadwatch.models.driving.stint import Stint
 from roadwatch.models.driving.zones import load_zones
 from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.fleet.context import Advisor
+from roadwatch.stream.fleet.advisor import Advisor
 from roadwatch.stream.fleet.driver_risk import DriverRisk
 from roadwatch.stream.fleet.emerging_risk import EmergingRisk
-from roadwatch.stream.fleet.fleet import NO_ROWS, Finding, Fleet
 from roadwatch.stream.fleet.roster import Roster
 from roadwatch.stream.fleet.track import ICE_AHEAD, TOO_FAST, TRIP_BEGAN, TRIP_ENDED, Journey, Track
 from roadwatch.stream.fleet.trips import STINT_S
+from roadwatch.stream.fleet.vehicles import NO_ROWS, Finding, Fleet
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.events import Alert, Hazard, Notice, Quarantined, Trip, event_id, moment
+from roadwatch.telemetry.events import Alert, Hazard, OutsideEvent, Quarantined, Trip, event_id, moment
 from roadwatch.telemetry.readings import Column
 
 VERSION = 1
@@ -81,7 +81,7 @@ class FleetMonitor:
         if self._fleet.is_due(now):
             self._run(NO_ROWS, now, out)
 
-    def inform(self, notice: Notice | Alert, now: float, out: Outputs) -> None:
+    def inform(self, notice: OutsideEvent | Alert, now: float, out: Outputs) -> None:
         self.advance(now, out)
         if isinstance(notice, Hazard):
             self._fleet.hazards.take(notice)

@@ -8,11 +8,11 @@ import numpy as np
 
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NOBODY
+from roadwatch.readers.spelling import UnreadableError, device_id
+from roadwatch.readers.tables import read_table
+from roadwatch.readers.times import read_times
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats
-from roadwatch.telemetry.spelling import UnreadableError, device_id
-from roadwatch.telemetry.tables import read_table
-from roadwatch.telemetry.times import read_times
 
 
 class Roster:

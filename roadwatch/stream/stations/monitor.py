@@ -14,6 +14,7 @@ from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
 from roadwatch.models.pavement.network import HELD_S, STEP_S, STEPS_AN_HOUR, WEEK_HOURS, Network
 from roadwatch.models.pavement.online import DriftWatch
 from roadwatch.models.settings import GroupSettings
+from roadwatch.readers.stations import Station
 from roadwatch.store.bundles import load_bundle
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.stations.episodes import Sites
@@ -22,9 +23,8 @@ from roadwatch.stream.stations.health import Health
 from roadwatch.stream.stations.icing_alerts import IcingAlerts
 from roadwatch.stream.stations.statuses import statuses
 from roadwatch.telemetry.errors import RoadwatchError
-from roadwatch.telemetry.events import Alert, ModelStatus, Notice, RetrainDue, WeatherForecast, moment
+from roadwatch.telemetry.events import Alert, ModelStatus, OutsideEvent, RetrainDue, WeatherForecast, moment
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.stations import Station
 
 VERSION = 1
 DAY_S = 86400
@@ -71,7 +71,7 @@ class StationMonitor:
         while self._deadline() < now:
             self._step(out)
 
-    def inform(self, notice: Notice | Alert, now: float, out: Outputs) -> None:
+    def inform(self, notice: OutsideEvent | Alert, now: float, out: Outputs) -> None:
         self.advance(now, out)
         if isinstance(notice, WeatherForecast):
             self._forecasting.take_weather(notice)

@@ -15,7 +15,7 @@ from roadwatch.models.elm.elm import ELMClassifier
 from roadwatch.models.elm.genetic_selector import GeneticSelector
 from roadwatch.models.elm.kernel_elm import KELMClassifier
 from roadwatch.models.elm.subset_accuracy import Bits
-from roadwatch.telemetry.progress import Advance
+from roadwatch.progress import Advance
 from roadwatch.trainer.studies.crashes import Crashes
 from roadwatch.trainer.studies.splits import Indices, folds
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from roadwatch.telemetry.progress import progress
+from roadwatch.progress import progress
 from roadwatch.trainer.report import Report
 from roadwatch.trainer.studies import figures
 from roadwatch.trainer.studies.crashes import Crashes

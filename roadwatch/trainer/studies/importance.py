@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xgboost
 
-from roadwatch.telemetry.progress import progress
+from roadwatch.progress import progress
 from roadwatch.trainer.studies.crashes import Crashes
 from roadwatch.trainer.studies.evidence import Floats
 from roadwatch.trainer.studies.splits import Indices, folds

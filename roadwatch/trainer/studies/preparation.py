@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 
 import pandas as pd
 
+from roadwatch.progress import progress
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.progress import progress
 from roadwatch.trainer.studies.columns import MAX_CATEGORIES, Column, NoFactorError, in_natural_order
 from roadwatch.trainer.studies.crashes import Crashes
 from roadwatch.trainer.studies.filters import find_column, listing, matching_rows, merge_classes

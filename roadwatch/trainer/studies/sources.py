@@ -8,12 +8,12 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
+from roadwatch.progress import progress
+from roadwatch.readers.column_maps import Map, load_map
+from roadwatch.readers.files import find_files
+from roadwatch.readers.spelling import AmbiguousError, UnreadableError, code_key, decimal_mark, name_key, read_number
+from roadwatch.readers.tables import Table, read_table
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.maps import Map, load_map
-from roadwatch.telemetry.progress import progress
-from roadwatch.telemetry.sources import find_files
-from roadwatch.telemetry.spelling import AmbiguousError, UnreadableError, code_key, decimal_mark, name_key, read_number
-from roadwatch.telemetry.tables import Table, read_table
 from roadwatch.trainer.studies.columns import FEW_NUMBERS
 from roadwatch.trainer.studies.dates import with_plain_dates
 from roadwatch.trainer.studies.filters import find_column, listing

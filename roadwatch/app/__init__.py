@@ -1,0 +1,1 @@
+"""What roadwatch does, as functions that return results. The commands and the console call these."""

@@ -1,0 +1,1 @@
+"""The demo: a simulated fleet and station network behind a real `serve`."""

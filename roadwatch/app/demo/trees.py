@@ -1,0 +1,26 @@
+"""Trains the demo's drivers' trees on the same drivers' simulated past, in a process of its own."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+
+def _train_trees(models: Path) -> None:
+    from roadwatch.app.demo.traffic import FLEET, START, STATIONS, simulated_fleet
+    from roadwatch.app.recordings import Recording
+    from roadwatch.app.train import fit
+    from roadwatch.edge.simulator.network import Network
+    from roadwatch.models.settings import GroupSettings
+    from roadwatch.store.bundles import Bundles
+
+    settings = GroupSettings()
+    seconds = settings.trees.min_hours * 3600  # the least that gives each driver a tree of their own
+    readings = simulated_fleet(Network(STATIONS), START - seconds).drive(seconds)
+    Bundles(models).promote(fit("drivers", Recording(readings, {}, settings), FLEET), FLEET)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # before the slow imports, so that Ctrl-C prints no traceback
+    os.nice(10)
+    _train_trees(Path(sys.argv[1]))

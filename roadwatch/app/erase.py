@@ -1,0 +1,221 @@
+"""Takes a driver out of everything in a data folder. It works from keys, since a restore knows no names."""
+
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from roadwatch.broker.events import EventBatch
+from roadwatch.console import erasure as console_erasure
+from roadwatch.console.database import FILE as CONSOLE_FILE
+from roadwatch.console.database import Database
+from roadwatch.console.event_index import rules_key
+from roadwatch.models.driving.risk_trees.trees import TREES_FILE, FleetTrees
+from roadwatch.progress import progress
+from roadwatch.readers.report import counted
+from roadwatch.settings import Settings
+from roadwatch.store.backups import destinations, erasures_beside, upkeep_lock
+from roadwatch.store.bundles import Bundles, load_bundle, save_bundle
+from roadwatch.store.database import DamagedFileError, exclusive
+from roadwatch.store.journal import JOURNAL_FILE, Changes, Journal, Queue
+from roadwatch.store.packing import pack, unpack
+from roadwatch.store.privacy import KEY_FILE, Erasure, Privacy, write_erasures
+from roadwatch.store.series import EMBEDDED_FILE, open_series
+from roadwatch.store.series.base import Stored, StoreUnavailableError
+from roadwatch.stream.engine import FLEET
+from roadwatch.stream.inputs import readings_state
+from roadwatch.stream.ledger import Ledger
+from roadwatch.telemetry.errors import InputError, RoadwatchError
+from roadwatch.telemetry.events import DeviceStatus, Event, Quarantined, Rules
+from roadwatch.telemetry.readings import Readings
+
+
+@contextmanager
+def at_rest(data: Path) -> Iterator[None]:
+    """Keeps `serve` and backups off the folder."""
+    try:
+        with (
+            exclusive(data / "worker.lock", "`roadwatch serve`"),
+            exclusive(data / "console.lock", "`roadwatch serve`"),
+            upkeep_lock(data),
+        ):
+            yield
+    except sqlite3.Error as error:
+        raise RoadwatchError(
+            f"a database in {data} cannot be changed ({error}): mend that, and run this again"
+        ) from None
+
+
+def erase_driver(settings: Settings, group: str, driver: str) -> None:
+    data = settings.data
+    if not any((data / name).exists() for name in (KEY_FILE, CONSOLE_FILE)):
+        raise InputError(f"{data} holds no data: give the --data that `roadwatch serve` uses")
+    with at_rest(data):
+        privacy = Privacy(data)
+        erasure = Erasure(group, privacy.key(group, driver), time.time())
+        privacy.record([erasure])
+        unreached = [folder for folder in destinations(data) if not _tell_backups(folder, privacy)]
+        with progress("Erasing", None):
+            records = scrub(settings, privacy, [erasure])
+            try:
+                erase_series(settings, [erasure])
+            except StoreUnavailableError as error:
+                raise RoadwatchError(
+                    f"{error} All else is erased; `serve` will erase the series when it can."
+                ) from None
+            finally:
+                for folder in unreached:
+                    print(
+                        f"The backups in {folder} could not be told of this erasure. "
+                        "If there still are any, run `roadwatch backup` into their folder."
+                    )
+    print(f"Erased the driver from group {group}: the series, the worker's state, the trees and the console.")
+    print(f"The console held {counted(records, 'record')} of theirs." + ("" if records else " Check the spelling."))
+    if roster := settings.group(group).driving.roster:
+        print(f"Take the name out of {roster} before you start `roadwatch serve`.")
+
+
+def _tell_backups(folder: Path, privacy: Privacy) -> bool:
+    """A folder without its list is gone, or is only the place where a disk is mounted."""
+    try:
+        if present := (file := erasures_beside(folder, privacy)).exists():
+            write_erasures(file, privacy.erasures)
+    except OSError:
+        return False
+    return present
+
+
+def erase_series(settings: Settings, erasures: Sequence[Erasure]) -> None:
+    if settings.store.influx or (settings.data / EMBEDDED_FILE).exists():
+        with closing(open_series(settings.store, settings.data)) as series:
+            for erasure in erasures:
+                series.erase(erasure.group, erasure.driver_key, erasure.until)
+
+
+def scrub(settings: Settings, privacy: Privacy, erasures: Sequence[Erasure]) -> int:
+    """All that holds names, for erasures that `privacy` has recorded. Returns the console's count of records."""
+    scrubber = _Scrubber(privacy, erasures)
+    scrubber.journal(settings)
+    scrubber.bundles(Bundles(settings.models_folder))
+    records = scrubber.console(settings.data)
+    for name in (JOURNAL_FILE, CONSOLE_FILE):
+        if (settings.data / name).exists():
+            # Deleted rows stay in freed pages, in the slack of used ones, and in the write-ahead log.
+            with closing(sqlite3.connect(settings.data / name, timeout=30)) as database:
+                database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    return records
+
+
+class _Scrubber:
+    def __init__(self, privacy: Privacy, erasures: Sequence[Erasure]) -> None:
+        self._privacy = privacy
+        self._groups = {erasure.group for erasure in erasures}
+        self._keys = {erasure.driver_key for erasure in erasures}
+
+    def journal(self, settings: Settings) -> None:
+        if not (settings.data / JOURNAL_FILE).exists():
+            return
+        with closing(Journal(settings.data / JOURNAL_FILE)) as journal:
+            changes = Changes()
+            # A snapshot takes the place of the inputs since the last, which hold the driver's readings.
+            for group, engine in Ledger(journal, settings.group, Bundles(settings.models_folder)).engines.items():
+                if group in self._groups:
+                    state = unpack(pack(engine.snapshot()))
+                    if FLEET in state["monitors"]:
+                        self._unname(group, state["monitors"][FLEET])
+                    changes.snapshots[group] = pack(state)
+            filters: dict[Queue, Callable[[bytes], bytes]] = {
+                "series": self._series_item,
+                "console": self._bulletin,
+                "mqtt": self._messages,
+            }
+            for queue, filtered in filters.items():
+                done = 0
+                while items := journal.waiting(queue, done, 100):
+                    changes.queued += [(queue, filtered(body)) for _, body in items]
+                    journal.mark_done(queue, done := items[-1][0])
+            journal.commit(changes)
+
+    def bundles(self, store: Bundles) -> None:
+        """A bundle keeps its folder, so pointers and saved states stay good. Its report cannot be edited, and goes."""
+        owners = {group: store.history(FLEET, group) for group in (None, *store.groups(FLEET))}
+        for folder in filter(Path.is_dir, sorted((store.root / FLEET).glob("*"))):
+            users = {group for group, history in owners.items() if folder.name in history}
+            groups = self._groups & users if users and None not in users else self._groups
+            try:
+                bundle = load_bundle(folder)
+            except DamagedFileError:
+                shutil.rmtree(folder)  # of no use, and there is no telling whom it names
+                continue
+            trees = FleetTrees.from_bundle(bundle)
+            names = {name for name in (*trees.drivers, *trees.usual) for group in groups if self._covers(group, name)}
+            for name in names:
+                trees.drivers.pop(name, None)
+                trees.usual.pop(name, None)
+            if names:
+                save_bundle(replace(bundle, files={TREES_FILE: msgspec.json.encode(trees)}), folder)
+                for name in bundle.files.keys() - {TREES_FILE}:
+                    (folder / Path(name).name).unlink()
+
+    def console(self, data: Path) -> int:
+        if not (data / CONSOLE_FILE).exists():
+            return 0
+        records = 0
+        with closing(Database(data).sql) as sql:
+            for group in self._groups:
+                named = "SELECT driver FROM alerts WHERE grp = ?1 UNION SELECT driver FROM trips WHERE grp = ?1"
+                names = {name for (name,) in sql.execute(named, [group])}
+                latest = "SELECT key, body FROM latest WHERE grp = ? AND type = ?"
+                for key, _ in sql.execute(latest, [group, Rules.__name__]):
+                    names.add(key.removeprefix(rules_key("")))
+                for _, body in sql.execute(latest, [group, "vehicle"]):
+                    names.add(msgspec.msgpack.decode(body, type=DeviceStatus).driver)
+                records += sum(console_erasure.erase_driver(data, group, n) for n in names if self._covers(group, n))
+                sql.execute("UPDATE quarantine SET sample = '' WHERE grp = ?", [group])  # raw input can name anyone
+        return records
+
+    def _covers(self, group: str, name: str | None) -> bool:
+        return bool(name) and self._privacy.key(group, name) in self._keys
+
+    def _unname(self, group: str, fleet: dict[str, Any]) -> None:
+        """The key takes the name's place, so that what is still open is known for erased when it ends."""
+
+        def masked(name: str | None) -> str | None:
+            return self._privacy.key(group, name) if self._covers(group, name) else name
+
+        reporter, advisor = fleet["reporter"], fleet["advisors"]["driver_risk"]
+        reporter["names"] = list(map(masked, reporter["names"]))
+        for _, alert in reporter["open"]:
+            alert["driver"] = masked(alert["driver"])
+        advisor["drivers"] = {name: kept for name, kept in advisor["drivers"].items() if not self._covers(group, name)}
+
+    def _series_item(self, body: bytes) -> bytes:
+        group, columns, stored = unpack(body)
+        readings = Readings(*columns)
+        if (kept := self._privacy.kept(group, readings)) is not None:
+            readings = readings[kept]
+        records = [record for record in msgspec.convert(stored, list[Stored]) if not self._privacy.is_erased(record)]
+        return pack([group, readings_state(readings), records])
+
+    def _bulletin(self, body: bytes) -> bytes:
+        event_batch = msgspec.json.decode(body, type=EventBatch)
+        event_batch.events = [event for event in event_batch.events if not self._privacy.is_erased(event)]
+        for event in event_batch.events:
+            if isinstance(event, Quarantined) and event.group in self._groups:
+                event.sample = ""
+        return msgspec.json.encode(event_batch)
+
+    def _messages(self, body: bytes) -> bytes:
+        messages = msgspec.msgpack.decode(body)
+        return msgspec.msgpack.encode(
+            [(topic, text) for topic, text in messages if not self._privacy.is_erased(_decode_event(text))]
+        )
+
+
+_decode_event = msgspec.json.Decoder(Event).decode

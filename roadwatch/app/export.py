@@ -1,0 +1,64 @@
+"""Readings and records as the rows of CSV files."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any, TextIO
+
+import msgspec
+import numpy as np
+
+from roadwatch.readers.spreadsheet import as_text
+from roadwatch.telemetry.events import Alert, Forecast, Trip
+from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.readings import Readings
+
+FORECAST_COLUMNS = ("station", "issued", "lead_h", "surface_temp", "low", "high", "p_freeze", "estimated", "group")
+READING_COLUMNS = ("time", "group", "device", *FIELDS)
+ALERT_COLUMNS = (
+    *("id", "group", "device", "driver", "kind", "detail", "severity", "start", "end", "revision", "late"),
+    *("lat", "lon", "message", "evidence"),
+)
+TRIP_COLUMNS = ("id", "group", "device", "driver", "start", "end", "distance_km", "driving_s", "max_speed")
+COLUMNS = {"readings": READING_COLUMNS, "alerts": ALERT_COLUMNS, "forecasts": FORECAST_COLUMNS, "trips": TRIP_COLUMNS}
+
+
+def csv_writer(file: TextIO, columns: Iterable[str]) -> Any:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(columns)
+    return writer
+
+
+def _iso(time: datetime) -> str:
+    return time.isoformat().replace("+00:00", "Z")
+
+
+def forecast_rows(forecast: Forecast) -> Iterator[tuple[Any, ...]]:
+    start, end = (as_text(forecast.station), _iso(forecast.issued)), (forecast.estimated, as_text(forecast.group))
+    leads = zip(forecast.surface_temp, forecast.low, forecast.high, forecast.p_freeze, strict=True)
+    return ((*start, lead, *values, *end) for lead, values in enumerate(leads, start=1))
+
+
+def record_row(record: Alert | Trip) -> list[Any]:
+    def cell(value: Any) -> Any:
+        if isinstance(value, dict):
+            return msgspec.json.encode(value).decode()
+        return _iso(value) if isinstance(value, datetime) else as_text(value)
+
+    return [cell(getattr(record, name)) for name in (ALERT_COLUMNS if isinstance(record, Alert) else TRIP_COLUMNS)]
+
+
+def reading_rows(group: str, readings: Readings) -> Iterator[tuple[Any, ...]]:
+    def cells(name: str) -> list[Any]:
+        if name not in readings.columns:
+            return [None] * len(readings)
+        column = readings.columns[name]
+        if FIELDS[name].text:
+            return list(map(as_text, column.tolist()))
+        values: list[Any] = np.where(np.isnan(column), np.array(None), column).tolist()
+        return values
+
+    micros = np.rint(readings.time * 1e6).astype("datetime64[us]")
+    times = np.datetime_as_string(micros, "us" if (readings.time % 1).any() else "s", "UTC").tolist()
+    devices = map(as_text, readings.device.tolist())
+    return zip(times, [as_text(group)] * len(readings), devices, *map(cells, FIELDS), strict=True)

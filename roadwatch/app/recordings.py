@@ -1,0 +1,93 @@
+"""Reading a recording and replaying it, as several commands and `roadwatch.testing` do."""
+
+import logging
+import math
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from roadwatch.models.bundle import Bundle, BundleKind
+from roadwatch.models.settings import GroupSettings
+from roadwatch.progress import progress
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
+from roadwatch.readers.report import counted
+from roadwatch.readers.stations import Station, read_stations
+from roadwatch.store.bundles import Bundles
+from roadwatch.stream.admission import wrong_clocks
+from roadwatch.stream.monitor import Outputs
+from roadwatch.stream.replay import BATCH_ROWS, Replay, Retrain
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.events import moment
+from roadwatch.telemetry.readings import Readings
+
+log = logging.getLogger(__name__)
+
+DAY_S = 86_400
+
+
+class Recording(NamedTuple):
+    readings: Readings
+    stations: dict[str, Station]
+    settings: GroupSettings
+
+
+def load_recording(
+    files: Iterable[Path | str],
+    settings: GroupSettings,
+    map: Path | str | None = None,
+    stations: Path | None = None,
+    device: str | None = None,
+    until: float = math.inf,
+) -> Recording:
+    """Logs what it leaves out."""
+    reading_map = load_map(map or settings.map)
+    listed = read_stations(stations or settings.stations, reading_map)
+    readings, report = read_recording(files, reading_map, device, listed)
+    for line in report.lines():
+        log.warning("%s", line)
+    return Recording(admitted(readings, until), listed, settings.or_in_zone(reading_map.timezone))
+
+
+def admitted(readings: Readings, until: float = math.inf) -> Readings:
+    """Without the rows that the worker would quarantine, or that are not before `until`."""
+    kept = readings.time < until
+    for rows, reason in wrong_clocks(readings, time.time()):
+        log.warning("Skipped %s; for each, %s", counted(int(rows.sum()), "row"), reason)
+        kept &= ~rows
+    if not kept.any():
+        raise InputError(f"the recording has no readings{f' before {moment(until)}' if until < math.inf else ''}")
+    return readings if kept.all() else readings[kept]
+
+
+def live_bundles(folder: Path | None, group: str, *, named: bool) -> list[Bundle]:
+    """A folder that the user has `named` must hold a bundle, or a typing error would pass unnoticed."""
+    bundles = [Bundles(folder).live(kind, group) for kind in get_args(BundleKind)] if folder else []
+    if named and not any(bundles):
+        raise InputError(f"{folder} has no live bundle for group {group}: run `roadwatch train`, or check --group")
+    return [bundle for bundle in bundles if bundle]
+
+
+def retrainer(settings: GroupSettings) -> Retrain:
+    def retrain(readings: Readings, present: Bundle | None) -> Bundle | None:
+        from roadwatch.trainer.pavement import training as pavement
+
+        first = readings.time.searchsorted(readings.time[-1] - pavement.HISTORY_DAYS * DAY_S)
+        return pavement.retrain(readings[first:], present, settings)
+
+    return retrain
+
+
+def replayed(
+    replay: Replay, recording: Recording, weather: Path | None = None, batch_rows: int = BATCH_ROWS
+) -> Iterator[Outputs]:
+    forecasts = []
+    if weather:
+        from roadwatch.stream.stations.weather import read_weather
+
+        forecasts = read_weather(weather, replay.engine.group)
+    with progress("Replaying", len(recording.readings)) as advance:
+        for out in replay.run(recording.readings, forecasts, batch_rows):
+            advance(sum(map(len, out.readings)))
+            yield out

@@ -1,0 +1,104 @@
+"""A driver's local hour as a row of features with a label. The trainer and the worker both build it here."""
+
+from collections.abc import Mapping
+from itertools import accumulate
+from math import ceil
+from typing import Self
+
+from msgspec import Struct
+
+from roadwatch.models.driving.risk_trees.periods import HOUR_S, LocalHour
+
+Value = str | float | None
+
+NO_ALERT, NOT_DRIVING = "no alert", "not driving"
+SPEED_STEP, SPEED_BINS = 10, 13
+# The percentage of the hour's speeds that are under each of these, in km/h.
+SHARES_UNDER = {f"under_{edge}": edge for edge in range(SPEED_STEP, SPEED_STEP * SPEED_BINS, SPEED_STEP)}
+STUDY_FEATURES = ["day", "period", "mean_speed"]
+SPEED_FEATURES = frozenset({"mean_speed", "top_speed", "roads", *SHARES_UNDER})
+
+
+class Stretch(Struct, frozen=True):
+    """A few minutes of one driver's driving, within one local hour."""
+
+    start: float
+    readings: int  # how many had a speed
+    mean_speed: float | None
+    max_speed: float | None
+    speed_counts: tuple[int, ...]  # in SPEED_BINS bins of SPEED_STEP; the last has no upper edge
+    hours_driven: float
+    area: str | None
+    road_state: str
+    alerts: tuple[str, ...]
+
+
+def commonest(counts: Mapping[str, float]) -> str | None:
+    """In a tie, the first by name."""
+    return min(counts, key=lambda name: (-counts[name], name), default=None)
+
+
+class Hour(Struct):
+    """What has been seen of an hour so far. No feature looks at the types of the hour's own alerts."""
+
+    when: LocalHour
+    previous: str
+    stretches: int = 0
+    readings: int = 0
+    speed_sum: float = 0.0
+    top_speed: float = 0.0
+    speed_counts: tuple[int, ...] = (0,) * SPEED_BINS
+    hours_driven: float = 0.0
+    road_state: str = "normal"
+    areas: dict[str, int] = {}
+    alerts: dict[str, int] = {}
+    expected: dict[str, float] = {}  # of each alert, from the roads and speeds
+
+    @classmethod
+    def after(cls, last: "Hour | None", when: LocalHour) -> Self:
+        return cls(when, last.label if last and when.start - last.when.start <= HOUR_S else NOT_DRIVING)
+
+    def add(self, stretch: Stretch) -> None:
+        self.stretches += 1
+        self.hours_driven = max(self.hours_driven, stretch.hours_driven)
+        if stretch.mean_speed is not None and stretch.max_speed is not None:
+            self.readings += stretch.readings
+            self.speed_sum += stretch.mean_speed * stretch.readings
+            self.top_speed = max(self.top_speed, stretch.max_speed)
+            self.speed_counts = tuple(map(int.__add__, self.speed_counts, stretch.speed_counts))
+        if stretch.road_state != "normal":
+            self.road_state = stretch.road_state
+        if stretch.area:
+            self.areas[stretch.area] = self.areas.get(stretch.area, 0) + max(stretch.readings, 1)
+        for alert in stretch.alerts:
+            self.alerts[alert] = self.alerts.get(alert, 0) + 1
+
+    def expect(self, counts: Mapping[str, float]) -> None:
+        for alert, count in counts.items():
+            self.expected[alert] = self.expected.get(alert, 0.0) + count
+
+    @property
+    def label(self) -> str:
+        return commonest(self.alerts) or NO_ALERT
+
+    def features(self) -> dict[str, Value]:
+        """Rounded, so that rules quote round numbers. Speeds are absent if none was reported."""
+        row: dict[str, Value] = {"day": self.when.day, "period": self.when.period, "clock": self.when.clock}
+        if self.readings:
+            row["mean_speed"] = round(self.speed_sum / self.readings)
+            row["top_speed"] = round(self.top_speed)
+            for name, slower in zip(SHARES_UNDER, accumulate(self.speed_counts), strict=False):
+                row[name] = round(100 * slower / self.readings)
+        row["previous"] = self.previous
+        row["road_state"] = self.road_state
+        row["hours_driven"] = max(ceil(self.hours_driven * 2), 1) / 2
+        row["area"] = commonest(self.areas)
+        row["roads"] = commonest(self.expected)
+        return row
+
+
+class PastHour(Hour):
+    """With the places, which only training needs."""
+
+    spots: list[tuple[tuple[int, ...], int]] = []  # each stint's, and their weight
+    alert_spots: list[tuple[str, int]] = []

@@ -1,0 +1,63 @@
+"""A driver's rules in plain words."""
+
+from collections.abc import Callable
+
+from roadwatch.models.c45.rules import Condition
+from roadwatch.models.driving.risk_trees.hours import NO_ALERT, NOT_DRIVING, SHARES_UNDER
+from roadwatch.models.driving.risk_trees.periods import speed_number
+from roadwatch.models.driving.risk_trees.trees import Habit
+
+_COLLISION_AVOIDANCE = {
+    "FCW": "forward collision warnings (FCW)",
+    "UFCW": "low-speed collision warnings (UFCW)",
+    "HMW": "close following (HMW)",
+    "PCW": "pedestrian warnings (PCW)",
+    "LDWL": "lane departures to the left (LDWL)",
+    "LDWR": "lane departures to the right (LDWR)",
+    "Overspeed": "overspeed warnings",
+}
+_CATEGORIES = {"day": "on a {}", "period": "in the {}", "area": "in {}", "road_state": "on {} roads"}
+_PREVIOUS = {NOT_DRIVING: "after a break", NO_ALERT: "after an hour with no alert"}
+
+
+def alert_name(label: str) -> str:
+    return _COLLISION_AVOIDANCE.get(label, label.replace("_", " "))
+
+
+def circumstances(habit: Habit, speed_unit: str) -> str:
+    """Such as "On a workday, in the morning peak, with a mean speed over 40 km/h"."""
+    text = ", ".join(_phrase(condition, speed_unit) for condition in habit.conditions) or "in any hour"
+    return text[0].upper() + text[1:]
+
+
+def sentence(habit: Habit, speed_unit: str) -> str:
+    how_often = "mostly" if 2 * habit.hits > habit.hours else "often"
+    return f"{circumstances(habit, speed_unit)}: {how_often} {alert_name(habit.label)}"
+
+
+def _phrase(condition: Condition, speed_unit: str) -> str:
+    def speed(kmh: float) -> str:
+        return f"{speed_number(kmh, speed_unit)} {speed_unit}"
+
+    match condition:
+        case Condition("previous", str(label)):
+            return _PREVIOUS.get(label, f"after an hour of mostly {alert_name(label)}")
+        case Condition("roads", str(label)):
+            return f"on roads and at speeds that tend to bring {alert_name(label)}"
+        case Condition(feature, str(category)):
+            return _CATEGORIES[feature].format(category)
+        case Condition("clock", above=after, at_most=last):
+            ends = ("from", after), ("before" if after is None else "to", last)
+            return " ".join(f"{word} {hour + 1:02.0f}:00" for word, hour in ends if hour is not None)
+        case Condition("hours_driven"):
+            return f"{_span(condition, '{:g} h'.format)} into a trip"
+        case Condition(feature, at_most=0) if feature in SHARES_UNDER:
+            return f"hardly ever under {speed(SHARES_UNDER[feature])}"
+        case Condition(feature) if feature in SHARES_UNDER:
+            return f"with {_span(condition, '{:g}%'.format)} of speeds under {speed(SHARES_UNDER[feature])}"
+    return f"with a {condition.feature.replace('_', ' ')} of {_span(condition, speed)}"
+
+
+def _span(condition: Condition, amount: Callable[[float], str]) -> str:
+    bounds = ("over", condition.above), ("at most", condition.at_most)
+    return " but ".join(f"{word} {amount(value)}" for word, value in bounds if value is not None)

@@ -1,0 +1,110 @@
+"""The trees of a fleet as a bundle holds them. Applying them needs numpy alone."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from functools import cached_property
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+import msgspec
+import numpy as np
+
+from roadwatch.models.bundle import Bundle
+from roadwatch.models.c45.rules import Condition
+from roadwatch.models.c45.tree import SavedTree, Tree
+from roadwatch.models.driving.risk_trees.alert_map import Leaning, Roads
+from roadwatch.models.driving.risk_trees.hours import PastHour, Value
+from roadwatch.models.driving.risk_trees.periods import Calendar
+from roadwatch.models.settings import GroupSettings
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.readings import Floats
+
+TREES_FILE = "trees.json"
+
+
+class Habit(msgspec.Struct, frozen=True):
+    """One path of a tree, counted on the hours that the tree learned from."""
+
+    conditions: tuple[Condition, ...]
+    label: str
+    hours: int  # in which the conditions held
+    hits: int  # of those, with this label
+    lift: float  # over the label's share of all hours
+    reliable: bool
+
+    def holds(self, features: Mapping[str, Value]) -> bool:
+        return all(condition.holds(features.get(condition.feature)) for condition in self.conditions)
+
+
+def encode(tree: Tree, rows: Sequence[Mapping[str, Value]]) -> Floats:
+    return np.array([feature.encode(row.get(feature.name) for row in rows) for feature in tree.features])
+
+
+class DriverTree(msgspec.Struct, dict=True):
+    saved: SavedTree
+    hours: int
+    habits: list[Habit]  # the reliable first, then by hours
+    leaning: Leaning | None = None
+
+    @cached_property
+    def leaning_factors(self) -> Floats | None:
+        return None if self.leaning is None else np.array(self.leaning)
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree.load(self.saved)
+
+    @cached_property
+    def reliable_habits(self) -> list[Habit]:
+        return [habit for habit in self.habits if habit.reliable]
+
+    def predict(self, rows: Sequence[Mapping[str, Value]]) -> list[str]:
+        return [str(self.tree.classes[label]) for label in self.tree.predict(encode(self.tree, rows))]
+
+
+class FleetTrees(msgspec.Struct):
+    fleet: DriverTree
+    drivers: dict[str, DriverTree]
+    fleet_usual: str
+    usual: dict[str, str]  # each driver's commonest label: the naive answer
+    timezone: str
+    country: str | None
+    periods: dict[str, int]
+    days_off: list[date]
+    roads: Roads | None = None
+    version: Literal[1] = 1
+
+    def of(self, driver: str) -> DriverTree:
+        return self.drivers.get(driver, self.fleet)
+
+    def usual_of(self, driver: str) -> str:
+        return self.usual.get(driver, self.fleet_usual)
+
+    def advice(self, driver: str, features: Mapping[str, Value]) -> Habit | None:
+        """A reliable rule that holds, unless it names what this driver gets in most hours anyway."""
+        news = (habit for habit in self.of(driver).reliable_habits if habit.label != self.usual_of(driver))
+        return next((habit for habit in news if habit.holds(features)), None)
+
+    def expected(self, driver: str, spots: Sequence[int], weight: int) -> dict[str, float]:
+        return self.roads.expected(spots, weight, self.of(driver).leaning_factors) if self.roads else {}
+
+    def features(self, driver: str, hour: PastHour) -> dict[str, Value]:
+        """As the worker would have had them at the end of the hour."""
+        hour = msgspec.structs.replace(hour, expected={})
+        for spots, weight in hour.spots:
+            hour.expect(self.expected(driver, spots, weight))
+        return hour.features()
+
+    def calendar(self, settings: GroupSettings) -> Calendar:
+        """Periods keep the meaning that they had in training, whatever the settings say now; days off may be added."""
+        days_off = [*self.days_off, *settings.trees.days_off]
+        trees = settings.trees.model_copy(update={"periods": self.periods, "days_off": days_off})
+        trained = {"timezone": ZoneInfo(self.timezone), "country": self.country or settings.country, "trees": trees}
+        return Calendar(settings.model_copy(update=trained))
+
+    @classmethod
+    def from_bundle(cls, bundle: Bundle) -> "FleetTrees":
+        try:
+            return msgspec.json.decode(bundle.files.get(TREES_FILE, b""), type=cls)
+        except msgspec.DecodeError as error:
+            raise InputError(f"bundle {bundle.id}: {TREES_FILE} cannot be read ({error}); train it again") from None

@@ -1,0 +1,1 @@
+"""Files and feeds as readings: formats, column maps, times, and drafts of maps."""

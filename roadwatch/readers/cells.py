@@ -1,0 +1,227 @@
+"""Tables of cells as a file or message holds them, before any map gives them a meaning."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roadwatch.readers.spelling import UnreadableError, decimal_mark, name_key, read_number, read_text, shown
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.readings import Column, Floats, Texts
+
+Indices = NDArray[np.intp]
+
+MAX_ITEMS = 100  # of a list, that a path can reach
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NOTHING = type(None)
+_NO_ROWS: Indices = np.empty(0, dtype=np.intp)
+
+
+class Parsed(NamedTuple):
+    """A column's values, the rows that could not be read, and for any of those the reason."""
+
+    values: Column
+    faulty: Indices = _NO_ROWS
+    fault: Callable[[int], UnreadableError] = lambda _: UnreadableError()
+
+
+class Cells:
+    """One column. `numbers` and `instants` are shortcuts: they answer only where parsing each cell gives the same."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self._values = values
+        self._types = set(map(type, values))
+
+    def tolist(self) -> Sequence[Any]:
+        return self._values
+
+    def head(self, count: int) -> Sequence[Any]:
+        return self._values[:count]
+
+    def __getitem__(self, row: int) -> Any:
+        return self._values[row]
+
+    def numbers(self, decimal: str | None) -> Floats | None:
+        try:
+            return np.array(self._values, dtype=np.float64) if self._types <= {float, int, _NOTHING} else None
+        except OverflowError:
+            return None
+
+    def instants(self, formats: list[str]) -> tuple[Floats, bool] | None:
+        """Epoch seconds, and whether they are local times that still need their zone."""
+        if formats or self._types != {str} or min(map(len, self._values)) < len("2024-01-01T00Z"):
+            return None
+        try:
+            return np.array(
+                [(time - _EPOCH).total_seconds() for time in map(datetime.fromisoformat, self._values)]
+            ), False
+        except (TypeError, ValueError):
+            return None
+
+    def joined(self, others: Sequence["Cells"]) -> "Cells":
+        """The parts of a time, with spaces between them."""
+        parts = [cells.parse(_time_part, object).values.tolist() for cells in (self, *others)]
+        return Cells([" ".join(row) if all(row) else None for row in zip(*parts, strict=True)])
+
+    def distinct(self) -> tuple[Sequence[Any], Indices]:
+        """The different cells, and each row's place among them."""
+        # True equals 1, and lists have no hash: only a column of one simple type can be shared out.
+        if not any(self._types <= {kind, _NOTHING} for kind in (str, int, bool)):
+            return self._values, np.arange(len(self._values))
+        places = {value: place for place, value in enumerate(dict.fromkeys(self._values))}
+        return list(places), np.fromiter(map(places.__getitem__, self._values), np.intp, len(self._values))
+
+    def parse(self, read: Callable[[Any], Any], dtype: Any) -> Parsed:
+        """Reads each different cell once, so equal texts share one object."""
+        cells, places = self.distinct()
+        values, faults = [], {}
+        for place, cell in enumerate(cells):
+            try:
+                values.append(read(cell))
+            except UnreadableError as fault:
+                values.append(None if dtype is object else math.nan)
+                faults[place] = fault.with_traceback(None)
+        column = np.array(values, dtype=dtype)[places]
+        if not faults:
+            return Parsed(column)
+        return Parsed(column, np.flatnonzero(np.isin(places, list(faults))), lambda row: faults[int(places[row])])
+
+
+def _time_part(cell: Any) -> str | None:
+    """A spreadsheet gives a date as its midnight, and an export may write hour 7 as 7.0."""
+    text = read_text(cell)
+    if isinstance(cell, datetime):
+        return text and text.removesuffix(" 00:00:00")
+    return text and (text if ":" in text else text.removesuffix(".0"))
+
+
+@dataclass(eq=False)
+class Table:
+    """Named columns. Names match whatever their case and spacing."""
+
+    source: str
+    names: list[str]
+    lines: Sequence[int]  # of each row in its file
+    column_at: Callable[[int], Cells]
+    units: dict[str, str] = field(default_factory=dict)  # as a row below the header states them
+    skipped: list[tuple[int, str]] = field(default_factory=list)  # line and cause, of rows that are not in the table
+    decimal: str | None = None
+    notes: dict[str, list[int]] = field(default_factory=dict)  # for the user, each with the lines that it is about
+    standard: bool = False  # NMEA and GPX fix their names, units and zone, so no map applies
+    sheet: str | None = None  # where a workbook has several
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, name: str) -> bool:
+        return name_key(name) in self._places
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            places.setdefault(name_key(name), []).append(place)
+        return places
+
+    def where(self, row: int) -> str:
+        return f"{self.source}, line {self.lines[row]}"
+
+    def cells(self, name: str) -> Cells:
+        places = self._places.get(name_key(name))
+        if not places:
+            raise InputError(f"{self.source}: no column {name!r}; it has {', '.join(map(shown, self.names[:60]))}")
+        first, *others = map(self.column_at, [place for place in places if self.names[place] == name] or places)
+        if any(other.tolist() != first.tolist() for other in others):
+            raise InputError(f"{self.source}: two columns are named {name!r}: rename one")
+        return first
+
+    def texts(self, name: str) -> Texts:
+        """Tidied text, with None for a blank."""
+        return self._whole(name, self.cells(name).parse(read_text, object))
+
+    def numbers(self, name: str) -> Floats:
+        """NaN for a blank; any other cell that is no number is an InputError."""
+        cells = self.cells(name)
+        decimal = self.decimal or self.shown_decimal(self.names)
+        plain = cells.numbers(decimal)
+        return (
+            self._whole(name, cells.parse(lambda c: read_number(c, decimal, "%", 1), float)) if plain is None else plain
+        )
+
+    def shown_decimal(self, names: list[str]) -> str | None:
+        """The decimal mark, if the first rows of these columns leave no doubt."""
+        places = [place for name in names for place in self._places.get(name_key(name), [])]
+        return decimal_mark([cell for place in places for cell in self.column_at(place).head(100)])
+
+    def unread(self, used: set[str]) -> list[str]:
+        return [name for name in self.names if name and name_key(name) not in used]
+
+    def _whole(self, name: str, parsed: Parsed) -> Column:
+        if len(parsed.faulty):
+            row = parsed.faulty[0]
+            raise InputError(f"{self.where(row)}: {name} {shown(self.cells(name)[row])} {parsed.fault(row)}")
+        return parsed.values
+
+
+def table_of_rows(source: str, names: list[str], lines: Sequence[int], rows: Sequence[Sequence[Any]]) -> Table:
+    return Table(source, names, lines, lambda place: Cells([row[place] for row in rows]))
+
+
+class Objects(Table):
+    """JSON objects as a table. A name with dots is a path: `position.speed`, `sensors.0.temp`."""
+
+    def __init__(self, source: str, lines: Sequence[int], rows: Sequence[dict[str, Any]]) -> None:
+        names = sorted(name for name in set().union(*rows) if isinstance(name, str))
+        super().__init__(source, names, lines, lambda place: Cells([row.get(names[place]) for row in rows]))
+        self.rows = rows
+        self._inner: dict[str, Objects] = {}
+
+    def __contains__(self, name: str) -> bool:
+        outer, dot, rest = name.partition(".")
+        return super().__contains__(name) or bool(dot and super().__contains__(outer) and rest in self.inside(outer))
+
+    def inside(self, name: str) -> "Objects":
+        if name not in self._inner:
+            self._inner[name] = Objects(self.source, self.lines, [_members(value) for value in self._values(name)])
+        return self._inner[name]
+
+    def cells(self, name: str) -> Cells:
+        return Cells(self._values(name))
+
+    def _values(self, name: str) -> list[Any]:
+        spellings = [self.names[place] for place in self._places.get(name_key(name), [])]
+        if len(spellings) > 1:
+            values = [_member(row, name) for row in self.rows]
+        else:
+            values = list(map(dict.get, self.rows, repeat(spellings[0]))) if spellings else [None] * len(self)
+        outer, dot, rest = name.partition(".")
+        if not dot:
+            return values
+        nested = self.inside(outer)._values(rest)
+        return [inner if v is None else v for v, inner in zip(values, nested, strict=True)] if spellings else nested
+
+    def shown_decimal(self, names: list[str]) -> None:
+        """Objects are independent: what one says must not depend on its neighbours."""
+
+    def unread(self, used: set[str]) -> list[str]:
+        return super().unread(used | {name.partition(".")[0] for name in used})
+
+
+def _members(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return value
+    return {str(place): item for place, item in enumerate(value[:MAX_ITEMS])} if isinstance(value, list) else {}
+
+
+def _member(row: dict[str, Any], name: str) -> Any:
+    if name in row:
+        return row[name]
+    wanted = name_key(name)
+    return next((value for key, value in row.items() if isinstance(key, str) and name_key(key) == wanted), None)

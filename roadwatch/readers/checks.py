@@ -1,0 +1,47 @@
+"""What no reading can say, and what its fields say about each other."""
+
+import numpy as np
+
+from roadwatch.readers.spelling import MAX_TEXT
+from roadwatch.readers.values import filled
+from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.moisture import dew_point_from, humidity_from
+from roadwatch.telemetry.readings import Column, Mask
+
+
+def impossible(name: str, column: Column) -> Mask:
+    field = FIELDS[name]
+    if not field.text:
+        return (column < field.low) | (column > field.high)
+    cells = column.tolist()
+    texts = set(cells) - {None}
+    wrong = texts - set(field.choices) if field.choices else {text for text in texts if not 0 < len(text) <= MAX_TEXT}
+    return np.array([cell in wrong for cell in cells]) if wrong else np.zeros(len(column), dtype=bool)
+
+
+def without(column: Column, rows: Mask) -> Column:
+    column = column.copy()
+    column[rows] = None
+    return column
+
+
+def completed(columns: dict[str, Column]) -> tuple[dict[str, Column], int]:
+    """Applies what fields say about each other, and counts the positions that it blanks."""
+    no_fix = 0
+    if "lat" in columns and "lon" in columns:
+        # A receiver with no fix reports 0, 0.
+        null_island = (columns["lat"] == 0) & (columns["lon"] == 0)
+        if no_fix := int(np.count_nonzero(null_island)):
+            columns = columns | {name: without(columns[name], null_island) for name in ("lat", "lon")}
+    if "air_temp" in columns:
+        derived = {}
+        for name, other, derive in (
+            ("dew_point", "humidity", dew_point_from),
+            ("humidity", "dew_point", humidity_from),
+        ):
+            if other in columns and (name not in columns or np.isnan(columns[name]).any()):
+                values = np.round(derive(columns["air_temp"], columns[other]), 2)
+                values[impossible(name, values)] = np.nan
+                derived[name] = filled(columns.get(name), np.minimum(values, 100))
+        columns = columns | derived
+    return columns, no_fix

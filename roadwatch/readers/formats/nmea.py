@@ -1,0 +1,101 @@
+"""NMEA 0183 from a GPS receiver, line by line."""
+
+import operator
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import reduce
+from typing import Any
+
+from roadwatch.readers.cells import Objects, Table
+from roadwatch.telemetry.units import CONVERSIONS
+
+SENTENCE = re.compile(r"\$[A-Z]{5},")
+
+# A receiver counts weeks in ten bits, and one with old firmware falls 1,024 weeks behind when they roll over.
+# Those that missed April 2019 report dates from August 1999 on, so a date before this one is taken to be such.
+ROLLOVER = timedelta(weeks=1024).total_seconds()
+EARLIEST_TRUE_DATE = datetime(2009, 1, 1, tzinfo=UTC).timestamp()
+
+_RMC = re.compile(r"\$(?!P)([A-Z]{2}RMC,[^*$]*)(?:\*([0-9A-Fa-f]{2}))?")
+_WHEN = re.compile(r"(\d\d)(\d\d)(\d\d)(\.\d+)? (\d\d)(\d\d)(\d\d|-1)", re.ASCII)
+_ANGLE = re.compile(r"(\d{1,3})([0-5]\d(?:\.\d*)?)", re.ASCII)
+_KNOT = CONVERSIONS["m/s"]["knots"][0]
+
+
+def _fix(line: str) -> dict[str, Any] | None:
+    """A valid fix, with its speed in m/s; None for any other sentence, and ValueError for a damaged one.
+
+    RMC alone has the date, the position and the speed together, and nearly every receiver sends it.
+    """
+    found = _RMC.search(line)
+    if not found:
+        return None
+    body, checksum = found.groups()
+    if ",V," in body:
+        return None
+    # The checksum is optional in old versions of the standard. Without it, only the field count shows a cut line.
+    if checksum and reduce(operator.xor, body.encode(errors="replace")) != int(checksum, 16):
+        raise ValueError("the sentence's checksum is wrong")
+    fields = body.split(",")
+    if len(fields) < 12:
+        raise ValueError("the RMC sentence has too few fields")
+    _, clock, status, lat, north, lon, east, knots, course, day, *rest = fields
+    if status != "A" or rest[2:3] == ["N"] or not day:
+        return None
+    return {
+        "time": _time(clock, day),
+        "lat": _degrees(lat, north, "NS"),
+        "lon": _degrees(lon, east, "EW"),
+        "speed": float(knots) * _KNOT if knots else None,
+        "heading": float(course) if course else None,
+    }
+
+
+def _time(clock: str, day: str) -> float:
+    found = _WHEN.fullmatch(f"{clock} {day}")
+    if not found:
+        raise ValueError("the RMC sentence has no readable time")
+    hour, minute, second, fraction, day_of_month, month, year = found.groups()
+    # Some firmware writes 1999 as -1.
+    full_year = int(year) + (1900 if int(year) >= 80 else 2000)
+    time = datetime(full_year, int(month), int(day_of_month), int(hour), int(minute), min(int(second), 59), tzinfo=UTC)
+    return time.timestamp() + float(fraction or 0)
+
+
+def _after_rollovers(time: float, now: float) -> float:
+    while time < EARLIEST_TRUE_DATE and time + ROLLOVER < now + 86400:
+        time += ROLLOVER
+    # A live receiver that is exactly one rollover behind shows it, whatever the year.
+    return time + ROLLOVER if abs(time + ROLLOVER - now) < 86400 else time
+
+
+def _degrees(angle: str, side: str, sides: str) -> float:
+    found = _ANGLE.fullmatch(angle)
+    if not found or side not in tuple(sides):
+        raise ValueError("the RMC sentence has no readable position")
+    return round((int(found[1]) + float(found[2]) / 60) * (1 if side == sides[0] else -1), 8)
+
+
+class NmeaLines:
+    def __init__(self, source: str) -> None:
+        self.source, self._line = source, 0
+
+    def feed(self, text: str, last: bool = False) -> Iterator[Table]:
+        now = datetime.now(UTC).timestamp()
+        rows, numbers, skipped, moved = [], [], [], []
+        for line in text.split("\n")[:-1]:
+            self._line += 1
+            try:
+                if not line.startswith("#") and (row := _fix(line)):
+                    if (true_time := _after_rollovers(row["time"], now)) != row["time"]:
+                        moved.append(self._line)
+                        row["time"] = true_time
+                    rows.append(row)
+                    numbers.append(self._line)
+            except ValueError as error:
+                skipped.append((self._line, str(error)))
+        table = Objects(self.source, numbers, rows)
+        table.skipped, table.standard = skipped, True
+        table.notes = {"Fixes moved 1,024 weeks on, for the GPS week rollover": moved} if moved else {}
+        yield table

@@ -1,0 +1,44 @@
+"""Many pieces of a recording as one: in time order, with each device and time once."""
+
+import numpy as np
+
+from roadwatch.readers.cells import Cells, Indices
+from roadwatch.readers.report import ReadReport
+from roadwatch.telemetry.readings import Column, Readings, blank_column, is_present
+
+
+def merged(parts: list[Readings], report: ReadReport) -> Readings:
+    """A repeat fills the gaps of the first row and changes nothing else. Empties `parts` as it goes, to save memory."""
+    if not parts:
+        return Readings.concat([])
+    time = np.concatenate([part.time for part in parts])
+    device = np.concatenate([part.device for part in parts])
+    # Ties in time go by device, so that the order does not depend on how rows were spread over files.
+    keys = [_ranks(device), time]
+    if any("adas_alert" in part.columns for part in parts):
+        keys.insert(0, _ranks(np.concatenate([part.column("adas_alert") for part in parts])))
+    order = np.arange(len(time)) if (np.diff(time) > 0).all() else np.lexsort(keys)
+    is_first = np.ones(len(time), dtype=bool)
+    is_first[1:] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
+    firsts, repeats = order[is_first], order[~is_first]
+    targets = (np.cumsum(is_first) - 1)[~is_first]
+    conflicting = np.zeros(len(repeats), dtype=bool)
+    columns = {}
+    for name in dict.fromkeys(name for part in parts for name in part.columns):
+        whole = np.concatenate(
+            [part.columns.pop(name) if name in part.columns else blank_column(name, len(part)) for part in parts]
+        )
+        column, offered = whole[firsts], whole[repeats]
+        gaps = np.flatnonzero(is_present(offered) & ~is_present(column[targets]))[::-1]
+        column[targets[gaps]] = offered[gaps]
+        conflicting |= is_present(offered) & (offered != column[targets])
+        if is_present(column[:100]).any() or is_present(column).any():
+            columns[name] = column
+    report.repeats += len(repeats)
+    report.conflicts += int(conflicting.sum())
+    return Readings(time[firsts], device[firsts], columns)
+
+
+def _ranks(texts: Column) -> Indices:
+    distinct, places = Cells(texts.tolist()).distinct()
+    return np.argsort(np.argsort(np.array([text or "" for text in distinct], dtype=object)))[places]

@@ -1,0 +1,78 @@
+"""What reading found and left out, for the user to see."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roadwatch.readers.spelling import shown
+
+MAX_NAMES = 100
+
+
+class Rejected(NamedTuple):
+    row: int
+    reason: str
+
+
+@dataclass
+class Tally:
+    count: int
+    first: str
+
+
+@dataclass
+class ReadReport:
+    """Its size is bounded, so one report can serve a stream that never ends."""
+
+    rows: int = 0
+    ignored: int = 0  # rows that the map's `only` leaves out, which is no fault
+    repeats: int = 0
+    conflicts: int = 0  # repeats with another value than the first
+    skipped: dict[str, Tally] = field(default_factory=dict)  # rows, by cause
+    blanked: dict[str, Tally] = field(default_factory=dict)  # values, by field
+    unknown_columns: dict[str, None] = field(default_factory=dict)
+    notes: dict[str, Tally] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)  # field -> where it was read from
+    # Only `convert_rows` fills these two: the input row of each reading, and each row that is at fault.
+    kept: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    rejected: list[Rejected] = field(default_factory=list)
+
+    @property
+    def skipped_rows(self) -> int:
+        return sum(tally.count for tally in self.skipped.values())
+
+    @property
+    def blanked_values(self) -> int:
+        return sum(tally.count for tally in self.blanked.values())
+
+    def skip(self, cause: str, example: str, count: int = 1) -> None:
+        self.skipped.setdefault(cause, Tally(0, example)).count += count
+
+    def blank(self, name: str, example: str, count: int) -> None:
+        self.blanked.setdefault(name, Tally(0, example)).count += count
+
+    def note(self, what: str, example: str, count: int = 1) -> None:
+        self.notes.setdefault(what, Tally(0, example)).count += count
+
+    def unknown(self, names: list[str]) -> None:
+        self.unknown_columns.update(dict.fromkeys(names[: max(0, MAX_NAMES - len(self.unknown_columns))]))
+
+    def lines(self) -> list[str]:
+        """Empty when everything was read as it stood."""
+        lines = [f"Skipped {counted(t.count, 'row')} {cause}; first {t.first}" for cause, t in self.skipped.items()]
+        lines += [f"Blanked {counted(t.count, f'{name} value')}; first {t.first}" for name, t in self.blanked.items()]
+        if self.repeats:
+            differing = f"; {self.conflicts:,} had other values, and the first was kept" if self.conflicts else ""
+            lines.append(f"Dropped {counted(self.repeats, 'repeat')} of a device and time{differing}")
+        if self.ignored:
+            lines.append(f"Ignored {counted(self.ignored, 'row')} that the map leaves out")
+        lines += [f"{what}: {t.count:,}; first {t.first}" for what, t in self.notes.items()]
+        if self.unknown_columns:
+            lines.append(f"Columns not read: {', '.join(map(shown, self.unknown_columns))}")
+        return lines
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

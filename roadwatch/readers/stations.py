@@ -1,0 +1,72 @@
+"""The list of stations, with their names and coordinates."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from roadwatch.readers.cells import Table
+from roadwatch.readers.column_maps import Map, Source
+from roadwatch.readers.spelling import shown
+from roadwatch.readers.tables import read_table
+from roadwatch.readers.values import ValueReader
+from roadwatch.telemetry.errors import InputError
+
+_USUAL_NAMES = {
+    "device": ["device", "station", "station_id", "id"],
+    "lat": ["lat", "latitude"],
+    "lon": ["lon", "longitude", "long", "lng"],
+}
+
+
+class Station(NamedTuple):
+    name: str
+    lat: float
+    lon: float
+
+
+def read_stations(path: Path | str | None, map: Map | None = None) -> dict[str, Station]:
+    """By device id. A station listed with no coordinates is left out; any other fault is an InputError."""
+    if path is None:
+        return {}
+    map = map or Map()
+    table = read_table(path, map, [source.column or "" for source in _sources("lat", map)])
+    if table.skipped:
+        raise InputError(f"{table.source}, line {table.skipped[0][0]}: {table.skipped[0][1]}")
+    devices, lats, lons = (_column(table, name, map) for name in _USUAL_NAMES)
+    names = table.texts(map.stations.name) if map.stations.name in table else [None] * len(table)
+    stations: dict[str, Station] = {}
+    for row, (device, name, lat, lon) in enumerate(zip(devices, names, lats, lons, strict=True)):
+        if (math.isnan(lat) and math.isnan(lon)) or lat == lon == 0:
+            continue
+        if device is None:
+            raise InputError(f"{table.where(row)}: the station has no id")
+        if math.isnan(lat) or math.isnan(lon):
+            raise InputError(f"{table.where(row)}: station {device} has only one of its coordinates")
+        if not (abs(lat) <= 90 and abs(lon) <= 180):
+            raise InputError(f"{table.where(row)}: {lat:g}, {lon:g} is not a latitude and a longitude in degrees")
+        if stations.setdefault(device, Station(name or device, lat, lon))[1:] != (lat, lon):
+            raise InputError(f"{table.where(row)}: station {device} is listed twice, at different places")
+    return stations
+
+
+def _sources(name: str, map: Map) -> list[Source]:
+    """The list's own column if the map names one; else the readings' column, or a usual name."""
+    if own := getattr(map.stations, name):
+        return [Source(own)]
+    return [source for source in map.fields.get(name, []) if source.column] + [Source(n) for n in _USUAL_NAMES[name]]
+
+
+def _column(table: Table, name: str, map: Map) -> list[Any]:
+    sources = _sources(name, map)
+    source = next((source for source in sources if source.column and source.column in table), None)
+    if source is None:
+        names = ", ".join(shown(found) for found in table.names[:40])
+        raise InputError(f"{table.source}: no column {sources[0].column!r} among {names}: set stations.{name} in a map")
+    reader = ValueReader(name, source, map.missing)
+    # No coordinate reaches a thousand, so its comma is a decimal one.
+    commas = any(isinstance(cell, str) and "," in cell for cell in reader.cells(table).tolist())
+    values, faulty, fault = reader.read(table, "," if commas and not source.pattern else ".")
+    if len(faulty):
+        raise InputError(f"{table.where(faulty[0])}: {name} {shown(reader.cells(table)[faulty[0]])} {fault(faulty[0])}")
+    column: list[Any] = values.tolist()
+    return column

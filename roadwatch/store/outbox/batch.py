@@ -1,0 +1,115 @@
+"""What an outbox holds: readings and alerts that travel together, and the account of any that it could not keep."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from roadwatch.store.packing import pack, unpack
+from roadwatch.telemetry.events import Alert, event_id, moment
+from roadwatch.telemetry.readings import Readings, is_present
+
+BATCH_ROWS = 1_000
+BATCH_BYTES = 128 << 10  # packed; as JSON it is under the limit on a message even if every character is escaped
+_KEEP_ONE_IN = 10
+
+
+@dataclass(frozen=True)
+class OutboxBatch:
+    readings: Readings
+    alerts: list[Alert] = field(default_factory=list)
+    detected: bool = False  # the driving detectors ran on these readings
+    final: bool = False  # the recording ends here
+
+    @classmethod
+    def join(cls, parcels: Sequence["OutboxBatch"]) -> "OutboxBatch":
+        return cls(
+            Readings.concat([parcel.readings for parcel in parcels if len(parcel.readings)]),
+            [alert for parcel in parcels for alert in parcel.alerts],
+            any(parcel.detected for parcel in parcels),
+            parcels[-1].final,
+        )
+
+    @classmethod
+    def from_stored(cls, body: bytes) -> "OutboxBatch":
+        """Raises `zlib.error` on damage, which SQLite itself does not notice inside a value."""
+        time, device, columns, alerts, detected, final = unpack(zlib.decompress(body))
+        return cls(Readings(time, device, columns), msgspec.json.decode(alerts, type=list[Alert]), detected, final)
+
+    @cached_property
+    def packed(self) -> bytes:
+        rows, alerts = self.readings, msgspec.json.encode(self.alerts)
+        return pack([rows.time, rows.device, rows.columns, alerts, self.detected, self.final])
+
+    def stored(self) -> bytes:
+        return zlib.compress(self.packed, 1)
+
+    def times(self) -> list[float]:
+        times: list[float] = self.readings.time.tolist()
+        return times or [alert.start.timestamp() for alert in self.alerts]
+
+    def pieces(self) -> Iterator["OutboxBatch"]:
+        """This parcel, cut so that each piece fits in a batch."""
+        rows, alerts = self.readings, self.alerts
+        if len(rows) + len(alerts) <= 1 or (len(rows) <= BATCH_ROWS and len(self.packed) <= BATCH_BYTES):
+            yield self
+            return
+        row_cut, alert_cut = (len(rows) + 1) // 2, len(alerts) // 2
+        yield from OutboxBatch(rows[:row_cut], alerts[:alert_cut], self.detected).pieces()
+        yield from replace(self, readings=rows[row_cut:], alerts=alerts[alert_cut:]).pieces()
+
+    def thinned(self, times_before: int) -> "OutboxBatch":
+        """First each device keeps one reading in ten, then only its events, and last of all nothing."""
+        rows = self.readings
+        if times_before >= 2:
+            return OutboxBatch(rows[:0])
+        keep = is_present(rows.column("adas_alert")) | is_present(rows.column("alarm"))
+        if times_before == 0:
+            by_device = np.argsort(rows.device, kind="stable")
+            devices = rows.device[by_device]
+            keep[by_device[(np.arange(len(rows)) - np.searchsorted(devices, devices)) % _KEEP_ONE_IN == 0]] = True
+        return replace(self, readings=rows[keep])
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    cause: str  # "full" or "damaged"
+    start: float
+    end: float
+    readings: int = 0
+    alerts: int = 0
+    note: str = ""
+
+    @classmethod
+    def between(cls, whole: OutboxBatch, kept: OutboxBatch) -> "Gap | None":
+        readings, alerts = len(whole.readings) - len(kept.readings), len(whole.alerts) - len(kept.alerts)
+        if not (readings or alerts):
+            return None
+        return cls("full", min(whole.times()), max(whole.times()), readings, alerts)
+
+    def __add__(self, other: "Gap") -> "Gap":
+        span = min(self.start, other.start), max(self.end, other.end)
+        return Gap(self.cause, *span, self.readings + other.readings, self.alerts + other.alerts, other.note)
+
+    @property
+    def message(self) -> str:
+        what = self.note or f"it dropped {self.readings:,} old readings and {self.alerts:,} alerts"
+        return f"The agent's outbox was {self.cause}: {what}."
+
+    def alert(self, group: str, device: str) -> Alert:
+        start, detail = moment(self.start), f"{self.cause} {self.readings}"  # one span can be thinned twice
+        return Alert(
+            group=group,
+            id=event_id(group, device, "data_gap", start, detail),
+            kind="data_gap",
+            severity="warning",
+            device=device,
+            start=start,
+            end=moment(self.end),
+            message=self.message,
+            evidence={"readings_dropped": self.readings, "alerts_dropped": self.alerts} if self.cause == "full" else {},
+            detail=detail,
+        )

@@ -1,0 +1,276 @@
+"""The agent's durable queue: nothing leaves it until the worker has acknowledged it, unless it overflows."""
+
+import logging
+import secrets
+import shutil
+import sqlite3
+import threading
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from roadwatch.store.database import DamagedFileError, connect, is_damage, transaction
+from roadwatch.store.outbox.batch import BATCH_BYTES, Gap, OutboxBatch
+from roadwatch.store.outbox.salvage import readable_rows, set_aside
+from roadwatch.store.outbox.send_order import TABLES, Lanes
+from roadwatch.store.packing import pack, unpack
+from roadwatch.telemetry.errors import InputError, RoadwatchError
+from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.wire import BACKLOG, LIVE, encode_body, is_feed
+
+log = logging.getLogger(__name__)
+
+CURRENT_S = 7200  # older readings are history, even from a station that reports hourly
+_STALLED_AFTER_S, _OVERTAKEN_AFTER_S = 10, 60
+_DISK_RESERVE = 32 << 20  # deleting from SQLite needs room too
+_MOST_UNWRITTEN = 20_000
+
+_SCHEMA = [f"{TABLES}; CREATE TABLE notes (name TEXT PRIMARY KEY, body BLOB)"]
+
+
+class OutboxBusyError(RoadwatchError):
+    """The file could not be used just now. It has been logged, and nothing has changed: try again."""
+
+
+@dataclass
+class _Ledger:
+    group: str
+    device: str
+    epoch: str = field(default_factory=lambda: secrets.token_hex(8))
+    numbered: list[int] = field(default_factory=lambda: [0, 0])  # the last number given in each lane
+    gaps: dict[str, Gap] = field(default_factory=dict)  # by cause; not yet reported
+
+
+class Outbox:
+    """Numbered batches in a live and a backlog lane, for `delivery.Sender`. Safe to share between threads."""
+
+    def __init__(self, path: Path, group: str, device: str, max_bytes: float, linger_s: float = 0) -> None:
+        self.lock = threading.RLock()
+        self.linger_s = linger_s  # the least time between batches of a vehicle's ordinary readings
+        self._path, self._max_bytes = path, max_bytes
+        self._ledger = _Ledger(group, device)
+        self._unwritten: list[tuple[OutboxBatch, bool]] = []
+        self._unwritten_state = b""
+        self._dropped: list[Gap] = []
+        self._acknowledged_at, self._numbered_at = time.monotonic(), -float("inf")
+        self._problem: str | None = None
+        try:
+            self._open()
+        except DamagedFileError:
+            self._salvage()
+        try:
+            self._claim(group, device)
+        except OutboxBusyError:  # perhaps damage, now mended
+            self._claim(group, device)
+
+    @property
+    def epoch(self) -> str:
+        return self._ledger.epoch
+
+    @property
+    def is_saved(self) -> bool:
+        return not self._unwritten
+
+    def state(self) -> Any:
+        """What was given to the last `append`, or None."""
+        with self._guarded():
+            return self._note("state")
+
+    def append(self, parcel: OutboxBatch, state: Any, *, current: bool = False) -> None:
+        """Commits the parcel together with the state that produced it, or holds both until the disk takes them.
+
+        A `current` parcel goes ahead of those that an outage has held up, and old ones are thinned to make room.
+        """
+        with self.lock:
+            self._unwritten.append((parcel, current))
+            self._unwritten_state = zlib.compress(pack(state), 1)
+            if sum(len(held.readings) for held, _ in self._unwritten[:-1]) > _MOST_UNWRITTEN:
+                whole = OutboxBatch.join([held for held, _ in self._unwritten[:-1]])
+                self._unwritten[:-1] = [(kept := whole.thinned(0), current)]
+                self._dropped += filter(None, [Gap.between(whole, kept)])
+            self.save()
+
+    def save(self) -> None:
+        with self.lock, suppress(OutboxBusyError):
+            if self._unwritten:
+                with self._changing():
+                    for gap in self._dropped:
+                        self._record(gap)
+                    for parcel, current in self._unwritten:
+                        if current and len(parcel.readings):
+                            self._give_way(float(parcel.readings.time.max()))
+                        self._lanes.add(parcel)
+                    self._database.execute("REPLACE INTO notes VALUES ('state', ?)", (self._unwritten_state,))
+                self._unwritten, self._dropped = [], []
+
+    def has_room(self) -> bool:
+        with suppress(OutboxBusyError), self._guarded():
+            return self.is_saved and self._fullness() < 1
+        return False
+
+    def is_empty(self) -> bool:
+        with suppress(OutboxBusyError), self._guarded():
+            return self.is_saved and not (self._lanes.holds(LIVE) or self._lanes.holds(BACKLOG) or self._ledger.gaps)
+        return False
+
+    def backlog(self) -> int:
+        """How many readings await acknowledgement."""
+        with self._guarded():
+            return self._lanes.readings()
+
+    def awaits_answer(self) -> bool:
+        with self._guarded():
+            return self._lanes.holds_numbered()
+
+    def batches(self, lane: int, after: int, limit: int) -> list[tuple[int, bytes]]:
+        with self._guarded():
+            found = self._lanes.numbered(lane, after, limit)
+            reporting = lane == LIVE and bool(self._ledger.gaps)
+            lingering = lane == LIVE and time.monotonic() < self._numbered_at + self.linger_s
+            if len(found) < limit and (reporting or self._lanes.is_due(lane, lingering=lingering)):
+                with self._changing():
+                    if lane == LIVE:
+                        self._report_gaps()
+                        self._numbered_at = time.monotonic()
+                    numbered = self._ledger.numbered
+                    while len(found) < limit and (parcel := self._lanes.number_next(lane, numbered[lane] + 1)):
+                        numbered[lane] += 1
+                        found.append((numbered[lane], parcel))
+        feed = is_feed(self._ledger.device)
+        return [
+            (seq, encode_body(p.readings, feed=feed, alerts=p.alerts, detected=p.detected, final=p.final))
+            for seq, p in found
+        ]
+
+    def acknowledge(self, lane: int, seq: int) -> None:
+        with self._changing():
+            self._lanes.delete(lane, seq)
+        self._acknowledged_at = time.monotonic()
+
+    def renumber(self) -> None:
+        """Starts a new epoch, in which all that is unacknowledged is sent again."""
+        with self._changing():
+            self._lanes.forget_numbers()
+            self._ledger = _Ledger(self._ledger.group, self._ledger.device, gaps=self._ledger.gaps)
+
+    def was_numbered(self, lane: int, seq: int) -> bool:
+        return seq <= self._ledger.numbered[lane]
+
+    def close(self) -> None:
+        with self.lock:
+            self._database.close()
+
+    def _open(self) -> None:
+        self._database = connect(self._path, _SCHEMA)
+        self._lanes = Lanes(self._database)
+
+    def _claim(self, group: str, device: str) -> None:
+        with self._changing():
+            self._note("state")  # damage is better found now than when it is read
+            stored = msgspec.convert(self._note("ledger") or self._ledger, _Ledger, from_attributes=True)
+            if (stored.group, stored.device) == (group, device):
+                self._ledger = stored
+            elif self._lanes.holds(LIVE) or self._lanes.holds(BACKLOG):
+                raise InputError(
+                    f"{self._path} holds unsent data: send it with --group {stored.group} --device {stored.device},"
+                    " or choose another --data"
+                )
+            else:
+                self._database.execute("DELETE FROM notes")
+                self._ledger = _Ledger(group, device)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self.lock:
+            try:
+                yield
+            except (sqlite3.Error, zlib.error) as error:
+                if isinstance(error, zlib.error) or is_damage(error):
+                    self._database.close()
+                    self._salvage()
+                elif self._problem != str(error):
+                    self._problem = str(error)
+                    log.warning("%s: %s. Trying again.", self._path, error)
+                raise OutboxBusyError(f"{self._path}: {error}") from None
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """One transaction, which the ledger in memory joins."""
+        with self._guarded():
+            before = self._ledger
+            self._ledger = replace(before, numbered=list(before.numbered), gaps=dict(before.gaps))
+            try:
+                with transaction(self._database):
+                    yield
+                    self._write_ledger()
+            except BaseException:
+                self._ledger = before
+                raise
+
+    def _write_ledger(self) -> None:
+        self._database.execute("REPLACE INTO notes VALUES ('ledger', ?)", (zlib.compress(pack(self._ledger), 1),))
+
+    def _note(self, name: str) -> Any:
+        row = self._database.execute("SELECT body FROM notes WHERE name = ?", (name,)).fetchone()
+        return row and unpack(zlib.decompress(row[0]))
+
+    def _fullness(self) -> float:
+        query = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        pages, spare, page_size = self._database.execute(query).fetchone()
+        disk_allows = pages * page_size + shutil.disk_usage(self._path.parent).free - _DISK_RESERVE
+        return float((pages - spare) * page_size / min(self._max_bytes, max(disk_allows, 2 * BATCH_BYTES)))
+
+    def _give_way(self, now: float) -> None:
+        stalled = time.monotonic() > self._acknowledged_at + _STALLED_AFTER_S
+        full = self._fullness() >= 1
+        self._lanes.overtake(now - (_OVERTAKEN_AFTER_S if stalled or full else CURRENT_S), _OVERTAKEN_AFTER_S)
+        while full and self._fullness() > 0.98:
+            full, gap = self._lanes.thin()
+            if gap:
+                self._record(gap)
+
+    def _record(self, gap: Gap) -> None:
+        if earlier := self._ledger.gaps.get(gap.cause):
+            gap = earlier + gap
+        else:
+            log.warning("%s", gap.message)
+        self._ledger.gaps[gap.cause] = gap
+
+    def _report_gaps(self) -> None:
+        alerts = [gap.alert(self._ledger.group, self._ledger.device) for gap in self._ledger.gaps.values()]
+        self._lanes.add(OutboxBatch(Readings.concat([]), alerts))
+        self._ledger.gaps.clear()
+
+    def _salvage(self) -> None:
+        """Moves what can be read into a new file, under a new epoch: the worker knows repeats by device and time."""
+        aside = set_aside(self._path)
+        self._open()
+        self._ledger = _Ledger(self._ledger.group, self._ledger.device, gaps=self._ledger.gaps)
+        saved, whole = 0, True
+        with transaction(self._database):
+            for row in readable_rows(aside, "parcels", "lane, body"):
+                try:
+                    lane, body = row or (LIVE, b"")
+                    parcel = OutboxBatch.from_stored(body)
+                except (zlib.error, TypeError):
+                    whole = False
+                    continue
+                self._lanes.add(parcel, BACKLOG if lane == BACKLOG else LIVE)
+                saved += len(parcel.readings)
+            for name, body in filter(None, readable_rows(aside, "notes", "name, body")):
+                with suppress(zlib.error, TypeError):
+                    note = unpack(zlib.decompress(body))
+                    if name == "ledger":
+                        self._ledger = _Ledger(note["group"], note["device"], gaps=self._ledger.gaps)
+                    elif whole:  # otherwise files are read again from their start, which makes up for the loss
+                        self._database.execute("REPLACE INTO notes VALUES ('state', ?)", (body,))
+            rest = "none" if whole else "any others that no source file still holds"
+            story = f"it was set aside as {aside.name}; {saved:,} unsent readings were saved, and {rest} were lost"
+            self._record(Gap("damaged", time.time(), time.time(), note=story))
+            self._write_ledger()

@@ -1,0 +1,130 @@
+"""The order in which an outbox gives out its parcels, and what it gives up when it is full."""
+
+import sqlite3
+from dataclasses import replace
+
+from roadwatch.store.outbox.batch import BATCH_BYTES, BATCH_ROWS, Gap, OutboxBatch
+from roadwatch.telemetry.wire import BACKLOG, LIVE
+
+TABLES = """
+    CREATE TABLE parcels (
+        id INTEGER PRIMARY KEY, lane INTEGER, seq INTEGER, thinned INTEGER, newest REAL,
+        urgent INTEGER, final INTEGER, readings INTEGER, size INTEGER, body BLOB);
+    CREATE INDEX queue ON parcels (lane, seq, id, readings);
+    CREATE INDEX thinning ON parcels (thinned, id) WHERE lane = 1 AND seq IS NULL
+"""
+_WAITING = "lane = ? AND seq IS NULL"
+_MOST_MOVED = 10  # runs at a time, so that a long queue never holds up the cab
+
+
+class Lanes:
+    """A parcel waits with no number, so that it can still be merged, overtaken or thinned.
+
+    It becomes a numbered batch when it is first sent, and never changes again. The caller holds the transaction.
+    """
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def add(self, parcel: OutboxBatch, lane: int = LIVE) -> None:
+        for piece in parcel.pieces():
+            self._put(piece, lane)
+
+    def holds(self, lane: int) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM parcels WHERE lane = ? LIMIT 1", (lane,)).fetchone())
+
+    def holds_numbered(self) -> bool:
+        query = "SELECT 1 FROM parcels WHERE lane IN (0, 1) AND seq > 0 LIMIT 1"
+        return bool(self._database.execute(query).fetchone())
+
+    def readings(self) -> int:
+        return int(self._database.execute("SELECT total(readings) FROM parcels").fetchone()[0])
+
+    def numbered(self, lane: int, after: int, limit: int) -> list[tuple[int, OutboxBatch]]:
+        query = "SELECT seq, body FROM parcels WHERE lane = ? AND seq > ? ORDER BY seq LIMIT ?"
+        return [
+            (seq, OutboxBatch.from_stored(body)) for seq, body in self._database.execute(query, (lane, after, limit))
+        ]
+
+    def is_due(self, lane: int, *, lingering: bool) -> bool:
+        """Whether there is a batch to number. While `lingering`, a vehicle's ordinary readings wait for more."""
+        query = f"SELECT urgent, readings FROM parcels WHERE {_WAITING} AND {self._may_leave(lane)} ORDER BY id"
+        rows = 0
+        for urgent, readings in self._database.execute(query, (lane,)):
+            rows += readings
+            if urgent or not lingering or rows >= BATCH_ROWS:
+                return True
+        return False
+
+    def number_next(self, lane: int, seq: int) -> OutboxBatch | None:
+        ids, parcel = self._oldest_run(lane, self._may_leave(lane))
+        if parcel is not None:
+            if len(ids) > 1:
+                self._put(parcel, lane, replacing=ids)
+            self._database.execute("UPDATE parcels SET seq = ? WHERE id = ?", (seq, ids[0]))
+        return parcel
+
+    def delete(self, lane: int, seq: int) -> None:
+        self._database.execute("DELETE FROM parcels WHERE lane = ? AND seq <= ?", (lane, seq))
+
+    def forget_numbers(self) -> None:
+        self._database.execute("UPDATE parcels SET seq = NULL WHERE seq IS NOT NULL")
+
+    def overtake(self, before: float, slack_s: float) -> None:
+        """Moves live parcels older than `before` to the backlog, once one is `slack_s` older, so that they merge."""
+        query = f"SELECT newest FROM parcels WHERE {_WAITING} AND newest <= ? ORDER BY id LIMIT 1"
+        if not self._database.execute(query, (LIVE, before - slack_s)).fetchone():
+            return
+        for _ in range(_MOST_MOVED):
+            ids, parcel = self._oldest_run(LIVE, "newest < ?", before)
+            if parcel is None:
+                return
+            self._put(replace(parcel, final=False), BACKLOG, replacing=ids)
+        self._database.execute(
+            f"UPDATE parcels SET lane = ? WHERE {_WAITING} AND newest < ? AND NOT final", (BACKLOG, LIVE, before)
+        )
+
+    def thin(self) -> tuple[bool, Gap | None]:
+        """Thins the oldest of the backlog's least thinned parcels. Returns whether there were any, and what went."""
+        query = "SELECT min(thinned) FROM parcels INDEXED BY thinning WHERE lane = 1 AND seq IS NULL"
+        if (times := self._database.execute(query).fetchone()[0]) is None:
+            return False, None
+        ids, whole = self._oldest_run(BACKLOG, "thinned = ?", times, index="thinning")
+        assert whole is not None
+        self._put(kept := whole.thinned(times), BACKLOG, replacing=ids, thinned=times + 1)
+        return True, Gap.between(whole, kept)
+
+    def _may_leave(self, lane: int) -> str:
+        """The end of a recording is announced only when none of it is still to come by the other lane."""
+        return "NOT final" if lane == LIVE and self.holds(BACKLOG) else "1"
+
+    def _oldest_run(
+        self, lane: int, condition: str, *values: float, index: str = "queue"
+    ) -> tuple[list[int], OutboxBatch | None]:
+        """As many waiting parcels as fit in one batch, joined."""
+        query = (
+            f"SELECT id, readings, size, body FROM parcels INDEXED BY {index}"
+            f" WHERE lane = {lane} AND seq IS NULL AND {condition} ORDER BY id"
+        )
+        run: dict[int, OutboxBatch] = {}
+        rows = size = 0
+        for id_, parcel_rows, parcel_size, body in self._database.execute(query, values):
+            rows, size = rows + parcel_rows, size + parcel_size
+            if run and (rows > BATCH_ROWS or size > BATCH_BYTES):
+                break
+            run[id_] = OutboxBatch.from_stored(body)
+            if run[id_].final:
+                break
+        return list(run), OutboxBatch.join(list(run.values())) if run else None
+
+    def _put(self, parcel: OutboxBatch, lane: int, replacing: list[int] | None = None, thinned: int = 0) -> None:
+        """A parcel takes the place in the queue of the first that it replaces."""
+        self._database.executemany("DELETE FROM parcels WHERE id = ?", [(id_,) for id_ in replacing or ()])
+        if not (len(parcel.readings) or parcel.alerts or parcel.final):
+            return
+        urgent = bool(parcel.alerts) or parcel.final or not parcel.detected
+        facts = max(parcel.times(), default=None), urgent, parcel.final, len(parcel.readings), len(parcel.packed)
+        self._database.execute(
+            "INSERT INTO parcels VALUES (?, ?, NULL, ?, ?, ?, ?, ?, ?, ?)",
+            (replacing[0] if replacing else None, lane, thinned, *facts, parcel.stored()),
+        )

@@ -1,0 +1,67 @@
+"""A recording's stints, with the alerts that the engine found in it, as each driver's local hours."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from math import nan
+from typing import TypeVar
+
+import msgspec
+
+from roadwatch.models.driving.kinds import behaviour
+from roadwatch.models.driving.risk_trees.hours import PastHour, Stretch
+from roadwatch.models.driving.risk_trees.periods import Calendar
+from roadwatch.models.driving.spots import spot_at
+from roadwatch.models.driving.stint import Stint
+from roadwatch.models.settings import GroupSettings
+from roadwatch.telemetry.events import Alert, Trip
+
+_TICK_S = 1e-6  # a datetime holds no less
+_LEAD_S = 2.0
+
+Revised = TypeVar("Revised", Alert, Trip)
+
+
+def latest(records: Sequence[Revised]) -> list[Revised]:
+    """Each alert or trip once, in its last revision."""
+    return list({record.id: record for record in sorted(records, key=lambda record: record.revision)}.values())
+
+
+def driver_hours(
+    stints: Sequence[Stint], alerts: Sequence[Alert], settings: GroupSettings
+) -> dict[str, list[PastHour]]:
+    """In time order. What lies outside every trip is a long standstill, and is left out."""
+    calendar = Calendar(settings)
+    by_device = defaultdict(list)
+    for alert in sorted(latest(alerts), key=_start):
+        by_device[alert.device].append(alert)
+
+    history: dict[str, list[PastHour]] = defaultdict(list)
+    for stint in sorted(stints, key=lambda stint: stint.start):
+        hours, when = history[stint.driver or stint.device], calendar.hour(stint.start)
+        if not hours or hours[-1].when != when:
+            hours.append(PastHour.after(hours[-1] if hours else None, when))
+        own = by_device[stint.device]
+        # A manoeuvre that is seen in the speeds starts two seconds before the reading that shows it.
+        end = bisect_right(own, stint.end + _TICK_S, key=_start)
+        _add(hours[-1], stint, own[bisect_left(own, stint.start - _LEAD_S, hi=end, key=_start) : end])
+        del own[:end]
+    return dict(sorted(history.items()))
+
+
+def _start(alert: Alert) -> float:
+    return alert.start.timestamp()
+
+
+def _add(hour: PastHour, stint: Stint, alerts: Sequence[Alert]) -> None:
+    behaviours = [(label, alert) for alert in alerts if (label := behaviour(alert))]
+    happened = msgspec.structs.replace(
+        stint,
+        alerts=tuple(label for label, _ in behaviours),
+        road_state="icy" if any(alert.kind == "ice_ahead" for alert in alerts) else "normal",
+    )
+    hour.add(msgspec.convert(happened, Stretch, from_attributes=True))
+    hour.spots.append((stint.spots, stint.spot_weight))
+    for label, alert in behaviours:
+        if alert.lat is not None and alert.lon is not None:
+            hour.alert_spots.append((label, spot_at(alert.lat, alert.lon, alert.evidence.get("speed", nan))))

@@ -1,0 +1,109 @@
+"""Cases to learn from, gathered by stepping through history just as the worker steps through live readings."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from roadwatch.models.pavement.features import LEADS, Features, features_of
+from roadwatch.models.pavement.key_factors import CANDIDATES
+from roadwatch.models.pavement.neighbours import Values
+from roadwatch.models.pavement.network import HELD_S, STEP_S, STEPS_AN_HOUR, Network, Window
+from roadwatch.models.pavement.saved import widened
+from roadwatch.progress import progress
+from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.readings import Floats, Mask, Readings, is_present
+
+MAX_CASES = 110_000  # stations share their weather, so more cases from the same hours add cost and no knowledge
+_NEWCOMERS = 0.06  # the share of hours that are also learned as if the network had only just started
+
+
+@dataclass
+class Cases:
+    """One for each station and hour with a good surface reading."""
+
+    features: Features
+    change: Values  # what then happened: a row for each lead, NaN where nothing was measured
+    time: Floats
+    station: NDArray[np.intp]
+    newcomer: Mask
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: Mask | NDArray[np.intp]) -> "Cases":
+        return Cases(
+            self.features[rows], self.change[:, rows], self.time[rows], self.station[rows], self.newcomer[rows]
+        )
+
+    def before(self, time: float) -> "Cases":
+        """With nothing that was measured from `time` on."""
+        cases = self[self.time < time]
+        cases.change[cases.time + 3600 * LEADS[:, None] >= time] = np.nan
+        return cases
+
+
+def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
+    """The cases, and their hourly weather for the choice of key factors."""
+    if not is_present(readings.column("surface_temp")).any():
+        raise InputError("no reading has a surface_temp to learn from: name its column in a map")
+    # History is large, so it is copied only where it has to be.
+    if (of_vehicle := readings.has_any("vehicle")).any():
+        return gather(readings[~of_vehicle])
+    if (np.diff(readings.time) < 0).any():
+        return gather(readings.in_time_order())
+    random, network = np.random.default_rng(0), Network()
+    steps = np.ceil(readings.time / STEP_S).astype(np.int64)
+    reporting = np.unique(steps)
+    # A step with no reading matters only while older values are still held.
+    wanted = np.unique(reporting[:, None] + np.arange(HELD_S // STEP_S + 1))
+    wanted = wanted[wanted <= steps[-1]]
+    starts, ends = np.searchsorted(steps, wanted), np.searchsorted(steps, wanted, "right")
+    quota = max(1, MAX_CASES // len(np.unique(reporting // STEPS_AN_HOUR)))
+    parts, labels, weather, measured = [], [], [], {}
+    with progress("Stepping through the history", len(wanted)) as advance:
+        taken_hour = None
+        for step, start, end in zip(wanted.tolist(), starts, ends, strict=True):
+            advance(1)
+            network.take(readings[start:end])
+            network.close(step)
+            fresh, surface = network.fresh(), network.now("surface_temp")
+            measured[step] = np.where(fresh, surface, np.nan)
+            # Once an hour, at the first step that finds most stations freshly read.
+            if step // STEPS_AN_HOUR == taken_hour or 2 * fresh.sum() < max(1, (~np.isnan(surface)).sum()):
+                continue
+            taken_hour, stations = step // STEPS_AN_HOUR, np.sort(random.permutation(np.flatnonzero(fresh))[:quota])
+            weather.append(np.stack([network.now(name)[stations] for name in ("surface_temp", *CANDIDATES)], axis=1))
+            window = network.window()
+            for newcomer in (False, True) if random.random() < _NEWCOMERS else (False,):
+                parts.append(features_of(_just_started(window, random) if newcomer else window)[stations])
+                labels.append(np.column_stack(np.broadcast_arrays(step, stations, newcomer)))
+    if not parts:
+        raise InputError("every surface_temp reading failed the sensor checks, so there is nothing to learn from")
+    step, station, newcomer = np.concatenate(labels).T
+    features = Features.concat(parts)
+    parts.clear()
+    change = _measured_after(measured, step, station) - features.state["surface.now"]
+    cases = Cases(features, change, step * float(STEP_S), station, newcomer.astype(bool))
+    hourly = pd.DataFrame(np.concatenate(weather).astype(float).round(3), columns=["surface_temp", *CANDIDATES])
+    return cases, hourly.assign(time=cases.time[~cases.newcomer], station=station[~cases.newcomer])
+
+
+def _just_started(window: Window, random: np.random.Generator) -> Window:
+    """So that the interval learns to widen for a new station, and for one with no coordinates."""
+    hours = random.choice([1, 2, 4, 8, 16])
+    hourly = {name: values.copy() for name, values in window.hourly.items()}
+    for values in hourly.values():
+        values[hours:] = np.nan
+    return replace(window, hourly=hourly, lat=window.lat * random.choice([1, 1, np.nan]))
+
+
+def _measured_after(measured: dict[int, Values], step: NDArray[np.int64], station: NDArray[np.intp]) -> Values:
+    count = max(map(len, measured.values()))
+    steps = np.array([*measured, np.iinfo(np.int64).max])
+    table = np.stack([widened(values, count) for values in (*measured.values(), np.zeros(0, np.float32))])
+    then = step + STEPS_AN_HOUR * LEADS[:, None]
+    row = np.searchsorted(steps, then)
+    found: Values = np.where(steps[row] == then, table[row, station], np.nan)
+    return found
