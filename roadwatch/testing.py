@@ -19,10 +19,10 @@ from typing import Any
 import pandas as pd
 
 from roadwatch.app import recordings
-from roadwatch.cli.options import DEFAULT_GROUP, seconds
+from roadwatch.app.arguments import DEFAULT_GROUP, seconds
 from roadwatch.models.settings import GroupSettings
-from roadwatch.readers.stations import read_stations
 from roadwatch.settings import Settings, read_settings_file, settings_from
+from roadwatch.store.group_settings import resolve
 from roadwatch.stream.replay import BATCH_ROWS, Replay
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.readings import Readings
@@ -59,13 +59,13 @@ def replay(
     with TemporaryDirectory() as folder:
         if isinstance(path_or_frame, Readings):
             readings = recordings.admitted(path_or_frame.in_time_order(), last)
-            recording = recordings.Recording(readings, read_stations(station_list, None), group_settings)
+            recording = recordings.Recording(readings, resolve(group_settings, map, station_list))
         else:
             files = _as_files(path_or_frame, Path(folder))
             recording = recordings.load_recording(files, group_settings, map, station_list, device, last)
     bundles = recordings.live_bundles(Path(models) if models else None, group, named=bool(models))
-    first, retrain = seconds(since, -math.inf), recordings.retrainer(recording.settings)
-    run = Replay(group, recording.settings, recording.stations, bundles, first, retrain)
+    first, retrain = seconds(since, -math.inf), recordings.retrainer(recording.resolved.settings)
+    run = Replay(group, recording.resolved, bundles, first, retrain)
     events = [event for out in recordings.replayed(run, recording, batch_rows=batch_rows) for event in out.events]
     revisions = [event for event in events if isinstance(event, Alert)]
     trips = {event.id: event for event in events if isinstance(event, Trip)}

@@ -30,7 +30,7 @@ def import_history(settings: Settings, journal: Journal, group: str, recording: 
     of_stations = bool(readings.has_any("station").any())
     since = readings.time[-1] - HINDCAST_DAYS * DAY_S if of_stations else readings.time[0]
     bundles = live_bundles(settings.models_folder, group, named=False)
-    replay = Replay(group, recording.settings, recording.stations, bundles, since)
+    replay = Replay(group, recording.resolved, bundles, since)
     writer = SeriesWriter(journal, series, privacy, settings.store.retention_days)
     events: list[Event] = []
     for out in replayed(replay, recording):

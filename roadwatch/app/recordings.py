@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 from roadwatch.models.bundle import Bundle, BundleKind
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.progress import progress
-from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.column_maps import map_from
 from roadwatch.readers.recordings import read_recording
 from roadwatch.readers.report import counted
-from roadwatch.readers.stations import Station, read_stations
 from roadwatch.store.bundles import Bundles
+from roadwatch.store.group_settings import resolve
 from roadwatch.stream.admission import wrong_clocks
 from roadwatch.stream.monitor import Outputs
 from roadwatch.stream.replay import BATCH_ROWS, Replay, Retrain
@@ -29,8 +29,7 @@ DAY_S = 86_400
 
 class Recording(NamedTuple):
     readings: Readings
-    stations: dict[str, Station]
-    settings: GroupSettings
+    resolved: ResolvedSettings
 
 
 def load_recording(
@@ -42,12 +41,11 @@ def load_recording(
     until: float = math.inf,
 ) -> Recording:
     """Logs what it leaves out."""
-    reading_map = load_map(map or settings.map)
-    listed = read_stations(stations or settings.stations, reading_map)
-    readings, report = read_recording(files, reading_map, device, listed)
+    resolved = resolve(settings, map, stations)
+    readings, report = read_recording(files, map_from(resolved.column_map), device, resolved.stations)
     for line in report.lines():
         log.warning("%s", line)
-    return Recording(admitted(readings, until), listed, settings.or_in_zone(reading_map.timezone))
+    return Recording(admitted(readings, until), resolved)
 
 
 def admitted(readings: Readings, until: float = math.inf) -> Readings:

@@ -37,7 +37,7 @@ def analyse(
     alerts_file: Path | None,
     forecasts_file: Path | None,
 ) -> None:
-    replay = Replay(group, recording.settings, recording.stations, bundles, since, retrainer(recording.settings))
+    replay = Replay(group, recording.resolved, bundles, since, retrainer(recording.resolved.settings))
     kinds: dict[str, str] = {}
     trips: set[str] = set()
     forecasts = 0

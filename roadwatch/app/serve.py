@@ -15,11 +15,11 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from roadwatch.cli.options import DEFAULT_GROUP
 from roadwatch.models.settings import GroupSettings
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.database import exclusive
+from roadwatch.store.group_settings import resolve
 from roadwatch.store.journal import JOURNAL_FILE, Journal
 from roadwatch.store.series import Series, open_series
 
@@ -69,10 +69,9 @@ def serve(settings: Settings, only: Literal["worker", "console"] | None, config:
 
 def _in_maps_zones(settings: Settings) -> Settings:
     """As in a replay, so that both give the same alerts."""
-    from roadwatch.readers.column_maps import load_map
 
     def zoned(group: GroupSettings) -> GroupSettings:
-        return group if "timezone" in group.model_fields_set else group.or_in_zone(load_map(group.map).timezone)
+        return resolve(group).settings
 
     groups = {name: zoned(group) for name, group in settings.groups.items()}
     return settings.model_copy(update={"defaults": zoned(settings.defaults), "groups": groups})
@@ -88,22 +87,13 @@ def _tune_memory() -> None:
 
 
 def _worker_jobs(settings: Settings, journal: Journal, series: Series) -> list[Job]:
-    from roadwatch.models.driving.risk_trees.periods import Calendar
-    from roadwatch.readers.column_maps import load_map
     from roadwatch.store.privacy import Privacy
-    from roadwatch.stream.ledger import listed_stations
     from roadwatch.stream.series_writer import SeriesWriter
     from roadwatch.stream.worker import Worker
 
     owned = [settings.group(name) for name in settings.worker.groups] or [settings.defaults, *settings.groups.values()]
     for group in owned:  # a bad file is reported now, not when the group's first reading comes
-        load_map(group.map)
-        listed_stations(group)
-        Calendar(group)
-        if group.driving.zones or group.driving.roster:
-            from roadwatch.stream.fleet.monitor import FleetMonitor
-
-            FleetMonitor(DEFAULT_GROUP, group)
+        resolve(group)
     privacy = Privacy(settings.data)
     writer = SeriesWriter(journal, series, privacy, settings.store.retention_days)
     hazard_groups = sorted({source for group in owned for source in group.hazards_from})

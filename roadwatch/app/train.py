@@ -17,8 +17,8 @@ from roadwatch.readers.recordings import located
 from roadwatch.readers.report import ReadReport
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles
+from roadwatch.store.group_settings import resolve
 from roadwatch.store.series import open_existing_series
-from roadwatch.stream.ledger import listed_stations
 from roadwatch.stream.replay import Replay
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import Alert, Trip
@@ -33,12 +33,12 @@ def fit(kind: BundleKind, recording: Recording, group: str) -> Bundle:
     if kind == "pavement":
         from roadwatch.trainer.pavement import training as pavement
 
-        return pavement.train(recording.readings, recording.settings)
+        return pavement.train(recording.readings, recording.resolved.settings)
     from roadwatch.stream.fleet.history import stints_of
     from roadwatch.trainer.drivers import training as drivers
 
     # The trees learn from the very alerts that the worker would have raised.
-    replay = Replay(group, recording.settings, recording.stations)
+    replay = Replay(group, recording.resolved)
     readings: list[Readings] = []
     alerts: dict[str, Alert] = {}
     trips: dict[str, Trip] = {}
@@ -47,8 +47,8 @@ def fit(kind: BundleKind, recording: Recording, group: str) -> Bundle:
         alerts |= {event.id: event for event in out.events if isinstance(event, Alert)}
         trips |= {event.id: event for event in out.events if isinstance(event, Trip)}
     with progress("Summing up each driver's hours", None):
-        stints = stints_of(Readings.concat(readings), recording.settings)
-    return drivers.train(stints, list(alerts.values()), list(trips.values()), recording.settings)
+        stints = stints_of(Readings.concat(readings), recording.resolved)
+    return drivers.train(stints, list(alerts.values()), list(trips.values()), recording.resolved.settings)
 
 
 def promote(bundle: Bundle, models: Path, group: str | None) -> None:
@@ -71,9 +71,10 @@ def retrain(settings: Settings, group: str) -> None:
         if newest is None:
             raise InputError(f"the store has no readings of group {group}")
         history = _station_history(series.readings(group, since=newest - HISTORY_DAYS * DAY_S))
-    history = located(history, listed_stations(settings.group(group)), ReadReport())
+    resolved = resolve(settings.group(group))
+    history = located(history, resolved.stations, ReadReport())
     present = Bundles(settings.models_folder).live("pavement", group)
-    if better := retrainer(settings.group(group))(history, present):
+    if better := retrainer(resolved.settings)(history, present):
         promote(better, settings.models_folder, group)
     else:
         print(f"Group {group} keeps its pavement model: no new one beat it on recent data.")

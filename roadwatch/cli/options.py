@@ -20,20 +20,3 @@ Brokers = Annotated[list[str] | None, Option("--broker", help="mqtt:// or mqtts:
 Influx = Annotated[str | None, Option("--influx", help="InfluxDB's URL.", show_default="the embedded store")]
 Since = Annotated[str | None, Option("--since", help="ISO 8601; in UTC unless it has an offset.")]
 Until = Annotated[str | None, Option("--until", help="ISO 8601; in UTC unless it has an offset. Exclusive.")]
-
-DEFAULT_GROUP = "default"
-
-
-def seconds(text: str | None, default: float) -> float:
-    """A `--since` or `--until` as epoch seconds."""
-    from datetime import UTC, datetime
-
-    from roadwatch.telemetry.errors import InputError
-
-    if text is None:
-        return default
-    try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"{text!r} is not a time: write it as 2022-01-31 or 2022-01-31T06:00+02:00") from None
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

@@ -8,6 +8,7 @@ from roadwatch.edge.thinning import to_one_hertz
 from roadwatch.models.driving.detector import Detector
 from roadwatch.models.settings import GroupSettings
 from roadwatch.readers.convert import clean
+from roadwatch.readers.speed_zones import read_zones
 from roadwatch.store.outbox.batch import OutboxBatch
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Readings
@@ -38,7 +39,7 @@ class DevicePipeline:
     def __init__(self, group: str, device: str, settings: GroupSettings, sources: Sequence[str]) -> None:
         self._device = device
         self._merger = Merger(sources)
-        self._detector = Detector(group, settings.driving, settings.speed_unit)
+        self._detector = Detector(group, settings.driving, settings.speed_unit, read_zones(settings.driving.zones))
         self._is_vehicle = False
         self._unfinished = _NOTHING
 

@@ -1,15 +1,18 @@
 """Settings of one group: a fleet or a station network."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
+from msgspec import field
 from pydantic import Field
 
 from roadwatch.models.driving.risk_trees.settings import DriverTreeSettings
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.models.pavement.settings import PavementSettings
 from roadwatch.models.rules.settings import MiningSettings
+from roadwatch.models.state import Pseudonymise, State
+from roadwatch.telemetry.lists import Roster, Station, Zone
 from roadwatch.telemetry.section import Section
 
 
@@ -27,6 +30,19 @@ class GroupSettings(Section):
     trees: DriverTreeSettings = Field(default_factory=DriverTreeSettings)
     mining: MiningSettings = Field(default_factory=MiningSettings)
 
-    def or_in_zone(self, zone: ZoneInfo | None) -> "GroupSettings":
-        """A group with no time zone of its own takes its map's."""
-        return self.model_copy(update={"timezone": zone}) if zone and "timezone" not in self.model_fields_set else self
+
+class ResolvedSettings(State):
+    """A group's settings with the contents of the files that they name. See `store.group_settings.resolve`."""
+
+    settings: GroupSettings = field(default_factory=GroupSettings)
+    column_map: dict[str, Any] = {}  # the map's TOML tables
+    stations: dict[str, Station] = {}
+    zones: list[Zone] = []
+    roster: Roster = field(default_factory=Roster)
+
+    def forget_driver(self, pseudonymise: Pseudonymise) -> None:
+        """Their shifts become empty, so that nobody is named for those hours."""
+        for shift, driver in enumerate(self.roster.drivers):
+            if pseudonymise(driver) != driver:
+                self.roster.drivers[shift] = pseudonymise(driver)
+                self.roster.shifts[shift, 1] = self.roster.shifts[shift, 0]

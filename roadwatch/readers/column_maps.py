@@ -92,6 +92,7 @@ class Map:
     time: Clock = field(default_factory=Clock)
     fields: dict[str, list[Source]] = field(default_factory=dict)
     stations: StationColumns = field(default_factory=StationColumns)
+    tables: dict[str, Any] = field(default_factory=dict)  # as written, for `map_from`
 
     @property
     def key_columns(self) -> list[str]:
@@ -116,7 +117,7 @@ def load_map(path: Path | str | None) -> Map:
         contents = _contents(Path(path))
         if open_questions := list(_unanswered(contents, "")):
             raise ValueError(f"replace each {UNKNOWN!r}, or remove its line: {', '.join(open_questions)}")
-        return _checked(msgspec.convert(contents, _MapFile))
+        return map_from(contents)
     except UnicodeDecodeError:
         raise InputError(f"{path}: a map must be saved as UTF-8") from None
     except (ValueError, LookupError, RecursionError, re.error) as error:
@@ -150,7 +151,9 @@ def _shipped(name: Any, otherwise: str) -> Path:
     return SHIPPED / f"{name}.toml"
 
 
-def _checked(file: _MapFile) -> Map:
+def map_from(tables: dict[str, Any]) -> Map:
+    """From the tables of a map's TOML file, with its `extends` applied."""
+    file = msgspec.convert(tables, _MapFile)
     zone = None if file.timezone is None else zone_named(file.timezone)
     return Map(
         timezone=zone,
@@ -163,6 +166,7 @@ def _checked(file: _MapFile) -> Map:
         time=_clock(Clock(file.time) if isinstance(file.time, str) else file.time, zone),
         fields={name: _sources(name, entry) for name, entry in file.fields.items()},
         stations=file.stations,
+        tables=tables,
     )
 
 

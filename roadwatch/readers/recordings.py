@@ -19,10 +19,10 @@ from roadwatch.readers.local_times import settle_by_order
 from roadwatch.readers.merging import merged
 from roadwatch.readers.report import ReadReport
 from roadwatch.readers.spelling import device_id, read_text, shown
-from roadwatch.readers.stations import Station
 from roadwatch.readers.tables import tables_in
 from roadwatch.readers.values import filled
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings
 
 YEAR_1980 = 315_532_800

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from roadwatch.readers.cells import Table
 from roadwatch.readers.column_maps import Map, Source
@@ -10,18 +10,13 @@ from roadwatch.readers.spelling import shown
 from roadwatch.readers.tables import read_table
 from roadwatch.readers.values import ValueReader
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.lists import Station
 
 _USUAL_NAMES = {
     "device": ["device", "station", "station_id", "id"],
     "lat": ["lat", "latitude"],
     "lon": ["lon", "longitude", "long", "lng"],
 }
-
-
-class Station(NamedTuple):
-    name: str
-    lat: float
-    lon: float
 
 
 def read_stations(path: Path | str | None, map: Map | None = None) -> dict[str, Station]:

@@ -1,16 +1,19 @@
 """State as bytes, with nothing pickled: MessagePack, extended to numpy arrays."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from pydantic import BaseModel
 
 from roadwatch.store.decimals import as_decimals
 from roadwatch.telemetry.readings import Column
 
 _ARRAY, _TEXTS, _RUNS, _DECIMALS = 1, 2, 3, 4
 _WORTH_SHRINKING = 500  # rows
+
+_Shape = TypeVar("_Shape")
 
 
 def _shrunk(column: Column) -> msgspec.msgpack.Ext | None:
@@ -32,6 +35,8 @@ def _shrunk(column: Column) -> msgspec.msgpack.Ext | None:
 def _encode_extra(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
     if not isinstance(value, np.ndarray):
         raise NotImplementedError(f"cannot store a {type(value).__name__}")
     is_long_column = value.ndim == 1 and len(value) >= _WORTH_SHRINKING and value.dtype in (np.float64, object)
@@ -63,10 +68,19 @@ def _decode_extra(code: int, data: memoryview) -> Any:
 
 
 def pack(state: Any) -> bytes:
-    """Dicts, lists, numbers, text, datetimes, structs and arrays (structured ones too)."""
+    """Dicts, lists, numbers, text, datetimes, structs, settings and arrays (structured ones too)."""
     return msgspec.msgpack.encode(state, enc_hook=_encode_extra)
 
 
 def unpack(data: bytes | memoryview) -> Any:
-    """Structs come back as dicts (see `msgspec.convert`), and tuples and sets as lists."""
+    """Structs come back as dicts (see `typed`), and tuples and sets as lists."""
     return msgspec.msgpack.decode(data, ext_hook=_decode_extra)
+
+
+def typed(unpacked: Any, shape: type[_Shape]) -> _Shape:
+    """What `unpack` gave, checked and turned into `shape`."""
+    return msgspec.convert(unpacked, shape, dec_hook=_as_settings)
+
+
+def _as_settings(shape: Any, value: Any) -> Any:
+    return shape.model_validate(value) if isinstance(value, dict) else value

@@ -1,23 +1,22 @@
 """The engine of one group. Live traffic, recovery, replay and tests all run through it."""
 
 import math
+import sys
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from roadwatch.models.bundle import Bundle, BundleKind
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import ResolvedSettings
+from roadwatch.store.packing import typed
 from roadwatch.stream.inputs import Finished, Input, Notice, Swap
 from roadwatch.stream.monitor import Arrivals, Monitor, Outputs
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, Hazard, WeatherForecast
 from roadwatch.telemetry.readings import Mask
-
-if TYPE_CHECKING:
-    from roadwatch.readers.stations import Station
 
 STATE_FORMAT = 1
 # A monitor goes by the kind of bundle that it applies.
@@ -37,12 +36,11 @@ class Engine:
     def __init__(
         self,
         group: str,
-        settings: GroupSettings,
-        stations: dict[str, "Station"],
+        resolved: ResolvedSettings,
         load_bundle: LoadBundle,
         warm_until: float = -math.inf,
     ) -> None:
-        self.group, self.settings, self.stations = group, settings, stations
+        self.group, self.resolved, self.settings, self.stations = group, resolved, resolved.settings, resolved.stations
         self.now = 0.0
         self.bundle_ids: dict[BundleKind, str | None] = {STATIONS: None, FLEET: None}
         self.station_ids: set[str] = set()
@@ -94,7 +92,9 @@ class Engine:
         self.now, self._minute, self.bundle_ids = state["now"], state["minute"], state["bundles"]
         self.station_ids = set(state["station_ids"])
         for kind, monitor_state in state["monitors"].items():
-            self._monitor(kind, Outputs()).restore(monitor_state)
+            monitor = self._monitor(kind, Outputs())
+            shape: Any = getattr(sys.modules[type(monitor).__module__], f"{type(monitor).__name__}State", Any)
+            monitor.restore(typed(monitor_state, shape))
         self._hazards = msgspec.convert(state["hazards"], dict[str, Hazard])
         self._new_hazards = msgspec.convert(state["new_hazards"], list[Hazard])
 
@@ -186,9 +186,9 @@ class Engine:
         if kind == FLEET:
             from roadwatch.stream.fleet.monitor import FleetMonitor
 
-            return FleetMonitor(self.group, self.settings)
+            return FleetMonitor(self.group, self.resolved)
         from roadwatch.stream.stations.monitor import StationMonitor
 
-        monitor = StationMonitor(self.group, self.settings, self.stations)
+        monitor = StationMonitor(self.group, self.resolved)
         monitor.warm_until = self._warm_until
         return monitor

@@ -8,9 +8,8 @@ from functools import lru_cache
 
 from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.models.settings import GroupSettings
-from roadwatch.readers.column_maps import load_map
-from roadwatch.readers.stations import Station, read_stations
 from roadwatch.store.bundles import Bundles, load_bundle
+from roadwatch.store.group_settings import resolve
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.engine import Engine
@@ -25,10 +24,6 @@ log = logging.getLogger(__name__)
 SNAPSHOT_AFTER_BYTES = 32 << 20
 SNAPSHOT_AFTER_INPUTS = 2000
 SNAPSHOT_AFTER_S = 600.0
-
-
-def listed_stations(settings: GroupSettings) -> dict[str, Station]:
-    return read_stations(settings.stations, load_map(settings.map)) if settings.stations else {}
 
 
 def _usable(bundle: Bundle) -> Bundle:
@@ -65,8 +60,7 @@ class Ledger:
         return self.engines[group]
 
     def new_engine(self, group: str, warm_until: float = float("-inf")) -> Engine:
-        settings = self._group_settings(group)
-        return Engine(group, settings, listed_stations(settings), self._load_bundle, warm_until)
+        return Engine(group, resolve(self._group_settings(group)), self._load_bundle, warm_until)
 
     def apply(self, group: str, item: Input, out: Outputs, changes: Changes) -> None:
         engine, mine = self.engine(group, changes), Outputs()

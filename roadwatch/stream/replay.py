@@ -8,8 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from roadwatch.models.bundle import Bundle, BundleKind
-from roadwatch.models.settings import GroupSettings
-from roadwatch.readers.stations import Station
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.stream.engine import Engine
 from roadwatch.stream.inputs import Finished, Notice, Swap
 from roadwatch.stream.monitor import Arrivals, Outputs
@@ -29,15 +28,14 @@ class Replay:
     def __init__(
         self,
         group: str,
-        settings: GroupSettings,
-        stations: dict[str, Station],
+        resolved: ResolvedSettings,
         bundles: Iterable[Bundle] = (),
         since: float = -math.inf,
         retrain: Retrain | None = None,
     ) -> None:
         self._bundles: dict[str, Bundle] = {}
         self._since, self._retrain = since, retrain
-        self.engine = Engine(group, settings, stations, self._bundle, warm_until=since)
+        self.engine = Engine(group, resolved, self._bundle, warm_until=since)
         for bundle in bundles:
             self._install(bundle, Outputs())
 

@@ -24,8 +24,8 @@ from roadwatch.edge.sources.registry import open_sources
 from roadwatch.edge.sources.source import Format
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
-from roadwatch.readers.stations import Station
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings
 from tests.servers import wait_for
 

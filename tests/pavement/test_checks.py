@@ -4,8 +4,8 @@ import pytest
 from roadwatch.models.pavement import network
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
-from roadwatch.readers.stations import Station
 from roadwatch.telemetry.events import Forecast, StationStatus
+from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings
 from tests.pavement.roads import (
     EVENING,

@@ -10,11 +10,11 @@ from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
 from roadwatch.models.pavement.network import QUANTITIES
 from roadwatch.models.pavement.sun import sun_height
-from roadwatch.readers.stations import Station
 from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Forecast, ModelStatus, RetrainDue, StationStatus
 from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings
 from tests.pavement.roads import DAY, EVENING, HOUR, flags, hours_in, monitor_for, of_type, road, together, watch
 

@@ -7,9 +7,9 @@ import pytest
 from pydantic import ValidationError
 
 from roadwatch.models.pavement.settings import PavementSettings, WeatherSettings
-from roadwatch.readers.stations import Station
 from roadwatch.stream.stations.weather import fetch_weather, read_weather
 from roadwatch.telemetry.errors import InputError, RoadwatchError
+from roadwatch.telemetry.lists import Station
 from tests.pavement.roads import EVENING, HOUR
 
 FILE = """station,issued,time,air_temp,cloud_cover

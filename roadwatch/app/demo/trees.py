@@ -11,13 +11,13 @@ def _train_trees(models: Path) -> None:
     from roadwatch.app.recordings import Recording
     from roadwatch.app.train import fit
     from roadwatch.edge.simulator.network import Network
-    from roadwatch.models.settings import GroupSettings
+    from roadwatch.models.settings import GroupSettings, ResolvedSettings
     from roadwatch.store.bundles import Bundles
 
     settings = GroupSettings()
     seconds = settings.trees.min_hours * 3600  # the least that gives each driver a tree of their own
     readings = simulated_fleet(Network(STATIONS), START - seconds).drive(seconds)
-    Bundles(models).promote(fit("drivers", Recording(readings, {}, settings), FLEET), FLEET)
+    Bundles(models).promote(fit("drivers", Recording(readings, ResolvedSettings(settings)), FLEET), FLEET)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from roadwatch.cli.options import AnyGroup, Config, Data, Influx, Since, Until, seconds
+from roadwatch.app.arguments import seconds
+from roadwatch.cli.options import AnyGroup, Config, Data, Influx, Since, Until
 
 app = Typer()
 

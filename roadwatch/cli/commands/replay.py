@@ -4,20 +4,8 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from roadwatch.cli.options import (
-    DEFAULT_GROUP,
-    Config,
-    Data,
-    Device,
-    Files,
-    Group,
-    Map,
-    Models,
-    Since,
-    Stations,
-    Until,
-    seconds,
-)
+from roadwatch.app.arguments import DEFAULT_GROUP, seconds
+from roadwatch.cli.options import Config, Data, Device, Files, Group, Map, Models, Since, Stations, Until
 
 app = Typer()
 

@@ -3,21 +3,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from roadwatch.cli.options import (
-    DEFAULT_GROUP,
-    AnyGroup,
-    Config,
-    Data,
-    Device,
-    Files,
-    Group,
-    Influx,
-    Map,
-    Models,
-    Stations,
-    Until,
-    seconds,
-)
+from roadwatch.app.arguments import DEFAULT_GROUP, seconds
+from roadwatch.cli.options import AnyGroup, Config, Data, Device, Files, Group, Influx, Map, Models, Stations, Until
 
 app = Typer()
 

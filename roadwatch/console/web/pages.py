@@ -10,8 +10,7 @@ from roadwatch.console.core import HOUR, Group
 from roadwatch.console.display import Display
 from roadwatch.console.views import alerts, fleet, health, roads, station
 from roadwatch.console.views.paging import page_of
-from roadwatch.console.web import charts
-from roadwatch.console.web import map_layers
+from roadwatch.console.web import charts, map_layers
 from roadwatch.console.web.access import Viewer, Visitor
 from roadwatch.console.web.parameters import PERIODS, Days, Filter
 from roadwatch.console.web.rendering import render

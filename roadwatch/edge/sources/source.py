@@ -14,8 +14,8 @@ import numpy as np
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.lines import LineReader
 from roadwatch.readers.recordings import located
-from roadwatch.readers.stations import Station
 from roadwatch.store.outbox.outbox import CURRENT_S
+from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,6 @@
 """The driving detectors as plain Python, for the agent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, as_rows, thresholds_of, tuning_of
@@ -9,9 +9,10 @@ from roadwatch.models.driving.reporter import Reporter
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.models.driving.state import SPEEDING, Row, Vehicle
 from roadwatch.models.driving.step import accepts_time, close_episodes, pass_on_alarms, step, undo_rollover
-from roadwatch.models.driving.zones import load_zones
+from roadwatch.models.driving.zones import index_zones
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert
+from roadwatch.telemetry.lists import Zone
 from roadwatch.telemetry.readings import Readings
 
 VERSION = 1
@@ -28,9 +29,11 @@ class Detector:
     ['Harsh braking: 0.51 g']
     """
 
-    def __init__(self, group: str, settings: DrivingSettings, speed_unit: str = "km/h") -> None:
+    def __init__(
+        self, group: str, settings: DrivingSettings, speed_unit: str = "km/h", zones: Sequence[Zone] = ()
+    ) -> None:
         self._settings, self._tuning = settings, tuning_of(settings)
-        self._zones, zone_names = load_zones(settings.zones)
+        self._zones, zone_names = index_zones(zones), [zone.name for zone in zones]
         self._reporter = Reporter(group, settings, speed_unit, zone_names)
         self._devices = Names(limit=MAX_VEHICLES)
         self._vehicles: list[Vehicle] = []

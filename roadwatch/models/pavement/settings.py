@@ -37,7 +37,7 @@ class PavementSettings(Section):
     warn_chance: float = Field(0.2, gt=0, lt=1)
     retrain_days: float = Field(7, ge=0, le=365)  # 0 turns retraining off, on drift too
     grades: dict[Graded, list[FiniteFloat]] = {}  # ascending upper bounds
-    weather: WeatherSettings | None = None
+    weather: WeatherSettings | None = Field(None, exclude=True)  # may hold a key, so it stays out of the journal
 
     @field_validator("grades")
     @classmethod

@@ -3,13 +3,13 @@
 import numpy as np
 
 from roadwatch.models.driving.stint import Stint
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.readings import Readings, is_present
 
 
-def stints_of(readings: Readings, settings: GroupSettings) -> list[Stint]:
+def stints_of(readings: Readings, settings: ResolvedSettings) -> list[Stint]:
     """By the worker's own code, so with its zones and its checks of positions and speeds."""
     driver = readings.column("driver")
     # The engine has named the drivers. A blank is nobody, and must not be taken for the driver before.

@@ -17,12 +17,12 @@ from roadwatch.models.driving.reporter import Reporter
 from roadwatch.models.driving.score import PARTS
 from roadwatch.models.driving.state import NOBODY, SIGNAL_COUNT
 from roadwatch.models.driving.stint import Stint
-from roadwatch.models.driving.zones import load_zones
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.driving.zones import index_zones
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.stream.fleet.advisor import Advisor
 from roadwatch.stream.fleet.driver_risk import DriverRisk
 from roadwatch.stream.fleet.emerging_risk import EmergingRisk
-from roadwatch.stream.fleet.roster import Roster
+from roadwatch.stream.fleet.roster import rostered_driver
 from roadwatch.stream.fleet.track import ICE_AHEAD, TOO_FAST, TRIP_BEGAN, TRIP_ENDED, Journey, Track
 from roadwatch.stream.fleet.trips import STINT_S
 from roadwatch.stream.fleet.vehicles import NO_ROWS, Finding, Fleet
@@ -38,13 +38,12 @@ UNCLAIMED_S = 6 * 3600
 
 
 class FleetMonitor:
-    def __init__(self, group: str, settings: GroupSettings, on_stint: Callable[[Stint], None] | None = None) -> None:
+    def __init__(self, group: str, resolved: ResolvedSettings, on_stint: Callable[[Stint], None] | None = None) -> None:
         """With `on_stint`, stints go there and not to the advisors."""
         self._on_stint = on_stint
-        self._group, self._settings = group, settings.driving
-        zones, self._zone_names = load_zones(settings.driving.zones)
-        zone_is_stated = "timezone" in settings.model_fields_set
-        self._roster = Roster(settings.driving.roster, settings.timezone if zone_is_stated else None)
+        settings, zones = resolved.settings, index_zones(resolved.zones)
+        self._group, self._settings, self._roster = group, settings.driving, resolved.roster
+        self._zone_names = [zone.name for zone in resolved.zones]
         self._reporter = Reporter(group, settings.driving, settings.speed_unit, self._zone_names)
         self._fleet = Fleet(settings.driving, zones, self._roster, self._reporter.names)
         self._advisors: dict[str, Advisor] = {
@@ -153,7 +152,8 @@ class FleetMonitor:
             self._lateness[alert.id] = late
             if len(self._lateness) > MAX_VEHICLES:  # a device may never end what it opens
                 del self._lateness[next(iter(self._lateness))]
-        out.events.append(replace(alert, late=late, driver=alert.driver or self._roster.driver(alert.device, start)))
+        driver = alert.driver or rostered_driver(self._roster, alert.device, start)
+        out.events.append(replace(alert, late=late, driver=driver))
         if is_new and (label := behaviour(alert)):
             waiting = self._unclaimed.setdefault(alert.device, [])
             waiting.append((raised, now, label))

@@ -14,8 +14,8 @@ from roadwatch.models.driving.state import NOBODY, Row, Tuning
 from roadwatch.models.driving.zones import Zones
 from roadwatch.stream.fleet import compiled
 from roadwatch.stream.fleet.ice import Hazards
-from roadwatch.stream.fleet.roster import Roster
 from roadwatch.stream.fleet.track import Device, Track
+from roadwatch.telemetry.lists import Roster
 from roadwatch.telemetry.readings import Column, Texts
 
 NO_ROWS = blanks(Row, 0)

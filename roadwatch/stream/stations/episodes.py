@@ -6,9 +6,9 @@ import msgspec
 
 from roadwatch.models.pavement.network import Network
 from roadwatch.models.settings import GroupSettings
-from roadwatch.readers.stations import Station
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Alert, Severity, event_id, moment
+from roadwatch.telemetry.lists import Station
 
 
 class Sites:

@@ -13,8 +13,7 @@ from roadwatch.models.pavement.icing import assess
 from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
 from roadwatch.models.pavement.network import HELD_S, STEP_S, STEPS_AN_HOUR, WEEK_HOURS, Network
 from roadwatch.models.pavement.online import DriftWatch
-from roadwatch.models.settings import GroupSettings
-from roadwatch.readers.stations import Station
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.store.bundles import load_bundle
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.stations.episodes import Sites
@@ -43,7 +42,8 @@ def _starter() -> tuple[Bundle, PavementModel]:
 class StationMonitor:
     """See `stream.monitor.Monitor`. Before `warm_until` it checks readings and learns, and concludes nothing."""
 
-    def __init__(self, group: str, settings: GroupSettings, stations: dict[str, Station]) -> None:
+    def __init__(self, group: str, resolved: ResolvedSettings) -> None:
+        settings, stations = resolved.settings, resolved.stations
         self.group, self.settings = group, settings.pavement
         self.warm_until = -math.inf
         self._network = Network()

@@ -8,12 +8,12 @@ import numpy as np
 import requests
 
 from roadwatch.models.pavement.settings import WeatherSettings
-from roadwatch.readers.stations import Station
 from roadwatch.readers.tables import read_table
 from roadwatch.readers.times import read_times
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import WeatherForecast, moment
 from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.lists import Station
 
 PLACES_A_REQUEST = 50
 MAX_ANSWER_BYTES = 5_000_000

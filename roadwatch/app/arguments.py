@@ -1,0 +1,18 @@
+"""Arguments that the commands and `roadwatch.testing` take alike."""
+
+from datetime import UTC, datetime
+
+from roadwatch.telemetry.errors import InputError
+
+DEFAULT_GROUP = "default"
+
+
+def seconds(text: str | None, default: float) -> float:
+    """A `--since` or `--until` as epoch seconds."""
+    if text is None:
+        return default
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{text!r} is not a time: write it as 2022-01-31 or 2022-01-31T06:00+02:00") from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
