@@ -3,6 +3,8 @@
 import math
 import unicodedata
 
+HOUR_S, DAY_S = 3600, 86_400
+
 # For each of our units: foreign unit -> (factor, offset), so that ours = foreign * factor + offset.
 CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
     "": {},
