@@ -3,19 +3,15 @@
 import operator
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import reduce
 from typing import Any
 
 from roadwatch.readers.cells import Objects, Table
+from roadwatch.telemetry.gps_week import undo_rollover
 from roadwatch.telemetry.units import CONVERSIONS
 
 SENTENCE = re.compile(r"\$[A-Z]{5},")
-
-# A receiver counts weeks in ten bits, and one with old firmware falls 1,024 weeks behind when they roll over.
-# Those that missed April 2019 report dates from August 1999 on, so a date before this one is taken to be such.
-ROLLOVER = timedelta(weeks=1024).total_seconds()
-EARLIEST_TRUE_DATE = datetime(2009, 1, 1, tzinfo=UTC).timestamp()
 
 _RMC = re.compile(r"\$(?!P)([A-Z]{2}RMC,[^*$]*)(?:\*([0-9A-Fa-f]{2}))?")
 _WHEN = re.compile(r"(\d\d)(\d\d)(\d\d)(\.\d+)? (\d\d)(\d\d)(\d\d|-1)", re.ASCII)
@@ -63,13 +59,6 @@ def _time(clock: str, day: str) -> float:
     return time.timestamp() + float(fraction or 0)
 
 
-def _after_rollovers(time: float, now: float) -> float:
-    while time < EARLIEST_TRUE_DATE and time + ROLLOVER < now + 86400:
-        time += ROLLOVER
-    # A live receiver that is exactly one rollover behind shows it, whatever the year.
-    return time + ROLLOVER if abs(time + ROLLOVER - now) < 86400 else time
-
-
 def _degrees(angle: str, side: str, sides: str) -> float:
     found = _ANGLE.fullmatch(angle)
     if not found or side not in tuple(sides):
@@ -88,7 +77,7 @@ class NmeaLines:
             self._line += 1
             try:
                 if not line.startswith("#") and (row := _fix(line)):
-                    if (true_time := _after_rollovers(row["time"], now)) != row["time"]:
+                    if (true_time := undo_rollover(row["time"], now)) != row["time"]:
                         moved.append(self._line)
                         row["time"] = true_time
                     rows.append(row)
