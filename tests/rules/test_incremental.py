@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from roadwatch.models import IncrementalMiner, association_rules, frequent_itemsets
 from roadwatch.models.rules import incremental
-from roadwatch.store.packing import pack, unpack
+from roadwatch.models.rules.incremental import IncrementalMinerState
+from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.telemetry.errors import InputError
 
 items = st.sampled_from([0, 1, "ice", "fog", ("light", "dark"), ("light", "day")])
@@ -25,7 +26,7 @@ def test_the_rules_are_the_batch_miners_on_the_window(steps, window, max_age):
         seen += zip(rows, times, strict=True)
         if way == "restart":
             state, miner = pack(miner.snapshot()), IncrementalMiner(window, max_age)
-            miner.restore(unpack(state))
+            miner.restore(typed(unpack(state), IncrementalMinerState))
         if way == "many":
             miner.learn_many(rows, times)
         else:
@@ -42,7 +43,7 @@ def test_memory_stays_bounded_when_every_item_is_new(limit):
     for number in range(5000):
         miner.learn_one([number, "always"], time=number)
     state = miner.snapshot()
-    assert 100 <= len(state["times"]) < len(state["items"]) < 130
+    assert 100 <= len(state.times) < len(state.items) < 130
 
 
 def test_dicts_and_frames_mix_and_a_column_may_be_asked_for_before_it_is_seen():
@@ -85,3 +86,12 @@ def test_datetimes_count_in_seconds(zone):
     assert many.contents()[1].tolist() == one.contents()[1].tolist() == expected
     with pytest.raises(InputError, match="10 times for 2 transactions"):
         many.learn_many([["ice"]] * 2, times)
+
+
+def test_a_snapshot_is_restored_as_it_is_or_as_a_dict():
+    miner = IncrementalMiner()
+    miner.learn_many([{"road": "icy"}, {"road": "icy", "light": "dark"}])
+    for state in (miner.snapshot(), {"version": 1, **unpack(pack(miner.snapshot()))}):
+        restored = IncrementalMiner()
+        restored.restore(state)
+        assert list(restored.itemsets(0.5)) == list(miner.itemsets(0.5))

@@ -1,8 +1,8 @@
 """Association rules over a sliding window of a stream.
 
-Learning only numbers a transaction's items and appends them. Counting waits until rules are asked for, when bitsets
-count the whole window for less than it would cost to keep every itemset's count up to date. So the rules are exactly
-the batch miner's on the window, and no itemset is missed for having been rare earlier.
+Learning only encodes a transaction and appends it. Each query counts the whole window with bitsets, which costs less
+than keeping every itemset's count up to date. The rules therefore equal the batch miner's on the window, and no
+itemset is missed because it was rare earlier.
 """
 
 import math
@@ -11,17 +11,28 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
+import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from roadwatch.models.rules.apriori import association_rules, frequent_itemsets
 from roadwatch.models.rules.results import Itemsets, RuleSet
 from roadwatch.models.rules.transactions import Item, Source, Transactions, items_of, numbering, starts_of
+from roadwatch.models.state import State
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.readings import Floats, Mask
 
-VERSION = 1
-_SLACK = 1.25  # forgetting in bulk keeps its cost constant for each transaction
+_SLACK = 1.25  # old rows are dropped in bulk, at this many windows, so the cost per transaction stays constant
+
+
+class IncrementalMinerState(State):
+    """The stored transactions. Items survive `packing.pack` if they are numbers, strings or tuples of them."""
+
+    items: list[Item]
+    codes: NDArray[np.int32]  # indexes into `items`, one transaction after another
+    lengths: NDArray[np.int32]  # of each transaction
+    times: Floats
+    newest: float
 
 
 class IncrementalMiner:
@@ -43,30 +54,30 @@ class IncrementalMiner:
         self._codes, self._lengths, self._times = array("i"), array("i"), array("d")
 
     def learn_one(self, transaction: Iterable[Item], time: float | datetime | None = None) -> None:
-        """`time` is needed only with `max_age`: in its unit, or a datetime for seconds. Any order will do."""
+        """`time` is needed only with `max_age`: a number in the same unit, or a datetime if that unit is seconds."""
         if isinstance(time, datetime | np.datetime64):
             time = float(_as_numbers(time))
         if time is None or not math.isfinite(time):
-            time = self._no_time()
+            time = self._default_time()
         codes = list(map(self._code_of.__getitem__, items_of(transaction)))
         self._codes.extend(codes)
         self._lengths.append(len(codes))
         self._times.append(time)
-        self._learned_until(time)
+        self._advance_to(time)
 
     def learn_many(self, transactions: Source, times: ArrayLike | None = None) -> None:
         data = Transactions.of(transactions)
-        given = _as_numbers(self._no_time() if times is None else times)
+        given = _as_numbers(self._default_time() if times is None else times)
         if given.ndim and given.shape != (len(data),):
             raise InputError(f"there are {given.size:,} times for {len(data):,} transactions")
         stamps = np.full(len(data), given)
         if not np.isfinite(stamps).all():
-            stamps[:] = self._no_time()
-        own_codes = np.array([self._code_of[item] for item in data.items], np.int32)
-        self._codes.frombytes(own_codes[data.codes].tobytes())
+            stamps[:] = self._default_time()
+        recoded = np.array([self._code_of[item] for item in data.items], np.int32)
+        self._codes.frombytes(recoded[data.codes].tobytes())
         self._lengths.frombytes(np.diff(data.starts).astype(np.int32).tobytes())
         self._times.frombytes(stamps.tobytes())
-        self._learned_until(float(stamps.max(initial=-math.inf)))
+        self._advance_to(float(stamps.max(initial=-math.inf)))
 
     def rules(
         self, consequents: Iterable[Item] | str, min_support: float, min_confidence: float, **options: Any
@@ -86,43 +97,45 @@ class IncrementalMiner:
         codes = np.array(self._codes)[np.repeat(kept, lengths)]
         return Transactions(list(self._code_of), starts_of(lengths[kept]), codes), times[kept]
 
-    def snapshot(self) -> dict[str, Any]:
-        """Arrays, numbers and the items. Items survive `packing.pack` if they are numbers, texts or tuples of them."""
-        rows = {"codes": np.array(self._codes), "lengths": np.array(self._lengths), "times": np.array(self._times)}
-        return {"version": VERSION, "items": list(self._code_of), "newest": self.newest, **rows}
+    def snapshot(self) -> IncrementalMinerState:
+        columns = np.array(self._codes), np.array(self._lengths), np.array(self._times)
+        return IncrementalMinerState(list(self._code_of), *columns, self.newest)
 
-    def restore(self, state: dict[str, Any]) -> None:
-        if state["version"] != VERSION:
-            raise InputError(f"the miner's state has version {state['version']}, and only {VERSION} can be read")
-        self.newest = state["newest"]
-        self._hold([_hashable(item) for item in state["items"]], state["codes"], state["lengths"], state["times"])
+    def restore(self, state: IncrementalMinerState | dict[str, Any]) -> None:
+        """Takes a snapshot, or a dict of its fields."""
+        try:
+            saved = msgspec.convert(state, IncrementalMinerState)
+        except msgspec.ValidationError as error:
+            raise InputError(f"this is not a miner's snapshot: {error}") from None
+        self.newest = saved.newest
+        self._store([_hashable(item) for item in saved.items], saved.codes, saved.lengths, saved.times)
 
-    def _no_time(self) -> float:
+    def _default_time(self) -> float:
         if self.max_age < math.inf:
             raise InputError("with max_age, each transaction needs a finite time")
         return 0.0
 
-    def _in_window(self, times: Floats) -> Any:
+    def _in_window(self, times: Floats) -> Mask:
         kept = times >= self.newest - self.max_age
         kept[: -self.window] = False
         return kept
 
-    def _learned_until(self, time: float) -> None:
+    def _advance_to(self, time: float) -> None:
         self.newest = max(self.newest, time)
         times = self._times
         if len(times) > _SLACK * self.window or (times and times[0] < self.newest - _SLACK * self.max_age):
-            self._forget()
+            self._drop_old_rows()
 
-    def _forget(self) -> None:
+    def _drop_old_rows(self) -> None:
         """Drops the rows before the window's first, and the items that only they had."""
         times, lengths = np.array(self._times), np.array(self._lengths)
         first = int(np.append(self._in_window(times), True).argmax())
         codes = np.array(self._codes)[lengths[:first].sum() :]
         used = np.bincount(codes, minlength=len(self._code_of)) > 0
         items = [item for item, is_used in zip(self._code_of, used.tolist(), strict=True) if is_used]
-        self._hold(items, (np.cumsum(used) - 1)[codes], lengths[first:], times[first:])
+        self._store(items, (np.cumsum(used) - 1)[codes], lengths[first:], times[first:])
 
-    def _hold(self, items: list[Item], codes: ArrayLike, lengths: ArrayLike, times: ArrayLike) -> None:
+    def _store(self, items: list[Item], codes: ArrayLike, lengths: ArrayLike, times: ArrayLike) -> None:
         self._code_of = numbering(items)
         self._codes = array("i", np.asarray(codes, np.int32).tobytes())
         self._lengths = array("i", np.asarray(lengths, np.int32).tobytes())
