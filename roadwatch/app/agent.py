@@ -3,11 +3,11 @@
 import hashlib
 import logging
 import socket
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from roadwatch.app.serve import stop_on_signals
 from roadwatch.broker.topics import checked_id
 from roadwatch.edge.agent import Agent
 from roadwatch.edge.cab import Cab
@@ -33,6 +33,7 @@ def run_agent(
     map_file: Path | None,
     stations_file: Path | None,
     speed: float | None,
+    stop: threading.Event,
 ) -> None:
     group_settings = settings.group(checked_id(group, "group"))
     own_device = None if device is None or is_feed(checked_id(device, "device")) else device
@@ -47,7 +48,6 @@ def run_agent(
         settings.agent,
         group_settings,
     )
-    stop = stop_on_signals()
     if isinstance(recording := sources[0], Recording):
         if not is_feed(agent.device):
             check_device(", ".join(names), recording.readings, agent.device)

@@ -22,8 +22,9 @@ from roadwatch.readers.report import counted
 from roadwatch.settings import Settings
 from roadwatch.store.backups import destinations, erasures_beside, upkeep_lock
 from roadwatch.store.bundles import Bundles, load_bundle, save_bundle
-from roadwatch.store.database import DamagedFileError, exclusive
+from roadwatch.store.database import DamagedFileError
 from roadwatch.store.journal import JOURNAL_FILE, Changes, Journal, Queue
+from roadwatch.store.locks import exclusive
 from roadwatch.store.packing import pack, unpack
 from roadwatch.store.privacy import KEY_FILE, Erasure, Privacy, write_erasures
 from roadwatch.store.series import EMBEDDED_FILE, open_series

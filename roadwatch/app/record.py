@@ -4,13 +4,13 @@ import gzip
 import logging
 import math
 import secrets
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
 
-from roadwatch.app.serve import stop_on_signals
 from roadwatch.broker.session import Session
 from roadwatch.broker.topics import ANY, topic
 from roadwatch.readers.report import counted
@@ -21,8 +21,8 @@ from roadwatch.stream.monitor import Arrivals
 log = logging.getLogger(__name__)
 
 
-def record(settings: Settings, out: Path, group: str | None, duration: float | None) -> None:
-    stop, end = stop_on_signals(), time.monotonic() + (math.inf if duration is None else duration)
+def record(settings: Settings, out: Path, group: str | None, duration: float | None, stop: threading.Event) -> None:
+    end = time.monotonic() + (math.inf if duration is None else duration)
     subscriptions = {topic(group or ANY, ANY, "batch"): 0, topic(group or ANY, ANY, "telemetry"): 1}
     session = Session(settings.broker, f"roadwatch-record-{secrets.token_hex(4)}", subscriptions)
     intake, encoder = Intake(settings.worker, settings.group, [], listening_only=True), msgspec.json.Encoder()

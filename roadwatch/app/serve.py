@@ -5,7 +5,6 @@ import gc
 import logging
 import os
 import platform
-import signal
 import subprocess
 import sys
 import threading
@@ -18,9 +17,9 @@ from typing import Literal
 from roadwatch.models.settings import GroupSettings
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles
-from roadwatch.store.database import exclusive
 from roadwatch.store.group_settings import resolve
 from roadwatch.store.journal import JOURNAL_FILE, Journal
+from roadwatch.store.locks import exclusive
 from roadwatch.store.series import Series, open_series
 
 log = logging.getLogger(__name__)
@@ -30,21 +29,15 @@ STOP_WAIT_S = 20.0
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
-def stop_on_signals() -> threading.Event:
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    return stop
-
-
 @contextmanager
 def owned_journal(data: Path) -> Iterator[Journal]:
     with exclusive(data / "worker.lock", "another `roadwatch serve`"), closing(Journal(data / JOURNAL_FILE)) as journal:
         yield journal
 
 
-def serve(settings: Settings, only: Literal["worker", "console"] | None, config: Path | None) -> None:
-    stop = stop_on_signals()
+def serve(
+    settings: Settings, only: Literal["worker", "console"] | None, config: Path | None, stop: threading.Event
+) -> None:
     _tune_memory()
     settings = _in_maps_zones(settings)
     with ExitStack() as stack:

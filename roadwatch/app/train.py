@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Iterable
 from contextlib import closing
@@ -10,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from roadwatch.app.recordings import DAY_S, Recording, replayed, retrainer
-from roadwatch.app.serve import stop_on_signals
 from roadwatch.models.bundle import REPORT_FILE, Bundle, BundleKind
 from roadwatch.progress import progress
 from roadwatch.readers.recordings import located
@@ -110,8 +110,8 @@ def retrain_due(settings: Settings) -> None:
         store.clear_due("pavement", group)
 
 
-def keep_retraining(settings: Settings) -> None:
-    stop, resume_at = stop_on_signals(), 0.0
+def keep_retraining(settings: Settings, stop: threading.Event) -> None:
+    resume_at = 0.0
     log.info("The trainer is waiting for workers to ask for retraining.")
     while not stop.wait(2):
         try:

@@ -10,8 +10,8 @@ import msgspec
 
 from roadwatch.broker.certificates import Identity
 from roadwatch.broker.credentials import SERVICE_GRANTS, Login, grants
-from roadwatch.store.database import exclusive
 from roadwatch.store.files import Versioned, read_versioned, write_durably
+from roadwatch.store.locks import exclusive
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES
 

@@ -26,7 +26,8 @@ from roadwatch.console.notifications.queue import plan
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.console.web.app import build_app
 from roadwatch.models.settings import GroupSettings
-from roadwatch.store.database import exclusive, is_damage
+from roadwatch.store.database import is_damage
+from roadwatch.store.locks import exclusive
 from roadwatch.store.series import Series
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 

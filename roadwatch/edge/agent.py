@@ -15,7 +15,7 @@ from roadwatch.edge.source_threads import Intake
 from roadwatch.edge.sources.source import Chunk, Source
 from roadwatch.edge.uplink import Uplink
 from roadwatch.models.settings import GroupSettings
-from roadwatch.store.database import exclusive
+from roadwatch.store.locks import exclusive
 from roadwatch.store.outbox.batch import OutboxBatch
 from roadwatch.store.outbox.outbox import Outbox, OutboxBusyError
 from roadwatch.telemetry.errors import RoadwatchError

@@ -14,9 +14,10 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import msgspec
 
 from roadwatch.progress import progress
-from roadwatch.store.database import DamagedFileError, exclusive
+from roadwatch.store.database import DamagedFileError
 from roadwatch.store.files import Versioned, read_versioned, write_durably
 from roadwatch.store.journal import JOURNAL_FILE
+from roadwatch.store.locks import exclusive
 from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Privacy, write_erasures
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 

@@ -55,18 +55,3 @@ def transaction(connection: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         yield connection
-
-
-@contextmanager
-def exclusive(path: Path, holder: str) -> Iterator[None]:
-    """A lock on `path` that the system releases however the process ends. `holder` names the other, for the error."""
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    connection = sqlite3.connect(path, timeout=0.5, isolation_level=None, check_same_thread=False)
-    try:
-        try:
-            connection.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError:
-            raise RoadwatchError(f"{holder} is using {path.parent}: stop it, or choose another --data") from None
-        yield
-    finally:
-        connection.close()

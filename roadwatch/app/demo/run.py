@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from roadwatch.app.demo.traffic import FLEET, ROADS, SPEED, START, STATIONS, STEP_S, VEHICLES, Traffic
-from roadwatch.app.serve import STOP_WAIT_S, stop_on_signals
+from roadwatch.app.serve import STOP_WAIT_S
 from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.broker.topics import ANY, topic
@@ -44,10 +44,15 @@ hazards_from = ["{ROADS}"]
 
 
 def run_demo(
-    seconds: float | None, data: Path | None, brokers: list[str], influx: str | None, http: str | None
+    seconds: float | None,
+    data: Path | None,
+    brokers: list[str],
+    influx: str | None,
+    http: str | None,
+    stop: threading.Event,
 ) -> None:
     deadline = time.monotonic() + (math.inf if seconds is None else seconds)
-    stop, traffic = stop_on_signals(), Traffic()
+    traffic = Traffic()
     if data and data.exists() and any(data.iterdir()):
         raise InputError(f"{data} is not empty: the demo needs a new folder, so that it mixes with nothing real")
     # Every agent would complain while the broker and the worker start. If they never do, `serve` says why, once.

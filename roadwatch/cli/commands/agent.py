@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from roadwatch.cli import options
+from roadwatch.cli.signals import stop_on_signals
 
 app = typer.Typer()
 
@@ -32,4 +33,4 @@ def agent(
     from roadwatch.settings import load_settings
 
     settings = load_settings(config, data=data, broker={"urls": broker or None})
-    run_agent(sources, group, device, settings, map, stations, speed)
+    run_agent(sources, group, device, settings, map, stations, speed, stop_on_signals())

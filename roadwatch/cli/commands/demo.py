@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from roadwatch.cli import options
+from roadwatch.cli.signals import stop_on_signals
 
 app = typer.Typer()
 
@@ -21,4 +22,4 @@ def demo(
     """Run everything on a simulated fleet and stations, on a night when the road freezes."""
     from roadwatch.app.demo.run import run_demo
 
-    run_demo(seconds, data, broker or [], influx, http)
+    run_demo(seconds, data, broker or [], influx, http, stop_on_signals())

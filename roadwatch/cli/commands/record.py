@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from roadwatch.cli.options import AnyGroup, Brokers, Config, Map
+from roadwatch.cli.signals import stop_on_signals
 
 app = Typer()
 
@@ -22,4 +23,4 @@ def record(
     from roadwatch.settings import load_settings
 
     settings = load_settings(config, broker={"urls": broker or None}, defaults={"map": map})
-    recorder.record(settings, out, group, duration)
+    recorder.record(settings, out, group, duration, stop_on_signals())

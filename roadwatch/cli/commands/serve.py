@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 from typer import Option, Typer
 
 from roadwatch.cli.options import Brokers, Config, Data, Influx, Map, Models, Stations
+from roadwatch.cli.signals import stop_on_signals
 
 app = Typer()
 
@@ -37,4 +38,4 @@ def serve(
         worker={"clock": clock, "groups": group or None},
         defaults={"stations": stations, "map": map},
     )
-    serving.serve(settings, only, config)
+    serving.serve(settings, only, config, stop_on_signals())

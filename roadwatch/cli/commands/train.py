@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer
 
 from roadwatch.app.arguments import DEFAULT_GROUP, seconds
-from roadwatch.cli.options import AnyGroup, Config, Data, Device, Files, Group, Influx, Map, Models, Stations, Until
+from roadwatch.cli.options import AnyGroup, Config, Data, Device, Files, Influx, Map, Models, Stations, Until
+from roadwatch.cli.signals import stop_on_signals
 
 app = Typer()
 
@@ -52,31 +53,6 @@ def retrain(
     if group:
         training.retrain(settings, checked_id(group, "group"))
     if watch:
-        training.keep_retraining(settings)
+        training.keep_retraining(settings, stop_on_signals())
     elif not group:
         training.retrain_due(settings)
-
-
-@app.command("import")
-def import_history(
-    files: Files,
-    group: Group = DEFAULT_GROUP,
-    map: Map = None,
-    stations: Stations = None,
-    models: Models = None,
-    device: Device = None,
-    data: Data = None,
-    influx: Influx = None,
-    config: Config = None,
-) -> None:
-    """Store a group's history and warm its models, notifying nobody. Run it while `serve` is stopped."""
-    from roadwatch.app.import_history import import_history
-    from roadwatch.app.recordings import load_recording
-    from roadwatch.app.serve import owned_journal
-    from roadwatch.broker.topics import checked_id
-    from roadwatch.settings import load_settings
-
-    settings = load_settings(config, data=data, models=models, store={"influx": influx})
-    with owned_journal(settings.data) as journal:
-        recording = load_recording(files, settings.group(checked_id(group, "group")), map, stations, device)
-        import_history(settings, journal, group, recording)
