@@ -20,8 +20,9 @@ from pathlib import Path
 import numpy as np
 
 from roadwatch.readers.column_maps import load_map
-from roadwatch.readers.convert import clean, convert_rows
+from roadwatch.readers.convert import convert_rows
 from roadwatch.readers.recordings import read_recording
+from roadwatch.telemetry.cleaning import clean
 
 ROOT = Path(__file__).parents[1]
 START = 1_700_000_000
@@ -29,7 +30,7 @@ DAY_FIRST = "%d/%m/%Y %H:%M:%S"
 LOCAL_MAP = f'timezone = "America/Sao_Paulo"\ndecimal = ","\n[time]\nformat = "{DAY_FIRST}"\n'
 LIVE_STREAM = """
 import resource, time
-from roadwatch.readers.lines import LineReader
+from roadwatch.readers.streams import LineReader
 from roadwatch.readers.column_maps import load_map
 reader, started = LineReader(load_map(None), "cab"), time.process_time()
 reader.feed("time,accel_x,accel_y,accel_z\\n")

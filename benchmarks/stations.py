@@ -6,10 +6,10 @@ import time
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
 from roadwatch.models.settings import GroupSettings
-from roadwatch.readers.convert import clean
 from roadwatch.store.packing import pack
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.stations.monitor import StationMonitor
+from roadwatch.telemetry.cleaning import clean
 
 WARM_HOURS, HOURS = 26, 12
 

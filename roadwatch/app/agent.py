@@ -17,9 +17,9 @@ from roadwatch.edge.sources.registry import open_sources
 from roadwatch.edge.sources.source import Format, Source
 from roadwatch.progress import progress
 from roadwatch.readers.column_maps import load_map
-from roadwatch.readers.report import counted
 from roadwatch.readers.stations import read_stations
 from roadwatch.settings import Settings
+from roadwatch.telemetry.text import counted
 from roadwatch.telemetry.wire import FEED_PREFIX, is_feed
 
 log = logging.getLogger(__name__)

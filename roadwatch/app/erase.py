@@ -18,7 +18,6 @@ from roadwatch.console.database import Database
 from roadwatch.console.event_index import rules_key
 from roadwatch.models.driving.risk_trees.trees import TREES_FILE, FleetTrees
 from roadwatch.progress import progress
-from roadwatch.readers.report import counted
 from roadwatch.settings import Settings
 from roadwatch.store.backups import destinations, erasures_beside, upkeep_lock
 from roadwatch.store.bundles import Bundles, load_bundle, save_bundle
@@ -35,6 +34,7 @@ from roadwatch.stream.ledger import Ledger
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import DeviceStatus, Event, Quarantined, Rules
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.text import counted
 
 
 @contextmanager

@@ -8,10 +8,10 @@ from typing import Any, TextIO
 import msgspec
 import numpy as np
 
-from roadwatch.readers.spreadsheet import as_text
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.text import as_text
 
 FORECAST_COLUMNS = ("station", "issued", "lead_h", "surface_temp", "low", "high", "p_freeze", "estimated", "group")
 READING_COLUMNS = ("time", "group", "device", *FIELDS)

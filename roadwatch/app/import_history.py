@@ -4,7 +4,6 @@ import time
 
 from roadwatch.app.recordings import DAY_S, Recording, live_bundles, replayed
 from roadwatch.broker.events import event_batches
-from roadwatch.readers.report import counted
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import Changes, Journal
@@ -15,6 +14,7 @@ from roadwatch.stream.outlets import for_console, without_superseded
 from roadwatch.stream.replay import Replay
 from roadwatch.stream.series_writer import SeriesWriter, series_item
 from roadwatch.telemetry.events import Alert, Event, Trip, moment
+from roadwatch.telemetry.text import counted
 
 HINDCAST_DAYS = 2  # forecasts are made for the end of the history only, so that the console has some to show
 

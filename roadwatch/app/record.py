@@ -13,10 +13,10 @@ import msgspec
 
 from roadwatch.broker.session import Session
 from roadwatch.broker.topics import ANY, topic
-from roadwatch.readers.report import counted
 from roadwatch.settings import Settings
 from roadwatch.stream.intake import Intake
 from roadwatch.stream.monitor import Arrivals
+from roadwatch.telemetry.text import counted
 
 log = logging.getLogger(__name__)
 

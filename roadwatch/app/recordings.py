@@ -12,7 +12,6 @@ from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.progress import progress
 from roadwatch.readers.column_maps import map_from
 from roadwatch.readers.recordings import read_recording
-from roadwatch.readers.report import counted
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.group_settings import resolve
 from roadwatch.stream.admission import wrong_clocks
@@ -21,6 +20,7 @@ from roadwatch.stream.replay import BATCH_ROWS, Replay, Retrain
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import moment
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.text import counted
 
 log = logging.getLogger(__name__)
 

@@ -17,11 +17,11 @@ from roadwatch.broker.settings import BrokerSettings
 from roadwatch.broker.topics import topic
 from roadwatch.models.bundle import Bundle
 from roadwatch.progress import Advance, progress
-from roadwatch.readers.report import counted
 from roadwatch.stream.replay import Replay
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.text import counted
 from roadwatch.telemetry.wire import FEED_PREFIX, encode_body
 
 ROWS_A_BATCH = 1000

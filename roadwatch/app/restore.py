@@ -5,13 +5,13 @@ from contextlib import closing
 from pathlib import Path
 
 from roadwatch.app.erase import at_rest, erase_series, scrub
-from roadwatch.readers.report import counted
 from roadwatch.settings import Settings
 from roadwatch.store.backups import DATA, MODELS, add_destination, erasures_beside, unpacked
 from roadwatch.store.journal import JOURNAL_FILE, Changes, Journal
 from roadwatch.store.privacy import Privacy, read_erasures
 from roadwatch.store.settings import StoreSettings
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.text import counted
 
 
 def restore(settings: Settings, backup: Path, none_erased_since: bool) -> None:

@@ -7,9 +7,9 @@ from roadwatch.edge.merge import Merger
 from roadwatch.edge.thinning import to_one_hertz
 from roadwatch.models.driving.detector import Detector
 from roadwatch.models.settings import GroupSettings
-from roadwatch.readers.convert import clean
 from roadwatch.readers.speed_zones import read_zones
 from roadwatch.store.outbox.batch import OutboxBatch
+from roadwatch.telemetry.cleaning import clean
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.wire import FEED_PREFIX

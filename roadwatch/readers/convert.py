@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from roadwatch.readers.cells import Cells, Indices, Objects, Table
-from roadwatch.readers.checks import completed, impossible, without
+from roadwatch.readers.cells.header import foreign_names, no_header
+from roadwatch.readers.cells.parsing import AmbiguousError, name_key, shown
+from roadwatch.readers.cells.table import Cells, Indices, Objects, Table
 from roadwatch.readers.column_maps import INPUT_FIELDS, STANDARD, Map, Source
-from roadwatch.readers.header import foreign_names, no_header
 from roadwatch.readers.report import ReadReport, Rejected
-from roadwatch.readers.spelling import AmbiguousError, device_id, name_key, shown
-from roadwatch.readers.times import TimeReader
-from roadwatch.readers.values import ValueReader, filled, matching
+from roadwatch.readers.times.column import TimeReader
+from roadwatch.readers.values import ValueReader, matching
+from roadwatch.telemetry.cleaning import completed, impossible
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.readings import Column, Floats, Mask, Readings, is_present
+from roadwatch.telemetry.ids import device_id
+from roadwatch.telemetry.readings import Column, Floats, Mask, Readings, filled, is_present
 
 UNSETTLED = "is in the hour that the clocks repeat, and the order of rows does not say which pass"
 DEVICE_NAME = re.compile(
@@ -190,16 +191,3 @@ def report_faults(report: ReadReport, table: Table, faults: dict[int, str]) -> N
     for note, lines in table.notes.items():
         report.note(note, f"{table.source}, line {lines[0]}", len(lines))
     report.rows += len(table.skipped)
-
-
-def clean(readings: Readings) -> tuple[Readings, int]:
-    """Blanks impossible values and counts them; derives dew point from humidity, and back. Input has no `flags`."""
-    columns, blanked = {}, 0
-    for name, column in readings.columns.items():
-        if name != "flags":
-            wrong = impossible(name, column)
-            count = int(np.count_nonzero(wrong))
-            columns[name] = without(column, wrong) if count else column
-            blanked += count
-    columns, no_fix = completed(columns)
-    return Readings(readings.time, readings.device, columns), blanked + no_fix

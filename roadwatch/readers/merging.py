@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from roadwatch.readers.cells import Cells, Indices
+from roadwatch.readers.cells.table import Cells, Indices
 from roadwatch.readers.report import ReadReport
 from roadwatch.telemetry.readings import Column, Readings, blank_column, is_present
 

@@ -10,20 +10,21 @@ from pathlib import Path
 import numpy as np
 
 from roadwatch.progress import Advance, progress
-from roadwatch.readers.cells import Cells, Indices, Objects, Table
+from roadwatch.readers.cells.header import NotARecordingError
+from roadwatch.readers.cells.parsing import shown
+from roadwatch.readers.cells.table import Cells, Indices, Objects, Table
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.convert import UNSETTLED, Converter, report_faults
 from roadwatch.readers.files import File, NotTextError, find_files
-from roadwatch.readers.header import NotARecordingError
-from roadwatch.readers.local_times import settle_by_order
 from roadwatch.readers.merging import merged
 from roadwatch.readers.report import ReadReport
-from roadwatch.readers.spelling import device_id, read_text, shown
 from roadwatch.readers.tables import tables_in
-from roadwatch.readers.values import filled
+from roadwatch.readers.times.local import settle_by_order
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.lists import Station
-from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.readings import Readings, filled
+from roadwatch.telemetry.text import read_text
 
 YEAR_1980 = 315_532_800
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".json", ".jsonl", ".ndjson", ".nmea")

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from roadwatch.readers.spelling import shown
+from roadwatch.readers.cells.parsing import shown
+from roadwatch.telemetry.text import counted
 
 MAX_NAMES = 100
 
@@ -72,7 +73,3 @@ class ReadReport:
         if self.unknown_columns:
             lines.append(f"Columns not read: {', '.join(map(shown, self.unknown_columns))}")
         return lines
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

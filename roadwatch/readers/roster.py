@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from roadwatch.readers.spelling import UnreadableError, device_id
 from roadwatch.readers.tables import read_table
-from roadwatch.readers.times import read_times
-from roadwatch.telemetry.errors import InputError
+from roadwatch.readers.times.column import read_times
+from roadwatch.telemetry.errors import InputError, UnreadableError
+from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.lists import Roster
 
 
@@ -20,8 +20,7 @@ def read_roster(path: Path | None, zone: ZoneInfo | None) -> Roster:
     table = read_table(path)
     if missing := [name for name in ("device", "driver", "start") if name not in table]:
         raise InputError(f"{path}: a roster needs the column {missing[0]!r}")
-    for line, cause in table.skipped:
-        raise InputError(f"{path}, line {line}: {cause}")
+    table.require_all_rows_valid()
     try:
         starts = read_times(table, "start", zone)
         ends = read_times(table, "end", zone) if "end" in table else np.full(len(table), np.nan)

@@ -4,9 +4,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from roadwatch.readers.cells import Table
+from roadwatch.readers.cells.parsing import shown
+from roadwatch.readers.cells.table import Table
 from roadwatch.readers.column_maps import Map, Source
-from roadwatch.readers.spelling import shown
 from roadwatch.readers.tables import read_table
 from roadwatch.readers.values import ValueReader
 from roadwatch.telemetry.errors import InputError
@@ -25,8 +25,7 @@ def read_stations(path: Path | str | None, map: Map | None = None) -> dict[str, 
         return {}
     map = map or Map()
     table = read_table(path, map, [source.column or "" for source in _sources("lat", map)])
-    if table.skipped:
-        raise InputError(f"{table.source}, line {table.skipped[0][0]}: {table.skipped[0][1]}")
+    table.require_all_rows_valid()
     devices, lats, lons = (_column(table, name, map) for name in _USUAL_NAMES)
     names = table.texts(map.stations.name) if map.stations.name in table else [None] * len(table)
     stations: dict[str, Station] = {}

@@ -6,12 +6,12 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from roadwatch.readers.cells import Cells, Objects, Table
+from roadwatch.readers.cells.header import NotARecordingError, is_total, only_labels_numbers
+from roadwatch.readers.cells.table import Cells, Objects, Table
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.files import File, find_files, text_blocks
 from roadwatch.readers.formats.json_rows import is_json_document, json_documents
-from roadwatch.readers.header import NotARecordingError, is_total, only_labels_numbers
-from roadwatch.readers.lines import Splitter
+from roadwatch.readers.streams import Splitter
 from roadwatch.telemetry.errors import InputError
 
 __all__ = ["Table", "read_table", "table_in", "tables_in"]
@@ -81,7 +81,7 @@ def _whole_table(file: File, map: Map, keys: Sequence[str]) -> Table:
         table = Table(table.source, table.names, lines, column_at, table.units)
     table.skipped, table.decimal = [entry for part in pieces for entry in part.skipped], map.decimal
     if len(table.skipped) > len(table):
-        raise InputError(f"{table.source}, line {table.skipped[0][0]}: {table.skipped[0][1]}")
+        table.require_all_rows_valid()
     return table
 
 

@@ -8,20 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from roadwatch.readers.cells import Cells, Parsed, Table
+from roadwatch.readers.cells.parsing import code_key, name_key, read_number
+from roadwatch.readers.cells.table import Cells, Parsed, Table
 from roadwatch.readers.column_maps import Source, Value, listed
-from roadwatch.readers.spelling import (
-    MAX_TEXT,
-    UnreadableError,
-    code_key,
-    device_id,
-    name_key,
-    read_number,
-    read_text,
-)
-from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.errors import InputError, UnreadableError
 from roadwatch.telemetry.fields import FIELDS, Field
-from roadwatch.telemetry.readings import Column, Mask, is_present
+from roadwatch.telemetry.ids import device_id
+from roadwatch.telemetry.readings import Column, Mask
+from roadwatch.telemetry.text import MAX_TEXT, read_text
 from roadwatch.telemetry.units import CONVERSIONS, unit_named, units_like
 
 _DEVICE = Field("any", text=True)
@@ -129,7 +123,3 @@ class ValueReader:
             # Rounded, so that 32 °F is 0 °C and not a hair below freezing.
             converted: Column = np.round(values * self.source.scale * factor + offset, 9)
         return converted
-
-
-def filled(first: Column | None, second: Column) -> Column:
-    return second if first is None else np.where(is_present(first), first, second)

@@ -14,13 +14,14 @@ from roadwatch.broker.delivery import CursorRow, Cursors, Envelope, decode_envel
 from roadwatch.broker.session import Message
 from roadwatch.models.settings import GroupSettings
 from roadwatch.readers.column_maps import load_map
-from roadwatch.readers.convert import clean, convert_rows
+from roadwatch.readers.convert import convert_rows
 from roadwatch.readers.formats.json_rows import rows_in
 from roadwatch.stream.admission import alert_fault, wrong_clocks
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.stream.publishers import EPOCHS_KEPT, Publisher
 from roadwatch.stream.quarantine import Quarantine
 from roadwatch.stream.settings import WorkerSettings
+from roadwatch.telemetry.cleaning import clean
 from roadwatch.telemetry.events import Alert, Hazard, event_id, moment
 from roadwatch.telemetry.readings import Mask, Readings
 from roadwatch.telemetry.wire import ID_RULE, MAX_MESSAGE_BYTES, MAX_ROWS, Batch, Joiner, Status, is_feed, is_id

@@ -7,3 +7,7 @@ class RoadwatchError(Exception):
 
 class InputError(RoadwatchError, ValueError):
     """Bad usage or input. The message names the file, the line and the cause. Exit status 2."""
+
+
+class UnreadableError(ValueError):
+    """A cell that says nothing we can use. The message continues a sentence that starts with the cell."""

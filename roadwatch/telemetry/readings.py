@@ -24,6 +24,10 @@ def is_present(column: Column) -> Mask:
     return present
 
 
+def filled(first: Column | None, second: Column) -> Column:
+    return second if first is None else np.where(is_present(first), first, second)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Readings:
     """Rows from any number of devices.

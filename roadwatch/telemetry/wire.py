@@ -13,10 +13,10 @@ from msgspec import Meta, Struct
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Column, Readings, is_present
+from roadwatch.telemetry.text import MAX_TEXT
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_ROWS = 10_000
-MAX_TEXT = 200
 LIVE, BACKLOG = 0, 1  # lanes
 FEED_PREFIX = "feed-"
 ID_RULE = "1 to 64 of A-Z, a-z, 0-9, _ and -"

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from roadwatch.models.driving.state import G
-from roadwatch.readers.spelling import device_id
+from roadwatch.telemetry.ids import device_id
 from tests.driving.drives import (
     START,
     acceleration,

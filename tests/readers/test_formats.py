@@ -14,7 +14,7 @@ import pytest
 
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.files import MAX_LINE
-from roadwatch.readers.lines import LineReader
+from roadwatch.readers.streams import LineReader
 from roadwatch.telemetry.errors import InputError
 
 T = 1_706_781_600
@@ -189,7 +189,7 @@ def test_streams_load_no_arrow_and_files_no_pandas(write):
     script = f"""
 import sys
 from roadwatch.readers import recordings as files
-from roadwatch.readers import lines
+from roadwatch.readers import streams as lines
 from roadwatch.readers import column_maps as maps
 map = maps.load_map({str(map)!r})
 assert len(lines.LineReader(map, "a").feed(open({str(large)!r}).read())) == 9000 and "pyarrow" not in sys.modules

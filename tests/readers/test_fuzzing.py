@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 
 from roadwatch.readers.column_maps import SHIPPED, load_map
-from roadwatch.readers.convert import clean, convert_rows
+from roadwatch.readers.convert import convert_rows
+from roadwatch.readers.drafting.draft import draft_map
 from roadwatch.readers.formats import delimited
-from roadwatch.readers.inspection import draft_map, summary
-from roadwatch.readers.lines import LineReader
+from roadwatch.readers.inspection import summary
 from roadwatch.readers.recordings import read_recording
 from roadwatch.readers.stations import read_stations
+from roadwatch.readers.streams import LineReader
+from roadwatch.telemetry.cleaning import clean
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.wire import is_id
 from tests.readers.test_formats import gpx, parquet, rmc, workbook

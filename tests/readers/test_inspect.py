@@ -1,6 +1,6 @@
 import tomllib
 
-from roadwatch.readers.inspection import draft_map
+from roadwatch.readers.drafting.draft import draft_map
 
 EXPORT = """Station;Date;Clock;Road surface temperature (°F);Wind speed;State of the art
 Hill 1;01.02.2024;10:00;33,8;4,5;x

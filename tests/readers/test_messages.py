@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from roadwatch.readers.column_maps import load_map
-from roadwatch.readers.convert import clean, convert_rows
+from roadwatch.readers.convert import convert_rows
+from roadwatch.telemetry.cleaning import clean
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Readings
 

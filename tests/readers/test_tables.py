@@ -10,11 +10,11 @@ import pytest
 from roadwatch.readers import files as sources
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
-from roadwatch.readers.spreadsheet import as_text
 from roadwatch.readers.stations import read_stations
 from roadwatch.readers.tables import read_table
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.lists import Station
+from roadwatch.telemetry.text import as_text
 
 T = 1_706_781_600
 HEADER, FIRST, SECOND = "time,device,air_temp,pressure", f"{T},a,-1.5,1013.25", f"{T + 60},b,2,998"

@@ -3,9 +3,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from roadwatch.readers.lines import LineReader
+from roadwatch.readers.streams import LineReader
 from roadwatch.readers.tables import read_table
-from roadwatch.readers.times import read_times
+from roadwatch.readers.times.column import read_times
 from roadwatch.telemetry.errors import InputError
 
 T = datetime(2024, 2, 1, 10, tzinfo=UTC).timestamp()

@@ -35,9 +35,9 @@ def erase_driver(
 def erase_again(data: Data = None, influx: Influx = None, config: Config = None) -> None:
     """Repeat every erasure in the series store, after InfluxDB alone has been restored."""
     from roadwatch.app.erase import erase_series
-    from roadwatch.readers.report import counted
     from roadwatch.settings import load_settings
     from roadwatch.store.privacy import ERASURES_FILE, read_erasures
+    from roadwatch.telemetry.text import counted
 
     settings = load_settings(config, data=data, store={"influx": influx})
     file = settings.data / ERASURES_FILE

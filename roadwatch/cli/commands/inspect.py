@@ -26,7 +26,8 @@ def inspect(
     The draft goes to standard output: roadwatch inspect export.csv > map.toml
     """
     from roadwatch.readers.column_maps import UNKNOWN, codec_named, load_map, zone_named
-    from roadwatch.readers.inspection import draft_map, summary
+    from roadwatch.readers.drafting.draft import draft_map
+    from roadwatch.readers.inspection import summary
     from roadwatch.readers.recordings import read_recording
     from roadwatch.readers.stations import read_stations
     from roadwatch.telemetry.errors import InputError

@@ -16,9 +16,9 @@ from roadwatch.console.core import DAY, Console, Group, NotFoundError
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.handling import State
 from roadwatch.console.views.paging import Page
-from roadwatch.readers.spreadsheet import as_text
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, StationStatus, moment
+from roadwatch.telemetry.text import as_text
 
 _WAITING = "state = 'new' AND worst > 0 AND NOT quiet AND until > ?"
 _SHOWN = 4

@@ -14,7 +14,7 @@ import msgspec
 
 from roadwatch.edge.settings import AgentSettings
 from roadwatch.edge.sources.source import Chunk, Decoder, Format, Source
-from roadwatch.readers.cells import Objects
+from roadwatch.readers.cells.table import Objects
 from roadwatch.readers.formats.json_rows import json_documents
 from roadwatch.telemetry.errors import InputError
 

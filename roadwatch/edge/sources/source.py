@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roadwatch.readers.column_maps import Map
-from roadwatch.readers.lines import LineReader
 from roadwatch.readers.recordings import located
+from roadwatch.readers.streams import LineReader
 from roadwatch.store.outbox.outbox import CURRENT_S
 from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings

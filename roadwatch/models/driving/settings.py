@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from roadwatch.readers.spelling import device_id
+from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.section import Section
 
 GAUGES = ("speed", "rpm", "throttle", "brake", "clutch", "fuel_level", "coolant_temp", "ignition", "engine")

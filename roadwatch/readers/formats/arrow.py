@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from roadwatch.readers.cells import Cells, Indices, Table
+from roadwatch.readers.cells.table import Cells, Indices, Table
 from roadwatch.readers.files import MAX_LINE
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Column, Floats

@@ -4,9 +4,9 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 
-from roadwatch.readers import header
-from roadwatch.readers.cells import Table, table_of_rows
-from roadwatch.readers.spelling import name_key
+from roadwatch.readers.cells import header
+from roadwatch.readers.cells.parsing import name_key
+from roadwatch.readers.cells.table import Table, table_of_rows
 from roadwatch.telemetry.errors import InputError
 
 DELIMITERS = ",;\t|"

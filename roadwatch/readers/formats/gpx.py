@@ -6,9 +6,9 @@ from xml.parsers import expat
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from roadwatch.readers.cells import Objects, Table
+from roadwatch.readers.cells.table import Objects, Table
 from roadwatch.readers.column_maps import STANDARD
-from roadwatch.readers.times import TimeReader
+from roadwatch.readers.times.column import TimeReader
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats
 

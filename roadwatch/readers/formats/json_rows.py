@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from roadwatch.readers.cells import Objects, Table
+from roadwatch.readers.cells.table import Objects, Table
 from roadwatch.readers.files import MAX_LINE
 from roadwatch.telemetry.errors import InputError
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import reduce
 from typing import Any
 
-from roadwatch.readers.cells import Objects, Table
+from roadwatch.readers.cells.table import Objects, Table
 from roadwatch.telemetry.gps_week import undo_rollover
 from roadwatch.telemetry.units import CONVERSIONS
 

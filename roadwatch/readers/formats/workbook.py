@@ -7,8 +7,8 @@ from typing import IO, Any
 
 from openpyxl import load_workbook
 
-from roadwatch.readers import header
-from roadwatch.readers.cells import Table, table_of_rows
+from roadwatch.readers.cells import header
+from roadwatch.readers.cells.table import Table, table_of_rows
 from roadwatch.telemetry.errors import InputError
 
 MAX_UNPACKED_BYTES = 1_000_000_000

@@ -9,7 +9,7 @@ import requests
 
 from roadwatch.models.pavement.settings import WeatherSettings
 from roadwatch.readers.tables import read_table
-from roadwatch.readers.times import read_times
+from roadwatch.readers.times.column import read_times
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import WeatherForecast, moment
 from roadwatch.telemetry.fields import FIELDS

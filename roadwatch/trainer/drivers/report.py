@@ -13,8 +13,8 @@ from roadwatch.models.driving.risk_trees.hours import NO_ALERT, Hour
 from roadwatch.models.driving.risk_trees.scores import Outcome, tree_scores
 from roadwatch.models.driving.risk_trees.trees import DriverTree, FleetTrees
 from roadwatch.models.settings import GroupSettings
-from roadwatch.readers.report import counted
 from roadwatch.telemetry.events import Score
+from roadwatch.telemetry.text import counted
 from roadwatch.trainer.drivers.trend import Trend, daily_rates, trend
 from roadwatch.trainer.report import Report
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from roadwatch.readers.spreadsheet import as_text
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.text import as_text
 from roadwatch.trainer.report import Report
 from roadwatch.trainer.studies.crashes import Crashes
 from roadwatch.trainer.studies.preparation import FACTOR, Account

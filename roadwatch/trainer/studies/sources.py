@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from roadwatch.progress import progress
+from roadwatch.readers.cells.parsing import AmbiguousError, code_key, decimal_mark, name_key, read_number
 from roadwatch.readers.column_maps import Map, load_map
 from roadwatch.readers.files import find_files
-from roadwatch.readers.spelling import AmbiguousError, UnreadableError, code_key, decimal_mark, name_key, read_number
 from roadwatch.readers.tables import Table, read_table
-from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.errors import InputError, UnreadableError
 from roadwatch.trainer.studies.columns import FEW_NUMBERS
 from roadwatch.trainer.studies.dates import with_plain_dates
 from roadwatch.trainer.studies.filters import find_column, listing

@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from roadwatch.readers.cells import Objects, Table
-from roadwatch.readers.checks import impossible
+from roadwatch.readers.cells.parsing import code_key, name_key, read_number, shown
+from roadwatch.readers.cells.table import Objects, Table
 from roadwatch.readers.column_maps import INPUT_FIELDS, UNKNOWN
 from roadwatch.readers.convert import DEVICE_NAME
-from roadwatch.readers.spelling import UnreadableError, code_key, name_key, read_number, read_text, shown, tidy
+from roadwatch.telemetry.cleaning import impossible
+from roadwatch.telemetry.errors import UnreadableError
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.text import read_text, tidy
 from roadwatch.telemetry.units import unit_named, units_like
 
 MAX_CODES = 30

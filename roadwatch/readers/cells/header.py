@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from roadwatch.readers.spelling import name_key, read_text, shown
+from roadwatch.readers.cells.parsing import name_key, shown
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.text import read_text
 from roadwatch.telemetry.units import unit_named
 
 MAX_PREAMBLE = 200

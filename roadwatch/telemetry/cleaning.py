@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from roadwatch.readers.spelling import MAX_TEXT
-from roadwatch.readers.values import filled
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.moisture import dew_point_from, humidity_from
-from roadwatch.telemetry.readings import Column, Mask
+from roadwatch.telemetry.readings import Column, Mask, Readings, filled
+from roadwatch.telemetry.text import MAX_TEXT
 
 
 def impossible(name: str, column: Column) -> Mask:
@@ -45,3 +44,16 @@ def completed(columns: dict[str, Column]) -> tuple[dict[str, Column], int]:
                 derived[name] = filled(columns.get(name), np.minimum(values, 100))
         columns = columns | derived
     return columns, no_fix
+
+
+def clean(readings: Readings) -> tuple[Readings, int]:
+    """Blanks impossible values and counts them; derives dew point from humidity, and back. Input has no `flags`."""
+    columns, blanked = {}, 0
+    for name, column in readings.columns.items():
+        if name != "flags":
+            wrong = impossible(name, column)
+            count = int(np.count_nonzero(wrong))
+            columns[name] = without(column, wrong) if count else column
+            blanked += count
+    columns, no_fix = completed(columns)
+    return Readings(readings.time, readings.device, columns), blanked + no_fix

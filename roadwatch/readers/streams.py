@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from roadwatch.readers.cells import Objects, Table
+from roadwatch.readers.cells.header import MAX_PREAMBLE
+from roadwatch.readers.cells.table import Objects, Table
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.convert import UNSETTLED, Converter, report_faults
 from roadwatch.readers.files import WholeLines
 from roadwatch.readers.formats.delimited import Delimited
 from roadwatch.readers.formats.json_rows import OPENING, JsonLines
 from roadwatch.readers.formats.nmea import SENTENCE, NmeaLines
-from roadwatch.readers.header import MAX_PREAMBLE
-from roadwatch.readers.local_times import LiveOrder
 from roadwatch.readers.report import ReadReport
+from roadwatch.readers.times.local import LiveOrder
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Readings
 

@@ -2,10 +2,11 @@
 
 import re
 
+from roadwatch.readers.cells.parsing import shown
 from roadwatch.readers.column_maps import UNKNOWN
-from roadwatch.readers.drafting import Sample, quoted
-from roadwatch.readers.spelling import UnreadableError, shown
-from roadwatch.readers.times import clock_format, read_time
+from roadwatch.readers.drafting.fields import Sample, quoted
+from roadwatch.readers.times.text import clock_format, read_time
+from roadwatch.telemetry.errors import UnreadableError
 
 _PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?", re.IGNORECASE)

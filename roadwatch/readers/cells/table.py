@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from roadwatch.readers.spelling import UnreadableError, decimal_mark, name_key, read_number, read_text, shown
-from roadwatch.telemetry.errors import InputError
+from roadwatch.readers.cells.parsing import decimal_mark, name_key, read_number, shown
+from roadwatch.telemetry.errors import InputError, UnreadableError
 from roadwatch.telemetry.readings import Column, Floats, Texts
+from roadwatch.telemetry.text import read_text
 
 Indices = NDArray[np.intp]
 
@@ -132,6 +133,12 @@ class Table:
 
     def where(self, row: int) -> str:
         return f"{self.source}, line {self.lines[row]}"
+
+    def require_all_rows_valid(self) -> None:
+        """Raise an InputError for the first row that was left out, in a table where every row matters."""
+        if self.skipped:
+            line, cause = self.skipped[0]
+            raise InputError(f"{self.source}, line {line}: {cause}")
 
     def cells(self, name: str) -> Cells:
         places = self._places.get(name_key(name))

@@ -1,0 +1,1 @@
+"""Drafts a map for a table with foreign column names."""

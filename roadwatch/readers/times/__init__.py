@@ -1,0 +1,1 @@
+"""Dates and times: one text, a whole column, and local times."""
