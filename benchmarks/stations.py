@@ -5,7 +5,7 @@ import time
 
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.store.packing import pack
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.stations.monitor import StationMonitor
@@ -18,7 +18,7 @@ def main() -> None:
     print("stations  CPU an hour (ms)  a station-hour (ms)  snapshot (MB)  process (MB; target at 1,000: under 600)")
     for count in (1, 100, 1000):
         network = Network(count, start=DUSK - WARM_HOURS * 3600)
-        monitor, spent = StationMonitor("roads", GroupSettings(), {}), 0.0
+        monitor, spent = StationMonitor("roads", ResolvedSettings()), 0.0
         for hour in range(1 - WARM_HOURS, HOURS + 1):
             arrivals = Arrivals.on_time(clean(network.observe(DUSK + hour * 3600))[0])
             started = time.process_time()

@@ -1,10 +1,11 @@
-"""Made-up station readings, and a monitor to run them through."""
+"""Simulated station readings, and a monitor to run them through."""
 
 import numpy as np
 
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import GroupSettings, ResolvedSettings
+from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.stream.monitor import Arrivals, Outputs
-from roadwatch.stream.stations.monitor import StationMonitor
+from roadwatch.stream.stations.monitor import StationMonitor, StationMonitorState
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.readings import Readings
 
@@ -33,7 +34,14 @@ def together(*parts):
 
 
 def monitor_for(stations=None, **settings):
-    return StationMonitor("roads", GroupSettings.model_validate(settings), stations or {})
+    return StationMonitor("roads", ResolvedSettings(GroupSettings.model_validate(settings), stations=stations or {}))
+
+
+def restarted(monitor, stations=None, **settings):
+    """A new monitor with the state of this one, as after a restart or a change of settings."""
+    new = monitor_for(stations, **settings)
+    new.restore(typed(unpack(pack(monitor.snapshot())), StationMonitorState))
+    return new
 
 
 def watch(readings, monitor=None, until=None):

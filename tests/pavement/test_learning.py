@@ -1,7 +1,7 @@
 import numpy as np
 
-from roadwatch.models.pavement.online import DriftWatch
-from roadwatch.store.packing import pack, unpack
+from roadwatch.models.pavement.online import DriftWatch, DriftWatchState
+from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Forecast, ModelStatus, RetrainDue, WeatherForecast, moment
 from tests.pavement.roads import EVENING, HOUR, hours_in, monitor_for, of_type, road, watch
@@ -20,7 +20,7 @@ def test_a_stations_own_habits_and_the_width_of_its_interval_are_learned():
     out = watch(road(HOURS, lambda _: surface, minutes=60), monitor)
     errors = errors_at(1, out, surface)
     assert errors[-32:].mean() < 0.8 * errors[24:56].mean()
-    assert monitor._forecasting.learner.log_width[2] > 0.2
+    assert monitor.snapshot().learner.log_width[2] > 0.2
     running = {score.name: score for score in of_type(out, ModelStatus)[-1].scores}["MAE at +1 h (°C)"]
     assert errors[-32:].mean() < running.value < errors.max()
 
@@ -49,7 +49,7 @@ def test_drift_is_a_lasting_rise_of_the_error_and_survives_a_restart():
     raised = random.gamma(8, 0.15, 100).tolist()
     assert not any(watch.update(error) for error in raised[:10])
     restarted = DriftWatch()
-    restarted.restore(unpack(pack(watch.snapshot())))
+    restarted.restore(typed(unpack(pack(watch.snapshot())), DriftWatchState))
     found = [watch.update(error) for error in raised[10:]]
     assert any(found)
     assert [restarted.update(error) for error in raised[10:]] == found

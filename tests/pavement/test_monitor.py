@@ -10,13 +10,24 @@ from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
 from roadwatch.models.pavement.network import QUANTITIES
 from roadwatch.models.pavement.sun import sun_height
-from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Forecast, ModelStatus, RetrainDue, StationStatus
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings
-from tests.pavement.roads import DAY, EVENING, HOUR, flags, hours_in, monitor_for, of_type, road, together, watch
+from tests.pavement.roads import (
+    DAY,
+    EVENING,
+    HOUR,
+    flags,
+    hours_in,
+    monitor_for,
+    of_type,
+    restarted,
+    road,
+    together,
+    watch,
+)
 
 
 @cache
@@ -47,8 +58,7 @@ def test_batches_ticks_and_restarts_change_nothing(data):
         if data.draw(st.booleans()):
             monitor.advance(arrivals.now[start] - data.draw(st.sampled_from([0, 100])), out)
         if data.draw(st.booleans()):
-            state, monitor = pack(monitor.snapshot()), monitor_for()
-            monitor.restore(unpack(state))
+            monitor = restarted(monitor)
         monitor.process(arrivals[start:end], out)
     assert {alert.kind for alert in of_type(whole, Alert)} >= {"icing", "sensor_fault"}
     assert out.events == whole.events

@@ -4,7 +4,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.neighbours import Neighbours, Values
+from roadwatch.models.pavement.arrays import Values
+from roadwatch.models.pavement.neighbours import Neighbours
 from roadwatch.telemetry.readings import Floats, Mask, Texts
 
 SENSORS = ("surface_temp", "air_temp", "dew_point")
@@ -69,6 +70,10 @@ def check_readings(station: NDArray[np.intp], time: Floats, values: Floats, memo
                 air = value
             faults[row, sensor] = fault
     return faults
+
+
+def has_enough_neighbours(neighbours: Neighbours) -> Mask:
+    return np.asarray((neighbours.km[:, 1:] < NEIGHBOUR_KM).sum(axis=1) >= NEIGHBOURS_NEEDED)
 
 
 def disagrees(values: Values, neighbours: Neighbours) -> tuple[Mask, Mask]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.neighbours import NEAR_KM, REGION_KM, Values
+from roadwatch.models.pavement.arrays import Values
+from roadwatch.models.pavement.neighbours import NEAR_KM, REGION_KM
 from roadwatch.models.pavement.network import Window
 from roadwatch.models.pavement.sun import place_like, sunny_day
 from roadwatch.telemetry.fields import SURFACE_STATES

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 import xgboost
 
+from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.features import LEADS, Features
 from roadwatch.models.pavement.inputs import Filler, Inputs
-from roadwatch.models.pavement.neighbours import Values
 from roadwatch.telemetry.errors import InputError
 
 VERSION = 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from roadwatch.models.pavement.neighbours import Values
+from roadwatch.models.pavement.arrays import Values
 
 # Sensors report tenths of a degree, and a road that reads 0.0 has frozen.
 _ROUNDING = 0.05

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.freezing import chance_below, hours_until
-from roadwatch.models.pavement.neighbours import Values
-from roadwatch.models.pavement.network import STEPS_AN_HOUR, Network
+from roadwatch.models.pavement.network import STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.settings import PavementSettings
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.moisture import OFFSET_C, SLOPE
@@ -47,8 +47,8 @@ def frost_point_from(dew_point: Values) -> Values:
 
 def assess(network: Network, surface: Values, width: Values, settings: PavementSettings) -> Assessment:
     """`surface` and `width` are the forecast, with the present in row 0. NaN raises only what a sensor reports."""
-    states = network.past("surface_state", 3 * STEPS_AN_HOUR)
-    kinds, amounts = (network.past(name, 3 * STEPS_AN_HOUR) for name in ("precipitation_type", "precipitation"))
+    states = network.past("surface_state", 3 * STEPS_PER_HOUR)
+    kinds, amounts = (network.past(name, 3 * STEPS_PER_HOUR) for name in ("precipitation_type", "precipitation"))
     state, air = states[0], network.now("air_temp")
     untyped = (amounts > 0) & ~_is(kinds, "precipitation_type", "drizzle", "rain", "freezing_rain", "sleet", "fog")
     snowfall = _is(kinds, "precipitation_type", "snow", "hail") | (untyped & (air <= 0))

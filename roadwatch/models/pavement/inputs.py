@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.features import LEADS, Features
-from roadwatch.models.pavement.neighbours import Values
 from roadwatch.telemetry.readings import Floats
 
 # How much a road will warm in the sun, or cool without it, depends on these.

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from roadwatch.models.pavement.arrays import Values
 from roadwatch.telemetry.readings import Floats
-
-Values = NDArray[np.float32]
 
 EARTH_KM = 6371.0
 COUNT = 48

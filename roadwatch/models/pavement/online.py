@@ -1,30 +1,31 @@
-"""What is learned while forecasts are checked against readings: corrections, interval widths and drift.
+"""Online learning from each forecast's errors: corrections, interval widths and drift.
 
 River's optimizers and losses are applied to whole arrays, so a thousand stations cost little more than one.
 """
 
-from typing import Any
-
 import numpy as np
+from msgspec import field
 from numpy.typing import NDArray
 from river import drift, optim
 
+from roadwatch.models.pavement.arrays import Values, padded
 from roadwatch.models.pavement.features import Features
 from roadwatch.models.pavement.forecaster import ANCHORS, AT_ANCHORS, BETWEEN_ANCHORS, SCORED_LEADS
-from roadwatch.models.pavement.neighbours import Values
-from roadwatch.models.pavement.network import STEPS_AN_HOUR
-from roadwatch.models.pavement.saved import Saved, widened
+from roadwatch.models.pavement.network import STEPS_PER_HOUR
+from roadwatch.models.state import State
 from roadwatch.telemetry.events import Score
+from roadwatch.telemetry.readings import Floats
 
 COVERAGE = 0.8
-_LEAD_STEPS = np.array(ANCHORS)[:, None] * STEPS_AN_HOUR
+_LEAD_STEPS = np.array(ANCHORS)[:, None] * STEPS_PER_HOUR
 _HOURS = ANCHORS[-1] + 1
-_OWN, _WEATHER = 13, 4  # regressors
+_OWN, _WEATHER = 13, 4  # how many regressors describe the station, and how many the weather forecast
 _CORRECTION_RATE, _WEATHER_RATE, _WIDTH_RATE = 0.1, 0.05, 0.12
-_SCORE_MEMORY = 1 - 1 / (7 * 24 * STEPS_AN_HOUR)
-_DRIFT_ANCHOR = ANCHORS.index(3)
+_SCORE_MEMORY = 1 - 1 / (7 * 24 * STEPS_PER_HOUR)
+_DRIFT_ANCHOR, _DRIFT_RESET_HOURS = ANCHORS.index(3), 60 * 24
 
-# A forecast that waits for its readings. Temperatures are changes from `start`.
+# A forecast that is kept until its readings come. Temperatures are changes from `start`. `spread` is the
+# forecaster's half width, and `width` is that after calibration.
 _ENTRY = np.dtype(
     [
         *(("step", "i8"), ("start", "f4")),
@@ -34,21 +35,29 @@ _ENTRY = np.dtype(
 )
 
 
-class Learner(Saved):
-    SAVED = ("entries", "own_weights", "weather_weights", "log_width", "totals")
+class LearnerState(State):
+    # A ring buffer of forecasts, as [hour, station].
+    entries: NDArray[np.void] = field(default_factory=lambda: np.zeros((_HOURS, 0), _ENTRY))
+    own_weights: Values = field(default_factory=lambda: np.zeros((0, len(ANCHORS), _OWN), np.float32))
+    weather_weights: Values = field(default_factory=lambda: np.zeros((len(ANCHORS), _WEATHER), np.float32))
+    log_width: Values = field(default_factory=lambda: np.zeros(len(ANCHORS), np.float32))  # scales the interval
+    # Decaying sums of cases, absolute errors, absolute changes and readings inside the interval.
+    totals: Floats = field(default_factory=lambda: np.zeros((len(ANCHORS), 4)))
+
+
+class Learner:
+    """Corrects forecasts with a linear model for each station, and calibrates their interval to `COVERAGE`."""
 
     def __init__(self) -> None:
-        self.entries = np.zeros((_HOURS, 0), _ENTRY)  # one forecast for each station and hour
-        self.own_weights = np.zeros((0, len(ANCHORS), _OWN), np.float32)
-        self.weather_weights = np.zeros((len(ANCHORS), _WEATHER), np.float32)
-        self.log_width = np.zeros(len(ANCHORS), np.float32)
-        self.totals = np.zeros((len(ANCHORS), 4))  # fading sums of cases, errors, changes and hits of the interval
+        self.state = LearnerState()
         self._descent, self._loss = optim.SGD(1.0), optim.losses.Huber(0.5)
         self._pinball = optim.losses.Quantile(COVERAGE)
 
-    def make_room(self, count: int) -> None:
-        self.entries = widened(self.entries, count, 0, axis=1)
-        self.own_weights = widened(self.own_weights, count, 0)
+    def snapshot(self) -> LearnerState:
+        return self.state
+
+    def restore(self, state: LearnerState) -> None:
+        self.state = state
 
     def correct(
         self,
@@ -56,65 +65,71 @@ class Learner(Saved):
         stations: NDArray[np.intp],
         features: Features,
         forecast: tuple[Values, Values],
-        outside: Values,
+        weather_forecast: Values,
     ) -> tuple[Values, Values]:
-        """The corrected change and half width, which are noted for `learn`.
+        """Returns the corrected change and half width, and keeps each station's first of the hour for `learn`.
 
-        `outside` holds a weather forecast's change of air temperature and its cloud cover, or NaN.
+        `weather_forecast` holds the forecast change of air temperature and its cloud cover, or NaN.
         """
-        change, spread = forecast
-        own, weather = _own_regressors(step, features, change), _weather_regressors(features, change, outside)
-        correction = (own * (BETWEEN_ANCHORS @ self.own_weights[stations]).swapaxes(0, 1)).sum(axis=2)
-        correction += (weather * (BETWEEN_ANCHORS @ self.weather_weights)[:, None]).sum(axis=2)
-        issued, width = change + correction, spread * np.exp(BETWEEN_ANCHORS @ self.log_width)[:, None]
+        state, (change, spread) = self.state, forecast
+        own, weather = _own_regressors(step, features, change), _weather_regressors(features, change, weather_forecast)
+        correction = (own * (BETWEEN_ANCHORS @ state.own_weights[stations]).swapaxes(0, 1)).sum(axis=2)
+        correction += (weather * (BETWEEN_ANCHORS @ state.weather_weights)[:, None]).sum(axis=2)
+        issued, width = change + correction, spread * np.exp(BETWEEN_ANCHORS @ state.log_width)[:, None]
         entries = np.zeros(len(stations), _ENTRY)
         entries["step"], entries["start"] = step, features.state["surface.now"]
         parts = {"issued": issued, "spread": spread, "width": width, "own": own, "weather": weather}
         for name, values in parts.items():
             entries[name] = values[AT_ANCHORS].swapaxes(0, 1)
-        hour = self.entries[step // STEPS_AN_HOUR % _HOURS]
-        first = hour["step"][stations] // STEPS_AN_HOUR != step // STEPS_AN_HOUR
+        hour = state.entries[step // STEPS_PER_HOUR % _HOURS]
+        first = hour["step"][stations] // STEPS_PER_HOUR != step // STEPS_PER_HOUR
         hour[stations[first]] = entries[first]
         return issued, width
 
     def learn(self, step: int, surface: Values) -> float:
-        """Takes the fresh readings (NaN elsewhere). Returns the +3 h error in units of the error expected, or NaN."""
-        self.totals *= _SCORE_MEMORY
+        """Takes the fresh readings (NaN elsewhere). Returns the mean +3 h error in half widths, or NaN.
+
+        At each step it comes before `correct`, and makes room for new stations.
+        """
+        state = self.state
+        state.entries = padded(state.entries, len(surface), 0, axis=1)
+        state.own_weights = padded(state.own_weights, len(surface), 0)
+        state.totals *= _SCORE_MEMORY
         issued_at = step - _LEAD_STEPS
-        hours = issued_at[:, 0] // STEPS_AN_HOUR % _HOURS
-        due = (self.entries["step"][hours] == issued_at) & ~np.isnan(surface)
-        surprise = np.nan
+        hours = issued_at[:, 0] // STEPS_PER_HOUR % _HOURS
+        due = (state.entries["step"][hours] == issued_at) & ~np.isnan(surface)
+        relative_error = np.nan
         for anchor in np.flatnonzero(due.any(axis=1)).tolist():
             stations = np.flatnonzero(due[anchor])
-            entries = self.entries[hours[anchor], stations]
-            happened = surface[stations] - entries["start"]
+            entries = state.entries[hours[anchor], stations]
+            observed = surface[stations] - entries["start"]
             issued, spread, width, own, weather = (
                 entries[name][:, anchor].astype(np.float32) for name in ("issued", "spread", "width", "own", "weather")
             )
-            error = np.abs(issued - happened)
-            self.totals[anchor] += len(error), error.sum(), np.abs(happened).sum(), (error <= width).sum()
-            # What the network shares moves once an hour in all, however its stations are spread over the steps.
+            error = np.abs(issued - observed)
+            state.totals[anchor] += len(error), error.sum(), np.abs(observed).sum(), (error <= width).sum()
+            # Shared weights get one full update an hour, however the stations' readings are spread over its steps.
             share = len(stations) / max(len(stations), (~np.isnan(surface)).sum())
             pace = share / np.sqrt(ANCHORS[anchor])
-            slope = (self._loss.gradient(happened / spread, issued / spread) * spread)[:, None]
+            slope = (self._loss.gradient(observed / spread, issued / spread) * spread)[:, None]
             rate = _CORRECTION_RATE / np.sqrt(ANCHORS[anchor])
             gradient = rate * slope * own / ((own**2).sum(axis=1) + spread**2)[:, None]
-            self.own_weights[stations, anchor] = self._descent.step(self.own_weights[stations, anchor], gradient)
+            state.own_weights[stations, anchor] = self._descent.step(state.own_weights[stations, anchor], gradient)
             if weather.any():
                 size = (weather**2).sum(axis=1).mean() + (spread**2).mean()
                 gradient = _WEATHER_RATE * share * (slope * weather).mean(axis=0) / size
-                self._descent.step(self.weather_weights[anchor], gradient)
+                self._descent.step(state.weather_weights[anchor], gradient)
             missed = self._pinball.gradient(error, width).mean(keepdims=True)
-            self._descent.step(self.log_width[anchor : anchor + 1], _WIDTH_RATE * pace * missed)
+            self._descent.step(state.log_width[anchor : anchor + 1], _WIDTH_RATE * pace * missed)
             if anchor == _DRIFT_ANCHOR and share > 0.5:
-                surprise = float(np.minimum(error / spread, 3).mean())
-        self.log_width.clip(-2, 2, out=self.log_width)
-        return surprise
+                relative_error = float(np.minimum(error / spread, 3).mean())
+        state.log_width.clip(-2, 2, out=state.log_width)
+        return relative_error
 
     def scores(self) -> list[Score]:
         """Over about the last week."""
         scores = []
-        for lead, (cases, error, change, inside) in zip(ANCHORS, self.totals.tolist(), strict=True):
+        for lead, (cases, error, change, inside) in zip(ANCHORS, self.state.totals.tolist(), strict=True):
             if lead in SCORED_LEADS and cases >= 1:
                 scores += [
                     Score(f"MAE at +{lead} h (°C)", error / cases, change / cases, "no change", round(cases)),
@@ -124,14 +139,14 @@ class Learner(Saved):
 
 
 def _own_regressors(step: int, features: Features, change: Values) -> Values:
-    """What a station may get wrong time after time: its swing, its hours in the shade, its inertia and its site.
+    """Regressors for a station's recurring errors: its daily range, hours of shade, thermal inertia and microclimate.
 
-    There is no constant: a steady error comes from a spell of weather, and is gone by the time it has been learned.
+    There is no intercept: a constant error comes from a spell of weather, which ends before it has been learned.
     """
     state, ahead = features.state, features.ahead
     warming, then, now = 10 * ahead["sun.warming"], 10 * ahead["sun.warmth_then"], 10 * state["sun.warmth"]
-    turn = (step / STEPS_AN_HOUR + np.arange(len(change) + 1)[:, None]) % 24 / 24 * 2 * np.pi
-    waves = (wave(cycles * turn) for wave in (np.sin, np.cos) for cycles in (2, 4))
+    day_angle = (step / STEPS_PER_HOUR + np.arange(len(change) + 1)[:, None]) % 24 / 24 * 2 * np.pi
+    waves = (wave(cycles * day_angle) for wave in (np.sin, np.cos) for cycles in (2, 4))
     parts = (
         *(change / 2, np.maximum(warming, 0), np.minimum(warming, 0), ahead["shape.week"] - ahead["shape.near"]),
         *(then * wave[1:] - now * wave[0] for wave in waves),
@@ -142,8 +157,8 @@ def _own_regressors(step: int, features: Features, change: Values) -> Values:
     return regressors
 
 
-def _weather_regressors(features: Features, change: Values, outside: Values) -> Values:
-    air_change, cloud = outside
+def _weather_regressors(features: Features, change: Values, weather_forecast: Values) -> Values:
+    air_change, cloud = weather_forecast
     clearness = 1 - 2 * cloud
     usual = np.nan_to_num(features.ahead["air_temp.shape"])
     sunshine = 10 * features.ahead["sun.warmth_then"] * clearness
@@ -151,10 +166,12 @@ def _weather_regressors(features: Features, change: Values, outside: Values) -> 
     return regressors
 
 
-class DriftWatch:
-    """Page-Hinkley on the hourly error, in units of the error expected, so that a sunny spell is not drift."""
+class DriftWatchState(State):
+    seen: list[float] = []  # since the last reset; river's detector is rebuilt from them, since it can only be pickled
 
-    _LONGEST = 60 * 24
+
+class DriftWatch:
+    """Page-Hinkley test on the hourly error. It is measured in half widths, so that a sunny spell is not drift."""
 
     def __init__(self) -> None:
         self.reset()
@@ -163,18 +180,18 @@ class DriftWatch:
         self._seen: list[float] = []
         self._detector = drift.PageHinkley(min_instances=48, delta=0.15, threshold=10, mode="up")
 
-    def update(self, surprise: float) -> bool:
-        self._seen.append(surprise)
-        self._detector.update(surprise)
+    def update(self, relative_error: float) -> bool:
+        self._seen.append(relative_error)
+        self._detector.update(relative_error)
         drifted = bool(self._detector.drift_detected)
-        if drifted or len(self._seen) >= self._LONGEST:
+        if drifted or len(self._seen) >= _DRIFT_RESET_HOURS:
             self.reset()
         return drifted
 
-    def snapshot(self) -> dict[str, Any]:
-        return {"seen": self._seen}
+    def snapshot(self) -> DriftWatchState:
+        return DriftWatchState(self._seen)
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: DriftWatchState) -> None:
         self.reset()
-        for surprise in state["seen"]:
-            self.update(surprise)
+        for relative_error in state.seen:
+            self.update(relative_error)

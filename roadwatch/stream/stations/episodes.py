@@ -1,91 +1,65 @@
-"""Alerts that open, change and clear, each under one id."""
+"""Alerts that open, are revised and close, each under one id."""
 
+from dataclasses import dataclass
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
-from roadwatch.models.pavement.network import Network
-from roadwatch.models.settings import GroupSettings
 from roadwatch.stream.monitor import Outputs
+from roadwatch.stream.stations.context import Context
 from roadwatch.telemetry.events import Alert, Severity, event_id, moment
 from roadwatch.telemetry.lists import Station
 
 
-class Sites:
-    """How a network's stations and temperatures are named to people."""
-
-    def __init__(self, group: str, settings: GroupSettings, listed: dict[str, Station], network: Network) -> None:
-        self.group, self.settings, self.listed, self.network = group, settings, listed, network
-
-    def name(self, station: str) -> str:
-        return self.listed[station].name if station in self.listed else station
-
-    def place(self, station: str) -> tuple[float, float] | tuple[None, None]:
-        slot = self.network.slots.get(station, self.network.size)
-        if slot < self.network.size:
-            lat, lon = float(self.network.last("lat")[slot]), float(self.network.last("lon")[slot])
-            if lat + lon == lat + lon:
-                return lat, lon
-        return (self.listed[station].lat, self.listed[station].lon) if station in self.listed else (None, None)
-
-    def degrees(self, celsius: float) -> str:
-        unit = self.settings.temperature_unit
-        return f"{round(celsius * 1.8 + 32 if unit == 'F' else celsius, 1) + 0:.1f} °{unit}"
-
-    def clock(self, time: float) -> str:
-        return f"{moment(time).astimezone(self.settings.timezone):%H:%M %Z}"
-
-
+@dataclass(frozen=True)
 class Episodes:
-    """The open alerts of one kind, by station."""
+    """Manages the alerts of one kind. `open` has them by station, and is part of the owner's state."""
 
-    def __init__(self, sites: Sites, kind: str, detail: str = "") -> None:
-        self.sites, self.kind, self.detail = sites, kind, detail
-        self.open: dict[str, Alert] = {}
+    context: Context
+    open: dict[str, Alert]
+    kind: str
+    detail: str = ""
 
     def report(self, station: str, severity: Severity, message: str, evidence: dict[str, Any], out: Outputs) -> None:
         """Opens an alert, or revises the open one."""
-        sites = self.sites
-        message = f"{sites.name(station)}: {message}"
-        evidence = {**evidence, "as_of": moment(sites.network.time).isoformat()}
-        if alert := self.open.get(station):
-            alert = msgspec.structs.replace(
-                alert, revision=alert.revision + 1, severity=severity, message=message, evidence=evidence
-            )
-        else:
-            start, (lat, lon) = moment(sites.network.time), sites.place(station)
-            alert = Alert(
-                group=sites.group,
-                id=event_id(sites.group, station, self.kind, start, self.detail),
-                kind=self.kind,
-                severity=severity,
-                device=station,
-                start=start,
-                message=message,
-                evidence=evidence,
-                detail=self.detail,
-                lat=lat,
-                lon=lon,
-            )
-        self.open[station] = alert
-        out.events.append(alert)
+        context, now = self.context, moment(self.context.network.time)
+        message, evidence = f"{context.name(station)}: {message}", {**evidence, "as_of": now.isoformat()}
+        if station in self.open:
+            self._revise(station, out, severity=severity, message=message, evidence=evidence)
+            return
+        lat, lon = context.place(station)
+        self.open[station] = Alert(
+            group=context.group,
+            id=event_id(context.group, station, self.kind, now, self.detail),
+            kind=self.kind,
+            severity=severity,
+            device=station,
+            start=now,
+            message=message,
+            evidence=evidence,
+            detail=self.detail,
+            lat=lat,
+            lon=lon,
+        )
+        out.events.append(self.open[station])
 
     def close(self, station: str, why: str, out: Outputs) -> None:
-        """The message leads with why it ended, so that what it said before does not pass for the present."""
-        alert, name = self.open.pop(station), self.sites.name(station)
-        before = alert.message.removeprefix(f"{name}: ")
-        out.events.append(
-            msgspec.structs.replace(
-                alert,
-                revision=alert.revision + 1,
-                end=moment(self.sites.network.time),
-                message=f"{name}: {why[0].lower()}{why[1:]} Earlier: {before}",
-                evidence={**alert.evidence, "ended": why},
-            )
-        )
+        """The message starts with the reason, so that its earlier text is not mistaken for the present."""
+        alert, name = self.open[station], self.context.name(station)
+        message = f"{name}: {why[0].lower()}{why[1:]} Earlier: {alert.message.removeprefix(f'{name}: ')}"
+        end = moment(self.context.network.time)
+        self._revise(station, out, end=end, message=message, evidence={**alert.evidence, "ended": why})
+        del self.open[station]
 
-    def snapshot(self) -> dict[str, Any]:
-        return dict(self.open)
+    def relabel(self, old_list: dict[str, Station], out: Outputs) -> None:
+        """Revises the alerts of the stations that a new station list has renamed or moved."""
+        for station, alert in self.open.items():
+            if (old := old_list.get(station)) != self.context.network.listed.get(station):
+                text = alert.message.removeprefix(f"{old.name if old else station}: ")
+                message, (lat, lon) = f"{self.context.name(station)}: {text}", self.context.place(station)
+                if (message, lat, lon) != (alert.message, alert.lat, alert.lon):
+                    self._revise(station, out, message=message, lat=lat, lon=lon)
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.open = msgspec.convert(state, dict[str, Alert])
+    def _revise(self, station: str, out: Outputs, **changes: Any) -> None:
+        self.open[station] = replace(self.open[station], revision=self.open[station].revision + 1, **changes)
+        out.events.append(self.open[station])

@@ -1,83 +1,100 @@
-"""Keeps a forecast for each station of a network, and learns from each as its hours come."""
+"""Keeps a current forecast for each station of a network."""
 
 import math
 from datetime import datetime
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import field
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.features import LEADS, features_of
+from roadwatch.models.pavement.arrays import Values, padded
+from roadwatch.models.pavement.features import LEADS, Features, features_of
 from roadwatch.models.pavement.freezing import chance_below, hours_until
 from roadwatch.models.pavement.key_factors import CANDIDATES
 from roadwatch.models.pavement.model import PavementModel
-from roadwatch.models.pavement.neighbours import Values
-from roadwatch.models.pavement.network import STEPS_AN_HOUR, Network
+from roadwatch.models.pavement.network import STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.online import Learner
-from roadwatch.models.pavement.saved import Saved, widened
+from roadwatch.models.state import State
 from roadwatch.telemetry.events import Forecast, WeatherForecast, moment
 from roadwatch.telemetry.readings import Floats, Mask
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
-_ROWS = np.arange(len(LEADS) + 1)
-_DEPARTURE = 0.4  # °C off its forecast, at which a station gets a new one between the hours
-_WEATHER_HOLDS_S = 24 * 3600
-_ESTIMATE_ERROR = 2.0  # °C, where the estimator has no score
+_HOURS = np.arange(len(LEADS) + 1)  # the rows of a curve
+_MAX_DEPARTURE = 0.4  # °C; a station further from its forecast gets a new one between the hours
+_WEATHER_MAX_AGE_S = DAY_S
+_ESTIMATE_MAE = 2.0  # °C, assumed for an estimator that has no score
+_WIDTH_PER_MAE = 1.6  # four errors in five are under this many times the mean
 
 
-class Forecasting(Saved):
-    """Curves have a row for each hour from the step that they were made at, and a column for each station."""
+class Curves(NamedTuple):
+    """The forecasts as [hours from now, station]. Row 0 is the latest reading where there is one."""
 
-    SAVED = ("curve", "width", "made_at", "estimated", "weather")
+    surface: Values
+    width: Values  # half that of the 80% interval
+    estimated: Mask  # the station's present surface temperature is modelled, not measured
 
-    def __init__(self, network: Network) -> None:
-        self.network, self.learner = network, Learner()
-        self.curve, self.width = np.zeros((2, len(_ROWS), 0), np.float32)
-        self.made_at = np.zeros(0, np.int64)
-        self.estimated = np.zeros(0, bool)
-        self.weather: dict[str, list[Any]] = {}  # by station: when it was issued, and rows of time, air and cloud
 
-    def take_weather(self, notice: WeatherForecast) -> None:
-        issued = notice.issued.timestamp()
-        if notice.time and issued >= self.weather.get(notice.station, [-np.inf])[0]:
-            cloud = notice.cloud_cover or [None] * len(notice.time)
-            rows = np.array([notice.time, notice.air_temp, cloud], float)
-            self.weather[notice.station] = [issued, rows[:, np.argsort(rows[0])]]
+class StationWeather(NamedTuple):
+    issued: float
+    rows: Floats  # time, air temperature and cloud cover
 
-    def make_room(self) -> None:
-        network = self.network
-        self.curve, self.width = (widened(rows, network.size, axis=1) for rows in (self.curve, self.width))
-        self.made_at = widened(self.made_at, network.size, 0)
-        self.estimated = widened(self.estimated, network.size, False)
-        self.learner.make_room(network.size)
+
+class ForecastingState(State):
+    """`curve` and `width` are as in `Curves`, but their hours count from the step in `made_at`."""
+
+    curve: Values = field(default_factory=lambda: np.zeros((len(_HOURS), 0), np.float32))
+    width: Values = field(default_factory=lambda: np.zeros((len(_HOURS), 0), np.float32))
+    made_at: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    estimated: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    weather: dict[str, StationWeather] = {}
+
+
+class Forecasting:
+    def __init__(self, network: Network, learner: Learner) -> None:
+        self.network, self.learner, self.state = network, learner, ForecastingState()
+
+    def snapshot(self) -> ForecastingState:
+        return self.state
+
+    def restore(self, state: ForecastingState) -> None:
+        self.state = state
+
+    def add_weather(self, forecast: WeatherForecast) -> None:
+        issued, previous = forecast.issued.timestamp(), self.state.weather.get(forecast.station)
+        if forecast.time and (previous is None or issued >= previous.issued):
+            cloud = forecast.cloud_cover or [None] * len(forecast.time)
+            rows = np.array([forecast.time, forecast.air_temp, cloud], float)
+            self.state.weather[forecast.station] = StationWeather(issued, rows[:, np.argsort(rows[0])])
 
     def step(self, model: PavementModel) -> Mask:
         """Makes the curves that are due. Returns the stations to issue a forecast for."""
-        network = self.network
-        on_the_hour, surface = network.step % STEPS_AN_HOUR == 0, network.now("surface_temp")
-        measured, expected = ~np.isnan(surface), self._shifted(self.curve)[0]
-        aged = network.step - self.made_at >= STEPS_AN_HOUR
-        # An hour-old reading starts no new curve: the one made when it was fresh is shifted to the hour.
-        due = network.fresh() & (on_the_hour | aged | (np.abs(surface - expected) > _DEPARTURE))
-        due |= measured & (self.estimated | np.isnan(expected) | (network.step - self.made_at > STEPS_AN_HOUR + 1))
-        guessed = self._estimate(model, ~measured & (on_the_hour | ~self.estimated | np.isnan(expected)))
-        lost = ~measured & ~guessed & (on_the_hour | ~self.estimated)
-        self.curve[:, lost], self.estimated[lost | due] = np.nan, False
-        self.estimated |= guessed
-        if (due | guessed).any():
-            self._make(model, np.flatnonzero(due), np.flatnonzero(guessed))
-        issued: Mask = due | guessed | (on_the_hour & ~np.isnan(self.curve[0]))
-        return issued
+        network, state = self.network, self.state
+        state.curve, state.width = (padded(rows, network.size, axis=1) for rows in (state.curve, state.width))
+        state.made_at, state.estimated = (padded(row, network.size, 0) for row in (state.made_at, state.estimated))
+        on_the_hour, surface = network.step % STEPS_PER_HOUR == 0, network.now("surface_temp")
+        measured, expected, age = ~np.isnan(surface), self._from_now(state.curve)[0], network.step - state.made_at
+        # A reading that is no longer fresh starts no new curve while the last one can be shifted to the present.
+        due = network.fresh() & (on_the_hour | (age >= STEPS_PER_HOUR) | (np.abs(surface - expected) > _MAX_DEPARTURE))
+        due |= measured & (state.estimated | np.isnan(expected) | (age > STEPS_PER_HOUR + 1))
+        estimated = self._estimate(model, ~measured & (on_the_hour | ~state.estimated | np.isnan(expected)))
+        lost = ~measured & ~estimated & (on_the_hour | ~state.estimated)
+        state.curve[:, lost], state.estimated[lost | due] = np.nan, False
+        state.estimated |= estimated
+        if (due | estimated).any():
+            self._make_curves(model, np.flatnonzero(due), np.flatnonzero(estimated))
+        issuing: Mask = due | estimated | (on_the_hour & ~np.isnan(state.curve[0]))
+        return issuing
 
-    def outlook(self) -> tuple[Values, Values]:
-        """The curves and half widths from now on. Row 0 is the latest reading where there is one."""
-        surface, reading = self._shifted(self.curve), self.network.now("surface_temp")
+    def curves(self) -> Curves:
+        surface, reading = self._from_now(self.state.curve), self.network.now("surface_temp")
         surface[0] = np.where(np.isnan(reading), surface[0], reading)
-        return surface, self._shifted(self.width)
+        return Curves(surface, self._from_now(self.state.width), self.state.estimated)
 
-    def forecasts(self, group: str, stations: Mask, surface: Values, width: Values) -> list[Forecast]:
+    def forecasts(self, group: str, stations: Mask, curves: Curves) -> list[Forecast]:
         ids, time = list(self.network.slots), self.network.time
-        surface, width = surface[:, stations].astype(float), width[1:, stations].astype(float)
-        curves = (surface[1:], surface[1:] - width, surface[1:] + width, chance_below(0, surface[1:], width))
+        surface, width = curves.surface[:, stations].astype(float), curves.width[1:, stations].astype(float)
+        columns = (surface[1:], surface[1:] - width, surface[1:] + width, chance_below(0, surface[1:], width))
         issued = moment(time)
         return [
             Forecast(
@@ -90,72 +107,74 @@ class Forecasting(Saved):
                 p_freeze=chances,
                 minimum=min(temperatures),
                 first_freeze=minute_after(time, hours),
-                estimated=bool(self.estimated[slot]),
+                estimated=bool(curves.estimated[slot]),
             )
             for slot, hours, temperatures, low, high, chances in zip(
                 np.flatnonzero(stations).tolist(),
                 hours_until(0, surface).tolist(),
-                *(rows.T.round(2).tolist() for rows in curves),
+                *(rows.T.round(2).tolist() for rows in columns),
                 strict=True,
             )
         ]
 
-    def _shifted(self, rows: Values) -> Values:
-        position = np.minimum(_ROWS[:, None] + (self.network.step - self.made_at) / STEPS_AN_HOUR, _ROWS[-1])
-        below, stations = np.minimum(position.astype(np.intp), _ROWS[-2]), np.arange(rows.shape[1])
+    def _from_now(self, rows: Values) -> Values:
+        """Interpolates rows that count hours from `made_at` to rows that count them from now."""
+        position = np.minimum(_HOURS[:, None] + (self.network.step - self.state.made_at) / STEPS_PER_HOUR, _HOURS[-1])
+        below, stations = np.minimum(position.astype(np.intp), _HOURS[-2]), np.arange(rows.shape[1])
         start = rows[below, stations]
-        shifted: Values = (start + (position - below) * (rows[below + 1, stations] - start)).astype(np.float32)
-        return shifted
+        return np.asarray(start + (position - below) * (rows[below + 1, stations] - start), np.float32)
 
     def _estimate(self, model: PavementModel, wanted: Mask) -> Mask:
-        """Notes the surface as modelled from the weather. Returns the stations that have such an estimate."""
+        """Puts the surface temperature as modelled from the weather on the grid. Returns the stations that got one."""
         network, estimate = self.network, np.full(self.network.size, np.nan)
         wanted = wanted & ~np.isnan(network.now("air_temp"))
         if model.estimator and wanted.any():
             estimate[wanted] = model.estimator.predict({name: network.now(name)[wanted] for name in CANDIDATES})
             network.put("estimate", estimate)
-        estimated: Mask = ~np.isnan(estimate)
-        return estimated
+        return np.asarray(~np.isnan(estimate))
 
-    def _make(self, model: PavementModel, measured: NDArray[np.intp], guessed: NDArray[np.intp]) -> None:
-        stations, window = np.concatenate([measured, guessed]), self.network.window()
+    def _make_curves(self, model: PavementModel, measured: NDArray[np.intp], estimated: NDArray[np.intp]) -> None:
+        stations, window = np.concatenate([measured, estimated]), self.network.window()
         features = features_of(window)[measured]
-        if len(guessed):
-            # Apart from the measured stations, whose neighbours must hold readings only, as they did in training.
+        if len(estimated):
+            # A second pass, so that a measured station's neighbours hold only readings, as they did in training.
             estimates, surface = window.hourly["estimate"], window.hourly["surface_temp"]
-            surface[:, guessed] = np.nan
-            surface[: len(estimates), guessed] = estimates[:, guessed]
-            features = features.concat([features, features_of(window)[guessed]])
+            surface[:, estimated] = np.nan
+            surface[: len(estimates), estimated] = estimates[:, estimated]
+            features = Features.concat([features, features_of(window)[estimated]])
         change, width = model.forecaster.predict(features)
-        own = np.arange(len(measured))
-        change[:, own], width[:, own] = self.learner.correct(
-            self.network.step, measured, features[own], (change[:, own], width[:, own]), self._outside(measured)
+        first = np.arange(len(measured))  # the learner corrects only the measured stations, which come first
+        change[:, first], width[:, first] = self.learner.correct(
+            self.network.step, measured, features[first], (change[:, first], width[:, first]), self._weather(measured)
         )
-        doubt = np.zeros(len(stations))
+        estimate_width = np.zeros(len(stations))
         if model.estimator:
-            doubt[len(measured) :] = 1.6 * np.nan_to_num(model.estimator.mae, nan=_ESTIMATE_ERROR)
-        self.curve[:, stations] = features.state["surface.now"] + np.vstack([np.zeros(len(stations)), change])
-        self.width[:, stations] = np.hypot(np.vstack([width[0] / 3, width]), doubt)
-        self.made_at[stations] = self.network.step
+            estimate_width[len(measured) :] = _WIDTH_PER_MAE * np.nan_to_num(model.estimator.mae, nan=_ESTIMATE_MAE)
+        self.state.curve[:, stations] = features.state["surface.now"] + np.vstack([np.zeros(len(stations)), change])
+        self.state.width[:, stations] = np.hypot(np.vstack([width[0] / 3, width]), estimate_width)
+        self.state.made_at[stations] = self.network.step
 
-    def _outside(self, stations: NDArray[np.intp]) -> Values:
+    def _weather(self, stations: NDArray[np.intp]) -> Values:
         """The weather forecast's change of air temperature, and its share of cloud, at each lead."""
-        outside = np.full((2, len(LEADS), len(stations)), np.nan, np.float32)
-        ids, now = list(self.network.slots), self.network.time
-        self.weather = {name: kept for name, kept in self.weather.items() if now - kept[0] <= _WEATHER_HOLDS_S}
-        for column, slot in enumerate(stations.tolist() if self.weather else []):
-            if ids[slot] in self.weather:
-                time, air, cloud = self.weather[ids[slot]][1]
-                air, cloud = (_sampled(now + 3600.0 * _ROWS, time, values) for values in (air, cloud))
+        weather = np.full((2, len(LEADS), len(stations)), np.nan, np.float32)
+        state, ids, now = self.state, list(self.network.slots), self.network.time
+        state.weather = {name: kept for name, kept in state.weather.items() if now - kept.issued <= _WEATHER_MAX_AGE_S}
+        for column, slot in enumerate(stations.tolist() if state.weather else []):
+            if ids[slot] in state.weather:
+                time, air, cloud = state.weather[ids[slot]].rows
+                air, cloud = (_interpolated(now + HOUR_S * _HOURS, time, values) for values in (air, cloud))
                 start = self.network.now("air_temp")[slot] if np.isnan(air[0]) else air[0]
-                outside[:, :, column] = air[1:] - start, cloud[1:] / 100
-        return outside
+                weather[:, :, column] = air[1:] - start, cloud[1:] / 100
+        return weather
 
 
-def _sampled(wanted: Floats, time: Floats, values: Floats) -> Floats:
+def _interpolated(wanted: NDArray[np.floating], time: Floats, values: Floats) -> Floats:
     known = ~np.isnan(values)
-    return np.interp(wanted, time[known], values[known], np.nan, np.nan) if known.any() else wanted * np.nan
+    return (
+        np.interp(wanted, time[known], values[known], np.nan, np.nan) if known.any() else np.full(len(wanted), np.nan)
+    )
 
 
 def minute_after(time: float, hours: float) -> datetime | None:
+    """The time `hours` later, to the minute. None if `hours` is NaN."""
     return None if math.isnan(hours) else moment(time + 60 * round(hours * 60))

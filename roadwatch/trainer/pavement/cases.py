@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from roadwatch.models.pavement.arrays import Values, padded
 from roadwatch.models.pavement.features import LEADS, Features, features_of
 from roadwatch.models.pavement.key_factors import CANDIDATES
-from roadwatch.models.pavement.neighbours import Values
-from roadwatch.models.pavement.network import HELD_S, STEP_S, STEPS_AN_HOUR, Network, Window
-from roadwatch.models.pavement.saved import widened
+from roadwatch.models.pavement.network import MAX_AGE_S, STEP_S, STEPS_PER_HOUR, Network, Window
 from roadwatch.progress import progress
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats, Mask, Readings, is_present
@@ -57,23 +56,23 @@ def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
     steps = np.ceil(readings.time / STEP_S).astype(np.int64)
     reporting = np.unique(steps)
     # A step with no reading matters only while older values are still held.
-    wanted = np.unique(reporting[:, None] + np.arange(HELD_S // STEP_S + 1))
+    wanted = np.unique(reporting[:, None] + np.arange(MAX_AGE_S // STEP_S + 1))
     wanted = wanted[wanted <= steps[-1]]
     starts, ends = np.searchsorted(steps, wanted), np.searchsorted(steps, wanted, "right")
-    quota = max(1, MAX_CASES // len(np.unique(reporting // STEPS_AN_HOUR)))
+    quota = max(1, MAX_CASES // len(np.unique(reporting // STEPS_PER_HOUR)))
     parts, labels, weather, measured = [], [], [], {}
     with progress("Stepping through the history", len(wanted)) as advance:
         taken_hour = None
         for step, start, end in zip(wanted.tolist(), starts, ends, strict=True):
             advance(1)
-            network.take(readings[start:end])
-            network.close(step)
+            network.add(readings[start:end])
+            network.step_to(step)
             fresh, surface = network.fresh(), network.now("surface_temp")
             measured[step] = np.where(fresh, surface, np.nan)
             # Once an hour, at the first step that finds most stations freshly read.
-            if step // STEPS_AN_HOUR == taken_hour or 2 * fresh.sum() < max(1, (~np.isnan(surface)).sum()):
+            if step // STEPS_PER_HOUR == taken_hour or 2 * fresh.sum() < max(1, (~np.isnan(surface)).sum()):
                 continue
-            taken_hour, stations = step // STEPS_AN_HOUR, np.sort(random.permutation(np.flatnonzero(fresh))[:quota])
+            taken_hour, stations = step // STEPS_PER_HOUR, np.sort(random.permutation(np.flatnonzero(fresh))[:quota])
             weather.append(np.stack([network.now(name)[stations] for name in ("surface_temp", *CANDIDATES)], axis=1))
             window = network.window()
             for newcomer in (False, True) if random.random() < _NEWCOMERS else (False,):
@@ -102,8 +101,8 @@ def _just_started(window: Window, random: np.random.Generator) -> Window:
 def _measured_after(measured: dict[int, Values], step: NDArray[np.int64], station: NDArray[np.intp]) -> Values:
     count = max(map(len, measured.values()))
     steps = np.array([*measured, np.iinfo(np.int64).max])
-    table = np.stack([widened(values, count) for values in (*measured.values(), np.zeros(0, np.float32))])
-    then = step + STEPS_AN_HOUR * LEADS[:, None]
+    table = np.stack([padded(values, count) for values in (*measured.values(), np.zeros(0, np.float32))])
+    then = step + STEPS_PER_HOUR * LEADS[:, None]
     row = np.searchsorted(steps, then)
     found: Values = np.where(steps[row] == then, table[row, station], np.nan)
     return found

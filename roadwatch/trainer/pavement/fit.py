@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import xgboost
 
+from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.features import LEADS
 from roadwatch.models.pavement.forecaster import ANCHORS, TREE_SHARE, Forecaster, linear_change
 from roadwatch.models.pavement.inputs import Filler, Inputs
 from roadwatch.models.pavement.key_factors import CANDIDATES
-from roadwatch.models.pavement.neighbours import Values
 from roadwatch.progress import progress
 from roadwatch.trainer.pavement.cases import Cases
 

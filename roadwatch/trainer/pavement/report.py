@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure, Scatter
 
+from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.features import LEADS
 from roadwatch.models.pavement.forecaster import SCORED_LEADS
-from roadwatch.models.pavement.neighbours import Values
 from roadwatch.telemetry.events import moment
 from roadwatch.trainer.pavement.cases import Cases
 from roadwatch.trainer.report import Report

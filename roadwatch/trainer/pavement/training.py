@@ -3,10 +3,10 @@
 import numpy as np
 
 from roadwatch.models.bundle import REPORT_FILE, Bundle
+from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.features import LEADS
 from roadwatch.models.pavement.forecaster import SCORED_LEADS
 from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
-from roadwatch.models.pavement.neighbours import Values
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import load_bundle
 from roadwatch.telemetry.errors import InputError

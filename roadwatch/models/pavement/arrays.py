@@ -1,0 +1,17 @@
+"""Arrays with a value for each station, in which NaN means missing."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.float32]
+
+
+def padded(array: NDArray[Any], count: int, fill: Any = np.nan, axis: int = 0) -> NDArray[Any]:
+    """The array extended with `fill` to hold `count` stations along `axis`."""
+    if array.shape[axis] == count:
+        return array
+    shape = list(array.shape)
+    shape[axis] = count - shape[axis]
+    return np.concatenate([array, np.full(shape, fill, array.dtype)], axis)
