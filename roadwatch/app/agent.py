@@ -1,86 +1,70 @@
-"""Wires the agent to its sources, the terminal and signals."""
+"""Builds an agent from the settings and the names of its sources, and runs it."""
 
 import hashlib
 import logging
 import socket
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from roadwatch.broker.topics import checked_id
 from roadwatch.edge.agent import Agent
-from roadwatch.edge.cab import Cab
 from roadwatch.edge.pipeline import check_device
 from roadwatch.edge.sources.recording import Recording
 from roadwatch.edge.sources.registry import open_sources
-from roadwatch.edge.sources.source import Format, Source
+from roadwatch.edge.sources.source import Source, SourceContext
 from roadwatch.progress import progress
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.stations import read_stations
 from roadwatch.settings import Settings
+from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.text import counted
 from roadwatch.telemetry.wire import FEED_PREFIX, is_feed
 
 log = logging.getLogger(__name__)
 
 
-def run_agent(
+def prepare_agent(
+    settings: Settings,
     names: Sequence[str],
     group: str,
-    device: str | None,
-    settings: Settings,
-    map_file: Path | None,
-    stations_file: Path | None,
-    speed: float | None,
-    stop: threading.Event,
-) -> None:
+    device: str | None = None,
+    map_file: Path | None = None,
+    stations_file: Path | None = None,
+    speed: float | None = None,
+) -> tuple[Agent, list[Source]]:
+    """Open the named sources and build their agent. This reads a recording whole, which can take a while."""
     group_settings = settings.group(checked_id(group, "group"))
     own_device = None if device is None or is_feed(checked_id(device, "device")) else device
-    cab = Cab(settings.agent.cab_command)
-    map = load_map(map_file)
-    sources = open_sources(names, Format(map, own_device, read_stations(stations_file, map)), settings.agent, speed)
-    agent = Agent(
-        group,
-        device or _own_id(sources[0], settings.data),
-        settings.data,
-        settings.broker,
-        settings.agent,
-        group_settings,
-    )
-    if isinstance(recording := sources[0], Recording):
-        if not is_feed(agent.device):
-            check_device(", ".join(names), recording.readings, agent.device)
-        log.info("Sending %s as %s/%s.", counted(len(recording.readings), "reading"), group, agent.device)
-        with _sending(recording) as show:
-            unsent = agent.run(sources, stop, cab.tell, show)
-    else:
-        log.info("Running as %s/%s.", group, agent.device)
-        unsent = agent.run(sources, stop, cab.tell)
-    if stop.is_set():
-        log.info("Stopped, with %s in the outbox for the next start.", counted(unsent, "reading"))
-    else:
-        cab.wait()
-        log.info("The worker has everything.")
+    column_map = load_map(map_file)
+    context = SourceContext(column_map, own_device, read_stations(stations_file, column_map), settings.agent)
+    sources = open_sources(names, context, speed)
+    device = device or _default_id(sources[0], settings.data)
+    if isinstance(sources[0], Recording) and not is_feed(device):
+        check_device(", ".join(names), sources[0].readings, device)
+    return Agent(group, device, settings.data, settings.broker, settings.agent, group_settings), sources
 
 
-@contextmanager
-def _sending(recording: Recording) -> Iterator[Callable[[int], None]]:
-    """A progress bar, moved by the count of readings in the outbox."""
+def run_agent(agent: Agent, sources: list[Source], stop: threading.Event, on_alert: Callable[[Alert], None]) -> int:
+    """Run until everything is acknowledged or `stop` is set. Return the number of readings left in the outbox."""
+    if not isinstance(recording := sources[0], Recording):
+        log.info("Running as %s/%s.", agent.group, agent.device)
+        return agent.run(sources, stop, on_alert)
+    log.info("Sending %s as %s/%s.", counted(len(recording.readings), "reading"), agent.group, agent.device)
     shown = 0
 
-    def show(backlog: int) -> None:
+    def show_progress(backlog: int) -> None:
         nonlocal shown
         step = max(recording.rows_read - backlog - shown, 0)
         shown += step
         advance(step)
 
     with progress("Sending", len(recording.readings)) as advance:
-        yield show
+        return agent.run(sources, stop, on_alert, show_progress)
 
 
-def _own_id(source: Source, data: Path) -> str:
-    """The recording's only device; or else a feed whose id is the same at each start, and unlike any other's."""
+def _default_id(source: Source, data: Path) -> str:
+    """A recording's only device, or else a feed id that is fixed for this machine and data folder."""
     if isinstance(source, Recording) and len(devices := set(source.readings.device.tolist())) == 1:
         return str(devices.pop())
     return FEED_PREFIX + hashlib.blake2b(f"{socket.gethostname()} {data.resolve()}".encode(), digest_size=4).hexdigest()

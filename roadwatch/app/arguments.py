@@ -1,10 +1,24 @@
 """Arguments that the commands and `roadwatch.testing` take alike."""
 
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
 
 from roadwatch.telemetry.errors import InputError
 
 DEFAULT_GROUP = "default"
+
+
+class Selection(NamedTuple):
+    """Which files to read as a group's recording, how to read them, and which span to use."""
+
+    files: list[Path]
+    group: str = DEFAULT_GROUP
+    map: Path | None = None
+    stations: Path | None = None
+    device: str | None = None
+    since: str | None = None
+    until: str | None = None
 
 
 def seconds(text: str | None, default: float) -> float:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -21,7 +21,6 @@ from roadwatch.broker.delivery import LAST_RESEND_S, decode_envelope
 from roadwatch.broker.events import EventBatch
 from roadwatch.broker.session import CONNECT_TIMEOUT_S, Session
 from roadwatch.console.database import FILE as CONSOLE_FILE
-from roadwatch.models.bundle import BundleKind
 from roadwatch.models.pavement.model import STARTER_FOLDER
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles, load_bundle
@@ -92,10 +91,8 @@ class Doctor:
         for url in map(urlsplit, broker.urls):
             if url.scheme == "mqtts":
                 with suppress(OSError):  # the broker's own check says why
-                    shown = ssl.get_server_certificate(
-                        (url.hostname or "", url.port or 8883), timeout=CONNECT_TIMEOUT_S
-                    )
-                    yield _certificate(f"that of {url.geturl()}", shown.encode())
+                    pem = ssl.get_server_certificate((url.hostname or "", url.port or 8883), timeout=CONNECT_TIMEOUT_S)
+                    yield _certificate(f"that of {url.geturl()}", pem.encode())
 
     def _brokers(self) -> Iterator[Finding]:
         broker, listened = self._settings.broker.for_doctor(), False
@@ -121,14 +118,15 @@ class Doctor:
         while time.monotonic() < deadline:
             for message in session.poll(0.2):
                 with suppress(ValueError, RecursionError):
-                    event_batch = msgspec.json.decode(decode_envelope(message.payload).body, type=EventBatch)
-                    if event_batch.live and event_batch.clocks:
-                        self._lead_s[f"worker {event_batch.worker}"] = (
-                            max(event_batch.clocks.values()).timestamp() - time.time()
-                        )
-                    if event_batch.worker == name:
-                        return _worker_health(event_batch)
-                    others.add(event_batch.worker)
+                    batch = msgspec.json.decode(decode_envelope(message.payload).body, type=EventBatch)
+                    if batch.live and batch.clocks:
+                        self._lead_s[f"worker {batch.worker}"] = max(batch.clocks.values()).timestamp() - time.time()
+                    if batch.worker != name:
+                        others.add(batch.worker)
+                    elif batch.counters.get("series_store_up", 1):
+                        return Finding("worker", f"{name} is running")
+                    else:
+                        return Finding("worker", f"{name} cannot write its series", "Its log gives the store's answer.")
         if others and not (self._settings.data / JOURNAL_FILE).exists():
             return Finding("worker", f"none runs here; heard {', '.join(sorted(others))}")
         return Finding("worker", f"{name} is silent", "Start `roadwatch serve`, or read its log.")
@@ -178,16 +176,13 @@ class Doctor:
     def _models(self) -> Iterator[Finding]:
         yield Finding("models", f"the starter, {load_bundle(STARTER_FOLDER).id}, is sound")
         store = Bundles(self._settings.models_folder)
-        for kind in get_args(BundleKind):
-            for group in (None, *store.groups(kind)):
-                try:
-                    if store.history(kind, group) and (bundle := store.live(kind, group)):
-                        yield Finding("models", f"{kind} {bundle.id} is live for {group or 'all groups'}")
-                except RoadwatchError as error:
-                    flag = f" --group {group}" if group else ""
-                    yield Finding(
-                        "models", str(error), f"Train again, or run `roadwatch models rollback {kind}{flag}`."
-                    )
+        for kind, group in store.pointers():
+            try:
+                if store.history(kind, group) and (bundle := store.live(kind, group)):
+                    yield Finding("models", f"{kind} {bundle.id} is live for {group or 'all groups'}")
+            except RoadwatchError as error:
+                flag = f" --group {group}" if group else ""
+                yield Finding("models", str(error), f"Train again, or run `roadwatch models rollback {kind}{flag}`.")
 
 
 def _certificate(name: str, pem: bytes) -> Finding:
@@ -200,9 +195,3 @@ def _certificate(name: str, pem: bytes) -> Finding:
         return Finding("certificates", f"{name} is valid only from {start:%F}: this clock is behind", _SET_CLOCK)
     remedy = _RENEW if (end - now).days < RENEW_WITHIN_DAYS else None
     return Finding("certificates", f"{name} {'expires' if now < end else 'expired'} on {end:%F}", remedy)
-
-
-def _worker_health(event_batch: EventBatch) -> Finding:
-    if not event_batch.counters.get("series_store_up", 1):
-        return Finding("worker", f"{event_batch.worker} cannot write its series", "Its log gives the store's answer.")
-    return Finding("worker", f"{event_batch.worker} is running")

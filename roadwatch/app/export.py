@@ -1,13 +1,16 @@
-"""Readings and records as the rows of CSV files."""
+"""Writes stored readings, forecasts, alerts and trips as CSV."""
 
 import csv
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from datetime import datetime
 from typing import Any, TextIO
 
 import msgspec
 import numpy as np
 
+from roadwatch.settings import Settings
+from roadwatch.store.series import open_existing_series
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Readings
@@ -21,6 +24,25 @@ ALERT_COLUMNS = (
 )
 TRIP_COLUMNS = ("id", "group", "device", "driver", "start", "end", "distance_km", "driving_s", "max_speed")
 COLUMNS = {"readings": READING_COLUMNS, "alerts": ALERT_COLUMNS, "forecasts": FORECAST_COLUMNS, "trips": TRIP_COLUMNS}
+
+
+def write_csv(
+    settings: Settings, what: str, file: TextIO, group: str | None, device: str | None, span: tuple[float, float]
+) -> None:
+    """Write one of the series in `COLUMNS`. A group or device of None stands for all."""
+    with closing(open_existing_series(settings.store, settings.data)) as series:
+        groups = [group] if group else series.groups()
+        writer = csv_writer(file, COLUMNS[what])
+        for name in groups:
+            if what == "readings":
+                for chunk in series.readings(name, device, *span):
+                    writer.writerows(reading_rows(name, chunk))
+            elif what == "forecasts":
+                for forecast in series.forecasts(name, device, *span):
+                    writer.writerows(forecast_rows(forecast))
+            else:
+                read = series.alerts if what == "alerts" else series.trips
+                writer.writerows(record_row(record) for record in read(name, device, *span))
 
 
 def csv_writer(file: TextIO, columns: Iterable[str]) -> Any:

@@ -4,7 +4,9 @@ import os
 import pwd
 import shutil
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from roadwatch.broker import credentials
 from roadwatch.broker.certificates import Identity, new_authority, new_server_identity, validity
@@ -62,14 +64,26 @@ ca_file = "ca.crt"
 username = "{user}"
 password = "{password}"
 """
-_USES = {
+_USAGE = {
     "device": "roadwatch agent SOURCE... --group {group} --device {name}",
     "subscriber": "Subscribe to roadwatch/v1/{group}/+/alerts and roadwatch/v1/{group}/+/forecast",
     "worker": "roadwatch serve --only worker --influx URL",
 }
 
 
-def initialise(hosts: Sequence[str], port: int, compose: bool) -> None:
+class Renewal(NamedTuple):
+    hosts: list[str]
+    expires: datetime
+    reload_command: str | None  # None if the running broker has been told
+
+
+class LoginChange(NamedTuple):
+    logins: dict[str, Login]  # by user name
+    reload_command: str | None
+
+
+def initialise(hosts: Sequence[str], port: int, compose: bool) -> bool:
+    """Write a new installation. Return whether only this machine can connect to it."""
     for path in (DEFAULT_FILE, SECRETS, *([COMPOSE_VARIABLES] if compose else [])):
         if path.exists():
             raise InputError(f"{path} exists already, and nothing was changed: move it away, or use another folder")
@@ -78,7 +92,7 @@ def initialise(hosts: Sequence[str], port: int, compose: bool) -> None:
     server = _server_identity(authority, hosts, compose)
     local = not compose and set(hosts) <= set(LOOPBACK)
     passwords = {user: new_password() for user in SERVICE_GRANTS}
-    # Nothing is to run as root, so root hands what the servers must read to an account with no rights.
+    # No server should run as root, so root gives their files to an unprivileged account.
     root = os.geteuid() == 0
     account = _broker_account() if root and not compose else None
     uid, gid = (IMAGE_UID, IMAGE_UID) if root and compose else (os.getuid(), os.getgid())
@@ -102,29 +116,19 @@ def initialise(hosts: Sequence[str], port: int, compose: bool) -> None:
     settings = _SETTINGS + (_LOCAL_CONSOLE if local else _OPEN_CONSOLE)
     write_private(DEFAULT_FILE, settings.format(port=port, tls=TLS, host=_in_url(hosts[0]), **passwords))
     os.chown(DEFAULT_FILE, uid, gid)
-
-    print(f"Wrote {DEFAULT_FILE} and {SECRETS}/. Keep a copy of both somewhere safe. Next:\n")
-    if compose:
-        print("    docker compose up --detach")
-    else:
-        print(f"    (cd {BROKER.folder} && mosquitto -c mosquitto.conf)\n    roadwatch serve")
-    print("    roadwatch device add van-7 --group vans")
-    if local:
-        print("\nOnly this machine can connect. For devices elsewhere, set up with --host NAME instead.")
+    return local
 
 
-def renew_certificate(hosts: Sequence[str]) -> None:
+def renew_certificate(hosts: Sequence[str]) -> Renewal:
     with BROKER.editing() as register:
         register.hosts = list(hosts) or register.hosts
         authority = Identity((TLS / "ca.crt").read_bytes(), CA_KEY.read_bytes())
         server = _server_identity(authority, register.hosts, register.in_compose)
         _install(server)
-    print(f"The certificate for {', '.join(register.hosts)} lasts until {validity(server.certificate)[1]:%Y-%m-%d}.")
-    _reload(register, "it shows the old certificate")
-    print("Restart `roadwatch serve` for the console to use it. Devices need no change.")
+    return Renewal(register.hosts, validity(server.certificate)[1], _reload(register))
 
 
-def add_logins(role: Role, group: str, names: Sequence[str]) -> None:
+def add_logins(role: Role, group: str, names: Sequence[str]) -> LoginChange:
     logins = {credentials.username(group, name): Login(role, group, name) for name in names}
     with BROKER.editing() as register:
         for user, login in logins.items():
@@ -136,28 +140,25 @@ def add_logins(role: Role, group: str, names: Sequence[str]) -> None:
             password = new_password()
             register.logins[user], register.hashes[user] = login, hashed(password)
             _issue(register, user, password)
-    for user, login in logins.items():
-        print(f"{ISSUED / user}/: {_use(login)}")
-    print("Move each folder's two files to the folder in which its user runs.")
-    _reload(register, "it refuses the new logins")
+    return LoginChange(logins, _reload(register))
 
 
-def revoke_logins(group: str, names: Sequence[str]) -> None:
+def revoke_logins(group: str, names: Sequence[str]) -> LoginChange:
     users = list(dict.fromkeys(credentials.username(group, name) for name in names))
     with BROKER.editing() as register:
         if unknown := [user for user in users if user not in register.logins]:
             raise InputError(f"there is no login {unknown[0]}, and nothing was changed: see `roadwatch device list`")
-        for user in users:
-            del register.logins[user], register.hashes[user]
+        revoked = {user: register.logins.pop(user) for user in users}
+        for user in revoked:
+            del register.hashes[user]
             shutil.rmtree(ISSUED / user, ignore_errors=True)
-    print(f"Revoked {', '.join(users)}.")
-    _reload(register, "the revoked logins STILL WORK")
+    return LoginChange(revoked, _reload(register))
 
 
 def _issue(register: Register, user: str, password: str) -> None:
     login = register.logins[user]
     text = _LOGIN_SETTINGS.format(
-        use=_use(login), host=_in_url(register.hosts[0]), port=register.port, user=user, password=password
+        use=usage(login), host=_in_url(register.hosts[0]), port=register.port, user=user, password=password
     )
     if login.role == "worker":
         text += f'\n[worker]\nname = "{credentials.worker_name(login)}"\ngroups = ["{login.group}"]\n'
@@ -165,18 +166,17 @@ def _issue(register: Register, user: str, password: str) -> None:
     write_private(ISSUED / user / "ca.crt", (TLS / "ca.crt").read_bytes())
 
 
-def _use(login: Login) -> str:
-    return _USES[login.role].format(group=login.group, name=login.name)
+def usage(login: Login) -> str:
+    return _USAGE[login.role].format(group=login.group, name=login.name)
 
 
-def _reload(register: Register, until_then: str) -> None:
+def _reload(register: Register) -> str | None:
+    """Make the broker read its files again. If it cannot be signalled from here, return the command that does so."""
     if BROKER.reload():
-        print("The running broker has been told.")
-        return
-    command = "docker compose exec mosquitto kill -HUP 1"
-    if not register.in_compose:
-        command = f"sudo kill -HUP $(sudo cat {BROKER.folder}/mosquitto.pid)"
-    print(f"No running broker could be told. If it is running, {until_then} until you run:\n\n    {command}")
+        return None
+    if register.in_compose:
+        return "docker compose exec mosquitto kill -HUP 1"
+    return f"sudo kill -HUP $(sudo cat {BROKER.folder}/mosquitto.pid)"
 
 
 def _server_identity(authority: Identity, hosts: Sequence[str], compose: bool) -> Identity:
@@ -185,9 +185,9 @@ def _server_identity(authority: Identity, hosts: Sequence[str], compose: bool) -
 
 def _install(server: Identity) -> None:
     """The broker gets a copy, since it runs as another user or in another container."""
-    write_private(TLS / "server.crt", server.certificate)
-    write_private(TLS / "server.key", server.key)
-    BROKER.install(server)
+    for folder in (TLS, BROKER.folder):
+        write_private(folder / "server.crt", server.certificate)
+        write_private(folder / "server.key", server.key)
 
 
 def _broker_account() -> pwd.struct_passwd:

@@ -1,43 +1,63 @@
-"""The two ways of `roadwatch replay`."""
+"""Replays a recording, either through an engine in this process or to a running worker."""
 
+import math
 import secrets
 import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
+from roadwatch.app.arguments import Selection, seconds
 from roadwatch.app.export import FORECAST_COLUMNS, csv_writer, forecast_rows
-from roadwatch.app.recordings import Recording, replayed, retrainer
+from roadwatch.app.recordings import Recording, live_bundles, load_recording, replayed, retrainer
 from roadwatch.broker.delivery import Sender
 from roadwatch.broker.session import Session
-from roadwatch.broker.settings import BrokerSettings
-from roadwatch.broker.topics import topic
-from roadwatch.models.bundle import Bundle
+from roadwatch.broker.topics import checked_id, topic
 from roadwatch.progress import Advance, progress
+from roadwatch.settings import Settings
 from roadwatch.stream.replay import Replay
-from roadwatch.telemetry.errors import RoadwatchError
+from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.text import counted
 from roadwatch.telemetry.wire import FEED_PREFIX, encode_body
 
-ROWS_A_BATCH = 1000
+BATCH_ROWS = 1000
 GIVE_UP_S = 60.0
 
 
+class ReplaySummary(NamedTuple):
+    readings: int
+    forecasts: int
+    trips: int
+    alerts: Counter[str]  # by kind
+
+
+def load_selection(settings: Settings, selection: Selection) -> tuple[Recording, float]:
+    """Return the recording up to `until`, and `since` in epoch seconds. Earlier readings stay, to warm an engine up."""
+    since, until = seconds(selection.since, -math.inf), seconds(selection.until, math.inf)
+    group = settings.group(checked_id(selection.group, "group"))
+    recording = load_recording(selection.files, group, selection.map, selection.stations, selection.device, until)
+    if recording.readings.time[-1] < since:
+        raise InputError(f"the recording has no readings since {selection.since}")
+    return recording, since
+
+
 def analyse(
-    recording: Recording,
-    group: str,
-    bundles: list[Bundle],
-    since: float,
-    weather: Path | None,
-    alerts_file: Path | None,
-    forecasts_file: Path | None,
-) -> None:
-    replay = Replay(group, recording.resolved, bundles, since, retrainer(recording.resolved.settings))
+    settings: Settings,
+    selection: Selection,
+    weather: Path | None = None,
+    alerts_file: Path | None = None,
+    forecasts_file: Path | None = None,
+    needs_bundle: bool = False,
+) -> ReplaySummary:
+    """Run a recording through an engine in this process. `needs_bundle` refuses a models folder with none live."""
+    bundles = live_bundles(settings.models_folder, checked_id(selection.group, "group"), named=needs_bundle)
+    recording, since = load_selection(settings, selection)
+    replay = Replay(selection.group, recording.resolved, bundles, since, retrainer(recording.resolved.settings))
     kinds: dict[str, str] = {}
     trips: set[str] = set()
     forecasts = 0
@@ -58,13 +78,10 @@ def analyse(
                     forecasts += 1
                     if table:
                         table.writerows(forecast_rows(event))
-    counts = {"reading": len(recording.readings), "forecast": forecasts, "trip": len(trips), "alert": len(kinds)}
-    print(", ".join(counted(count, noun) for noun, count in counts.items()))
-    for kind, count in Counter(kinds.values()).most_common():
-        print(f"{count:>9,}  {kind}")
+    return ReplaySummary(len(recording.readings), forecasts, len(trips), Counter(kinds.values()))
 
 
-class _Paced:
+class _PacedBacklog:
     """A recording as a sender's backlog, which grows as the replay's clock reaches each reading."""
 
     def __init__(self, readings: Readings, speed: float | None, advance: Advance) -> None:
@@ -86,7 +103,7 @@ class _Paced:
         if self._acked == len(self._ends) - 1:
             self.waiting_since = time.monotonic()
         while len(self._ends) <= after + limit and self._ends[-1] < due:
-            self._ends.append(min(self._ends[-1] + ROWS_A_BATCH, due))
+            self._ends.append(min(self._ends[-1] + BATCH_ROWS, due))
         spans = ((seq, *self._ends[seq - 1 : seq + 1]) for seq in range(after + 1, len(self._ends))[:limit])
         return [(seq, encode_body(readings[a:b], feed=True, final=b == len(readings))) for seq, a, b in spans]
 
@@ -95,13 +112,16 @@ class _Paced:
         self._acked, self.waiting_since = seq, time.monotonic()
 
 
-def send(readings: Readings, broker: BrokerSettings, group: str, speed: float | None) -> None:
+def send(settings: Settings, selection: Selection, speed: float | None = None) -> int:
+    """Send a recording to the broker as a feed. Return the number of readings, once the worker has them all."""
+    recording, since = load_selection(settings, selection)
+    readings, broker, group = recording.readings[recording.readings.time >= since], settings.broker, selection.group
     # A feed's login is named `<group>.<feed>`, and may publish only under that id.
     login = (broker.username or "").rpartition(".")[2]
     feed = login if login.startswith(FEED_PREFIX) else f"{FEED_PREFIX}replay"
     session = Session(broker, f"roadwatch-replay-{secrets.token_hex(4)}", {topic(group, feed, "ack"): 0})
     with closing(session), progress("Sending", len(readings)) as advance:
-        paced = _Paced(readings, speed, advance)
+        paced = _PacedBacklog(readings, speed, advance)
         sender = Sender(session, paced, topic(group, feed, "batch"))
         while not paced.finished:
             if time.monotonic() > paced.waiting_since + GIVE_UP_S:
@@ -111,4 +131,4 @@ def send(readings: Readings, broker: BrokerSettings, group: str, speed: float | 
             for message in session.poll(0.05):
                 sender.on_ack(message.payload)
             sender.pump()
-    print(f"The worker has acknowledged {counted(len(readings), 'reading')}.")
+    return len(readings)

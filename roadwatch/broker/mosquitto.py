@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from roadwatch.broker.certificates import Identity
 from roadwatch.broker.credentials import SERVICE_GRANTS, Login, grants
 from roadwatch.store.files import Versioned, read_versioned, write_durably
 from roadwatch.store.locks import exclusive
@@ -76,10 +75,6 @@ class Mosquitto:
         )
         write_private(self.folder / "mosquitto.conf", configuration)
         self._save(register)
-
-    def install(self, identity: Identity) -> None:
-        write_private(self.folder / "server.crt", identity.certificate)
-        write_private(self.folder / "server.key", identity.key)
 
     def register(self) -> Register:
         if not (self.folder / _REGISTER).exists():

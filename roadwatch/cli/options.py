@@ -1,9 +1,12 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, and the settings that result from them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from roadwatch.settings import Settings
 
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Recordings: files or folders, compressed or not.")]
 Config = Annotated[
@@ -20,3 +23,11 @@ Brokers = Annotated[list[str] | None, Option("--broker", help="mqtt:// or mqtts:
 Influx = Annotated[str | None, Option("--influx", help="InfluxDB's URL.", show_default="the embedded store")]
 Since = Annotated[str | None, Option("--since", help="ISO 8601; in UTC unless it has an offset.")]
 Until = Annotated[str | None, Option("--until", help="ISO 8601; in UTC unless it has an offset. Exclusive.")]
+
+
+def read_settings(
+    config: Config, data: Data = None, models: Models = None, broker: Brokers = None, influx: Influx = None
+) -> "Settings":
+    from roadwatch.settings import load_settings
+
+    return load_settings(config, data=data, models=models, broker={"urls": broker or None}, store={"influx": influx})

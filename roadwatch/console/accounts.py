@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
+from roadwatch.broker.topics import checked_id
 from roadwatch.console.database import OPEN_ENDED, Database
 from roadwatch.console.settings import ALL_GROUPS
 from roadwatch.telemetry.errors import InputError
@@ -42,6 +43,10 @@ def _account(name: str, kind: AccountKind, role: Role, groups: str) -> Account:
     return Account(name, kind, role, json.loads(groups))
 
 
+def _encode_groups(groups: Sequence[str]) -> str:
+    return json.dumps([group if group == ALL_GROUPS else checked_id(group, "group") for group in groups])
+
+
 def _digest(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
@@ -64,12 +69,17 @@ class Accounts:
     def add(self, account: Account, password: str | None = None) -> None:
         if not re.fullmatch(r"\w[\w.@-]{0,63}", account.name):
             raise InputError("a name has up to 64 letters, digits and the signs _ . @ -, and starts with no sign")
-        row = (*account[:3], json.dumps(account.groups), None if password is None else _hashed(password))
+        row = (*account[:3], _encode_groups(account.groups), None if password is None else _hashed(password))
         try:
             with self._database.writing() as sql:
                 sql.execute("INSERT INTO accounts VALUES (?, ?, ?, ?, ?)", row)
         except sqlite3.IntegrityError:
             raise InputError(f"there is already a user or token named {account.name}") from None
+
+    def add_token(self, name: str, role: Role, groups: list[str]) -> str:
+        """Return the new token. Only its digest is stored, so it cannot be shown again."""
+        self.add(Account(name, "token", role, groups))
+        return self.issue(name, "token")
 
     def all(self, kind: AccountKind) -> list[Account]:
         query = "SELECT name, kind, role, groups FROM accounts WHERE kind = ? ORDER BY name"
@@ -88,7 +98,7 @@ class Accounts:
     def change(self, name: str, role: Role | None, groups: Sequence[str] | None) -> None:
         with self._database.writing() as sql:
             user = self.get(name, "user")
-            changed = (role or user.role, json.dumps(groups or user.groups), name)
+            changed = (role or user.role, _encode_groups(groups or user.groups), name)
             sql.execute("UPDATE accounts SET role = ?, groups = ? WHERE name = ?", changed)
 
     def set_password(self, name: str, password: str) -> None:

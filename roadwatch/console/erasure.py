@@ -8,6 +8,7 @@ import msgspec
 
 from roadwatch.console.database import FILE, Database
 from roadwatch.console.event_index import rules_key
+from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import DeviceStatus, Rules
 
 QUARANTINE_ROWS = 1000  # for each group
@@ -35,12 +36,14 @@ def erase_driver(data: Path, group: str, driver: str) -> int:
     return erased
 
 
-def forget_group(database: Database, group: str) -> bool:
-    """Removes all that the console holds on a group. False if it held nothing."""
+def forget_group(database: Database, group: str) -> None:
+    """Remove all that the console holds on a group."""
     with database.writing() as sql:
         for table in ("alerts", "trips", "totals", "kinds", "latest", "quarantine", "treatments", "messages"):
             sql.execute(f"DELETE FROM {table} WHERE grp = ?", [group])
-        return sql.execute("DELETE FROM groups WHERE name = ?", [group]).rowcount > 0
+        known = sql.execute("DELETE FROM groups WHERE name = ?", [group]).rowcount
+    if not known:
+        raise InputError(f"the console knows no group named {group}")
 
 
 def expire(database: Database, retention_s: float) -> None:

@@ -11,6 +11,8 @@ from roadwatch.telemetry.events import Severity
 from roadwatch.telemetry.section import Section
 
 ALL_GROUPS = "*"
+# The field of `Recipient` that holds a channel's address, and the channel's class in `notifications.channels`.
+CHANNELS = {"webhook": "webhook:WebhookChannel", "apprise": "apprise:AppriseChannel"}
 
 
 def _web_address(url: str | SecretStr) -> str | SecretStr:
@@ -45,11 +47,15 @@ class Recipient(Section):
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
-        if (self.webhook is None) == (self.apprise is None):
-            raise ValueError("give either `webhook` or `apprise`")
+        if len(self.channels) != 1:
+            raise ValueError(f"give either {' or '.join(f'`{kind}`' for kind in CHANNELS)}")
         if (self.webhook is None) != (self.secret is None):
             raise ValueError("`webhook` and `secret` go together: make a secret with `openssl rand -base64 32`")
         return self
+
+    @property
+    def channels(self) -> list[str]:
+        return [kind for kind in CHANNELS if getattr(self, kind) is not None]
 
     def covers(self, group: str) -> bool:
         return group in self.groups or ALL_GROUPS in self.groups

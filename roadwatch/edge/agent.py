@@ -11,7 +11,7 @@ from roadwatch.broker.settings import BrokerSettings
 from roadwatch.edge.cab import News
 from roadwatch.edge.pipeline import DevicePipeline, FeedPipeline
 from roadwatch.edge.settings import AgentSettings
-from roadwatch.edge.source_threads import Intake
+from roadwatch.edge.source_threads import SourceThreads
 from roadwatch.edge.sources.source import Chunk, Source
 from roadwatch.edge.uplink import Uplink
 from roadwatch.models.settings import GroupSettings
@@ -103,7 +103,7 @@ class _Run:
             self._names, self._pipeline = names, _new_pipeline(agent, names)
 
     def read(self, stop: threading.Event) -> None:
-        intake = Intake(self._sources, self._positions, stop)
+        intake = SourceThreads(self._sources, self._positions, stop)
         idle_from: float | None = None
         while not intake.ended and not intake.failure:
             stopping, has_room = stop.is_set(), self._outbox.has_room()

@@ -14,7 +14,7 @@ _RETRY_S = 1.0
 _MOST_WAITING = 8  # chunks; past this a source is not read, which pushes back on whatever writes to it
 
 
-class _Feeder:
+class _Reader:
     def __init__(self, source: Source, position: Any, arrived: threading.Event, stop: threading.Event) -> None:
         self.source, self._arrived, self._stop = source, arrived, stop
         self.chunks: queue.Queue[Chunk | Exception | None] = queue.Queue(_MOST_WAITING)  # None is the end
@@ -47,28 +47,33 @@ class _Feeder:
         self._arrived.set()
 
 
-class Intake:
+class SourceThreads:
+    """Starts reading all sources at once, each from its stored position."""
+
     def __init__(self, sources: Sequence[Source], positions: Mapping[str, Any], stop: threading.Event) -> None:
         self.failure: Exception | None = None
         self._arrived = threading.Event()
-        self._feeders = [_Feeder(source, positions.get(source.name), self._arrived, stop) for source in sources]
+        self._readers = [_Reader(source, positions.get(source.name), self._arrived, stop) for source in sources]
 
     @property
     def ended(self) -> bool:
-        return not self._feeders
+        return not self._readers
 
     def take(self, timeout: float, *, has_room: bool) -> dict[str, Chunk]:
-        """The next chunk of each source that has one. With no room, only of those that cannot wait."""
+        """The next chunk of each source that has one. While the outbox has no room, only of those that cannot wait."""
         self._arrived.clear()
-        if not any(feeder.chunks.qsize() and (has_room or not feeder.can_wait) for feeder in self._feeders):
+        if not self._ready(has_room):
             self._arrived.wait(timeout)
         taken = {}
-        for feeder in [f for f in self._feeders if f.chunks.qsize() and (has_room or not f.can_wait)]:
-            item = feeder.chunks.get()
+        for reader in self._ready(has_room):
+            item = reader.chunks.get()
             if isinstance(item, Chunk):
-                taken[feeder.source.name], feeder.can_wait = item, item.can_wait
+                taken[reader.source.name], reader.can_wait = item, item.can_wait
             elif item is None:
-                self._feeders.remove(feeder)
+                self._readers.remove(reader)
             else:
                 self.failure = item
         return taken
+
+    def _ready(self, has_room: bool) -> list[_Reader]:
+        return [reader for reader in self._readers if reader.chunks.qsize() and (has_room or not reader.can_wait)]

@@ -4,6 +4,7 @@ import hashlib
 import shutil
 from datetime import datetime
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
@@ -65,6 +66,10 @@ class Bundles:
     def groups(self, kind: BundleKind) -> list[str]:
         """The groups that have a pointer of their own."""
         return sorted(pointer.name.split(".")[1] for pointer in (self.root / kind).glob("live.*.json"))
+
+    def pointers(self) -> list[tuple[BundleKind, str | None]]:
+        """Every kind and group that may have a live bundle."""
+        return [(kind, group) for kind in get_args(BundleKind) for group in (None, *self.groups(kind))]
 
     def live_id(self, kind: BundleKind, group: str | None) -> str | None:
         history = self.history(kind, group) or self.history(kind, None)

@@ -10,6 +10,7 @@ from roadwatch.console.erasure import erase_driver, expire, forget_group
 from roadwatch.console.handling import set_state
 from roadwatch.console.views import alerts, fleet, roads, station
 from roadwatch.models.driving.score import score
+from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import SEVERITIES, Quarantined, Rules, RuleText, moment
 from tests.console.scene import DAY, HOUR, NOW, Scene, driving, forecast, history, icing, status, trip, vehicle
 
@@ -108,7 +109,10 @@ def test_retention_counts_from_arrival_and_empties_every_table(scene):
     assert rows() == (600, 1, 3)
     expire(scene.console.database, 0)
     assert rows() == (0, 0, 0)
-    assert forget_group(scene.console.database, "vans") and not scene.console.groups()
+    forget_group(scene.console.database, "vans")
+    assert not scene.console.groups()
+    with pytest.raises(InputError, match="no group named vans"):
+        forget_group(scene.console.database, "vans")
 
 
 def test_newer_warnings_do_not_push_a_critical_alert_off_the_screen(scene):

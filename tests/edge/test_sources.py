@@ -9,6 +9,7 @@ import threading
 import time
 import uuid
 from contextlib import ExitStack
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import can
@@ -18,10 +19,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roadwatch.edge.settings import AgentSettings
-from roadwatch.edge.source_threads import Intake
+from roadwatch.edge.source_threads import SourceThreads
 from roadwatch.edge.sources.obd import decode
 from roadwatch.edge.sources.registry import open_sources
-from roadwatch.edge.sources.source import Format
+from roadwatch.edge.sources.source import GpsClock, SourceContext
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
 from roadwatch.telemetry.errors import InputError
@@ -29,14 +30,14 @@ from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings
 from tests.servers import wait_for
 
-VAN = Format(device="van")
+VAN = SourceContext(device="van")
 
 
 class Tap:
-    def __init__(self, *names, format=VAN, positions=None, **settings):
+    def __init__(self, *names, context=VAN, positions=None, **settings):
         self.positions, self.readings, self._stop = dict(positions or {}), Readings.concat([]), threading.Event()
-        sources = open_sources(names, format, AgentSettings(**settings), None)
-        self._intake = Intake(sources, self.positions, self._stop)
+        sources = open_sources(names, replace(context, settings=AgentSettings(**settings), clock=GpsClock()), None)
+        self._threads = SourceThreads(sources, self.positions, self._stop)
 
     def __enter__(self):
         return self
@@ -45,9 +46,9 @@ class Tap:
         self._stop.set()
 
     def take(self):
-        for name, chunk in self._intake.take(0.05, has_room=True).items():
+        for name, chunk in self._threads.take(0.05, has_room=True).items():
             self.readings, self.positions[name] = Readings.concat([self.readings, chunk.readings]), chunk.position
-        assert self._intake.failure is None
+        assert self._threads.failure is None
         return self.readings
 
     def values(self, field, count):
@@ -74,8 +75,8 @@ def logger(tmp_path):
     (tmp_path / "map.toml").write_text('timezone = "UTC"\ntime = "TIMESTAMP"\n[fields]\nair_temp = "AirT"\n')
     path = tmp_path / "bridge.dat"
     append(path, toa5(0, 1))
-    format = Format(load_map(tmp_path / "map.toml"), stations={"bridge": Station("Bridge", 55, 24)})
-    return path, lambda positions=None: Tap(f"follow:{path}", format=format, positions=positions)
+    context = SourceContext(load_map(tmp_path / "map.toml"), stations={"bridge": Station("Bridge", 55, 24)})
+    return path, lambda positions=None: Tap(f"follow:{path}", context=context, positions=positions)
 
 
 def test_a_followed_file_is_read_by_whole_lines_and_resumed(logger):
@@ -204,7 +205,7 @@ def test_a_polled_url_gives_each_row_once_and_keeps_its_secrets(tmp_path, caplog
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/now?key=hunter2"
         options = {
-            "format": Format(load_map(tmp_path / "map.toml")),
+            "context": SourceContext(load_map(tmp_path / "map.toml")),
             "poll_interval_s": 0.02,
             "poll_headers": {"X-Key": "hunter2"},
         }
@@ -220,9 +221,9 @@ def test_a_polled_url_gives_each_row_once_and_keeps_its_secrets(tmp_path, caplog
 
 
 @pytest.mark.parametrize(
-    ("names", "format", "message"),
+    ("names", "context", "message"),
     [
-        (["gpsd://127.0.0.1:1"], Format(), "name it with --device"),
+        (["gpsd://127.0.0.1:1"], SourceContext(), "name it with --device"),
         (["gpsd://127.0.0.1:port"], VAN, "gpsd://HOST:PORT"),
         (["can:nonsense:0"], VAN, "can:INTERFACE:CHANNEL"),
         (["http://me:hunter2@127.0.0.1/"], VAN, "agent.poll_headers"),
@@ -231,6 +232,6 @@ def test_a_polled_url_gives_each_row_once_and_keeps_its_secrets(tmp_path, caplog
         (["absent.csv"], VAN, "no such file"),
     ],
 )
-def test_a_source_that_cannot_work_is_refused_with_the_remedy(names, format, message):
+def test_a_source_that_cannot_work_is_refused_with_the_remedy(names, context, message):
     with pytest.raises(InputError, match=message):
-        open_sources(names, format, AgentSettings(), None)
+        open_sources(names, context, None)

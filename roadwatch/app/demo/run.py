@@ -1,4 +1,4 @@
-"""Runs `serve` on a folder of its own, feeds it the simulation, and prints the alerts that come back over MQTT."""
+"""Runs `serve` on a folder of its own, feeds it the simulation, and reports the alerts that come back over MQTT."""
 
 import logging
 import math
@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -50,7 +50,14 @@ def run_demo(
     influx: str | None,
     http: str | None,
     stop: threading.Event,
+    show: Callable[[str], None],
 ) -> None:
+    """Run for `seconds`, or until `stop` is set. `show` gets the lines for the user, from several threads."""
+
+    def show_in_cab(alert: Alert) -> None:
+        if is_for_the_cab(alert):  # a vehicle's own alerts are shown once the worker publishes them
+            show(f"{'':22}heard in the cab of {alert.device}: {alert.kind}")
+
     deadline = time.monotonic() + (math.inf if seconds is None else seconds)
     traffic = Traffic()
     if data and data.exists() and any(data.iterdir()):
@@ -63,26 +70,26 @@ def run_demo(
         _set_environment(folder, brokers, influx, http)
         config = _write_files(folder, traffic.network)
         settings = load_settings(config)
-        print(
+        show(
             f"All data is simulated: {VEHICLES} vans and {STATIONS} road weather stations from "
             f"{moment(START):%Y-%m-%d %H:%M} UTC, at {SPEED} times real time.\n"
             "The agents, MQTT, models and alerts are real. Ctrl-C stops it.\n"
             "The first alerts come once the models have loaded and read the stations' last three days.\n"
-            "Scores follow after 20 km of driving, and the drivers' trees once trained on a simulated past.",
-            flush=True,
+            "Scores follow after 20 km of driving, and the drivers' trees once trained on a simulated past."
         )
         server = stack.enter_context(_running("roadwatch", "serve", "--config", str(config)))
-        stack.enter_context(traffic.agents(settings, stop, _show_in_cab))
+        stack.enter_context(traffic.agents(settings, stop, show_in_cab))
         for count, alert in enumerate(_drive(traffic, settings.broker, server, stop, deadline)):
-            _show(describe(alert))
+            show(describe(alert))
             if not count:  # only now, so that the first alert does not wait for it
-                stack.enter_context(_running("roadwatch.app.demo.trees", str(settings.models_folder)))
+                # In a process group of its own, so that Ctrl-C does not make it print a traceback.
+                stack.enter_context(_running("roadwatch.app.demo.trees", str(settings.models_folder), process_group=0))
 
 
 def _set_environment(folder: Path, brokers: list[str], influx: str | None, http: str | None) -> None:
-    """A real installation's variables must not lead simulated data to its database, or alerts to its people.
+    """Drop a real installation's variables, so that no simulated data reaches its database or its recipients.
 
-    Only those of a server that the command line names are kept, for their credentials.
+    Those of a broker or database that the caller names are kept, for their credentials.
     """
     kept = ("ROADWATCH_BROKER__",) * bool(brokers) + ("ROADWATCH_STORE__",) * bool(influx)
     for name in list(os.environ):
@@ -118,8 +125,8 @@ def _write_files(folder: Path, network: Network) -> Path:
 
 
 @contextmanager
-def _running(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
-    with subprocess.Popen([sys.executable, "-m", module, *arguments]) as process:
+def _running(module: str, *arguments: str, process_group: int | None = None) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen([sys.executable, "-m", module, *arguments], process_group=process_group) as process:
         try:
             yield process
         finally:
@@ -134,23 +141,13 @@ def _drive(
 ) -> Iterator[Alert]:
     subscriptions = {topic(group, ANY, "alerts"): 1 for group in (FLEET, ROADS)}
     news, next_step = News({}), 0.0
-    with closing(Session(broker, f"demo-{os.getpid()}", subscriptions)) as desk:
+    with closing(Session(broker, f"demo-{os.getpid()}", subscriptions)) as session:
         while not stop.is_set() and time.monotonic() < deadline:
-            for message in desk.poll(0.05):
+            for message in session.poll(0.05):
                 if news.is_news(alert := msgspec.json.decode(message.payload, type=Alert)):
                     yield alert
             if server.poll() is not None and not stop.wait(0.2):  # Ctrl-C reaches it too
                 raise RoadwatchError("the demo's `roadwatch serve` has stopped")
-            if desk.connected and time.monotonic() >= next_step:
+            if session.connected and time.monotonic() >= next_step:
                 next_step = max(next_step + STEP_S / SPEED, time.monotonic())
                 traffic.step()
-
-
-def _show_in_cab(alert: Alert) -> None:
-    """The vehicle's own alerts are shown when they reach the desk. These went the other way."""
-    if is_for_the_cab(alert):
-        _show(f"{'':22}heard in the cab of {alert.device}: {alert.kind}")
-
-
-def _show(line: str) -> None:
-    print(f"{line}\n", end="", flush=True)  # in one write, since agents print from their own threads

@@ -1,1 +1,4 @@
-"""One module a command. Each has a Typer `app` and imports heavy code only when it runs."""
+"""One module for each family of commands; `main` adds the `app` of every module here.
+
+A command imports what it runs inside its function, so that `--help` and the agent load no more than they need.
+"""

@@ -1,12 +1,11 @@
 """`roadwatch user` and `roadwatch token`: who may use the console."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from roadwatch.cli.options import Config, Data
+from roadwatch.cli.options import Config, Data, read_settings
 
 if TYPE_CHECKING:
     from roadwatch.console.accounts import AccountKind, Accounts
@@ -25,37 +24,27 @@ NewRole = Annotated[Role, _ROLE]
 Groups = Annotated[list[str], _GROUPS]
 
 
-def _open(config: Path | None, data: Path | None) -> tuple["Accounts", str]:
-    """The accounts, and the console's URL."""
+def _accounts(config: Config, data: Data) -> "Accounts":
     from roadwatch.console.accounts import Accounts
     from roadwatch.console.database import Database
-    from roadwatch.settings import load_settings
 
-    settings = load_settings(config, data=data)
-    return Accounts(Database(settings.data)), settings.console.url
-
-
-def _checked(groups: list[str]) -> list[str]:
-    from roadwatch.broker.topics import checked_id
-    from roadwatch.console.settings import ALL_GROUPS
-
-    return [group if group == ALL_GROUPS else checked_id(group, "group") for group in groups]
+    return Accounts(Database(read_settings(config, data).data))
 
 
 def _new_password() -> str:
-    """Never an argument, which other users of the machine could read."""
+    """Ask for a password. It is never an argument, which other users of the machine could read."""
     if sys.stdin.isatty():
         return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
     return sys.stdin.readline().rstrip("\r\n")
 
 
-def _list(kind: "AccountKind", config: Path | None, data: Path | None) -> None:
-    for account in _open(config, data)[0].all(kind):
+def _list(kind: "AccountKind", config: Config, data: Data) -> None:
+    for account in _accounts(config, data).all(kind):
         print(f"{account.name}\t{account.role}\t{','.join(account.groups)}")
 
 
-def _remove(kind: "AccountKind", name: str, config: Path | None, data: Path | None) -> None:
-    _open(config, data)[0].remove(name, kind)
+def _remove(kind: "AccountKind", name: str, config: Config, data: Data) -> None:
+    _accounts(config, data).remove(name, kind)
     print(f"Removed {name}.")
 
 
@@ -64,7 +53,7 @@ def add_user(name: Name, groups: Groups, role: NewRole = "viewer", config: Confi
     """Add a user. The password is asked for, or read from standard input."""
     from roadwatch.console.accounts import Account
 
-    _open(config, data)[0].add(Account(name, "user", role, _checked(groups)), _new_password())
+    _accounts(config, data).add(Account(name, "user", role, groups), _new_password())
     print(f"Added {name}.")
 
 
@@ -77,14 +66,14 @@ def change_user(
     data: Data = None,
 ) -> None:
     """Replace a user's role or groups, with effect at once."""
-    _open(config, data)[0].change(name, role, _checked(groups or []))
+    _accounts(config, data).change(name, role, groups)
     print(f"Changed {name}.")
 
 
 @users.command("password")
 def set_password(name: Name, config: Config = None, data: Data = None) -> None:
     """Set a user's password, and sign them out everywhere."""
-    accounts, _ = _open(config, data)
+    accounts = _accounts(config, data)
     accounts.set_password(accounts.get(name, "user").name, _new_password())
     print(f"Set the password of {name}.")
 
@@ -92,8 +81,7 @@ def set_password(name: Name, config: Config = None, data: Data = None) -> None:
 @users.command("link")
 def print_link(name: Name, config: Config = None, data: Data = None) -> None:
     """Print a link that signs a user in, valid for an hour. Handy for a wall screen with no keyboard."""
-    accounts, url = _open(config, data)
-    print(accounts.sign_in_link(name, url))
+    print(_accounts(config, data).sign_in_link(name, read_settings(config).console.url))
 
 
 @users.command("list")
@@ -111,11 +99,7 @@ def remove_user(name: Name, config: Config = None, data: Data = None) -> None:
 @tokens.command("add")
 def add_token(name: Name, groups: Groups, role: NewRole = "viewer", config: Config = None, data: Data = None) -> None:
     """Make a token and print it. It cannot be shown again."""
-    from roadwatch.console.accounts import Account
-
-    accounts, _ = _open(config, data)
-    accounts.add(Account(name, "token", role, _checked(groups)))
-    print(accounts.issue(name, "token"))
+    print(_accounts(config, data).add_token(name, role, groups))
 
 
 @tokens.command("list")

@@ -1,11 +1,13 @@
 """`roadwatch agent`."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from roadwatch.cli import options
 from roadwatch.cli.signals import stop_on_signals
+from roadwatch.telemetry.text import counted
 
 app = typer.Typer()
 
@@ -29,8 +31,16 @@ def agent(
     config: options.Config = None,
 ) -> None:
     """Send one device's readings, or a feed's, to the worker, and raise alerts in the cab."""
-    from roadwatch.app.agent import run_agent
-    from roadwatch.settings import load_settings
+    from roadwatch.app.agent import prepare_agent, run_agent
+    from roadwatch.edge.cab import Cab
 
-    settings = load_settings(config, data=data, broker={"urls": broker or None})
-    run_agent(sources, group, device, settings, map, stations, speed, stop_on_signals())
+    settings = options.read_settings(config, data, broker=broker)
+    cab = Cab(settings.agent.cab_command)
+    prepared = prepare_agent(settings, sources, group, device, map, stations, speed)
+    stop = stop_on_signals()
+    unsent = run_agent(*prepared, stop, cab.tell)
+    if stop.is_set():
+        print(f"Stopped, with {counted(unsent, 'reading')} in the outbox for the next start.", file=sys.stderr)
+    else:
+        cab.wait()
+        print("The worker has everything.", file=sys.stderr)

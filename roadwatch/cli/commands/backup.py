@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from roadwatch.cli.options import Config, Data, Influx, Models
+from roadwatch.cli.options import Config, Data, Influx, Models, read_settings
 
 app = Typer()
 
@@ -19,11 +19,10 @@ def backup(
     config: Config = None,
 ) -> None:
     """Copy the data folder and the models into one file. `serve` may be running."""
-    from roadwatch.settings import load_settings
     from roadwatch.store.backups import back_up
     from roadwatch.store.series import EMBEDDED_FILE
 
-    settings = load_settings(config, data=data, models=models, store={"influx": influx})
+    settings = read_settings(config, data, models, influx=influx)
     file = back_up(settings.data, settings.models_folder, settings.store.influx, folder)
     print(f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB). It holds neither the settings nor secrets/.")
     if settings.store.influx or not (settings.data / EMBEDDED_FILE).exists():

@@ -22,4 +22,5 @@ def demo(
     """Run everything on a simulated fleet and stations, on a night when the road freezes."""
     from roadwatch.app.demo.run import run_demo
 
-    run_demo(seconds, data, broker or [], influx, http, stop_on_signals())
+    # Unlike `print`, `echo` writes a line and its end together, so the agents' threads cannot mix their lines.
+    run_demo(seconds, data, broker or [], influx, http, stop_on_signals(), typer.echo)

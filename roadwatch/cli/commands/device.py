@@ -14,6 +14,13 @@ Names = Annotated[list[str], Argument(metavar="ID...", help="One that starts wit
 _ROLE = "A subscriber only reads the group's alerts and forecasts. A worker owns the group from another machine."
 
 
+def print_reload(command: str | None, until_then: str) -> None:
+    if command:
+        print(f"No running broker could be told. If it is running, {until_then} until you run:\n\n    {command}")
+    else:
+        print("The running broker has been told.")
+
+
 @devices.command()
 def add(
     names: Names,
@@ -21,9 +28,13 @@ def add(
     role: Annotated[Literal["device", "subscriber", "worker"], Option(help=_ROLE)] = "device",
 ) -> None:
     """Make a login, and a folder of settings to copy to its user."""
-    from roadwatch.app.installation import add_logins
+    from roadwatch.app.installation import ISSUED, add_logins, usage
 
-    add_logins(role, group, names)
+    added = add_logins(role, group, names)
+    for user, login in added.logins.items():
+        print(f"{ISSUED / user}/: {usage(login)}")
+    print("Move each folder's two files to the folder in which its user runs.")
+    print_reload(added.reload_command, "it refuses the new logins")
 
 
 @devices.command()
@@ -31,7 +42,9 @@ def revoke(names: Names, group: Group) -> None:
     """End a login, and its connection."""
     from roadwatch.app.installation import revoke_logins
 
-    revoke_logins(group, names)
+    revoked = revoke_logins(group, names)
+    print(f"Revoked {', '.join(revoked.logins)}.")
+    print_reload(revoked.reload_command, "the revoked logins STILL WORK")
 
 
 @devices.command("list")

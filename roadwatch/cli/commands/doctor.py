@@ -2,7 +2,7 @@
 
 from typer import Exit, Typer
 
-from roadwatch.cli.options import Brokers, Config, Data, Influx, Models
+from roadwatch.cli.options import Brokers, Config, Data, Influx, Models, read_settings
 
 app = Typer()
 
@@ -13,11 +13,9 @@ def doctor(
 ) -> None:
     """Check the broker, worker, database, certificates, clock and models, and say what to fix."""
     from roadwatch.app.doctor import Doctor
-    from roadwatch.settings import DEFAULT_FILE, load_settings
+    from roadwatch.settings import DEFAULT_FILE
 
-    settings = load_settings(
-        config, data=data, models=models, broker={"urls": broker or None}, store={"influx": influx}
-    )
+    settings = read_settings(config, data, models, broker, influx)
     healthy = True
     for subject, text, remedy in Doctor(settings, config or DEFAULT_FILE).examine():
         print(f"{'FIX' if remedy else 'ok':<4} {subject:<13} {text}", flush=True)

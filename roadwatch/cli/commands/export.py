@@ -1,9 +1,15 @@
+"""`roadwatch export`."""
+
+import math
+import sys
+from contextlib import nullcontext
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from roadwatch.app.arguments import seconds
-from roadwatch.cli.options import AnyGroup, Config, Data, Influx, Since, Until
+from roadwatch.cli.options import AnyGroup, Config, Data, Influx, Since, Until, read_settings
+from roadwatch.progress import progress
 
 app = Typer()
 
@@ -20,30 +26,9 @@ def export(
     config: Config = None,
 ) -> None:
     """Write stored series as CSV on standard output. Drivers appear as pseudonymous keys."""
-    import sys
-    from contextlib import closing, nullcontext
+    from roadwatch.app.export import write_csv
 
-    from roadwatch.app import export as tabulate
-    from roadwatch.progress import progress
-    from roadwatch.settings import load_settings
-    from roadwatch.store.series import open_existing_series
-    from roadwatch.store.series.base import EARLIEST, LATEST
-
-    settings = load_settings(config, data=data, store={"influx": influx})
-    span = (device, seconds(since, EARLIEST), seconds(until, LATEST))
-    with (
-        closing(open_existing_series(settings.store, settings.data)) as series,
-        nullcontext() if sys.stdout.isatty() else progress("Exporting", None),
-    ):
-        groups = [group] if group else series.groups()
-        writer = tabulate.csv_writer(sys.stdout, tabulate.COLUMNS[what])
-        for name in groups:
-            if what == "readings":
-                for chunk in series.readings(name, *span):
-                    writer.writerows(tabulate.reading_rows(name, chunk))
-            elif what == "forecasts":
-                for forecast in series.forecasts(name, *span):
-                    writer.writerows(tabulate.forecast_rows(forecast))
-            else:
-                records = series.alerts(name, *span) if what == "alerts" else series.trips(name, *span)
-                writer.writerows(tabulate.record_row(record) for record in records)
+    settings = read_settings(config, data, influx=influx)
+    span = seconds(since, 0), seconds(until, math.inf)
+    with nullcontext() if sys.stdout.isatty() else progress("Exporting", None):
+        write_csv(settings, what, sys.stdout, group, device, span)

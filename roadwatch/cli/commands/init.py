@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from roadwatch.cli.commands.device import print_reload
+
 app = Typer()
 
 Hosts = Annotated[
@@ -19,9 +21,18 @@ def init(
     compose: Annotated[bool, Option("--compose", help="Also write the passwords for docker-compose.yml.")] = False,
 ) -> None:
     """Write settings, secrets, a private CA and a locked-down Mosquitto configuration in this folder."""
-    from roadwatch.app.installation import initialise
+    from roadwatch.app.installation import BROKER, SECRETS, initialise
+    from roadwatch.settings import DEFAULT_FILE
 
-    initialise(hosts or [], port, compose)
+    is_local = initialise(hosts or [], port, compose)
+    print(f"Wrote {DEFAULT_FILE} and {SECRETS}/. Keep a copy of both somewhere safe. Next:\n")
+    if compose:
+        print("    docker compose up --detach")
+    else:
+        print(f"    (cd {BROKER.folder} && mosquitto -c mosquitto.conf)\n    roadwatch serve")
+    print("    roadwatch device add van-7 --group vans")
+    if is_local:
+        print("\nOnly this machine can connect. For devices elsewhere, set up with --host NAME instead.")
 
 
 @app.command("renew-certificate")
@@ -29,4 +40,7 @@ def renew(hosts: Hosts = None) -> None:
     """Give the broker and the console a new certificate from the same CA."""
     from roadwatch.app.installation import renew_certificate
 
-    renew_certificate(hosts or [])
+    renewal = renew_certificate(hosts or [])
+    print(f"The certificate for {', '.join(renewal.hosts)} lasts until {renewal.expires:%Y-%m-%d}.")
+    print_reload(renewal.reload_command, "it shows the old certificate")
+    print("Restart `roadwatch serve` for the console to use it. Devices need no change.")

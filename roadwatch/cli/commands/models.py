@@ -1,8 +1,10 @@
-from typing import Annotated, Literal, get_args
+"""`roadwatch models`."""
+
+from typing import Annotated, Literal
 
 from typer import Argument, Typer
 
-from roadwatch.cli.options import AnyGroup, Config, Data, Models
+from roadwatch.cli.options import AnyGroup, Config, Data, Models, read_settings
 
 app = Typer()
 bundles = Typer(help="See the model bundles, or go back to an earlier one.", no_args_is_help=True)
@@ -12,15 +14,12 @@ app.add_typer(bundles, name="models")
 @bundles.command("list")
 def list_bundles(models: Models = None, data: Data = None, config: Config = None) -> None:
     """List the live bundles and those before them."""
-    from roadwatch.models.bundle import BundleKind
-    from roadwatch.settings import load_settings
     from roadwatch.store.bundles import Bundles
 
-    store = Bundles(load_settings(config, data=data, models=models).models_folder)
+    store = Bundles(read_settings(config, data, models).models_folder)
     lines = [
         f"{kind:<9} {group or '(all groups)':<20} {bundle_id}{'' if age else '  live'}"
-        for kind in get_args(BundleKind)
-        for group in (None, *store.groups(kind))
+        for kind, group in store.pointers()
         for age, bundle_id in enumerate(reversed(store.history(kind, group)))
     ]
     print("\n".join(lines) or f"{store.root} has no live bundles. Stations use the starter model.")
@@ -36,9 +35,8 @@ def rollback(
 ) -> None:
     """Make the bundle before the live one live. A running worker follows within seconds."""
     from roadwatch.broker.topics import checked_id
-    from roadwatch.settings import load_settings
     from roadwatch.store.bundles import Bundles
 
-    store = Bundles(load_settings(config, data=data, models=models).models_folder)
+    store = Bundles(read_settings(config, data, models).models_folder)
     live = store.roll_back(kind, group and checked_id(group, "group"))
     print(f"Live now: {live or ('the starter model' if kind == 'pavement' else 'no trees')}")

@@ -1,17 +1,11 @@
 """`roadwatch study`: what makes crashes severe."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
 from roadwatch.trainer.studies.options import FactorOptions, RuleOptions, TableOptions
-
-if TYPE_CHECKING:
-    from roadwatch.trainer.studies.crashes import Crashes
-    from roadwatch.trainer.studies.findings import Findings
-    from roadwatch.trainer.studies.preparation import Account
 
 app = Typer()
 study = Typer(help="Study what makes crashes severe, on any crash table.", no_args_is_help=True)
@@ -66,14 +60,12 @@ def rules(
     seed: Seed = RuleOptions.seed,
 ) -> None:
     """Rules from circumstances to severity, weighted by XGBoost and tested on held-out rows (XGB-Apriori)."""
-    from roadwatch.trainer.studies.rules_study import study_rules
-
     lists = (texts or () for texts in (where, merge, join, group, ignore, keep, categorical))
     table = TableOptions(files, target, bins, map, *lists)
     options = RuleOptions(
         importance, factors, support, confidence, max_conditions, strong_support, strong_confidence, seed
     )
-    _run(lambda crashes, account: study_rules(crashes, account, options), table, out / "rules.html")
+    _run(table, options, out / "rules.html")
 
 
 @study.command()
@@ -95,22 +87,12 @@ def factors(
     seed: Seed = FactorOptions.seed,
 ) -> None:
     """The few factors that tell the severities apart, by three genetic searches (GA-D-ELM)."""
-    from roadwatch.trainer.studies.factors_study import study_factors
-
     lists = (texts or () for texts in (where, merge, join, group, ignore, keep, categorical))
     table = TableOptions(files, target, bins, map, *lists)
-    options = FactorOptions(per_class, runs, seed)
-    _run(lambda crashes, account: study_factors(crashes, account, options), table, out / "factors.html")
+    _run(table, FactorOptions(per_class, runs, seed), out / "factors.html")
 
 
-def _run(study: Callable[["Crashes", "Account"], "Findings"], table: TableOptions, report: Path) -> None:
-    from threadpoolctl import threadpool_limits
+def _run(table: TableOptions, options: RuleOptions | FactorOptions, report: Path) -> None:
+    from roadwatch.app.studies import run_study
 
-    from roadwatch.trainer.studies.preparation import prepare
-
-    crashes, account = prepare(table)
-    report.parent.mkdir(parents=True, exist_ok=True)  # fails now, not after minutes of work
-    with threadpool_limits(1):  # on matrices this small, threads only wait for each other
-        findings = study(crashes, account)
-    findings.write(report, table.files)
-    print(*findings.summary, f"Report: {report}", sep="\n")
+    print(*run_study(table, options, report), f"Report: {report}", sep="\n")

@@ -1,11 +1,15 @@
-import math
-from typing import Annotated, Literal
+"""`roadwatch train` and `roadwatch retrain`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from roadwatch.app.arguments import DEFAULT_GROUP, seconds
-from roadwatch.cli.options import AnyGroup, Config, Data, Device, Files, Influx, Map, Models, Stations, Until
+from roadwatch.app.arguments import DEFAULT_GROUP, Selection
+from roadwatch.cli import options
 from roadwatch.cli.signals import stop_on_signals
+
+if TYPE_CHECKING:
+    from roadwatch.app.train import Promotion
 
 app = Typer()
 
@@ -13,46 +17,50 @@ app = Typer()
 @app.command()
 def train(
     kind: Annotated[Literal["pavement", "drivers"], Argument()],
-    files: Files,
-    until: Until = None,
-    map: Map = None,
-    stations: Stations = None,
-    models: Models = None,
-    group: AnyGroup = None,
-    device: Device = None,
-    data: Data = None,
-    config: Config = None,
+    files: options.Files,
+    until: options.Until = None,
+    map: options.Map = None,
+    stations: options.Stations = None,
+    models: options.Models = None,
+    group: options.AnyGroup = None,
+    device: options.Device = None,
+    data: options.Data = None,
+    config: options.Config = None,
 ) -> None:
     """Fit a model bundle on recordings, write its report, and make it live."""
-    from roadwatch.app import train as training
-    from roadwatch.app.recordings import load_recording
-    from roadwatch.broker.topics import checked_id
-    from roadwatch.settings import load_settings
+    from roadwatch.app.train import train_and_promote
 
-    settings = load_settings(config, data=data, models=models)
-    name = checked_id(group or DEFAULT_GROUP, "group")
-    recording = load_recording(files, settings.group(name), map, stations, device, seconds(until, math.inf))
-    training.promote(training.fit(kind, recording, name), settings.models_folder, group)
+    selection = Selection(files, group or DEFAULT_GROUP, map, stations, device, until=until)
+    _print_result(group, train_and_promote(options.read_settings(config, data, models), kind, selection, group))
 
 
-@app.command()
-def retrain(
+@app.command("retrain")
+def retrain_models(
     group: Annotated[str | None, Option(help="Retrain this one now.", show_default="those that are due")] = None,
     watch: Annotated[bool, Option("--watch", help="Keep running, and retrain whenever a worker asks.")] = False,
-    models: Models = None,
-    data: Data = None,
-    influx: Influx = None,
-    config: Config = None,
+    models: options.Models = None,
+    data: options.Data = None,
+    influx: options.Influx = None,
+    config: options.Config = None,
 ) -> None:
     """Refit pavement models on the stored series. A new one goes live only if it beats the present one."""
-    from roadwatch.app import train as training
-    from roadwatch.broker.topics import checked_id
-    from roadwatch.settings import load_settings
+    from roadwatch.app.train import keep_retraining, retrain, retrain_due
 
-    settings = load_settings(config, data=data, models=models, store={"influx": influx})
+    settings = options.read_settings(config, data, models, influx=influx)
     if group:
-        training.retrain(settings, checked_id(group, "group"))
-    if watch:
-        training.keep_retraining(settings, stop_on_signals())
-    elif not group:
-        training.retrain_due(settings)
+        _print_result(group, retrain(settings, group))
+    if watch or not group:
+        for name, promotion in keep_retraining(settings, stop_on_signals()) if watch else retrain_due(settings):
+            _print_result(name, promotion)
+
+
+def _print_result(group: str | None, promotion: "Promotion | None") -> None:
+    if promotion is None:
+        print(f"Group {group} keeps its pavement model: no new one beat it on recent data.")
+        return
+    for score in promotion.bundle.scores:
+        print(f"{score.name}: {score.value:.3g} ({score.baseline_name}: {score.baseline:.3g}; {score.cases:,} cases)")
+    but = f" but {', '.join(promotion.groups_with_own)}, which have their own" if promotion.groups_with_own else ""
+    print(f"Live for {f'group {group}' if group else f'all groups{but}'}: {promotion.folder}")
+    if promotion.report:
+        print(f"Report: {promotion.report}")

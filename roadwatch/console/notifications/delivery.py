@@ -2,14 +2,19 @@
 
 import json
 import logging
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
 
+from roadwatch.backoff import Backoff
 from roadwatch.console.core import DAY, Console
-from roadwatch.console.notifications.channels import Channel, DeliveryError
-from roadwatch.console.notifications.wording import compose
+from roadwatch.console.notifications.channels import Channel, DeliveryError, open_channel
+from roadwatch.console.notifications.wording import Message, compose
+from roadwatch.console.settings import Recipient
+from roadwatch.telemetry.errors import InputError
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_S, LAST_RETRY_S = 5, 300
+RETRIES = Backoff(first_s=5, longest_s=300)
 GIVE_UP_AFTER_S = DAY
 
 
@@ -24,7 +29,7 @@ def deliver_next(console: Console, name: str, channel: Channel, wall: float) -> 
     if row is None:
         return False
     message_id, group_name, topic, alerts, stored, attempts = row
-    retry_at = wall + min(FIRST_RETRY_S * 2**attempts, LAST_RETRY_S)
+    retry_at = wall + RETRIES.after(attempts)
     # Put off before the attempt, so that a message that crashes its sender cannot hold up those behind it.
     sql.execute("UPDATE messages SET attempts = attempts + 1, due = ? WHERE id = ?", (retry_at, message_id))
     group = next((group for group in console.groups() if group.name == group_name), None)
@@ -40,3 +45,22 @@ def deliver_next(console: Console, name: str, channel: Channel, wall: float) -> 
             log.warning("Notifying %s: %s. %s.", name, problem, "Gave up" if state == "failed" else "Trying again")
     sql.execute("UPDATE messages SET state = ?, error = ? WHERE id = ?", (state, problem, message_id))
     return True
+
+
+def send_tests(recipients: Mapping[str, Recipient], names: Sequence[str]) -> Iterator[str]:
+    """Send a test message to the named recipients, or to all. Yield each success, then raise for any failures."""
+    if not recipients:
+        raise InputError("the settings have no recipient: add a table such as [console.notify.duty]")
+    if unknown := set(names) - recipients.keys():
+        raise InputError(f"no recipient is named {', '.join(sorted(unknown))}; there are {', '.join(recipients)}")
+    failures = []
+    for name in names or recipients:
+        text = f"This is a test. Messages for {name} arrive here."
+        message = Message(topic="test", group=None, title="roadwatch test message", text=text)
+        try:
+            open_channel(name, recipients[name]).send(secrets.token_hex(10), message)
+            yield name
+        except DeliveryError as error:
+            failures.append(f"{name}: {error}")
+    if failures:
+        raise DeliveryError("; ".join(failures))

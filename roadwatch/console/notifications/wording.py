@@ -47,11 +47,6 @@ def _message(topic: Topic, group: Group, heading: str, lines: Sequence[str], lin
     return Message(topic=topic, group=group.name, title=one_line(f"{group.name}: {heading}"), text=text, **rest)
 
 
-def trial(recipient: str) -> Message:
-    text = f"This is a test. Messages for {recipient} arrive here."
-    return Message(topic="test", group=None, title="roadwatch test message", text=text)
-
-
 def compose(console: Console, group: Group, topic: Topic, alert_ids: Sequence[str]) -> Message | None:
     """None if nothing is left to say: while the message waited, its alerts were dismissed or its news was overtaken."""
     if topic in ("silence", "recovery"):

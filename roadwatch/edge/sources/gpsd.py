@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from roadwatch.edge.sources.source import Chunk, GpsClock, Source
+from roadwatch.edge.sources.source import Chunk, Source, SourceContext
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Readings
 
@@ -31,8 +31,8 @@ class _Fix(msgspec.Struct, tag="TPV", tag_field="class"):
 
 
 class Gpsd(Source):
-    def __init__(self, name: str, device: str, clock: GpsClock) -> None:
-        self.name, self._device, self._clock = name, device, clock
+    def __init__(self, name: str, context: SourceContext) -> None:
+        self.name, self._device, self._clock = name, context.require_device(name), context.clock
         try:
             parts = urlsplit(name)
             self._address = parts.hostname or "127.0.0.1", parts.port or _PORT

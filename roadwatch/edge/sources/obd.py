@@ -9,8 +9,7 @@ from typing import Any
 
 import can
 
-from roadwatch.edge.settings import AgentSettings
-from roadwatch.edge.sources.source import Chunk, GpsClock, Source
+from roadwatch.edge.sources.source import Chunk, Source, SourceContext
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.convert import convert_rows
 from roadwatch.telemetry.errors import InputError
@@ -51,18 +50,17 @@ def decode(frame: bytes) -> dict[str, float]:
 
 
 class Obd(Source):
-    def __init__(self, name: str, device: str, settings: AgentSettings, clock: GpsClock) -> None:
-        self.name, self._device, self._settings, self._clock = name, device, settings, clock
+    def __init__(self, name: str, context: SourceContext) -> None:
+        self.name, self._device, self._context = name, context.require_device(name), context
         self._interface, _, self._channel = name.removeprefix("can:").partition(":")
         if self._interface not in can.VALID_INTERFACES or not self._channel:
             raise InputError(f"{name}: write it as can:INTERFACE:CHANNEL, such as can:socketcan:can0")
         self._requests = itertools.cycle(_ROUND)
 
     def read(self, position: Any, stop: threading.Event) -> Iterator[Chunk]:
+        bitrate = self._context.settings.can_bitrate
         try:
-            with can.Bus(
-                self._channel, self._interface, bitrate=self._settings.can_bitrate, can_filters=_REPLY_FILTERS
-            ) as bus:
+            with can.Bus(self._channel, self._interface, bitrate=bitrate, can_filters=_REPLY_FILTERS) as bus:
                 yield from self._listen(bus, stop)
         except can.CanError as error:
             raise OSError(str(error)) from error
@@ -79,13 +77,13 @@ class Obd(Source):
                 message = bus.recv(left)
                 if message is not None and not message.is_error_frame and (fields := decode(bytes(message.data))):
                     received = message.timestamp if message.timestamp > _EARLIEST_EPOCH else time.time()
-                    rows.append({"time": round(received + self._clock.correction, 3), **fields})
+                    rows.append({"time": round(received + self._context.clock.correction, 3), **fields})
             if rows:
                 answered = time.monotonic()
                 yield Chunk(convert_rows(rows, _OWN_NAMES, self._device)[0])
 
     def _request(self, bus: can.BusABC) -> None:
-        if (identifier := _REQUEST_IDS.get(self._settings.obd_requests)) is not None:
+        if (identifier := _REQUEST_IDS.get(self._context.settings.obd_requests)) is not None:
             data = [2, 0x01, next(self._requests), *[0x55] * 5]
             with suppress(can.CanOperationError):  # nothing takes frames off the bus while the ignition is off
                 bus.send(can.Message(arbitration_id=identifier, is_extended_id=identifier > 0x7FF, data=data), 0.1)

@@ -12,8 +12,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from roadwatch.edge.settings import AgentSettings
-from roadwatch.edge.sources.source import Chunk, Decoder, Format, Source
+from roadwatch.edge.sources.source import Chunk, Decoder, Source, SourceContext
 from roadwatch.readers.cells.table import Objects
 from roadwatch.readers.formats.json_rows import json_documents
 from roadwatch.telemetry.errors import InputError
@@ -25,7 +24,7 @@ _TIMEOUT_S = 30
 class Poll(Source):
     """The position is a digest of each row in the last answer, so that only new rows are passed on."""
 
-    def __init__(self, url: str, format: Format, settings: AgentSettings) -> None:
+    def __init__(self, url: str, context: SourceContext) -> None:
         try:
             parts = urlsplit(url)
             is_usable = parts.hostname and parts.port != 0 and not parts.username
@@ -33,12 +32,11 @@ class Poll(Source):
             is_usable = False
         if not is_usable:
             raise InputError("write a URL as https://HOST/PATH, with any credentials in agent.poll_headers")
-        # A query often holds an API key, so the log shows only a mark that tells two queries apart.
-        self.name = f"{parts.scheme}://{parts.netloc}{parts.path}" + f"?{_digest(url.encode())[:2].hex()}" * bool(
-            parts.query
-        )
-        self._url, self._map, self._settings = url, format.map, settings
-        self._decoder = Decoder(self.name, replace(format, map=replace(format.map, records=None, encoding="utf-8")))
+        # A query often holds an API key, so the log shows only a short digest that tells two queries apart.
+        query = f"?{_digest(url.encode())[:2].hex()}" if parts.query else ""
+        self.name = f"{parts.scheme}://{parts.netloc}{parts.path}{query}"
+        self._url, self._map, self._settings = url, context.map, context.settings
+        self._decoder = Decoder(self.name, replace(context, map=replace(context.map, records=None, encoding="utf-8")))
         self._asked_at = -float("inf")
 
     def read(self, position: Any, stop: threading.Event) -> Iterator[Chunk]:

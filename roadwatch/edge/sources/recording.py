@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from roadwatch.edge.sources.source import GATHER_S, Chunk, Format, Source
+from roadwatch.edge.sources.source import GATHER_S, Chunk, Source, SourceContext
 from roadwatch.readers.recordings import read_recording
 from roadwatch.store.outbox.batch import BATCH_ROWS
 from roadwatch.telemetry.readings import Readings
@@ -19,11 +19,11 @@ log = logging.getLogger(__name__)
 
 
 class Recording(Source):
-    """The position is a count of rows and a digest of them: a file that grew goes on, and another one starts over."""
+    """The position is a count of rows and a digest of them: a file that grew resumes, and any other starts over."""
 
-    def __init__(self, paths: Sequence[Path], format: Format, speed: float | None = None) -> None:
+    def __init__(self, paths: Sequence[Path], context: SourceContext, speed: float | None = None) -> None:
         self.name = ", ".join(sorted(str(path.resolve()) for path in paths))
-        self.readings, report = read_recording(paths, format.map, format.device, format.stations)
+        self.readings, report = read_recording(paths, context.map, context.device, context.stations)
         self.rows_read = 0
         self._speed = speed
         for line in report.lines():

@@ -1,24 +1,30 @@
-"""The sources that a command line names."""
+"""Opens the sources that a command line names."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
-from roadwatch.edge.settings import AgentSettings
-from roadwatch.edge.sources.follow import Follow
-from roadwatch.edge.sources.gpsd import Gpsd
-from roadwatch.edge.sources.poll import Poll
 from roadwatch.edge.sources.recording import Recording
-from roadwatch.edge.sources.source import Format, GpsClock, Source
-from roadwatch.edge.sources.streams import STANDARD_INPUT, Pipe, SerialPort
+from roadwatch.edge.sources.source import Source, SourceContext
 from roadwatch.telemetry.errors import InputError
 
+# How a name starts, and the class in this package that is built from the name and a `SourceContext`.
+# A module is imported only when it is used, so an agent needs the libraries of its own sources only.
+LIVE_SOURCES = {
+    r"-$|/dev/stdin$": "pipe:Pipe",
+    r"https?://": "poll:Poll",
+    r"follow:.": "follow:Follow",
+    r"serial:.": "serial_port:SerialPort",
+    r"gpsd(:|$)": "gpsd:Gpsd",
+    r"can(:|$)": "obd:Obd",
+}
 
-def open_sources(names: Sequence[str], format: Format, settings: AgentSettings, speed: float | None) -> list[Source]:
-    clock = GpsClock()
-    live = [source for name in names if (source := _live_source(name, format, settings, clock))]
+
+def open_sources(names: Sequence[str], context: SourceContext, speed: float | None) -> list[Source]:
+    live = [resolve_name(f"{__package__}.{kind}")(name, context) for name in names if (kind := _kind_of(name))]
     if not live:
-        return [Recording([Path(name) for name in names], format, speed)]
+        return [Recording([Path(name) for name in names], context, speed)]
     if len(live) < len(names):
         raise InputError("a recording and a live source cannot run together; to read a growing file, write follow:FILE")
     if len({source.name for source in live}) < len(live):
@@ -28,27 +34,11 @@ def open_sources(names: Sequence[str], format: Format, settings: AgentSettings, 
     return live
 
 
-def _live_source(name: str, format: Format, settings: AgentSettings, clock: GpsClock) -> Source | None:
-    scheme, _, rest = name.partition(":")
-    if name in ("-", "/dev/stdin"):
-        return Pipe(STANDARD_INPUT, format)
-    if re.match(r"https?://", name):
-        return Poll(name, format, settings)
-    if scheme == "follow" and rest:
-        return Follow(Path(rest), format)
-    if scheme == "gpsd":
-        return Gpsd(name, _vehicle(name, format), clock)
-    if scheme == "can":
-        from roadwatch.edge.sources.obd import Obd
-
-        return Obd(name, _vehicle(name, format), settings, clock)
-    if (scheme == "serial" and rest) or Path(name).is_char_device():
-        _vehicle(name, format)
-        return SerialPort(name.removeprefix("serial:"), format, settings.serial_baud, clock)
-    return Pipe(name, format) if Path(name).is_fifo() else None
-
-
-def _vehicle(source: str, format: Format) -> str:
-    if format.device is None:
-        raise InputError(f"{source} is the sensor of one device: name it with --device")
-    return format.device
+def _kind_of(name: str) -> str | None:
+    """The entry in `LIVE_SOURCES`, or None for a recording. A device file or a named pipe needs no prefix."""
+    for pattern, kind in LIVE_SOURCES.items():
+        if re.match(pattern, name):
+            return kind
+    if Path(name).is_char_device():
+        return "serial_port:SerialPort"
+    return "pipe:Pipe" if Path(name).is_fifo() else None

@@ -11,25 +11,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from roadwatch.edge.settings import AgentSettings
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.recordings import located
 from roadwatch.readers.streams import LineReader
 from roadwatch.store.outbox.outbox import CURRENT_S
+from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings
 
 log = logging.getLogger(__name__)
 
-GATHER_S = 0.2  # handling readings five times a second costs little, and leaves the cab its second
+GATHER_S = 0.2  # five reads a second cost little, and the cab still gets an alert within a second
 BLOCK_BYTES = 256 << 10
 _REPORT_EVERY_S = 600
 
 
 class Chunk(NamedTuple):
     readings: Readings
-    position: Any = None  # where to go on after these readings, for a source that can
-    current: bool = True  # they are about now, so they go ahead of a backlog
-    can_wait: bool = False  # the source keeps what follows while the outbox is full
+    position: Any = None  # where to resume after these readings, for a source that can resume
+    current: bool = True  # they are recent, so they are sent before any backlog
+    can_wait: bool = False  # the source loses nothing if it is not read while the outbox is full
 
 
 class Source(ABC):
@@ -37,7 +39,10 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, position: Any, stop: threading.Event) -> Iterator[Chunk]:
-        """Runs on a thread of its own. After an OSError it is called again, with the last position that it gave."""
+        """Yield readings until `stop` is set or the source ends.
+
+        Runs on a thread of its own. After an OSError it is called again, with the last position that it gave.
+        """
 
 
 def is_current(readings: Readings) -> bool:
@@ -45,7 +50,7 @@ def is_current(readings: Readings) -> bool:
 
 
 class GpsClock:
-    """A recorder with no battery clock starts at the wrong time. This is the system's time, set right by GPS."""
+    """The offset of GPS time from the system's. A recorder with no battery clock starts at the wrong time."""
 
     def __init__(self) -> None:
         self.correction = 0.0
@@ -58,31 +63,38 @@ class GpsClock:
 
 
 @dataclass(frozen=True)
-class Format:
-    """How to read what a source gives. `device` serves rows that name none."""
+class SourceContext:
+    """What every live source is built with, besides its name."""
 
     map: Map = field(default_factory=Map)
-    device: str | None = None
+    device: str | None = None  # for rows that name none
     stations: Mapping[str, Station] = field(default_factory=dict)
+    settings: AgentSettings = field(default_factory=AgentSettings)
+    clock: GpsClock = field(default_factory=GpsClock)  # shared by one agent's sources
+
+    def require_device(self, source: str) -> str:
+        if self.device is None:
+            raise InputError(f"{source} is the sensor of one device: name it with --device")
+        return self.device
 
 
 class Decoder:
-    """A stream's bytes as readings. What it cannot read goes to the log, without flooding it."""
+    """Turns a stream's bytes into readings. It logs what it cannot read, at a limited rate."""
 
-    def __init__(self, name: str, format: Format) -> None:
-        self._stations = format.stations
-        self._text = codecs.getincrementaldecoder(format.map.encoding)("replace")
-        self._lines = LineReader(format.map, format.device, name)
-        self._told: list[str] = []
-        self._told_at = 0.0
+    def __init__(self, name: str, context: SourceContext) -> None:
+        self._stations = context.stations
+        self._text = codecs.getincrementaldecoder(context.map.encoding)("replace")
+        self._lines = LineReader(context.map, context.device, name)
+        self._logged: list[str] = []
+        self._logged_at = 0.0
 
     def feed(self, data: bytes, *, last: bool = False, quiet: bool = False) -> Readings:
         readings = self._lines.feed(self._text.decode(data, last), last)
         if self._stations and len(readings):
             readings = located(readings, self._stations, self._lines.report)
         lines = self._lines.report.lines()
-        if last or len(lines) > len(self._told) or time.monotonic() > self._told_at + _REPORT_EVERY_S:
-            for line in () if quiet else (line for line in lines if line not in self._told):
+        if last or len(lines) > len(self._logged) or time.monotonic() > self._logged_at + _REPORT_EVERY_S:
+            for line in () if quiet else (line for line in lines if line not in self._logged):
                 log.warning("%s", line)
-            self._told, self._told_at = lines, time.monotonic()
+            self._logged, self._logged_at = lines, time.monotonic()
         return readings
