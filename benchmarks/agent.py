@@ -94,7 +94,7 @@ def week_offline(url: str, desk: Desk, folder: Path) -> None:
     for second in range(0, week, 600):
         rows = hour[second % 3600 :][:600]
         rows = Readings(time.time() - week + second + np.arange(600.0), rows.device, rows.columns)
-        outbox.append(OutboxBatch(rows, detected=True), None, current=True)
+        outbox.append(OutboxBatch(rows, detected=True), b"", current=True)
     outbox.close()
     size = (folder / OUTBOX_FILE).stat().st_size / 1e6
     desk.received.clear()

@@ -16,7 +16,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from sklearn.tree import DecisionTreeClassifier
 
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
 from roadwatch.stream.fleet.history import stints_of
@@ -32,7 +32,7 @@ MAP = Path(__file__).parents[1] / "examples" / "maps" / "bangalore.toml"
 
 
 def watch(readings, bundle=None):
-    monitor, out = FleetMonitor("buses", SETTINGS), Outputs()
+    monitor, out = FleetMonitor("buses", ResolvedSettings(SETTINGS)), Outputs()
     monitor.install(bundle, out)
     monitor.process(Arrivals.on_time(readings), out)
     monitor.finish(sorted(set(readings.device)), out)
@@ -62,13 +62,13 @@ def main(data, cut, until):
     before, after = readings[readings.time < cut], readings[(readings.time >= cut) & (readings.time < until)]
     alerts, trips, _ = watch(before)
     started = time.process_time()
-    bundle = train(stints_of(before, SETTINGS), alerts, trips, SETTINGS)
+    bundle = train(stints_of(before, ResolvedSettings(SETTINGS)), alerts, trips, SETTINGS)
     print(f"Trained in {time.process_time() - started:.1f} s of CPU, with the report")
     trees = FleetTrees.from_bundle(bundle)
-    earlier = as_frame(driver_hours(stints_of(before, SETTINGS), alerts, SETTINGS))
+    earlier = as_frame(driver_hours(stints_of(before, ResolvedSettings(SETTINGS)), alerts, SETTINGS))
 
     alerts, trips, statuses = watch(after, bundle)
-    history = driver_hours(stints_of(after, SETTINGS), alerts, SETTINGS)
+    history = driver_hours(stints_of(after, ResolvedSettings(SETTINGS)), alerts, SETTINGS)
     later = as_frame(history)
     rows = {device: [trees.features(device, hour) for hour in hours] for device, hours in history.items()}
     numeric = ["day", *later.select_dtypes("number")]

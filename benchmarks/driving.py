@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.models.driving.score import score
 from roadwatch.models.driving.state import KMH_PER_G_SECOND, G
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
 from roadwatch.store.packing import pack
@@ -49,7 +49,7 @@ print(f"  {(time.process_time() - began) / 6:.2f}% of a core, {peak / 1024:.0f} 
 
 def watch(readings):
     """The last revision of each alert and of each trip."""
-    monitor, out = FleetMonitor("fleet", GroupSettings()), Outputs()
+    monitor, out = FleetMonitor("fleet", ResolvedSettings()), Outputs()
     monitor.process(Arrivals.on_time(readings), out)
     monitor.finish(sorted(set(readings.device)), out)
     return (list({e.id: e for e in out.events if isinstance(e, kind)}.values()) for kind in (Alert, Trip))
@@ -142,7 +142,7 @@ def print_scores(label, alerts, trips):
 def worker_cost():
     print("\nThe fleet's monitor with its advisors, by number of simulated vehicles, 10 readings a message")
     for vehicles in (2000, 10_000, 20_000):
-        fleet, monitor = Fleet(vehicles), FleetMonitor("fleet", GroupSettings())
+        fleet, monitor = Fleet(vehicles), FleetMonitor("fleet", ResolvedSettings())
         by_message = np.arange(10 * vehicles).reshape(10, vehicles).T.ravel()
         spent = count = 0
         for number in range(32):

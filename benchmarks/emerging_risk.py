@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from roadwatch.models.driving.stint import Stint
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
 from roadwatch.store.packing import pack
@@ -38,7 +38,7 @@ def bangalore_stints(folder: Path) -> tuple[list[Stint], GroupSettings]:
     settings = GroupSettings(timezone="Asia/Kolkata")
     readings, _ = read_recording([folder], load_map(Path(__file__).parents[1] / "examples/maps/bangalore.toml"))
     with patch.object(EmergingRisk, "observe") as observe:
-        FleetMonitor("fleet", settings).process(Arrivals.on_time(readings), Outputs())
+        FleetMonitor("fleet", ResolvedSettings(settings)).process(Arrivals.on_time(readings), Outputs())
     return [call.args[0] for call in observe.call_args_list], settings
 
 

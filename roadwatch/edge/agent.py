@@ -6,18 +6,23 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
 
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.edge.cab import News
-from roadwatch.edge.pipeline import DevicePipeline, FeedPipeline
+from roadwatch.edge.pipeline import DevicePipeline, DevicePipelineState, FeedPipeline
 from roadwatch.edge.settings import AgentSettings
 from roadwatch.edge.source_threads import SourceThreads
 from roadwatch.edge.sources.source import Chunk, Source
 from roadwatch.edge.uplink import Uplink
 from roadwatch.models.settings import GroupSettings
+from roadwatch.models.state import State
 from roadwatch.store.locks import exclusive
 from roadwatch.store.outbox.batch import OutboxBatch
 from roadwatch.store.outbox.outbox import Outbox, OutboxBusyError
+from roadwatch.store.snapshots import pack_snapshot, unpack_snapshot
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.wire import is_feed
@@ -70,10 +75,12 @@ class Agent:
             return outbox.backlog()
 
 
-def _new_pipeline(agent: Agent, sources: list[str]) -> FeedPipeline | DevicePipeline:
-    if is_feed(agent.device):
-        return FeedPipeline()
-    return DevicePipeline(agent.group, agent.device, agent.group_settings, sources)
+class AgentState(State):
+    positions: dict[str, Any] = {}  # where each source goes on, the least recently read first
+    told: dict[str, int] = {}  # see `News`
+    sources: list[str] = []
+    is_open: bool = False  # from the first reading until the `final` batch is in the outbox
+    pipeline: DevicePipelineState | None = None
 
 
 class _Run:
@@ -90,17 +97,30 @@ class _Run:
     ) -> None:
         self._sources, self._outbox, self._uplink, self._tell = sources, outbox, uplink, tell
         self._on_backlog, self._counted_at = on_backlog, 0.0
-        state = outbox.state() or {"positions": {}, "told": {}, "sources": [], "pipeline": None}
-        self._positions, self._news = state["positions"], News(state["told"])
-        self._names, names = state["sources"], [source.name for source in sources]
-        self._is_open, self._current = state["pipeline"] is not None, False  # open until `final` is in the outbox
-        if self._is_open:
-            self._pipeline = _new_pipeline(agent, self._names)
-            self._pipeline.restore(state["pipeline"])
-            if self._names != names:
-                self._end()
-        if not self._is_open:
-            self._names, self._pipeline = names, _new_pipeline(agent, names)
+        self._agent, self._current = agent, False
+        saved, names = outbox.state(), [source.name for source in sources]
+        state = unpack_snapshot("agent", saved, AgentState) if saved else AgentState()
+        if state.is_open and state.sources != names:  # end the run of the old sources first
+            self.restore(state)
+            self._end()
+            state = self.snapshot()
+        self.restore(replace(state, sources=names))
+
+    def snapshot(self) -> AgentState:
+        state = AgentState(self._positions, self._news.told, self._names, self._is_open)
+        if self._is_open and isinstance(self._pipeline, DevicePipeline):
+            state.pipeline = self._pipeline.snapshot()
+        return state
+
+    def restore(self, state: AgentState) -> None:
+        self._positions, self._news = state.positions, News(state.told)
+        self._names, self._is_open = state.sources, state.is_open
+        agent = self._agent
+        self._pipeline: FeedPipeline | DevicePipeline = FeedPipeline()
+        if not is_feed(agent.device):
+            self._pipeline = DevicePipeline(agent.group, agent.device, agent.group_settings, state.sources)
+            if state.pipeline:
+                self._pipeline.restore(state.pipeline)
 
     def read(self, stop: threading.Event) -> None:
         intake = SourceThreads(self._sources, self._positions, stop)
@@ -154,12 +174,6 @@ class _Run:
     def _commit(self, parcel: OutboxBatch, *, always: bool = False) -> None:
         news = [alert for alert in parcel.alerts if self._news.is_news(alert)]
         if len(parcel.readings) or parcel.alerts or parcel.final or always:
-            state = {
-                "positions": self._positions,
-                "told": self._news.told,
-                "sources": self._names,
-                "pipeline": self._pipeline.snapshot() if self._is_open else None,
-            }
-            self._outbox.append(parcel, state, current=self._current)
+            self._outbox.append(parcel, pack_snapshot("agent", self.snapshot()), current=self._current)
         for alert in news:
             self._tell(alert)

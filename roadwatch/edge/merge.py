@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from copy import copy
 
 import numpy as np
 
+from roadwatch.models.state import Pseudonymise, State
 from roadwatch.telemetry.readings import Readings, blank_column, is_present
 
 log = logging.getLogger(__name__)
@@ -13,6 +14,23 @@ log = logging.getLogger(__name__)
 _HOLD_S = 0.4  # the most that the cab's second can spare
 _SKEW_S = 2.0
 _HANDOVER_S = 3.0
+
+
+def with_pseudonyms(readings: Readings, pseudonymise: Pseudonymise) -> Readings:
+    if "driver" not in readings.columns:
+        return readings
+    drivers = [name and pseudonymise(name) for name in readings.columns["driver"]]
+    return readings.with_columns({"driver": np.array(drivers, object)})
+
+
+class MergerState(State):
+    held: Readings
+    released: float = -np.inf  # the time of the last row that was given out
+    reached: dict[str, float] = {}  # each source's latest time
+    last_given: dict[str, dict[str, float]] = {}  # field -> source -> time
+
+    def forget_driver(self, pseudonymise: Pseudonymise) -> None:
+        self.held = with_pseudonyms(self.held, pseudonymise)
 
 
 class Merger:
@@ -24,30 +42,27 @@ class Merger:
 
     def __init__(self, sources: Sequence[str]) -> None:
         self._sources = sources
-        self._held = Readings.concat([])
-        self._released = -np.inf
-        self._reached: dict[str, float] = {}
-        self._last_given: dict[str, dict[str, float]] = {}  # field -> source -> time
+        self._state = MergerState(Readings.concat([]))
         self._warned = False
 
     def merge(self, arrived: dict[str, Readings], *, flush: bool) -> Readings:
         if len(self._sources) == 1:
             return Readings.concat(list(arrived.values()))
         parts = [self._own_fields(name, arrived[name]) for name in self._sources if name in arrived]
-        rows = self._caught_up(Readings.concat([self._held, *parts]).in_time_order())
+        rows = self._caught_up(Readings.concat([self._state.held, *parts]).in_time_order())
         if not len(rows):
             return rows
-        self._reached |= {name: float(readings.time[-1]) for name, readings in arrived.items()}
+        self._state.reached |= {name: float(readings.time[-1]) for name, readings in arrived.items()}
         newest = rows.time[-1]
-        awaited = [time for time in self._reached.values() if time > newest - _HOLD_S and not flush]
+        awaited = [time for time in self._state.reached.values() if time > newest - _HOLD_S and not flush]
         cut = int(np.searchsorted(rows.time, min(awaited, default=newest), side="right"))
-        self._held = rows[cut:]
+        self._state.held = rows[cut:]
         if cut:
-            self._released = float(rows.time[cut - 1])
+            self._state.released = float(rows.time[cut - 1])
         return rows[:cut]
 
     def _caught_up(self, rows: Readings) -> Readings:
-        behind = self._released - rows.time
+        behind = self._state.released - rows.time
         if len(rows) and behind[0] > _SKEW_S and not self._warned:
             self._warned = True
             log.warning("The sources are %.0f s apart: readings are kept, but alerts may be missed.", behind[0])
@@ -55,7 +70,7 @@ class Merger:
         if not late.any():
             return rows
         time = rows.time.copy()
-        time[late] = self._released + 1e-3 * np.arange(1, late.sum() + 1) / late.sum()
+        time[late] = self._state.released + 1e-3 * np.arange(1, late.sum() + 1) / late.sum()
         return Readings(time, rows.device, rows.columns).in_time_order()
 
     def _own_fields(self, source: str, readings: Readings) -> Readings:
@@ -64,15 +79,14 @@ class Merger:
         for name, column in readings.columns.items():
             if name in ("adas_alert", "alarm") or not (present := is_present(column)).any():
                 continue
-            given = self._last_given.setdefault(name, {})
+            given = self._state.last_given.setdefault(name, {})
             given[source] = float(readings.time[present][-1])
             if any(abs(given[source] - given.get(other, np.inf)) < _HANDOVER_S for other in preferred):
                 ceded[name] = blank_column(name, len(readings))
         return readings.with_columns(ceded)
 
-    def snapshot(self) -> list[Any]:
-        return [self._held, self._released, self._reached, self._last_given]
+    def snapshot(self) -> MergerState:
+        return copy(self._state)
 
-    def restore(self, state: list[Any]) -> None:
-        held, self._released, self._reached, self._last_given = state
-        self._held = Readings(**held)
+    def restore(self, state: MergerState) -> None:
+        self._state = state

@@ -1,12 +1,12 @@
 """From what the sources gave to what the outbox holds. It has no clock and no I/O."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from roadwatch.edge.merge import Merger
+from roadwatch.edge.merge import Merger, MergerState, with_pseudonyms
 from roadwatch.edge.thinning import to_one_hertz
-from roadwatch.models.driving.detector import Detector
+from roadwatch.models.driving.detector import Detector, DetectorState
 from roadwatch.models.settings import GroupSettings
+from roadwatch.models.state import Pseudonymise, State
 from roadwatch.readers.speed_zones import read_zones
 from roadwatch.store.outbox.batch import OutboxBatch
 from roadwatch.telemetry.cleaning import clean
@@ -18,7 +18,7 @@ _NOTHING = Readings.concat([])
 
 
 class FeedPipeline:
-    """Forwards many devices' readings as they are. The worker runs the detectors."""
+    """Forwards many devices' readings as they are. The worker runs the detectors, so a feed has no state."""
 
     def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> OutboxBatch:
         return OutboxBatch(Readings.concat(list(arrived.values())))
@@ -26,11 +26,16 @@ class FeedPipeline:
     def finish(self) -> OutboxBatch:
         return OutboxBatch(_NOTHING, final=True)
 
-    def snapshot(self) -> dict[str, Any]:
-        return {}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        """A feed has no state."""
+class DevicePipelineState(State):
+    merger: MergerState
+    detector: DetectorState
+    is_vehicle: bool
+    unfinished: Readings  # the samples of the last second
+
+    def forget_driver(self, pseudonymise: Pseudonymise) -> None:
+        super().forget_driver(pseudonymise)
+        self.unfinished = with_pseudonyms(self.unfinished, pseudonymise)
 
 
 class DevicePipeline:
@@ -59,18 +64,14 @@ class DevicePipeline:
         """Call it after a flush."""
         return OutboxBatch(_NOTHING, self._detector.finish(), self._is_vehicle, final=True)
 
-    def snapshot(self) -> dict[str, Any]:
-        return {
-            "merger": self._merger.snapshot(),
-            "detector": self._detector.snapshot(),
-            "is_vehicle": self._is_vehicle,
-            "unfinished": self._unfinished,
-        }
+    def snapshot(self) -> DevicePipelineState:
+        merger, detector = self._merger.snapshot(), self._detector.snapshot()
+        return DevicePipelineState(merger, detector, self._is_vehicle, self._unfinished)
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self._merger.restore(state["merger"])
-        self._detector.restore(state["detector"])
-        self._is_vehicle, self._unfinished = state["is_vehicle"], Readings(**state["unfinished"])
+    def restore(self, state: DevicePipelineState) -> None:
+        self._merger.restore(state.merger)
+        self._detector.restore(state.detector)
+        self._is_vehicle, self._unfinished = state.is_vehicle, state.unfinished
 
 
 def check_device(source: str, readings: Readings, device: str) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+from numpy.lib.recfunctions import rename_fields
+
 Owner = Literal["group", "agent"]
 Saved = dict[str, Any]
 
@@ -10,10 +12,26 @@ Saved = dict[str, Any]
 def _group_from_format_1(group: Saved) -> None:
     """Format 1 has no settings, so the group goes on under today's."""
     group["settings"] = None
+    if fleet := group["monitors"].get("drivers"):
+        vehicles = fleet["vehicles"] = fleet.pop("fleet")
+        _vehicles_from_format_1(vehicles["tracks"], vehicles.pop("ids"), fleet["reporter"])
+        fleet["openings"] = {id_: (late, None) for id_, late in fleet.pop("lateness").items()}
+        fleet |= fleet.pop("advisors")
 
 
 def _agent_from_format_1(agent: Saved) -> None:
-    """Only the format's number is new."""
+    agent["is_open"] = agent["pipeline"] is not None
+    pipeline = agent["pipeline"] = agent["pipeline"] or None  # a feed's was empty
+    if pipeline:
+        pipeline["merger"] = dict(zip(("held", "released", "reached", "last_given"), pipeline["merger"], strict=True))
+        detector = pipeline["detector"]
+        _vehicles_from_format_1(detector["vehicles"], detector.pop("devices"), detector["reporter"])
+
+
+def _vehicles_from_format_1(vehicles: Saved, devices: list[str], reporter: Saved) -> None:
+    """`zone` was an index into the zone file. It is dropped, and the next move looks the zone up again."""
+    layout = rename_fields(vehicles["layout"], {"zone": "zone_index"})
+    vehicles.update(devices=devices, names=reporter.pop("names"), layout=layout)
 
 
 # Step n takes format n to format n + 1.

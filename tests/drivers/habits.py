@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 
 from roadwatch.models.settings import GroupSettings
+from roadwatch.store.group_settings import resolve
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
@@ -49,7 +50,7 @@ def together(*recordings):
 
 
 def watch(readings, bundle=None, settings=SETTINGS):
-    monitor, out = FleetMonitor("vans", settings), Outputs()
+    monitor, out = FleetMonitor("vans", resolve(settings)), Outputs()
     monitor.install(bundle, out)
     monitor.process(Arrivals.on_time(readings), out)
     monitor.finish(sorted(set(readings.device)), out)
@@ -62,4 +63,4 @@ def only(kind, events):
 
 def trained(readings, settings=SETTINGS):
     events = watch(readings, settings=settings)
-    return train(stints_of(readings, settings), only(Alert, events), only(Trip, events), settings)
+    return train(stints_of(readings, resolve(settings)), only(Alert, events), only(Trip, events), settings)

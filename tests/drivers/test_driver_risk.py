@@ -8,7 +8,8 @@ import pytest
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import save_bundle
-from roadwatch.store.packing import pack, unpack
+from roadwatch.store.group_settings import resolve
+from roadwatch.store.packing import pack
 from roadwatch.stream.fleet.driver_risk import DriverRisk
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
@@ -18,6 +19,7 @@ from roadwatch.telemetry.events import Alert, ModelStatus, Rules, Trip
 from roadwatch.trainer.drivers.history import driver_hours
 from roadwatch.trainer.drivers.training import try_out
 from tests.drivers.habits import SETTINGS, drive, fast, only, rushed, together, trained, watch
+from tests.driving.drives import restored
 
 LATER = together(drive("van-7", rushed, [31, 32], driver="Asha <b>"), drive("van-2", fast, [31, 32], seed=5))
 
@@ -64,7 +66,7 @@ def test_periods_keep_the_time_zone_of_training(bundle):
 
 def test_nothing_is_advised_without_trees_or_on_a_backlog(bundle):
     assert not advisories(watch(LATER))
-    monitor, out, arrivals = FleetMonitor("vans", SETTINGS), Outputs(), Arrivals.on_time(LATER)
+    monitor, out, arrivals = FleetMonitor("vans", resolve(SETTINGS)), Outputs(), Arrivals.on_time(LATER)
     monitor.install(bundle, out)
     monitor.process(dataclasses.replace(arrivals, now=arrivals.now + 86_400, lane=arrivals.lane + 1), out)
     assert only(Trip, out.events)
@@ -74,18 +76,27 @@ def test_nothing_is_advised_without_trees_or_on_a_backlog(bundle):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_restart_changes_no_advisory_and_no_score(bundle, seed):
     cuts = sorted(random.Random(seed).sample(range(1, len(LATER)), 4))
-    arrivals, out, state = Arrivals.on_time(LATER), Outputs(), None
+    arrivals, out, monitor = Arrivals.on_time(LATER), Outputs(), None
     for start, stop in zip([0, *cuts], [*cuts, len(LATER)], strict=True):
-        monitor = FleetMonitor("vans", SETTINGS)
+        before, monitor = monitor, FleetMonitor("vans", resolve(SETTINGS))
         monitor.install(bundle, Outputs())
-        if state:
-            monitor.restore(unpack(state))
+        if before:
+            assert pack(restored(before, monitor).snapshot()) == pack(before.snapshot())
         monitor.process(arrivals[start:stop], out)
-        state = pack(monitor.snapshot())
     monitor.finish(["van-2", "van-7"], out)
     unbroken = watch(LATER, bundle)
     assert advisories(out.events) == advisories(unbroken)
     assert only(ModelStatus, out.events)[-1] == only(ModelStatus, unbroken)[-1]
+
+
+def test_an_erased_drivers_hour_leaves_the_state(bundle):
+    monitor = FleetMonitor("vans", resolve(SETTINGS))
+    monitor.install(bundle, Outputs())
+    monitor.process(Arrivals.on_time(LATER), Outputs())
+    state = monitor.snapshot()
+    assert state.driver_risk.drivers.keys() == {"Asha <b>", "van-2"}
+    state.forget_driver(lambda name: name.replace("Asha <b>", "erased"))
+    assert state.driver_risk.drivers.keys() == {"van-2"} and b"Asha" not in pack(state)
 
 
 def test_the_worker_sees_the_hours_that_the_trainer_does(bundle, monkeypatch):
@@ -94,7 +105,7 @@ def test_the_worker_sees_the_hours_that_the_trainer_does(bundle, monkeypatch):
         DriverRisk, "_score", lambda _, model, driver, seen: live.setdefault(driver, []).append(seen.hour)
     )
     events = watch(LATER, bundle)
-    history = driver_hours(stints_of(LATER, SETTINGS), only(Alert, events), SETTINGS)
+    history = driver_hours(stints_of(LATER, resolve(SETTINGS)), only(Alert, events), SETTINGS)
     for driver, hours in history.items():  # the last hour is still open
         assert [(h.features(), h.alerts) for h in live[driver]] == [(h.features(), h.alerts) for h in hours[:-1]]
     assert try_out(FleetTrees.from_bundle(bundle), history)[1].total() == len(advisories(events))

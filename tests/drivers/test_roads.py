@@ -11,6 +11,7 @@ from roadwatch.models.driving.risk_trees.alert_map_fitting import survey
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.driving.spots import spot_at
 from roadwatch.models.settings import GroupSettings
+from roadwatch.store.group_settings import resolve
 from roadwatch.stream.fleet.driver_risk import DriverRisk
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
@@ -49,7 +50,9 @@ def fleet(days, habit=by_road):
 
 
 def history_of(readings, settings=SETTINGS):
-    return driver_hours(stints_of(readings, settings), only(Alert, watch(readings, settings=settings)), settings)
+    return driver_hours(
+        stints_of(readings, resolve(settings)), only(Alert, watch(readings, settings=settings)), settings
+    )
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +110,7 @@ def test_the_map_holds_no_place_that_only_one_driver_has_been():
 def test_a_stints_spots_are_spread_evenly_however_many_readings_it_has():
     stints, seconds = [], np.arange(310.0)
     readings = Readings.of(MONDAY + seconds, "van", lat=12.9 + seconds * 1e-4, lon=RING, speed=40)
-    FleetMonitor("vans", SETTINGS, stints.append).process(Arrivals.on_time(readings), Outputs())
+    FleetMonitor("vans", resolve(SETTINGS), stints.append).process(Arrivals.on_time(readings), Outputs())
     assert stints[0].spot_weight == 32
     assert list(stints[0].spots) == [spot_at(12.9 + second * 1e-4, RING, 40) for second in range(0, 300, 32)]
 

@@ -16,6 +16,7 @@ from roadwatch.models.driving.risk_trees.scores import Outcome, tree_scores
 from roadwatch.models.driving.risk_trees.trees import FleetTrees, Habit
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
+from roadwatch.store.group_settings import resolve
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert, Trip
@@ -27,7 +28,9 @@ from tests.drivers.habits import MONDAY, SETTINGS, aimless, drive, fast, only, r
 
 def history_of(readings):
     events = watch(readings)
-    return driver_hours(stints_of(readings, SETTINGS), only(Alert, events), SETTINGS), latest(only(Trip, events))
+    return driver_hours(stints_of(readings, resolve(SETTINGS)), only(Alert, events), SETTINGS), latest(
+        only(Trip, events)
+    )
 
 
 def test_each_drivers_planted_habit_is_found(bundle):

@@ -9,6 +9,8 @@ from roadwatch.models.driving.detector import Detector
 from roadwatch.models.driving.geometry import METRES_PER_DEGREE
 from roadwatch.models.driving.state import G
 from roadwatch.models.settings import GroupSettings
+from roadwatch.store.group_settings import resolve
+from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Hazard, Trip, moment
@@ -75,7 +77,14 @@ def arriving(readings, now=None, lane=0, detected=False):
 
 
 def monitor(**driving):
-    return FleetMonitor("fleet", GroupSettings(driving=driving))
+    return FleetMonitor("fleet", resolve(GroupSettings(driving=driving)))
+
+
+def restored(old, new):
+    """Gives `new` the state of `old`, by way of bytes."""
+    state = old.snapshot()
+    new.restore(typed(unpack(pack(state)), type(state)))
+    return new
 
 
 class Seen:
@@ -101,7 +110,8 @@ def watch(readings, *notices, now=None, lane=0, detected=False, **driving):
 
 
 def detector(**driving):
-    return Detector("fleet", GroupSettings(driving=driving).driving)
+    resolved = resolve(GroupSettings(driving=driving))
+    return Detector("fleet", resolved.settings.driving, zones=resolved.zones)
 
 
 def detect(readings, **driving):

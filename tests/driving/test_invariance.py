@@ -5,11 +5,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from roadwatch.store.packing import pack, unpack
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Readings
-from tests.driving.drives import START, Seen, arriving, changed, detect, detector, drive, hazard, monitor, watch
+from tests.driving.drives import (
+    START,
+    Seen,
+    arriving,
+    changed,
+    detect,
+    detector,
+    drive,
+    hazard,
+    monitor,
+    restored,
+    watch,
+)
 
 SEEDS = st.integers(0, 10_000)
 CUTS = st.lists(st.floats(0, 1), max_size=5)
@@ -55,8 +66,7 @@ def test_the_monitor_depends_on_neither_batches_nor_advances_nor_restarts(seed, 
         for piece in pieces(len(arrivals), cuts):
             if cuts:
                 fleet.advance(arrivals.now[piece.start], out)
-                saved, fleet = pack(fleet.snapshot()), monitor(rules=RULES)
-                fleet.restore(unpack(saved))
+                fleet = restored(fleet, monitor(rules=RULES))
             fleet.process(arrivals[piece], out)
         fleet.advance(START + 9000, out)
         return out.events, list(Readings.concat(out.readings).column("driver"))
@@ -71,8 +81,7 @@ def test_the_monitor_depends_on_neither_batches_nor_advances_nor_restarts(seed, 
 def test_the_agent_finds_what_the_worker_finds_across_restarts(seed, cuts):
     readings, agent, found = traffic(seed), detector(rules=RULES), []
     for piece in pieces(len(readings), cuts):
-        saved, agent = pack(agent.snapshot()), detector(rules=RULES)
-        agent.restore(unpack(saved))
+        agent = restored(agent, detector(rules=RULES))
         found += agent.process(readings[piece])
     found += agent.finish()
     assert found == detect(readings, rules=RULES).revisions
@@ -86,15 +95,3 @@ def test_the_agent_finds_what_the_worker_finds_across_restarts(seed, cuts):
 def test_more_findings_in_one_batch_than_the_queue_holds_are_all_given():
     seen = watch(Readings.concat([drive(20, device=f"van-{n}", speed_limit=30) for n in range(400)]).in_time_order())
     assert (len(seen.revisions), len(seen.trips)) == (800, 400)
-
-
-def test_open_episodes_survive_a_change_of_the_rules():
-    idle = Readings.of(START + np.arange(800), "van", speed=0, rpm=800, coolant_temp=125)
-    before, out = monitor(), Outputs()
-    before.process(arriving(idle[:400]), out)
-    after = monitor(rules={"idling": {"enabled": False}})
-    after.restore(unpack(pack(before.snapshot())))
-    after.process(arriving(idle[400:]), out)
-    after.finish(["van"], out)
-    ends = [(alert.kind, alert.revision, alert.end.timestamp() - START) for alert in Seen(out.events).alerts]
-    assert ends == [("coolant_fault", 1, 799), ("idling", 1, 399)]

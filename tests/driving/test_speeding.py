@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roadwatch.models.driving.geometry import build_grid, candidates, offset
-from roadwatch.models.driving.zones import load_zones
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import GroupSettings, ResolvedSettings
+from roadwatch.readers.speed_zones import read_zones
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.errors import InputError
@@ -66,7 +66,7 @@ def test_the_fleets_limit_holds_where_it_is_the_lowest():
 
 def test_messages_use_the_groups_unit():
     out = Outputs()
-    FleetMonitor("fleet", GroupSettings(speed_unit="mph")).process(
+    FleetMonitor("fleet", ResolvedSettings(GroupSettings(speed_unit="mph"))).process(
         arriving(drive(12, speed=96.6, speed_limit=80.5)), out
     )
     assert out.events[-1].message == "Speeding: 60 mph where the limit is 50 mph"
@@ -102,7 +102,7 @@ def test_zones_give_limits_with_holes_and_the_lowest_wins(tmp_path):
 )
 def test_bad_zones_name_the_file_and_the_cause(tmp_path, feature, cause):
     with pytest.raises(InputError, match=f"zones.geojson.*{cause}"):
-        load_zones(zones_file(tmp_path, feature))
+        read_zones(zones_file(tmp_path, feature))
 
 
 @given(st.integers(0, 1000), st.integers(1, 60), st.sampled_from([0.001, 0.1, 10]))

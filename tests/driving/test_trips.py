@@ -7,14 +7,27 @@ from roadwatch.models.driving.score import PARTS, score
 from roadwatch.models.driving.state import ACCELERATION, BRAKING, CARE, COLLISION, CORNERING, SPEEDING
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
-from roadwatch.store.packing import pack, unpack
+from roadwatch.store.packing import pack
 from roadwatch.stream.fleet import monitor as monitor_module
 from roadwatch.stream.fleet.emerging_risk import EmergingRisk
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Quarantined
 from roadwatch.telemetry.readings import Readings
-from tests.driving.drives import DAY, START, Seen, arriving, changed, detect, drive, monitor, seconds, watch, without
+from tests.driving.drives import (
+    DAY,
+    START,
+    Seen,
+    arriving,
+    changed,
+    detect,
+    drive,
+    monitor,
+    restored,
+    seconds,
+    watch,
+    without,
+)
 
 TWO_STOPS = drive(100, (2, -0.5), (10, 0.1), 500, (2, -0.5), 100, speed=72)
 
@@ -243,8 +256,7 @@ def test_a_drivers_name_leaves_the_saved_state_and_the_others_stay():
     saved = pack(fleet.snapshot())
     assert b"Relieved" not in saved and b"Retired" not in saved
 
-    fleet, out = monitor(), Outputs()
-    fleet.restore(unpack(saved))
+    fleet, out = restored(fleet, monitor()), Outputs()
     fleet.process(arriving(drive(10, (2, -0.6), 20, start=later + 60, north=833)), out)
     assert [alert.driver for alert in Seen(out.events).alerts] == ["Present"]
-    assert fleet.snapshot()["reporter"]["names"] == ["Present"]
+    assert fleet.snapshot().vehicles.tracks.names == ["Present"]

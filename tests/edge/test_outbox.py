@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from roadwatch.broker.delivery import BACKLOG, LIVE
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.region import DUSK
+from roadwatch.store.database import connect
 from roadwatch.store.outbox import outbox as outbox_module
 from roadwatch.store.outbox.batch import OutboxBatch
 from roadwatch.store.outbox.outbox import Outbox, OutboxBusyError
@@ -70,9 +71,9 @@ def test_a_number_keeps_its_body_and_every_reading_leaves_once_in_order(tmp_path
         elif step == "restart":
             outbox.close()
             outbox = opened(folder)
-            assert (outbox.epoch, outbox.state() or 0) == (epoch, written)
+            assert (outbox.epoch, int(outbox.state() or 0)) == (epoch, written)
         elif isinstance(step, int):
-            outbox.append(OutboxBatch(seconds(written, step)), written := written + step)
+            outbox.append(OutboxBatch(seconds(written, step)), b"%d" % (written := written + step))
     assert list(bodies) == list(range(1, len(bodies) + 1))
     assert times_in((LIVE, msgspec.json.decode(body, type=Batch)) for body in bodies.values()) == list(range(written))
     assert outbox.is_empty()
@@ -80,18 +81,18 @@ def test_a_number_keeps_its_body_and_every_reading_leaves_once_in_order(tmp_path
 
 def test_a_vehicles_readings_linger_but_an_alert_takes_them_at_once(tmp_path):
     outbox = opened(tmp_path, linger_s=60)
-    outbox.append(OutboxBatch(seconds(0, 1), detected=True), None)
+    outbox.append(OutboxBatch(seconds(0, 1), detected=True), b"")
     assert len(outbox.batches(LIVE, 0, 8)) == 1
-    outbox.append(OutboxBatch(seconds(1, 1), detected=True), None)
+    outbox.append(OutboxBatch(seconds(1, 1), detected=True), b"")
     assert outbox.batches(LIVE, 1, 8) == []
-    outbox.append(OutboxBatch(seconds(2, 1), [braking(DUSK)], detected=True), None)
+    outbox.append(OutboxBatch(seconds(2, 1), [braking(DUSK)], detected=True), b"")
     [(_, body)] = outbox.batches(LIVE, 1, 8)
     assert len(msgspec.json.decode(body, type=Batch).time) == 2
 
 
 def test_the_longest_texts_still_fit_in_messages(tmp_path):
     outbox, text = opened(tmp_path), ["\x01" * 199 + chr(97 + n % 2) for n in range(1000)]
-    outbox.append(OutboxBatch(seconds(0, 1000).with_columns({"driver": np.array(text, dtype=object)})), None)
+    outbox.append(OutboxBatch(seconds(0, 1000).with_columns({"driver": np.array(text, dtype=object)})), b"")
     assert times_in(drained(outbox)) == list(range(1000))
 
 
@@ -99,7 +100,7 @@ def test_an_outage_moves_held_readings_behind_live_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(outbox_module, "_STALLED_AFTER_S", 0)
     outbox = opened(tmp_path)
     for first in range(0, 1800, 10):
-        outbox.append(OutboxBatch(seconds(first, 10)), None, current=True)
+        outbox.append(OutboxBatch(seconds(first, 10)), b"", current=True)
     (first_lane, first), *rest = drained(outbox)
     assert first_lane == LIVE
     assert first.time[-1] == DUSK + 1799
@@ -114,7 +115,7 @@ def test_a_full_outbox_thins_old_readings_keeps_events_and_reports_the_gap(tmp_p
         rows = drive[first % 5000 :][:500]
         adas = np.array([*[None] * 499, "FCW"], dtype=object)
         rows = Readings(DUSK + first + np.arange(500.0), rows.device, rows.columns | {"adas_alert": adas})
-        outbox.append(OutboxBatch(rows, [braking(DUSK + first)]), None, current=True)
+        outbox.append(OutboxBatch(rows, [braking(DUSK + first)]), b"", current=True)
     assert outbox._database.execute("PRAGMA page_count").fetchone()[0] * 4096 < 0.4 * MB
     sent = drained(outbox)
     times = times_in(sent)
@@ -135,12 +136,12 @@ def test_readings_wait_in_memory_while_the_disk_is_full(tmp_path, caplog):
     outbox = opened(tmp_path)
     outbox._database.execute("PRAGMA max_page_count=1")
     drive = Fleet(1).drive(900)
-    outbox.append(OutboxBatch(drive), "after")
+    outbox.append(OutboxBatch(drive), b"after")
     assert (outbox.has_room(), outbox.is_empty(), outbox.state()) == (False, False, None)
     assert "disk is full" in caplog.text
     outbox._database.execute("PRAGMA max_page_count=100000")
     outbox.save()
-    assert outbox.state() == "after"
+    assert outbox.state() == b"after"
     assert times_in(drained(outbox)) == list(range(900))
 
 
@@ -156,7 +157,7 @@ def test_readings_wait_in_memory_while_the_disk_is_full(tmp_path, caplog):
 )
 def test_a_damaged_outbox_is_set_aside_salvaged_and_reported(tmp_path, damage, least_saved):
     outbox, path = opened(tmp_path), tmp_path / "outbox.sqlite"
-    outbox.append(OutboxBatch(Fleet(40).drive(500)), "position")
+    outbox.append(OutboxBatch(Fleet(40).drive(500)), b"position")
     epoch = outbox.epoch
     outbox.close()
     path.write_bytes(damage(path.read_bytes()))
@@ -172,7 +173,7 @@ def test_a_damaged_outbox_is_set_aside_salvaged_and_reported(tmp_path, damage, l
 
 def test_unsent_data_is_never_given_to_another_device(tmp_path):
     outbox = opened(tmp_path)
-    outbox.append(OutboxBatch(seconds(0, 5)), "position")
+    outbox.append(OutboxBatch(seconds(0, 5)), b"position")
     with pytest.raises(InputError, match="--group g --device van"):
         opened(tmp_path, device="bus")
     drained(outbox)
@@ -185,3 +186,9 @@ def test_an_outbox_from_a_newer_release_is_left_alone(tmp_path):
     sqlite3.connect(tmp_path / "outbox.sqlite").execute("PRAGMA user_version=99")
     with pytest.raises(RoadwatchError, match="newer roadwatch"):
         opened(tmp_path)
+
+
+def test_a_release_that_knows_only_the_first_format_refuses_the_file(tmp_path):
+    Outbox(tmp_path / "outbox.sqlite", "g", "van", 1e8).close()
+    with pytest.raises(RoadwatchError, match="from a newer roadwatch"):
+        connect(tmp_path / "outbox.sqlite", outbox_module._SCHEMA[:1])

@@ -12,9 +12,9 @@ from roadwatch.edge.simulator.region import DUSK
 from roadwatch.edge.thinning import to_one_hertz
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.outbox.batch import OutboxBatch
-from roadwatch.store.packing import pack, unpack
 from roadwatch.telemetry.events import Alert, moment
 from roadwatch.telemetry.readings import Readings
+from tests.driving.drives import restored
 
 
 def hard_stop_at_50_hertz():
@@ -24,15 +24,16 @@ def hard_stop_at_50_hertz():
     return Readings.of(DUSK + t, "van", accel_x=forward, accel_y=0, accel_z=9.81, speed=speed)
 
 
+def new_pipeline():
+    return DevicePipeline("g", "van", GroupSettings(), ["file"])
+
+
 def sent(readings, cuts):
     """With a restart at each cut."""
-    parcels, state = [], None
+    parcels, pipeline = [], new_pipeline()
     for start, end in itertools.pairwise([0, *sorted(cuts), len(readings)]):
-        pipeline = DevicePipeline("g", "van", GroupSettings(), ["file"])
-        if state:
-            pipeline.restore(unpack(state))
+        pipeline = restored(pipeline, new_pipeline())
         parcels.append(pipeline.process({"file": readings[start:end]}))
-        state = pack(pipeline.snapshot())
     return OutboxBatch.join([*parcels, pipeline.process({}, flush=True), pipeline.finish()])
 
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from roadwatch.models.settings import GroupSettings
-from roadwatch.store.packing import pack, unpack
+from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Rules
 from roadwatch.telemetry.readings import Readings
+from tests.driving.drives import Seen, restored
 from tests.rules.stints import PLANTED, START, evening_in_area_3, mine, planted, simulated_stints
 
 SHORT_WINDOW = GroupSettings(mining={"window_days": 6})
@@ -24,8 +24,7 @@ def events_of(stints, restart_every=None):
     advisor, out = EmergingRisk("fleet", SHORT_WINDOW), Outputs()
     for count, stint in enumerate(stints):
         if restart_every and count % restart_every == 0:
-            state, advisor = pack(advisor.snapshot()), EmergingRisk("fleet", SHORT_WINDOW)
-            advisor.restore(unpack(state))
+            advisor = restored(advisor, EmergingRisk("fleet", SHORT_WINDOW))
         advisor.observe(stint, out)
     return out.events
 
@@ -64,6 +63,30 @@ def test_the_rules_in_force_are_listed_until_there_are_none(passing_pattern):
     *listed, last = ([rule.text for rule in e.rules] for e in passing_pattern[1] if isinstance(e, Rules))
     assert {tuple(texts) for texts in listed} == {(PLANTED,)}
     assert last == []
+
+
+@pytest.mark.parametrize(
+    ("change", "found"),
+    [
+        (
+            {"trees": {"periods": {"day": 6, "rush hour": 17, "night": 19}}},
+            ["Harsh swerving in area-3 in the rush hour"],
+        ),
+        ({"timezone": "Etc/GMT+10"}, ["Harsh swerving in area-3 in the morning peak"]),
+        ({"mining": {"max_rules": 0, "window_stints": 1000}}, []),
+    ],
+)
+def test_new_settings_apply_to_the_stints_already_mined(passing_pattern, change, found):
+    advisor, out = EmergingRisk("fleet", SHORT_WINDOW), Outputs()
+    stints = (stint for stint in passing_pattern[0] if day_of(stint.start) < 13)
+    for stint in takewhile(lambda stint: day_of(stint.start) < 11.9, stints):
+        advisor.observe(stint, out)
+    assert [alert.detail for alert in Seen(out.events).alerts if not alert.end] == [PLANTED]
+    advisor = restored(advisor, EmergingRisk("fleet", GroupSettings(**{"mining": {"window_days": 6}} | change)))
+    for stint in stints:
+        advisor.observe(stint, out)
+    advisor.observe(replace(stint, end=stint.end + DAY_S), out)
+    assert [alert.detail for alert in Seen(out.events).alerts if not alert.end] == found
 
 
 def test_restarts_change_nothing(passing_pattern):
@@ -114,7 +137,7 @@ def test_the_fleets_monitor_finds_a_pattern_in_readings_however_they_are_batched
     arrivals = Arrivals.on_time(Readings.of(times, "bus-1", speed=30, area=areas, adas_alert=types))
 
     def risks(batch):
-        monitor, out = FleetMonitor("fleet", GroupSettings()), Outputs()
+        monitor, out = FleetMonitor("fleet", ResolvedSettings()), Outputs()
         for first in range(0, len(arrivals), batch):
             monitor.process(arrivals[first : first + batch], out)
         return [event for event in out.events if isinstance(event, Alert) and event.kind == "emerging_risk"]

@@ -1,21 +1,24 @@
 """The driving detectors as plain Python, for the agent."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, as_rows, thresholds_of, tuning_of
-from roadwatch.models.driving.records import adopt, freeze, store, thaw
-from roadwatch.models.driving.reporter import Reporter
+from roadwatch.models.driving.records import freeze, thaw
+from roadwatch.models.driving.reporter import Reporter, ReporterState
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.models.driving.state import SPEEDING, Row, Vehicle
 from roadwatch.models.driving.step import accepts_time, close_episodes, pass_on_alarms, step, undo_rollover
+from roadwatch.models.driving.stored_vehicles import StoredVehicles
 from roadwatch.models.driving.zones import index_zones
-from roadwatch.telemetry.errors import InputError
+from roadwatch.models.state import State
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.lists import Zone
 from roadwatch.telemetry.readings import Readings
 
-VERSION = 1
+
+class DetectorState(State):
+    vehicles: StoredVehicles
+    reporter: ReporterState
 
 
 class Detector:
@@ -33,15 +36,16 @@ class Detector:
         self, group: str, settings: DrivingSettings, speed_unit: str = "km/h", zones: Sequence[Zone] = ()
     ) -> None:
         self._settings, self._tuning = settings, tuning_of(settings)
-        self._zones, zone_names = index_zones(zones), [zone.name for zone in zones]
-        self._reporter = Reporter(group, settings, speed_unit, zone_names)
+        self._names = Names()
+        self._zones = index_zones(zones, self._names)
+        self._reporter = Reporter(group, settings, speed_unit, self._names)
         self._devices = Names(limit=MAX_VEHICLES)
         self._vehicles: list[Vehicle] = []
         self._found: list[Alert] = []
         self._number, self._row = 0, Row()
 
     def process(self, readings: Readings) -> list[Alert]:
-        rows = as_rows(readings, self._reporter.names)
+        rows = as_rows(readings, self._names)
         rows["device"] = self._devices.numbers(readings.device)
         for device in self._devices.texts[len(self._vehicles) :]:
             self._vehicles.append(Vehicle(thresholds=thresholds_of(device, self._settings)))
@@ -63,21 +67,14 @@ class Detector:
                 close_episodes(self._vehicles[self._number], self._tuning, self._take)
         return self._hand_over()
 
-    def snapshot(self) -> dict[str, Any]:
-        return {
-            "version": VERSION,
-            "devices": list(self._devices.texts),
-            "vehicles": store(freeze(Vehicle, self._vehicles)),
-            "reporter": self._reporter.snapshot({vehicle.driver for vehicle in self._vehicles}),
-        }
+    def snapshot(self) -> DetectorState:
+        vehicles = StoredVehicles.of(freeze(Vehicle, self._vehicles), self._devices, self._names)
+        return DetectorState(vehicles, self._reporter.snapshot())
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        if saved["version"] != VERSION:
-            raise InputError(f"the detectors' saved state has version {saved['version']}; this release reads {VERSION}")
-        records = adopt(Vehicle, saved["vehicles"])
-        self._found = self._reporter.restore(saved["reporter"], records)
-        self._reporter.names = self._reporter.names.compacted([records["driver"]])
-        self._devices = Names(saved["devices"], MAX_VEHICLES)
+    def restore(self, state: DetectorState) -> None:
+        records = state.vehicles.load(Vehicle, self._names)
+        self._reporter.restore(state.reporter, records)
+        self._devices = Names(state.vehicles.devices, MAX_VEHICLES)
         self._vehicles = [thaw(Vehicle, values) for values in records.tolist()]
         for device, vehicle in zip(self._devices.texts, self._vehicles, strict=True):
             vehicle.thresholds = thresholds_of(device, self._settings)
@@ -87,5 +84,5 @@ class Detector:
         self._found.append(self._reporter.alert(signal, subject, self._number, device, vehicle, vars(self._row)))
 
     def _hand_over(self) -> list[Alert]:
-        found, self._found = self._found, []
+        found, self._found = self._reporter.take_pending_ends() + self._found, []
         return [alert for alert in found if self._reporter.is_news(alert)]

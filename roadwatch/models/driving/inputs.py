@@ -37,14 +37,6 @@ class Names(dict[str | None, int]):
     def text(self, number: int) -> str | None:
         return None if number == NOBODY else self.texts[number]
 
-    def compacted(self, columns: list[Column]) -> "Names":
-        """Without the names that a snapshot left out. The columns' numbers are changed to match."""
-        names = Names()
-        numbers = np.append(names.numbers(np.array(self.texts, object)), NOBODY)
-        for column in columns:
-            column[:] = numbers[column]
-        return names
-
 
 def as_rows(readings: Readings, names: Names) -> Column:
     rows = blanks(Row, len(readings))

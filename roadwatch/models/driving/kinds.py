@@ -1,10 +1,12 @@
 """The kinds of driving alert, and the shape of their evidence."""
 
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, get_args
 
 from roadwatch.telemetry.events import Alert
 
 MANOEUVRES = ("harsh_manoeuvre", "harsh_braking", "harsh_acceleration", "harsh_cornering", "harsh_swerving")
+LimitSource = Literal["road", "zone", "fleet"]
+LIMIT_SOURCES: tuple[LimitSource, ...] = get_args(LimitSource)
 NOT_BEHAVIOUR = frozenset({"ice_ahead", "driver_risk", "emerging_risk", "coolant_fault", "device_silent"})
 
 
@@ -25,7 +27,7 @@ class Evidence(TypedDict, total=False):
     unit: str
     speed: float  # km/h, when the alert was raised
     duration_s: float
-    limit_from: Literal["road", "zone", "fleet"]
+    limit_from: LimitSource
     zone: str
     station: str
     hazard: str  # the id of the station's icing alert

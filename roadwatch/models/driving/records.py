@@ -11,7 +11,6 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.lib.recfunctions import assign_fields_by_name
 
 from roadwatch.telemetry.readings import Column
 
@@ -70,16 +69,3 @@ def thaw(cls: type[State], values: tuple[Any, ...]) -> State:
     for place, inner in _parts(cls):  # type: ignore[arg-type]
         members[place] = thaw(inner, members[place])
     return cls(*members)
-
-
-def store(records: Column) -> dict[str, Any]:
-    """For a snapshot. As plain bytes they are copied half as often on the way to the disk."""
-    return {"layout": np.empty(0, records.dtype), "bytes": records.tobytes()}
-
-
-def adopt(cls: type, saved: dict[str, Any]) -> Column:
-    """Stored records in today's layout: a field that they lack takes its default."""
-    stored = np.frombuffer(saved["bytes"], saved["layout"].dtype)
-    records = blanks(cls, len(stored))
-    assign_fields_by_name(records, stored, zero_unassigned=False)
-    return records

@@ -4,18 +4,17 @@ from collections import OrderedDict
 from math import isnan
 from typing import Any, cast
 
-import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from roadwatch.models.driving import state
 from roadwatch.models.driving.durations import FIRST, LAST
 from roadwatch.models.driving.inputs import Names, active_rules
-from roadwatch.models.driving.kinds import MANOEUVRES, Evidence
+from roadwatch.models.driving.kinds import LIMIT_SOURCES, MANOEUVRES, Evidence
 from roadwatch.models.driving.manoeuvres import CRITICAL
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.models.driving.state import NOBODY, Vehicle
 from roadwatch.models.driving.trace import joined, read_trace
+from roadwatch.models.state import Pseudonymise, State
 from roadwatch.telemetry.events import Alert, Severity, event_id, moment
 from roadwatch.telemetry.fields import TRACKER_ALARMS
 from roadwatch.telemetry.readings import Column
@@ -33,10 +32,24 @@ ADAS_TYPES = {
 }
 
 
+class ReporterState(State):
+    rules: list[str]  # their kinds, in the order of the vehicles' records
+    open: list[tuple[int, Alert]]  # with the number of the vehicle's record
+    revisions: dict[str, int]
+    pending_ends: list[Alert] = []
+
+    def forget_driver(self, pseudonymise: Pseudonymise) -> None:
+        def anonymous(alert: Alert) -> Alert:
+            return replace(alert, driver=alert.driver and pseudonymise(alert.driver))
+
+        self.open = [(number, anonymous(alert)) for number, alert in self.open]
+        self.pending_ends = list(map(anonymous, self.pending_ends))
+
+
 class Reporter:
-    def __init__(self, group: str, settings: DrivingSettings, speed_unit: str, zone_names: list[str]) -> None:
-        self.names = Names()
-        self._group, self._settings, self._speed_unit, self._zone_names = group, settings, speed_unit, zone_names
+    def __init__(self, group: str, settings: DrivingSettings, speed_unit: str, names: Names) -> None:
+        self._group, self._settings, self._speed_unit, self.names = group, settings, speed_unit, names
+        self.pending_ends: list[Alert] = []
         self._rules = list(active_rules(settings).items())
         self._open: dict[tuple[int, str], Alert] = {}  # by the vehicle's number and the kind
         self._revisions: OrderedDict[str, int] = OrderedDict()
@@ -145,11 +158,11 @@ class Reporter:
             threshold=limit,
             unit="km/h",
             duration_s=round(episode.end - episode.start, 1),
-            limit_from="fleet" if limit == self._settings.speed_limit else "road",
+            limit_from=LIMIT_SOURCES[episode.peak_source],
             trace=read_trace(vehicle, episode.start, episode.start),
         )
-        if limit == episode.zone_limit:
-            evidence["limit_from"], evidence["zone"] = "zone", self._zone_names[episode.zone]
+        if episode.peak_source == state.FROM_ZONE and episode.peak_zone != NOBODY:
+            evidence["zone"] = self.names.texts[episode.peak_zone]
         message = f"Speeding: {self.speed_text(episode.peak)} where the limit is {self.speed_text(limit)}"
         severity: Severity = "critical" if episode.critical else "warning"
         end = episode.end if closed else None
@@ -185,38 +198,37 @@ class Reporter:
             alert.driver = self.names.text(int(row["driver"]))
         return alert
 
-    def snapshot(self, in_use: set[int]) -> dict[str, Any]:
-        """Only the names with these numbers are kept."""
-        return {
-            "names": [name if number in in_use else None for number, name in enumerate(self.names.texts)],
-            "rules": [kind for kind, _ in self._rules],
-            "open": [(number, alert) for (number, _), alert in self._open.items()],
-            "revisions": dict(self._revisions),
-        }
+    def take_pending_ends(self) -> list[Alert]:
+        """The last revisions of the alerts that `restore` ended."""
+        ends, self.pending_ends = self.pending_ends, []
+        return ends
 
-    def restore(self, saved: dict[str, Any], vehicles: Column) -> list[Alert]:
-        """Fits the restored vehicles to today's rules and zones. Returns the ends of alerts whose rule is gone."""
-        self.names, self._revisions = Names(saved["names"]), OrderedDict(saved["revisions"])
-        kinds = [kind for kind, _ in self._rules]
+    def snapshot(self) -> ReporterState:
+        open_alerts = [(number, alert) for (number, _), alert in self._open.items()]
+        return ReporterState([kind for kind, _ in self._rules], open_alerts, dict(self._revisions), self.pending_ends)
+
+    def restore(self, saved: ReporterState, vehicles: Column) -> None:
+        """Also fits the vehicles' records to today's rules, and ends the alerts that no rule could end any more."""
+        self._revisions, self.pending_ends = OrderedDict(saved.revisions), list(saved.pending_ends)
         rules, before = vehicles["rules"], vehicles["rules"].copy()
         rules["active"] = rules["open"] = 0
-        for old, kind in enumerate(saved["rules"]):
-            if kind in kinds:
-                new = kinds.index(kind)
+        episode_bits = {}
+        for new, (kind, rule) in enumerate(self._rules):
+            if kind in saved.rules:
+                old = saved.rules.index(kind)
                 rules["times"][:, new] = before["times"][:, old]
-                for bits in ("active", "open"):
-                    rules[bits] |= (before[bits] >> old & 1) << new
-        speeding = vehicles["speeding"]
-        unzoned = speeding["zone"] >= len(self._zone_names)
-        speeding["zone"][unzoned], speeding["zone_limit"][unzoned] = NOBODY, np.inf
-        ended = []
-        for number, stored in saved["open"]:
-            alert = msgspec.convert(stored, Alert, from_attributes=True)
-            if alert.kind in saved["rules"] and alert.kind not in kinds:
-                ended.append(replace(alert, end=moment(vehicles["time"][number]), revision=alert.revision + 1))
+                rules["active"] |= (before["active"] >> old & 1) << new
+                if rule.then:
+                    rules["open"] |= (before["open"] >> old & 1) << new
+                else:
+                    episode_bits[kind] = 1 << new
+        for number, alert in saved.open:
+            if alert.kind in saved.rules and alert.kind not in episode_bits:
+                end = moment(vehicles["time"][number])
+                self.pending_ends.append(replace(alert, end=end, revision=alert.revision + 1))
             else:
                 self._open[number, alert.kind] = alert
-        return ended
+                rules["open"][number] |= episode_bits.get(alert.kind, 0)
 
 
 def _words(kind: str) -> str:

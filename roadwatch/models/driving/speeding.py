@@ -4,6 +4,9 @@ from math import ceil, exp, inf, isnan
 
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
+    FROM_FLEET,
+    FROM_ROAD,
+    FROM_ZONE,
     IDLE,
     OPEN,
     PENDING,
@@ -44,6 +47,9 @@ def follow_limit(vehicle: Vehicle, row: Row, tuning: Tuning, outage: float) -> N
         state.next_limit, state.next_since = limit, row.time
     if row.time - state.next_since >= SETTLED_S or not vehicle.fix.pace < SETTLED_S or state.limit == inf:
         state.limit = limit
+    if limit >= state.limit:
+        state.limit_source = FROM_ZONE if limit == zone else FROM_FLEET if limit == tuning.fleet_limit else FROM_ROAD
+        state.limit_zone = state.zone
 
 
 @kernel
@@ -68,6 +74,8 @@ def watch_speeding(vehicle: Vehicle, row: Row, tuning: Tuning, outage: float, si
     state.end = row.time
     if excess > state.peak - state.peak_limit:
         state.peak, state.peak_limit = row.speed, limit
+    if limit == state.peak_limit:
+        state.peak_source, state.peak_zone = state.limit_source, state.limit_zone
     worsened = confirmed >= tuning.speeding_critical and not state.critical
     if worsened:
         state.critical = True

@@ -19,6 +19,7 @@ NOBODY = -1
 LONGEST_GAP = 120.0
 TRACE_LENGTH = 64
 IDLE, PENDING, OPEN = range(3)  # the phases of an episode
+FROM_ROAD, FROM_ZONE, FROM_FLEET = range(3)  # the sources of a speed limit, as in `kinds.LIMIT_SOURCES`
 
 SPEED, RPM, FUEL, IGNITION, ENGINE = map(GAUGES.index, ("speed", "rpm", "fuel_level", "ignition", "engine"))
 GAUGE_COUNT = len(GAUGES)
@@ -190,17 +191,21 @@ class Manoeuvre:
 class Speeding:
     road_limit: float = inf
     road_time: float = NEVER
-    zone: int = NOBODY
+    zone: int = NOBODY  # the name of the zone that the vehicle is in
     zone_limit: float = inf
     limit: float = inf  # in force
     next_limit: float = inf
     next_since: float = NEVER
+    limit_source: int = FROM_ROAD  # of the higher of those two limits
+    limit_zone: int = NOBODY
     phase: int = 0
     start: float = NEVER
     end: float = NEVER
     excess_before: float = 0.0
     peak: float = 0.0
     peak_limit: float = 0.0
+    peak_source: int = FROM_ROAD  # of `peak_limit`; kept, since the settings can change before the episode ends
+    peak_zone: int = NOBODY
     critical: bool = False
 
 

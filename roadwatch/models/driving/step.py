@@ -80,8 +80,7 @@ def step(vehicle: Vehicle, row: Row, tuning: Tuning, zones: Zones, sink: Sink) -
     if row.driver != NOBODY or fix.moved > 0:
         vehicle.driver_time = row.time
     if fix.placed:
-        zone = vehicle.speeding.zone = zone_at(zones, fix.lat, fix.lon)
-        vehicle.speeding.zone_limit = inf if zone == NOBODY else zones.limits[zone]
+        vehicle.speeding.zone, vehicle.speeding.zone_limit = zone_at(zones, fix.lat, fix.lon)
     follow_limit(vehicle, row, tuning, outage)
     gauged = row.has_gauges or not isnan(row.speed)
     if gauged:

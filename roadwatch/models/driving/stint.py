@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+STINT_S = 300.0
+
 
 class Stint(Struct, frozen=True, kw_only=True):
     """The part of one trip that falls in one five-minute slot of the clock, so never in two local hours.

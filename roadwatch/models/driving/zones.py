@@ -1,11 +1,13 @@
 """Finds the speed zone that a position lies in."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from roadwatch.models.driving.geometry import Grid, build_grid, candidates
+from roadwatch.models.driving.inputs import Names
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NOBODY
 from roadwatch.telemetry.lists import Zone
@@ -19,18 +21,20 @@ class Zones(NamedTuple):
     firsts: Column
     edges: Floats  # lat, lon, lat, lon
     limits: Floats
+    names: Column
 
 
-def index_zones(zones: Sequence[Zone]) -> Zones:
+def index_zones(zones: Sequence[Zone], names: Names) -> Zones:
     sides = [zone.edges for zone in zones]
     boxes = np.array([[*edges[:, :2].min(axis=0), *edges[:, :2].max(axis=0)] for edges in sides])
     limits = np.array([zone.speed_limit for zone in zones], np.float64)
-    return Zones(build_grid(boxes), np.cumsum([0, *map(len, sides)]), np.vstack([np.empty((0, 4)), *sides]), limits)
+    firsts, edges = np.cumsum([0, *map(len, sides)]), np.vstack([np.empty((0, 4)), *sides])
+    return Zones(build_grid(boxes), firsts, edges, limits, np.array([names[zone.name] for zone in zones], np.int64))
 
 
 @kernel
-def zone_at(zones: Zones, lat: float, lon: float) -> int:
-    """The polygon with the lowest limit among those that hold the point."""
+def zone_at(zones: Zones, lat: float, lon: float) -> tuple[int, float]:
+    """The name and limit of the zone that holds the point. Where zones overlap, the one with the lowest limit."""
     found = NOBODY
     first, last = candidates(zones.grid, lat, lon)
     for place in range(first, last):
@@ -46,4 +50,4 @@ def zone_at(zones: Zones, lat: float, lon: float) -> int:
                     inside = not inside
         if inside:
             found = zone
-    return found
+    return (NOBODY, inf) if found == NOBODY else (zones.names[found], zones.limits[found])

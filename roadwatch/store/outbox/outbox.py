@@ -11,15 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from roadwatch.store.database import DamagedFileError, connect, is_damage, transaction
 from roadwatch.store.outbox.batch import BATCH_BYTES, Gap, OutboxBatch
 from roadwatch.store.outbox.salvage import readable_rows, set_aside
 from roadwatch.store.outbox.send_order import TABLES, Lanes
-from roadwatch.store.packing import pack, unpack
+from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.wire import BACKLOG, LIVE, encode_body, is_feed
@@ -31,7 +28,10 @@ _STALLED_AFTER_S, _OVERTAKEN_AFTER_S = 10, 60
 _DISK_RESERVE = 32 << 20  # deleting from SQLite needs room too
 _MOST_UNWRITTEN = 20_000
 
-_SCHEMA = [f"{TABLES}; CREATE TABLE notes (name TEXT PRIMARY KEY, body BLOB)"]
+_SCHEMA = [
+    f"{TABLES}; CREATE TABLE notes (name TEXT PRIMARY KEY, body BLOB)",
+    "",  # The agent's state gains a format number. The first release would misread it, and this makes it refuse.
+]
 
 
 class OutboxBusyError(RoadwatchError):
@@ -77,19 +77,19 @@ class Outbox:
     def is_saved(self) -> bool:
         return not self._unwritten
 
-    def state(self) -> Any:
+    def state(self) -> bytes | None:
         """What was given to the last `append`, or None."""
         with self._guarded():
             return self._note("state")
 
-    def append(self, parcel: OutboxBatch, state: Any, *, current: bool = False) -> None:
+    def append(self, parcel: OutboxBatch, state: bytes, *, current: bool = False) -> None:
         """Commits the parcel together with the state that produced it, or holds both until the disk takes them.
 
         A `current` parcel goes ahead of those that an outage has held up, and old ones are thinned to make room.
         """
         with self.lock:
             self._unwritten.append((parcel, current))
-            self._unwritten_state = zlib.compress(pack(state), 1)
+            self._unwritten_state = zlib.compress(state, 1)
             if sum(len(held.readings) for held, _ in self._unwritten[:-1]) > _MOST_UNWRITTEN:
                 whole = OutboxBatch.join([held for held, _ in self._unwritten[:-1]])
                 self._unwritten[:-1] = [(kept := whole.thinned(0), current)]
@@ -173,7 +173,8 @@ class Outbox:
     def _claim(self, group: str, device: str) -> None:
         with self._changing():
             self._note("state")  # damage is better found now than when it is read
-            stored = msgspec.convert(self._note("ledger") or self._ledger, _Ledger, from_attributes=True)
+            note = self._note("ledger")
+            stored = typed(unpack(note), _Ledger) if note else self._ledger
             if (stored.group, stored.device) == (group, device):
                 self._ledger = stored
             elif self._lanes.holds(LIVE) or self._lanes.holds(BACKLOG):
@@ -216,9 +217,9 @@ class Outbox:
     def _write_ledger(self) -> None:
         self._database.execute("REPLACE INTO notes VALUES ('ledger', ?)", (zlib.compress(pack(self._ledger), 1),))
 
-    def _note(self, name: str) -> Any:
+    def _note(self, name: str) -> bytes | None:
         row = self._database.execute("SELECT body FROM notes WHERE name = ?", (name,)).fetchone()
-        return row and unpack(zlib.decompress(row[0]))
+        return zlib.decompress(row[0]) if row else None
 
     def _fullness(self) -> float:
         query = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
@@ -265,9 +266,10 @@ class Outbox:
                 saved += len(parcel.readings)
             for name, body in filter(None, readable_rows(aside, "notes", "name, body")):
                 with suppress(zlib.error, TypeError):
-                    note = unpack(zlib.decompress(body))
+                    note = zlib.decompress(body)
                     if name == "ledger":
-                        self._ledger = _Ledger(note["group"], note["device"], gaps=self._ledger.gaps)
+                        stored = typed(unpack(note), _Ledger)
+                        self._ledger = _Ledger(stored.group, stored.device, gaps=self._ledger.gaps)
                     elif whole:  # otherwise files are read again from their start, which makes up for the loss
                         self._database.execute("REPLACE INTO notes VALUES ('state', ?)", (body,))
             rest = "none" if whole else "any others that no source file still holds"

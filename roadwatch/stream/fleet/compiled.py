@@ -15,7 +15,7 @@ import numba
 from numba.extending import overload, register_jitable
 
 from roadwatch.models.driving import state
-from roadwatch.models.driving.records import KERNELS
+from roadwatch.models.driving.records import KERNELS, kernel
 from roadwatch.models.driving.settings import MAX_RULES
 from roadwatch.models.driving.state import NOBODY, SPEEDING
 from roadwatch.models.driving.step import accepts_time, close_episodes, pass_on_alarms, step, undo_rollover
@@ -47,6 +47,12 @@ class Note:
     subject: int = 0
     row: int = 0
     now: float = 0.0
+
+
+@kernel
+def silence_deadline(now: float, trip_gap_s: float) -> float:
+    """A whole minute, so that silent vehicles are looked for once a minute however many there are."""
+    return ((now + trip_gap_s) // SWEEP_S + 1) * SWEEP_S
 
 
 # Nothing here allocates, and counting references to arrays would cost more than the detectors do.
@@ -158,8 +164,7 @@ def _build(sources: str) -> Callable[..., bool]:
                 track.late, track.behind = late, behind
                 if track.fix.placed and track.fix.moved > 0 and not late:
                     watch_ice(track, row, ice, tuning, sink)
-                # Whole minutes, so that silence is looked for once a minute however many vehicles there are.
-                due[track.number] = (int((now + tuning.trip_gap_s) / SWEEP_S) + 1) * SWEEP_S
+                due[track.number] = silence_deadline(now, tuning.trip_gap_s)
                 desk.next_sweep = min(desk.next_sweep, due[track.number])
             desk.row += 1
 

@@ -1,9 +1,9 @@
 """Advises when the conditions of a reliable rule of a driver's tree hold, and follows how well the trees do."""
 
 from collections import Counter
-from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.driving.risk_trees import rule_text
@@ -13,8 +13,8 @@ from roadwatch.models.driving.risk_trees.scores import Outcome, advice_scores, t
 from roadwatch.models.driving.risk_trees.trees import FleetTrees, Habit
 from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
+from roadwatch.models.state import Pseudonymise, State
 from roadwatch.stream.monitor import Outputs
-from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, ModelStatus, Rules, RuleText, event_id, moment
 
 KIND = "driver_risk"
@@ -31,13 +31,17 @@ class _Watched(msgspec.Struct):
     advised: str | None = None  # the alert that an advisory of this hour named
 
 
-class _State(msgspec.Struct):
-    version: Literal[1] = 1
-    bundle: str = ""
+class DriverRiskState(State):
+    bundle: str = ""  # the id of the bundle that is being scored
     drivers: dict[str, _Watched] = {}
     advised_trips: dict[str, str] = {}  # by device
     now: float = 0.0
     reported: float = 0.0
+    predictions: list[tuple[Outcome, int]] = []
+    advisories: list[tuple[Outcome, int]] = []
+
+    def forget_driver(self, pseudonymise: Pseudonymise) -> None:
+        self.drivers = {name: watched for name, watched in self.drivers.items() if pseudonymise(name) == name}
 
 
 class _Model(msgspec.Struct):
@@ -50,7 +54,7 @@ class DriverRisk:
     def __init__(self, group: str, settings: GroupSettings) -> None:
         self._group, self._settings = group, settings
         self._model: _Model | None = None
-        self._state = _State()
+        self._state = DriverRiskState()
         self._predictions: Counter[Outcome] = Counter()
         self._advisories: Counter[Outcome] = Counter()
 
@@ -96,19 +100,12 @@ class DriverRisk:
                 self._score(model, gone, state.drivers.pop(gone))
             self._report(model, out)
 
-    def snapshot(self) -> dict[str, Any]:
-        tallies = {"predictions": list(self._predictions.items()), "advisories": list(self._advisories.items())}
-        return msgspec.structs.asdict(self._state) | tallies
+    def snapshot(self) -> DriverRiskState:
+        return replace(self._state, predictions=[*self._predictions.items()], advisories=[*self._advisories.items()])
 
-    def restore(self, state: dict[str, Any]) -> None:
-        try:
-            self._state = msgspec.convert(state, _State)
-        except msgspec.ValidationError as error:
-            raise RoadwatchError(f"the state of the drivers' trees cannot be read: {error}") from None
-        self._predictions, self._advisories = (
-            Counter({Outcome(*outcome): count for outcome, count in state[name]})
-            for name in ("predictions", "advisories")
-        )
+    def restore(self, state: DriverRiskState) -> None:
+        self._state = state
+        self._predictions, self._advisories = Counter(dict(state.predictions)), Counter(dict(state.advisories))
         if self._model:
             self._score_from_here(self._model.bundle)
 

@@ -8,22 +8,20 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from roadwatch.models.bundle import Bundle
 from roadwatch.models.driving.risk_trees.periods import HOUR_S, Calendar, SpeedBands
-from roadwatch.models.driving.stint import Stint
+from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.rules.apriori import association_rules
-from roadwatch.models.rules.incremental import IncrementalMiner
+from roadwatch.models.rules.incremental import IncrementalMiner, IncrementalMinerState
 from roadwatch.models.rules.significance import MIN_CLUSTERS, Bar, Finding, Key, key_of, significant_rules
-from roadwatch.models.rules.transactions import Item, Transactions
+from roadwatch.models.rules.transactions import Item, Transactions, numbering, starts_of
 from roadwatch.models.settings import GroupSettings
+from roadwatch.models.state import State
 from roadwatch.stream.monitor import Outputs
-from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, Rules, RuleText, event_id, moment
+from roadwatch.telemetry.units import DAY_S
 
-VERSION = 1
 KIND = "emerging_risk"
 WHOLE_FLEET = ""  # the device of an alert whose rule names no vehicle
-DAY_S = 24 * HOUR_S
 
 _ALERT = "alert"
 _PHRASES = {"vehicle": "for {}", "area": "in {}", "period": "in the {}", "speed": "at {}", "road": "on {} roads"}
@@ -43,6 +41,13 @@ _LOOKS_PER_MONTH = 31 * 24
 class _Held(msgspec.Struct):
     alert: Alert
     confirmed: float
+
+
+class EmergingRiskState(State):
+    miner: IncrementalMinerState
+    held: list[tuple[list[tuple[str, str]], tuple[str, str], _Held]]  # each with its rule's body and head
+    looked: float
+    news_wanted: int
 
 
 class EmergingRisk:
@@ -71,25 +76,22 @@ class EmergingRisk:
         if self._miner.newest - self._looked >= (DAY_S if self._news_wanted > 0 else HOUR_S):
             self._look(stint.now, out)
 
-    def install(self, bundle: Bundle | None, out: Outputs) -> None:
-        """Mining needs no trained model."""
+    def snapshot(self) -> EmergingRiskState:
+        held = [(sorted(body), head, held) for (body, head), held in self._held.items()]
+        return EmergingRiskState(self._miner.snapshot(), held, self._looked, self._news_wanted)
 
-    def snapshot(self) -> dict[str, Any]:
-        return {
-            "version": VERSION,
-            "miner": self._miner.snapshot(),
-            "held": [(sorted(body), head, held) for (body, head), held in self._held.items()],
-            "looked": self._looked,
-            "news_wanted": self._news_wanted,
-        }
+    def restore(self, state: EmergingRiskState) -> None:
+        self._miner.restore(self._with_current_periods(state.miner))
+        self._held = {(frozenset(body), head): held for body, head, held in state.held}
+        self._looked, self._news_wanted = state.looked, state.news_wanted
 
-    def restore(self, state: dict[str, Any]) -> None:
-        if state["version"] != VERSION:
-            raise RoadwatchError(f"the mining state has version {state['version']}, and only {VERSION} can be read")
-        self._miner.restore(state["miner"])
-        saved = msgspec.convert(state["held"], list[tuple[frozenset[tuple[str, str]], tuple[str, str], _Held]])
-        self._held = {(body, head): held for body, head, held in saved}
-        self._looked, self._news_wanted = state["looked"], state["news_wanted"]
+    def _with_current_periods(self, miner: IncrementalMinerState) -> IncrementalMinerState:
+        """Names each stored stint's period again, since the time zone or the periods may have changed."""
+        code_of, codes = numbering([tuple(item) for item in miner.items]), miner.codes.copy()
+        slots, slot_of_row = np.unique(miner.times // STINT_S, return_inverse=True)
+        periods = [code_of["period", self._calendar.hour(slot * STINT_S).period] for slot in slots]
+        codes[starts_of(miner.lengths)[:-1] + 1] = np.array(periods)[slot_of_row]  # each row's second item
+        return replace(miner, items=list(code_of), codes=codes)
 
     def _look(self, now: float, out: Outputs) -> None:
         time = self._looked = self._miner.newest

@@ -2,57 +2,62 @@
 
 from collections.abc import Callable, Sequence
 from math import inf, isnan
-from typing import Any
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.driving.geometry import offset
-from roadwatch.models.driving.inputs import MAX_VEHICLES, as_rows
+from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, as_rows
 from roadwatch.models.driving.kinds import Evidence, behaviour
 from roadwatch.models.driving.records import thaw
-from roadwatch.models.driving.reporter import Reporter
+from roadwatch.models.driving.reporter import Reporter, ReporterState
 from roadwatch.models.driving.score import PARTS
 from roadwatch.models.driving.state import NOBODY, SIGNAL_COUNT
-from roadwatch.models.driving.stint import Stint
+from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.driving.zones import index_zones
 from roadwatch.models.settings import ResolvedSettings
-from roadwatch.stream.fleet.advisor import Advisor
-from roadwatch.stream.fleet.driver_risk import DriverRisk
-from roadwatch.stream.fleet.emerging_risk import EmergingRisk
+from roadwatch.models.state import Pseudonymise, State
+from roadwatch.stream.fleet.driver_risk import DriverRisk, DriverRiskState
+from roadwatch.stream.fleet.emerging_risk import EmergingRisk, EmergingRiskState
 from roadwatch.stream.fleet.roster import rostered_driver
 from roadwatch.stream.fleet.track import ICE_AHEAD, TOO_FAST, TRIP_BEGAN, TRIP_ENDED, Journey, Track
-from roadwatch.stream.fleet.trips import STINT_S
-from roadwatch.stream.fleet.vehicles import NO_ROWS, Finding, Fleet
+from roadwatch.stream.fleet.vehicles import NO_ROWS, Finding, VehicleTable, VehicleTableState
 from roadwatch.stream.monitor import Arrivals, Outputs
-from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert, Hazard, OutsideEvent, Quarantined, Trip, event_id, moment
 from roadwatch.telemetry.readings import Column
 
-VERSION = 1
 CHUNK = 2048  # rows; their records stay in the processor's cache
 UNCLAIMED = 512  # alerts of one vehicle that may wait for their stint
 UNCLAIMED_S = 6 * 3600
+
+
+class FleetMonitorState(State):
+    vehicles: VehicleTableState
+    hazards: list[Hazard]
+    reporter: ReporterState
+    unclaimed: dict[str, list[tuple[float, float, str]]]
+    openings: dict[str, tuple[bool, str | None]]
+    driver_risk: DriverRiskState
+    emerging_risk: EmergingRiskState
+
+    def forget_driver(self, pseudonymise: Pseudonymise) -> None:
+        super().forget_driver(pseudonymise)
+        self.openings = {id_: (late, name and pseudonymise(name)) for id_, (late, name) in self.openings.items()}
 
 
 class FleetMonitor:
     def __init__(self, group: str, resolved: ResolvedSettings, on_stint: Callable[[Stint], None] | None = None) -> None:
         """With `on_stint`, stints go there and not to the advisors."""
         self._on_stint = on_stint
-        settings, zones = resolved.settings, index_zones(resolved.zones)
+        settings, names = resolved.settings, Names()
         self._group, self._settings, self._roster = group, settings.driving, resolved.roster
-        self._zone_names = [zone.name for zone in resolved.zones]
-        self._reporter = Reporter(group, settings.driving, settings.speed_unit, self._zone_names)
-        self._fleet = Fleet(settings.driving, zones, self._roster, self._reporter.names)
-        self._advisors: dict[str, Advisor] = {
-            "driver_risk": DriverRisk(group, settings),
-            "emerging_risk": EmergingRisk(group, settings),
-        }
+        self._reporter = Reporter(group, settings.driving, settings.speed_unit, names)
+        self._fleet = VehicleTable(settings.driving, index_zones(resolved.zones, names), self._roster, names)
+        self._driver_risk, self._emerging_risk = DriverRisk(group, settings), EmergingRisk(group, settings)
         self._unclaimed: dict[str, list[tuple[float, float, str]]] = {}  # device: raised, heard, behaviour
-        self._lateness: dict[str, bool] = {}  # of the open alerts, as at their opening
-        self._orphans: list[Alert] = []
+        # By open alert: whether it opened late, and whom the roster named then. Its revisions keep both.
+        self._openings: dict[str, tuple[bool, str | None]] = {}
 
     def process(self, arrivals: Arrivals, out: Outputs) -> None:
         readings, names = arrivals.readings, self._reporter.names
@@ -77,7 +82,7 @@ class FleetMonitor:
         out.readings.append(readings)
 
     def advance(self, now: float, out: Outputs) -> None:
-        if self._fleet.is_due(now):
+        if self._reporter.pending_ends or self._fleet.is_due(now):
             self._run(NO_ROWS, now, out)
 
     def inform(self, notice: OutsideEvent | Alert, now: float, out: Outputs) -> None:
@@ -88,39 +93,35 @@ class FleetMonitor:
             self._raise(notice, now, out)
 
     def install(self, bundle: Bundle | None, out: Outputs) -> None:
-        for advisor in self._advisors.values():
-            advisor.install(bundle, out)
+        self._driver_risk.install(bundle, out)
 
     def finish(self, devices: Sequence[str], out: Outputs) -> None:
         self._fleet.mark_ended(devices)
         self._run(NO_ROWS, -inf, out)
 
-    def snapshot(self) -> dict[str, Any]:
-        return {
-            "version": VERSION,
-            "fleet": self._fleet.snapshot(),
-            "hazards": list(self._fleet.hazards.notices),
-            "reporter": self._reporter.snapshot(self._fleet.names_in_use()),
-            "unclaimed": {device: list(waiting) for device, waiting in self._unclaimed.items()},
-            "lateness": dict(self._lateness),
-            "advisors": {name: advisor.snapshot() for name, advisor in self._advisors.items()},
-        }
+    def snapshot(self) -> FleetMonitorState:
+        return FleetMonitorState(
+            vehicles=self._fleet.snapshot(),
+            hazards=list(self._fleet.hazards.notices),
+            reporter=self._reporter.snapshot(),
+            unclaimed={device: list(waiting) for device, waiting in self._unclaimed.items()},
+            openings=dict(self._openings),
+            driver_risk=self._driver_risk.snapshot(),
+            emerging_risk=self._emerging_risk.snapshot(),
+        )
 
-    def restore(self, state: dict[str, Any]) -> None:
-        if state["version"] != VERSION:
-            raise InputError(f"the fleet's saved state has version {state['version']}; this release reads {VERSION}")
-        self._fleet.restore(state["fleet"])
-        self._orphans = self._reporter.restore(state["reporter"], self._fleet.tracks())
-        self._reporter.names = self._fleet.renumber(self._reporter.names)
-        for notice in state["hazards"]:
-            self._fleet.hazards.take(msgspec.convert(notice, Hazard))
-        self._unclaimed, self._lateness = state["unclaimed"], state["lateness"]
-        for name, saved in state["advisors"].items():
-            self._advisors[name].restore(saved)
+    def restore(self, state: FleetMonitorState) -> None:
+        self._fleet.restore(state.vehicles)
+        self._reporter.restore(state.reporter, self._fleet.tracks())
+        for hazard in state.hazards:
+            self._fleet.hazards.take(hazard)
+        self._unclaimed, self._openings = state.unclaimed, state.openings
+        self._driver_risk.restore(state.driver_risk)
+        self._emerging_risk.restore(state.emerging_risk)
 
     def _run(self, rows: Column, until: float, out: Outputs) -> None:
-        while self._orphans:
-            self._raise(self._orphans.pop(), until, out)
+        for alert in self._reporter.take_pending_ends():
+            self._raise(alert, until, out)
         for found in self._fleet.run(rows, until):
             device = self._fleet.ids.texts[found.track["device"]]
             if found.signal < SIGNAL_COUNT:
@@ -142,18 +143,19 @@ class FleetMonitor:
             )
 
     def _raise(self, alert: Alert, now: float, out: Outputs) -> None:
-        is_new = not self._reporter.knows(alert) and alert.id not in self._lateness
+        is_new = not self._reporter.knows(alert) and alert.id not in self._openings
         if not self._reporter.is_news(alert):
             return
         start, lasted = alert.start.timestamp(), alert.evidence.get("duration_s")
         raised = start + lasted if isinstance(lasted, float) else start
-        late = self._lateness.pop(alert.id, now - raised > self._settings.late_after_s)
+        late, rostered = self._openings.pop(alert.id, (now - raised > self._settings.late_after_s, None))
+        if not (alert.driver or rostered):
+            rostered = rostered_driver(self._roster, alert.device, start)
         if alert.end is None:
-            self._lateness[alert.id] = late
-            if len(self._lateness) > MAX_VEHICLES:  # a device may never end what it opens
-                del self._lateness[next(iter(self._lateness))]
-        driver = alert.driver or rostered_driver(self._roster, alert.device, start)
-        out.events.append(replace(alert, late=late, driver=driver))
+            self._openings[alert.id] = late, rostered
+            if len(self._openings) > MAX_VEHICLES:  # a device may never end what it opens
+                del self._openings[next(iter(self._openings))]
+        out.events.append(replace(alert, late=late, driver=alert.driver or rostered))
         if is_new and (label := behaviour(alert)):
             waiting = self._unclaimed.setdefault(alert.device, [])
             waiting.append((raised, now, label))
@@ -201,7 +203,6 @@ class FleetMonitor:
             return
         counts = tuple(tally.speed_counts.tolist())
         readings = sum(counts)
-        zone = self._zone_names[tally.zone] if 0 <= tally.zone < len(self._zone_names) else None
         stint = Stint(
             device=device,
             driver=driver,
@@ -218,7 +219,7 @@ class FleetMonitor:
             distance_km=tally.metres / 1000,
             driving_s=trip.driving_s - tally.driven_before_s,
             hours_driven=trip.driving_s / 3600,
-            area=names.text(tally.area) or zone,
+            area=names.text(tally.area) or names.text(tally.zone),
             road_state="icy" if tally.icy else "normal",
             lat=tally.lat if placed else None,
             lon=tally.lon if placed else None,
@@ -228,9 +229,9 @@ class FleetMonitor:
         )
         if self._on_stint:
             self._on_stint(stint)
-            return
-        for advisor in self._advisors.values():
-            advisor.observe(stint, out)
+        else:
+            self._driver_risk.observe(stint, out)
+            self._emerging_risk.observe(stint, out)
 
     def _claim(self, device: str, since: float, until: float, now: float) -> tuple[str, ...]:
         """By their own times, since an agent's alerts travel apart from its readings."""

@@ -8,6 +8,7 @@ from roadwatch.models.driving.speeding import share_caught
 from roadwatch.models.driving.spots import spot_at
 from roadwatch.models.driving.state import NEVER, NOBODY, OPEN, ROLLING, SPEEDING, Row, Sink, Tuning, report
 from roadwatch.models.driving.step import measurable
+from roadwatch.models.driving.stint import STINT_S
 from roadwatch.stream.fleet.track import (
     PART_COUNT,
     ROUTE_POINTS,
@@ -21,7 +22,6 @@ from roadwatch.stream.fleet.track import (
     Track,
 )
 
-STINT_S = 300.0
 SHORTEST_TRIP = 200.0
 PAUSE_S = 60.0  # a vehicle that has gone nowhere for longer is standing, whatever speed it shows
 FIRST_SPACING = 40.0

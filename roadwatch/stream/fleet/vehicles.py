@@ -8,18 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, thresholds_of, tuning_of
-from roadwatch.models.driving.records import adopt, blanks, freeze, store
+from roadwatch.models.driving.records import blanks, freeze
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.models.driving.state import NOBODY, Row, Tuning
+from roadwatch.models.driving.stored_vehicles import StoredVehicles
 from roadwatch.models.driving.zones import Zones
+from roadwatch.models.state import State
 from roadwatch.stream.fleet import compiled
 from roadwatch.stream.fleet.ice import Hazards
 from roadwatch.stream.fleet.track import Device, Track
 from roadwatch.telemetry.lists import Roster
-from roadwatch.telemetry.readings import Column, Texts
+from roadwatch.telemetry.readings import Column, Floats, Texts
+from roadwatch.telemetry.units import DAY_S
 
 NO_ROWS = blanks(Row, 0)
-DRIVER_KEPT_S = 7 * 86_400  # a backlog may yet continue their drive
+DRIVER_KEPT_S = 7 * DAY_S  # a backlog may yet continue their drive
 
 
 class Finding(NamedTuple):
@@ -30,34 +33,24 @@ class Finding(NamedTuple):
     track: Any  # a record, valid until the next finding is asked for
 
 
-class Fleet:
+class VehicleTableState(State):
+    tracks: StoredVehicles
+    lanes: Column  # each device's front and back track
+    due: Floats
+    now: float
+
+
+class VehicleTable:
     def __init__(self, settings: DrivingSettings, zones: Zones, roster: Roster, names: Names) -> None:
         self.ids = Names(limit=MAX_VEHICLES)
         self.hazards = Hazards(1000 * settings.ice_warning_km)
-        self._settings, self._zones, self._roster = settings, zones, roster
+        self._settings, self._zones, self._roster, self._names = settings, zones, roster, names
         self._tuning = freeze(Tuning, [tuning_of(settings)])[0]
         self._desk = blanks(compiled.Desk, 1)[0]
         self._devices, self._tracks, self._due = blanks(Device, 0), blanks(Track, 0), np.empty(0)
         self._enrolled = 0
         self._copies, self._notes = blanks(Track, compiled.QUEUE_LENGTH), blanks(compiled.Note, compiled.QUEUE_LENGTH)
         self._shift_drivers = names.numbers(np.array(roster.drivers, object))
-
-    def names_in_use(self) -> set[int]:
-        """A vehicle that has been silent for long no longer needs its last driver's name."""
-        driver, trip_driver, *areas = self._name_columns()
-        tracks = self.tracks()
-        needed = tracks["journey"]["under_way"].astype(bool)
-        recent = needed | (tracks["driver_time"] > self._desk["now"] - DRIVER_KEPT_S)
-        return set(np.concatenate([driver[recent], trip_driver[needed], *areas]).tolist())
-
-    def renumber(self, saved: Names) -> Names:
-        names = saved.compacted(self._name_columns())
-        self._shift_drivers = names.numbers(np.array(self._roster.drivers, object))
-        return names
-
-    def _name_columns(self) -> list[Column]:
-        tracks = self.tracks()
-        return [tracks["driver"], tracks["journey"]["driver"], tracks["area"], tracks["journey"]["tally"]["area"]]
 
     def numbers(self, devices: Texts) -> Column:
         """`NOBODY` for a device past the limit."""
@@ -93,23 +86,25 @@ class Fleet:
     def tracks(self) -> Column:
         return self._tracks[: self._desk["track_count"]]
 
-    def snapshot(self) -> dict[str, Any]:
-        tracks = self.tracks()
-        return {
-            "ids": list(self.ids.texts),
-            "lanes": np.column_stack([self._devices[lane][: self._enrolled] for lane in ("front", "back")]),
-            "tracks": store(tracks),
-            "due": self._due[: len(tracks)].copy(),
-            "now": float(self._desk["now"]),
-        }
+    def snapshot(self) -> VehicleTableState:
+        tracks, now = self.tracks().view(np.uint8).copy().view(self._tracks.dtype), float(self._desk["now"])
+        # Names are personal data, so those that are no longer needed are not stored.
+        between_trips = tracks["journey"]["under_way"] == 0
+        tracks["journey"]["driver"][between_trips] = NOBODY
+        tracks["driver"][between_trips & (tracks["driver_time"] <= now - DRIVER_KEPT_S)] = NOBODY
+        lanes = np.column_stack([self._devices[lane][: self._enrolled] for lane in ("front", "back")])
+        stored = StoredVehicles.of(tracks, self.ids, self._names)
+        return VehicleTableState(stored, lanes, self._due[: len(tracks)].copy(), now)
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.ids = Names(saved["ids"], MAX_VEHICLES)
+    def restore(self, state: VehicleTableState) -> None:
+        self.ids = Names(state.tracks.devices, MAX_VEHICLES)
         self._enrol()
-        self._devices["front"][: self._enrolled], self._devices["back"][: self._enrolled] = saved["lanes"].T
-        self._tracks, self._due = adopt(Track, saved["tracks"]), saved["due"].copy()
+        self._devices["front"][: self._enrolled], self._devices["back"][: self._enrolled] = state.lanes.T
+        self._tracks, self._due = state.tracks.load(Track, self._names), state.due.copy()
         self._tracks["thresholds"] = self._devices["thresholds"][self._tracks["device"]]
-        self._desk["track_count"], self._desk["now"] = len(self._tracks), saved["now"]
+        latest = compiled.silence_deadline(state.now, self._settings.trip_gap_s)  # the gap may now be shorter
+        self._due[np.isfinite(self._due) & (self._due > latest)] = latest
+        self._desk["track_count"], self._desk["now"] = len(self._tracks), state.now
         self._desk["next_sweep"] = self._due.min(initial=inf)
 
     def _enrol(self) -> None:
