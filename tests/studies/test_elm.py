@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from roadwatch.models import DELMClassifier, ELMClassifier, GeneticSelector, KELMClassifier
+from roadwatch.models import C45Classifier, DELMClassifier, ELMClassifier, GeneticSelector, KELMClassifier
 from roadwatch.models.elm import discriminative_elm, elm, genetic_selector, kernel_elm
 from roadwatch.models.elm.subset_accuracy import SubsetAccuracy
 
@@ -113,3 +113,37 @@ def test_single_precision_gives_the_same_model_and_survives_repeated_rows_with_n
     single = X.astype(np.float32)
     np.testing.assert_allclose(clone(machine).fit(single, y).decision_function(single), expected, atol=1e-3)
     assert clone(machine).set_params(C=1e30).fit(np.tile(single, (3, 1)), np.tile(y, 3)).score(single, y) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("estimator", "complaint"),
+    [
+        (ELMClassifier(0), "n_hidden=0.*>= 1"),
+        (ELMClassifier(2.5), "n_hidden=2.5.*int"),
+        (ELMClassifier(C=np.nan), "C=nan"),
+        (ELMClassifier(C=np.inf), "C=inf"),
+        (ELMClassifier(random_state="seven"), "seed"),
+        (KELMClassifier(gamma=0), "gamma=0.*> 0"),
+        (DELMClassifier(tol=-1), "tol=-1.*>= 0"),
+        (GeneticSelector(population=1), "population=1.*>= 2"),
+        (GeneticSelector(accuracy_weight=2), "accuracy_weight=2.*<= 1"),
+        (GeneticSelector(ELMClassifier(C=0)), "ELMClassifier cannot take C=0"),
+        (GeneticSelector("ridge"), "must be a classifier"),
+        (GeneticSelector(cv="all"), "cv"),
+        (C45Classifier(confidence=0.6), "confidence=0.6.*<= 0.5"),
+        (C45Classifier(prune="no"), "prune='no'.*bool"),
+    ],
+    ids=repr,
+)
+def test_a_bad_parameter_is_named_with_what_it_allows(estimator, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        estimator.fit(*sample()[:2])
+
+
+@pytest.mark.parametrize("estimator", [ELMClassifier(np.int64(5), random_state=0), C45Classifier(prune=np.True_)])
+def test_sample_weights_are_checked_and_one_number_stands_for_all(estimator):
+    X, y, _ = sample()
+    for weights in (-np.ones(len(y)), np.zeros(len(y)), np.ones(3), np.full(len(y), np.nan)):
+        with pytest.raises(ValueError, match="sample_weight"):
+            estimator.fit(X, y, weights)
+    assert (estimator.fit(X, y, 2).predict(X) == estimator.fit(X, y, [2] * len(y)).predict(X)).all()

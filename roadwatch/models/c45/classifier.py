@@ -1,23 +1,15 @@
 """C4.5 as a scikit-learn estimator."""
 
-from numbers import Real
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import (
-    _check_sample_weight,
-    check_array,
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from roadwatch.models.c45 import columns, drawing
 from roadwatch.models.c45.cases import Table
@@ -25,6 +17,7 @@ from roadwatch.models.c45.growing import grow
 from roadwatch.models.c45.pruning import collapse, prune
 from roadwatch.models.c45.rules import Explanation, Rule, explain, rules_of
 from roadwatch.models.c45.tree import Label, SavedTree, Tree
+from roadwatch.models.validation import NonNegative, Positive, Share, check_parameters, checked_weights
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats
 
@@ -37,6 +30,7 @@ class _Saved(msgspec.Struct):
     tree: SavedTree
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Quinlan's C4.5 decision tree, release 8. With the defaults it builds the tree that Weka's J48 does.
 
@@ -80,31 +74,12 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Journal of Artificial Intelligence Research 4, 1996.
     """
 
-    _parameter_constraints = {
-        "confidence": [Interval(Real, 0, 0.5, closed="right")],
-        "min_cases": [Interval(Real, 0, None, closed="neither")],
-        "prune": ["boolean"],
-        "subtree_raising": ["boolean"],
-        "min_gain": [Interval(Real, 0, None, closed="left")],
-        "min_share": [Interval(Real, 0, 1, closed="both")],
-    }
-
-    def __init__(
-        self,
-        *,
-        confidence: float = 0.25,
-        min_cases: float = 2,
-        prune: bool = True,
-        subtree_raising: bool = True,
-        min_gain: float = 0.0,
-        min_share: float = 0.0,
-    ) -> None:
-        self.confidence = confidence
-        self.min_cases = min_cases
-        self.prune = prune
-        self.subtree_raising = subtree_raising
-        self.min_gain = min_gain
-        self.min_share = min_share
+    confidence: Annotated[float, msgspec.Meta(gt=0, le=0.5)] = 0.25
+    min_cases: Positive = 2
+    prune: bool = True
+    subtree_raising: bool = True
+    min_gain: NonNegative = 0.0
+    min_share: Share = 0.0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -113,12 +88,12 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row of weight 2 counts as two rows. Weights that add up to 1, as in boosting, are shares of the rows."""
-        self._validate_params()
+        check_parameters(self)
         frame = self._as_frame(X)
         validate_data(self, X, y, skip_check_array=True)
         classes, labels = self._read_target(y)
         check_consistent_length(frame, labels)
-        weights = _check_sample_weight(sample_weight, labels, dtype=np.float64, ensure_non_negative=True)
+        weights = checked_weights(sample_weight, len(labels))
         frame, labels, weights = frame[weights > 0], labels[weights > 0], weights[weights > 0]
         if np.isclose(weights.sum(), 1):
             weights *= len(weights)  # a single case could never be split
@@ -138,18 +113,15 @@ class C45Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         values = self._encode(X)
-        predicted: NDArray[Any] = self.classes_[
-            pd.Index(self.classes_).get_indexer(pd.Index(self.tree_.classes))[self.tree_.predict(values)]
-        ]
-        return predicted
+        positions = pd.Index(self.classes_).get_indexer(pd.Index(self.tree_.classes))
+        return np.asarray(self.classes_[positions[self.tree_.predict(values)]])
 
     def explain(self, X: Any) -> list[Explanation]:
         """The path behind each row's prediction."""
-        values = self._encode(X)
-        return explain(self.tree_, values)
+        return explain(self._fitted_tree(), self._encode(X))
 
     def rules(self) -> list[Rule]:
-        """An IF-THEN rule for each leaf, the widest first."""
+        """An IF-THEN rule for each leaf, those that cover most cases first."""
         return rules_of(self._fitted_tree())
 
     def to_text(self) -> str:

@@ -1,25 +1,24 @@
 """What the extreme learning machines share: targets of +1 and -1, and scikit-learn's interface."""
 
 from abc import ABCMeta, abstractmethod
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from roadwatch.models.validation import check_parameters, checked_weights
 
 Floats = NDArray[np.floating[Any]]
-PRECISIONS = [np.float64, np.float32]  # single precision is kept where it is given, being twice as fast
+Indices = NDArray[np.intp]
+PRECISIONS = [np.float64, np.float32]  # single precision is kept where it is given, because it is twice as fast
 
 
 class BaseELM(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     """`solve` and `outputs` take checked arrays, for a search that fits thousands of models on the same rows."""
-
-    _parameter_constraints: dict[str, list[Any]] = {"C": [Interval(Real, 0, None, closed="neither")]}
 
     @abstractmethod
     def solve(self, X: Floats, targets: Floats, weights: Floats) -> None:
@@ -30,13 +29,8 @@ class BaseELM(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignor
         """A column for each class; the largest wins."""
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        self._validate_params()
-        rows, labels = validate_data(self, X, y, dtype=PRECISIONS)
-        check_classification_targets(labels)
-        weights = _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError("y has only one class, and a classifier needs at least two")
+        rows, self.classes_, codes = checked_training_data(self, X, y)
+        weights = checked_weights(sample_weight, len(rows))
         counted = weights > 0
         self.solve(rows[counted], signed_targets(codes[counted], len(self.classes_)), weights[counted])
         return self
@@ -55,7 +49,20 @@ class BaseELM(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignor
         return self.outputs(validate_data(self, X, dtype=PRECISIONS, reset=False))
 
 
-def signed_targets(codes: NDArray[np.intp], n_classes: int) -> Floats:
+def checked_training_data(
+    estimator: Any, X: ArrayLike, y: ArrayLike, min_rows: int = 1
+) -> tuple[Floats, NDArray[Any], Indices]:
+    """Checks the parameters too. Returns the rows, the classes, and each row's index into the classes."""
+    check_parameters(estimator)
+    rows, labels = validate_data(estimator, X, y, dtype=PRECISIONS, ensure_min_samples=min_rows)
+    check_classification_targets(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError("y has only one class, and a classifier needs at least two")
+    return rows, classes, codes
+
+
+def signed_targets(codes: Indices, n_classes: int) -> Floats:
     return np.where(codes[:, None] == np.arange(n_classes), 1.0, -1.0)
 
 

@@ -1,14 +1,15 @@
 """The discriminative extreme learning machine."""
 
-from numbers import Integral, Real
+from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from roadwatch.models.elm.base import Floats, solve_regularised
 from roadwatch.models.elm.elm import ELMClassifier
+from roadwatch.models.validation import Count, NonNegative
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class DELMClassifier(ELMClassifier):
     """An ELM whose targets may move outwards, so that an output beyond ±1 on the right side costs nothing.
 
@@ -20,23 +21,8 @@ class DELMClassifier(ELMClassifier):
     ['same']
     """
 
-    _parameter_constraints = ELMClassifier._parameter_constraints | {
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="left")],
-    }
-
-    def __init__(
-        self,
-        n_hidden: int = 100,
-        *,
-        C: float = 1.0,
-        max_iter: int = 50,
-        tol: float = 1e-4,
-        random_state: int | None = None,
-    ) -> None:
-        super().__init__(n_hidden, C=C, random_state=random_state)
-        self.max_iter = max_iter
-        self.tol = tol
+    max_iter: Count = 50
+    tol: NonNegative = 1e-4
 
     def _output_weights(self, hidden: Floats, targets: Floats) -> Floats:
         # H never changes, so one factorisation serves every round.

@@ -1,14 +1,15 @@
 """The extreme learning machine."""
 
-from numbers import Integral
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
 
 from roadwatch.models.elm.base import BaseELM, Floats, solve_regularised
+from roadwatch.models.validation import Count, Positive, Seed
 
 
+@dataclass(repr=False, eq=False)
 class ELMClassifier(BaseELM):
     """A random sigmoid layer H that is never trained, and output weights β = (HᵀH + I/C)⁻¹HᵀT.
 
@@ -20,15 +21,10 @@ class ELMClassifier(BaseELM):
     ['differ']
     """
 
-    _parameter_constraints = BaseELM._parameter_constraints | {
-        "n_hidden": [Interval(Integral, 1, None, closed="left")],
-        "random_state": ["random_state"],
-    }
-
-    def __init__(self, n_hidden: int = 100, *, C: float = 1.0, random_state: int | None = None) -> None:
-        self.n_hidden = n_hidden
-        self.C = C
-        self.random_state = random_state
+    n_hidden: Count = 100
+    _: KW_ONLY
+    C: Positive = 1.0
+    random_state: Seed = None
 
     def solve(self, X: Floats, targets: Floats, weights: Floats) -> None:
         layer = check_random_state(self.random_state).uniform(-1, 1, (X.shape[1] + 1, self.n_hidden))

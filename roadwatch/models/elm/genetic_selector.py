@@ -1,35 +1,37 @@
 """A genetic search for the few factors on which a classifier does best."""
 
-from numbers import Integral, Real
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, Self
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import HasMethods, Interval
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from roadwatch.models.elm.base import PRECISIONS, Floats
+from roadwatch.models.elm.base import Floats, Indices, checked_training_data
 from roadwatch.models.elm.discriminative_elm import DELMClassifier
-from roadwatch.models.elm.subset_accuracy import Bits, Indices, SubsetAccuracy
+from roadwatch.models.elm.subset_accuracy import SubsetAccuracy
+from roadwatch.models.validation import Count, Seed, Share
+from roadwatch.telemetry.readings import Mask
 
 _CROSSOVER_RATE = 0.8
 _TOURNAMENT = 3
 
 
+@dataclass(repr=False, eq=False)
 class GeneticSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """Evolves a bit for each factor, to maximise w · accuracy + (1 - w) · (1 - kept / all); w is `accuracy_weight`.
 
     `estimator` is any classifier, by default a D-ELM. `factors` names each column's factor, so that the dummies of
     one factor stay or go together; by default each column is a factor. Accuracy is measured on the splits of `cv`,
     by default on a stratified third of the rows. The search stops after `max_generations`, at `target_fitness`, or
-    when the best has stood still for `patience` generations.
+    when the best fitness has not improved for `patience` generations.
 
-    Parents win tournaments of three and cross uniformly; one bit a child flips, on average; the best is carried over.
+    It uses tournaments of three, uniform crossover, one mutation per child on average, and keeps the best (elitism).
     Fitting sets `support_` (by column), `fitness_`, `accuracy_`, `history_` (the best fitness of each generation) and
     `estimator_`, which is fitted on the kept columns of all the rows. The search has seen the rows behind
     `accuracy_`, so judge the result on others.
@@ -39,49 +41,22 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type
     [2]
     """
 
-    _parameter_constraints = {
-        "estimator": [HasMethods(["fit", "predict"]), None],
-        "factors": ["array-like", None],
-        "population": [Interval(Integral, 2, None, closed="left")],
-        "max_generations": [Interval(Integral, 1, None, closed="left")],
-        "patience": [Interval(Integral, 1, None, closed="left")],
-        "target_fitness": [Real],
-        "accuracy_weight": [Interval(Real, 0, 1, closed="both")],
-        "cv": ["cv_object"],
-        "random_state": ["random_state"],
-    }
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        factors: ArrayLike | None = None,
-        population: int = 50,
-        max_generations: int = 50,
-        patience: int = 5,
-        target_fitness: float = 0.8,
-        accuracy_weight: float = 0.8,
-        cv: Any = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.factors = factors
-        self.population = population
-        self.max_generations = max_generations
-        self.patience = patience
-        self.target_fitness = target_fitness
-        self.accuracy_weight = accuracy_weight
-        self.cv = cv
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    factors: Any = None
+    population: Annotated[int, Meta(ge=2)] = 50
+    max_generations: Count = 50
+    patience: Count = 5
+    target_fitness: float = 0.8
+    accuracy_weight: Share = 0.8
+    cv: Any = None
+    random_state: Seed = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` goes to `cv`, which must then be a splitter that keeps groups whole."""
-        self._validate_params()
-        rows, labels = validate_data(self, X, y, dtype=PRECISIONS, ensure_min_samples=3)
-        check_classification_targets(labels)
-        classes, codes = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError("y has only one class, and a classifier needs at least two")
+        rows, classes, codes = checked_training_data(self, X, y, min_rows=3)
+        if self.estimator is not None and not hasattr(self.estimator, "predict"):
+            raise ValueError(f"estimator must be a classifier with fit and predict, not {self.estimator!r}")
         factors = np.arange(rows.shape[1]) if self.factors is None else np.asarray(self.factors)
         if factors.shape != rows.shape[1:]:
             raise ValueError(f"factors has {factors.size} names for {rows.shape[1]} columns")
@@ -89,17 +64,16 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type
 
         random = check_random_state(self.random_state)
         estimator = DELMClassifier() if self.estimator is None else clone(self.estimator)
-        # Left unseeded, it would give one subset another fitness each time.
-        unseeded = [
-            name for name, seed in estimator.get_params().items() if name.endswith("random_state") and seed is None
-        ]
+        # An unseeded estimator would give the same subset a different fitness each time.
+        parameters = estimator.get_params()
+        unseeded = [name for name in parameters if name.endswith("random_state") and parameters[name] is None]
         estimator.set_params(**dict.fromkeys(unseeded, random.randint(2**31 - 1)))
         accuracy = SubsetAccuracy(estimator, rows, codes, factor_of, self._splits(rows, codes, groups, random))
 
         best = self._evolve(accuracy, factor_of.max() + 1, random)
         self.support_ = best[factor_of]
         self.fitness_, self.accuracy_ = self.history_[-1], accuracy(best)
-        self.estimator_ = estimator.fit(rows[:, self.support_], labels)
+        self.estimator_ = estimator.fit(rows[:, self.support_], classes[codes])
         return self
 
     def _splits(
@@ -112,14 +86,14 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type
         by_class = np.lexsort((random.random_sample(len(y)), y))
         return [(np.delete(by_class, np.s_[2::3]), by_class[2::3])]
 
-    def _evolve(self, accuracy: SubsetAccuracy, n_factors: int, random: np.random.RandomState) -> Bits:
+    def _evolve(self, accuracy: SubsetAccuracy, n_factors: int, random: np.random.RandomState) -> Mask:
         weight = self.accuracy_weight
         self.history_: list[float] = []
         individuals = _never_empty(random.random_sample((self.population, n_factors)) < 0.5, random)
         while True:
             fitness = weight * np.array([accuracy(bits) for bits in individuals])
             fitness += (1 - weight) * (1 - individuals.mean(axis=1))
-            best: Bits = individuals[fitness.argmax()]
+            best: Mask = individuals[fitness.argmax()]
             self.history_.append(float(fitness.max()))
             if self._finished():
                 return best
@@ -128,10 +102,10 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type
 
     def _finished(self) -> bool:
         history = self.history_
-        stands_still = len(history) > self.patience and history[-1] <= history[-1 - self.patience]
-        return stands_still or history[-1] >= self.target_fitness or len(history) >= self.max_generations
+        stalled = len(history) > self.patience and history[-1] <= history[-1 - self.patience]
+        return stalled or history[-1] >= self.target_fitness or len(history) >= self.max_generations
 
-    def _get_support_mask(self) -> Bits:
+    def _get_support_mask(self) -> Mask:
         check_is_fitted(self)
         return self.support_
 
@@ -142,7 +116,7 @@ class GeneticSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type
         return tags
 
 
-def _offspring(individuals: Bits, fitness: Floats, random: np.random.RandomState) -> Bits:
+def _offspring(individuals: Mask, fitness: Floats, random: np.random.RandomState) -> Mask:
     size, n_factors = individuals.shape
     rivals = random.randint(size, size=(2 * size, _TOURNAMENT))
     mothers, fathers = np.split(individuals[rivals[np.arange(2 * size), fitness[rivals].argmax(axis=1)]], 2)
@@ -151,7 +125,7 @@ def _offspring(individuals: Bits, fitness: Floats, random: np.random.RandomState
     return _never_empty(np.where(crossed, fathers, mothers) ^ flipped, random)
 
 
-def _never_empty(individuals: Bits, random: np.random.RandomState) -> Bits:
+def _never_empty(individuals: Mask, random: np.random.RandomState) -> Mask:
     empty = np.flatnonzero(~individuals.any(axis=1))
     individuals[empty, random.randint(individuals.shape[1], size=len(empty))] = True
     return individuals

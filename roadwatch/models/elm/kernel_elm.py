@@ -1,16 +1,17 @@
 """The kernel extreme learning machine."""
 
-from numbers import Real
+from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from roadwatch.models.elm.base import BaseELM, Floats, solve_regularised
+from roadwatch.models.validation import Positive
 
 MAX_ROWS = 20_000  # their kernel takes 3.2 GB
 _ROWS_AT_ONCE = 2_000
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class KELMClassifier(BaseELM):
     """An ELM with the kernel K = exp(-gamma·‖x - x'‖²) in place of HHᵀ: the outputs are K(x, X)(K + I/C)⁻¹T.
 
@@ -22,13 +23,8 @@ class KELMClassifier(BaseELM):
     ['differ']
     """
 
-    _parameter_constraints = BaseELM._parameter_constraints | {
-        "gamma": [Interval(Real, 0, None, closed="neither"), None]
-    }
-
-    def __init__(self, *, C: float = 1.0, gamma: float | None = None) -> None:
-        self.C = C
-        self.gamma = gamma
+    C: Positive = 1.0
+    gamma: Positive | None = None
 
     def solve(self, X: Floats, targets: Floats, weights: Floats) -> None:
         if len(X) > MAX_ROWS:

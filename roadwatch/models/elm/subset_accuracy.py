@@ -8,10 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from roadwatch.models.elm.base import BaseELM, Floats, signed_targets
-
-Bits = NDArray[np.bool_]
-Indices = NDArray[np.intp]
+from roadwatch.models.elm.base import BaseELM, Floats, Indices, signed_targets
+from roadwatch.models.validation import check_parameters
+from roadwatch.telemetry.readings import Mask
 
 
 class SubsetAccuracy:
@@ -23,7 +22,7 @@ class SubsetAccuracy:
         self._estimator, self._columns, self._y, self._factor_of = clone(estimator), X.T.copy(), y, factor_of
         self._splits = list(splits)
         self._targets = signed_targets(y, int(y.max()) + 1)
-        self._known: dict[bytes, float] = {}
+        self._cache: dict[bytes, float] = {}
         # A random 64-bit number for each value of each factor and for each class: rows with equal sums are equal.
         parts = [X[:, factor_of == factor] for factor in range(factor_of.max() + 1)] + [y[:, None]]
         values = [np.unique(part, axis=0, return_inverse=True)[1].ravel() for part in parts]
@@ -31,24 +30,24 @@ class SubsetAccuracy:
         hashes = np.take_along_axis(tables, np.array(values), axis=1)
         self._factor_hashes, self._class_hashes = hashes[:-1], hashes[-1]
         if isinstance(self._estimator, BaseELM):
-            self._estimator._validate_params()
+            check_parameters(self._estimator)
 
-    def __call__(self, kept: Bits) -> float:
+    def __call__(self, kept: Mask) -> float:
         key = kept.tobytes()
-        if key not in self._known:
-            hits = [self._predict(kept, train, check) == self._y[check] for train, check in self._splits]
-            self._known[key] = float(np.concatenate(hits).mean())
-        return self._known[key]
+        if key not in self._cache:
+            hits = [self._predict(kept, train, validation) == self._y[validation] for train, validation in self._splits]
+            self._cache[key] = float(np.concatenate(hits).mean())
+        return self._cache[key]
 
-    def _predict(self, kept: Bits, train: Indices, check: Indices) -> Indices:
+    def _predict(self, kept: Mask, train: Indices, validation: Indices) -> Indices:
         X = self._columns[kept[self._factor_of]].T.copy()
         if not isinstance(self._estimator, BaseELM):
-            return np.asarray(self._estimator.fit(X[train], self._y[train]).predict(X[check]))
+            return np.asarray(self._estimator.fit(X[train], self._y[train]).predict(X[validation]))
         # On a few categorical factors most rows repeat, and an ELM on weighted distinct rows is the same model.
         hashes = self._factor_hashes[kept].sum(axis=0)
         distinct, places = _distinct(train, hashes + self._class_hashes)
         self._estimator.solve(X[distinct], self._targets[distinct], np.bincount(places).astype(np.float64))
-        distinct, places = _distinct(check, hashes)
+        distinct, places = _distinct(validation, hashes)
         return np.asarray(self._estimator.outputs(X[distinct]).argmax(axis=1)[places])
 
 

@@ -14,8 +14,8 @@ from roadwatch.models.elm.discriminative_elm import DELMClassifier
 from roadwatch.models.elm.elm import ELMClassifier
 from roadwatch.models.elm.genetic_selector import GeneticSelector
 from roadwatch.models.elm.kernel_elm import KELMClassifier
-from roadwatch.models.elm.subset_accuracy import Bits
 from roadwatch.progress import Advance
+from roadwatch.telemetry.readings import Mask
 from roadwatch.trainer.studies.crashes import Crashes
 from roadwatch.trainer.studies.splits import Indices, folds
 
@@ -39,7 +39,7 @@ class Search:
 
 
 class _Run(NamedTuple):
-    kept: Bits
+    kept: Mask
     history: list[float]
     validation_accuracy: float
     predictions: Indices
