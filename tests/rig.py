@@ -76,8 +76,10 @@ class Rig(ExitStack):
         self._broker_flags = ["--broker", self.url] if broker else []
 
     def worker(self, *flags, only="worker"):
+        return self.serve(*flags, *(["--only", only] if only else ["--http", f"127.0.0.1:{free_port()}"]))
+
+    def serve(self, *flags):
         command = [*ROADWATCH, "serve", "--config", self.config, *self.store_flags, *self._broker_flags, *flags]
-        command += ["--only", only] if only else ["--http", f"127.0.0.1:{free_port()}"]
         environment = os.environ | {"ROADWATCH_BROKER__EMBEDDED_PORT": str(self.port)}
         process = Process(command, self.folder / "worker", env=environment)
         self.callback(process.kill)

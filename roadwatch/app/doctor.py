@@ -17,7 +17,7 @@ import msgspec
 
 from roadwatch.broker import topics
 from roadwatch.broker.certificates import validity
-from roadwatch.broker.delivery import LAST_RESEND_S, decode_envelope
+from roadwatch.broker.delivery import RESEND, decode_envelope
 from roadwatch.broker.events import EventBatch
 from roadwatch.broker.session import CONNECT_TIMEOUT_S, Session
 from roadwatch.console.database import FILE as CONSOLE_FILE
@@ -26,13 +26,13 @@ from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles, load_bundle
 from roadwatch.store.journal import JOURNAL_FILE
 from roadwatch.store.series import EMBEDDED_FILE, open_series
-from roadwatch.stream.admission import MAX_AHEAD_S
+from roadwatch.stream.checks import MAX_AHEAD_S
 from roadwatch.telemetry.errors import RoadwatchError
 
 RENEW_WITHIN_DAYS = 60
 CLOCKS_APART_S = 30.0
 LEAST_FREE_MB = 1000
-WORKER_WAIT_S = LAST_RESEND_S + 2  # with the console down, a worker is heard only when it sends again
+WORKER_WAIT_S = RESEND.longest_s + 2  # with the console down, a worker is heard only when it sends again
 
 _RENEW = "Run `roadwatch renew-certificate`, or renew it where it came from."
 _SET_CLOCK = "Keep every machine's clock on NTP: `timedatectl set-ntp true`."

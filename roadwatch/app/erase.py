@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
 
@@ -22,19 +23,20 @@ from roadwatch.settings import Settings
 from roadwatch.store.backups import destinations, erasures_beside, upkeep_lock
 from roadwatch.store.bundles import Bundles, load_bundle, save_bundle
 from roadwatch.store.database import DamagedFileError
+from roadwatch.store.group_settings import resolve
 from roadwatch.store.journal import JOURNAL_FILE, Changes, Journal, Queue
 from roadwatch.store.locks import exclusive
 from roadwatch.store.packing import pack, unpack
-from roadwatch.store.privacy import KEY_FILE, Erasure, Privacy, write_erasures
+from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Erasure, Privacy, read_erasures, write_erasures
 from roadwatch.store.series import EMBEDDED_FILE, open_series
 from roadwatch.store.series.base import Stored, StoreUnavailableError
+from roadwatch.stream.bundle_cache import BundleCache
 from roadwatch.stream.engine import FLEET
 from roadwatch.stream.inputs import readings_state
-from roadwatch.stream.ledger import Ledger
+from roadwatch.stream.recovery import StateLog
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import DeviceStatus, Event, Quarantined, Rules
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.text import counted
 
 
 @contextmanager
@@ -53,7 +55,13 @@ def at_rest(data: Path) -> Iterator[None]:
         ) from None
 
 
-def erase_driver(settings: Settings, group: str, driver: str) -> None:
+class Erased(NamedTuple):
+    console_records: int
+    unreached_backups: list[Path]  # folders whose list of erasures could not be brought up to date
+    series_problem: str | None  # why the series could not be erased now; `serve` will do it
+
+
+def erase_driver(settings: Settings, group: str, driver: str) -> Erased:
     data = settings.data
     if not any((data / name).exists() for name in (KEY_FILE, CONSOLE_FILE)):
         raise InputError(f"{data} holds no data: give the --data that `roadwatch serve` uses")
@@ -67,19 +75,15 @@ def erase_driver(settings: Settings, group: str, driver: str) -> None:
             try:
                 erase_series(settings, [erasure])
             except StoreUnavailableError as error:
-                raise RoadwatchError(
-                    f"{error} All else is erased; `serve` will erase the series when it can."
-                ) from None
-            finally:
-                for folder in unreached:
-                    print(
-                        f"The backups in {folder} could not be told of this erasure. "
-                        "If there still are any, run `roadwatch backup` into their folder."
-                    )
-    print(f"Erased the driver from group {group}: the series, the worker's state, the trees and the console.")
-    print(f"The console held {counted(records, 'record')} of theirs." + ("" if records else " Check the spelling."))
-    if roster := settings.group(group).driving.roster:
-        print(f"Take the name out of {roster} before you start `roadwatch serve`.")
+                return Erased(records, unreached, str(error))
+    return Erased(records, unreached, None)
+
+
+def erase_again(settings: Settings) -> int:
+    """Repeats every erasure in the series store, and returns their number."""
+    file = settings.data / ERASURES_FILE
+    erase_series(settings, erasures := read_erasures(file) if file.exists() else [])
+    return len(erasures)
 
 
 def _tell_backups(folder: Path, privacy: Privacy) -> bool:
@@ -125,15 +129,15 @@ class _Scrubber:
         with closing(Journal(settings.data / JOURNAL_FILE)) as journal:
             changes = Changes()
             # A snapshot takes the place of the inputs since the last, which hold the driver's readings.
-            for group, engine in Ledger(journal, settings.group, Bundles(settings.models_folder)).engines.items():
-                if group in self._groups:
-                    state = unpack(pack(engine.snapshot()))
-                    if FLEET in state["monitors"]:
-                        self._unname(group, state["monitors"][FLEET])
-                    changes.snapshots[group] = pack(state)
+            bundles = BundleCache(Bundles(settings.models_folder))
+            for group in self._groups.intersection(journal.groups()):
+                log = StateLog(group, journal)
+                state = log.recover(partial(resolve, settings.group(group)), bundles.load).snapshot()
+                state.forget_driver(partial(self._pseudonymise, group))
+                log.save(state, changes)
             filters: dict[Queue, Callable[[bytes], bytes]] = {
                 "series": self._series_item,
-                "console": self._bulletin,
+                "console": self._event_batch,
                 "mqtt": self._messages,
             }
             for queue, filtered in filters.items():
@@ -184,17 +188,8 @@ class _Scrubber:
     def _covers(self, group: str, name: str | None) -> bool:
         return bool(name) and self._privacy.key(group, name) in self._keys
 
-    def _unname(self, group: str, fleet: dict[str, Any]) -> None:
-        """The key takes the name's place, so that what is still open is known for erased when it ends."""
-
-        def masked(name: str | None) -> str | None:
-            return self._privacy.key(group, name) if self._covers(group, name) else name
-
-        reporter, advisor = fleet["reporter"], fleet["advisors"]["driver_risk"]
-        reporter["names"] = list(map(masked, reporter["names"]))
-        for _, alert in reporter["open"]:
-            alert["driver"] = masked(alert["driver"])
-        advisor["drivers"] = {name: kept for name, kept in advisor["drivers"].items() if not self._covers(group, name)}
+    def _pseudonymise(self, group: str, name: str) -> str:
+        return self._privacy.key(group, name) if self._covers(group, name) else name
 
     def _series_item(self, body: bytes) -> bytes:
         group, columns, stored = unpack(body)
@@ -204,7 +199,7 @@ class _Scrubber:
         records = [record for record in msgspec.convert(stored, list[Stored]) if not self._privacy.is_erased(record)]
         return pack([group, readings_state(readings), records])
 
-    def _bulletin(self, body: bytes) -> bytes:
+    def _event_batch(self, body: bytes) -> bytes:
         event_batch = msgspec.json.decode(body, type=EventBatch)
         event_batch.events = [event for event in event_batch.events if not self._privacy.is_erased(event)]
         for event in event_batch.events:

@@ -1,32 +1,47 @@
-"""A group's history into the journal and the series store, past MQTT and the notifications."""
+"""Stores a group's history in the journal and the series store. Nothing is published, and nobody is notified."""
 
 import time
+from pathlib import Path
+from typing import NamedTuple
 
-from roadwatch.app.recordings import DAY_S, Recording, live_bundles, replayed
+from roadwatch.app.recordings import Recording, live_bundles, load_recording, replayed
 from roadwatch.broker.events import event_batches
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles
-from roadwatch.store.journal import Changes, Journal
-from roadwatch.store.packing import pack
+from roadwatch.store.journal import Changes, Journal, owned_journal
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import open_series
-from roadwatch.stream.outlets import for_console, without_superseded
+from roadwatch.store.snapshots import pack_snapshot
+from roadwatch.stream.outgoing import for_console, without_superseded
 from roadwatch.stream.replay import Replay
 from roadwatch.stream.series_writer import SeriesWriter, series_item
 from roadwatch.telemetry.events import Alert, Event, Trip, moment
-from roadwatch.telemetry.text import counted
+from roadwatch.telemetry.units import DAY_S
 
 HINDCAST_DAYS = 2  # forecasts are made for the end of the history only, so that the console has some to show
 
 
-def import_history(settings: Settings, journal: Journal, group: str, recording: Recording) -> None:
+class Imported(NamedTuple):
+    readings: int
+    is_new_group: bool = False  # so its models are warm from this history; otherwise its live state is kept
+    has_stations: bool = False
+    past_retention: int = 0  # readings that `serve` will delete
+
+
+def import_history(
+    settings: Settings, group: str, files: list[Path], map: Path | None, stations: Path | None, device: str | None
+) -> Imported:
+    with owned_journal(settings.data) as journal:
+        return _import(settings, journal, group, load_recording(files, settings.group(group), map, stations, device))
+
+
+def _import(settings: Settings, journal: Journal, group: str, recording: Recording) -> Imported:
     privacy, series = Privacy(settings.data), open_series(settings.store, settings.data)
     if (kept := privacy.kept(group, recording.readings)) is not None:
         recording = recording._replace(readings=recording.readings[kept])
     readings = recording.readings
     if not len(readings):
-        print("Nothing was imported: all of it is of erased drivers.")
-        return
+        return Imported(0)
     of_stations = bool(readings.has_any("station").any())
     since = readings.time[-1] - HINDCAST_DAYS * DAY_S if of_stations else readings.time[0]
     bundles = live_bundles(settings.models_folder, group, named=False)
@@ -42,7 +57,7 @@ def import_history(settings: Settings, journal: Journal, group: str, recording: 
 
     changes, is_new = Changes(), group not in journal.groups()
     if is_new:
-        changes.snapshots[group] = pack(replay.engine.snapshot())
+        changes.snapshots[group] = pack_snapshot("group", replay.engine.snapshot())
     else:
         # The live state knows nothing of these episodes, so it would never end them or supersede these statuses.
         events = [event for event in events if isinstance(event, Alert | Trip) and event.end]
@@ -55,12 +70,5 @@ def import_history(settings: Settings, journal: Journal, group: str, recording: 
     journal.commit(changes)
     if of_stations:
         Bundles(settings.models_folder).mark_due("pavement", group)
-    print(f"Imported {counted(len(readings), 'reading')} into group {group}.")
-    print("Its models are warm." if is_new else "Its live state is kept.", end=" ")
-    print("`serve` will retrain on this history." if of_stations else "")
-    days = settings.store.retention_days
-    if expired := int((readings.time < (time.time() if live else readings.time[-1]) - days * DAY_S).sum()):
-        print(
-            f"Once new data comes, `serve` will delete {counted(expired, 'reading')} of these, as older than "
-            f"store.retention_days ({days:g}). Raise it to keep them."
-        )
+    oldest_kept = (time.time() if live else readings.time[-1]) - settings.store.retention_days * DAY_S
+    return Imported(len(readings), is_new, of_stations, int((readings.time < oldest_kept).sum()))

@@ -14,17 +14,16 @@ from roadwatch.readers.column_maps import map_from
 from roadwatch.readers.recordings import read_recording
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.group_settings import resolve
-from roadwatch.stream.admission import wrong_clocks
+from roadwatch.stream.checks import wrong_clocks
 from roadwatch.stream.monitor import Outputs
 from roadwatch.stream.replay import BATCH_ROWS, Replay, Retrain
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.text import counted
+from roadwatch.telemetry.units import DAY_S
 
 log = logging.getLogger(__name__)
-
-DAY_S = 86_400
 
 
 class Recording(NamedTuple):

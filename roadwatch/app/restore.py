@@ -3,18 +3,23 @@
 import shutil
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from roadwatch.app.erase import at_rest, erase_series, scrub
 from roadwatch.settings import Settings
-from roadwatch.store.backups import DATA, MODELS, add_destination, erasures_beside, unpacked
+from roadwatch.store.backups import DATA, MODELS, Manifest, add_destination, erasures_beside, unpacked
 from roadwatch.store.journal import JOURNAL_FILE, Changes, Journal
 from roadwatch.store.privacy import Privacy, read_erasures
 from roadwatch.store.settings import StoreSettings
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.text import counted
 
 
-def restore(settings: Settings, backup: Path, none_erased_since: bool) -> None:
+class Restored(NamedTuple):
+    manifest: Manifest
+    later_erasures: int
+
+
+def restore(settings: Settings, backup: Path, none_erased_since: bool) -> Restored:
     data, models = settings.data, settings.models_folder
     with at_rest(data):
         for folder in (data, models):
@@ -28,9 +33,7 @@ def restore(settings: Settings, backup: Path, none_erased_since: bool) -> None:
                 shutil.copytree(scratch / MODELS, models, dirs_exist_ok=True)
             for path in (scratch / DATA).iterdir():
                 path.rename(data / path.name)
-    print(f"Restored {data} as it was at {manifest.taken:%Y-%m-%d %H:%M} UTC, with {counted(erased, 'later erasure')}.")
-    if manifest.influx:
-        print(f"The series are not in this backup: they were in InfluxDB at {manifest.influx}.")
+    return Restored(manifest, erased)
 
 
 def _erase_again(staged: Settings, backups: Path, none_erased_since: bool) -> int:

@@ -8,19 +8,23 @@ import platform
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from roadwatch.app.live_settings import LiveSettings
 from roadwatch.models.settings import GroupSettings
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles
-from roadwatch.store.group_settings import resolve
-from roadwatch.store.journal import JOURNAL_FILE, Journal
-from roadwatch.store.locks import exclusive
+from roadwatch.store.journal import Journal, owned_journal
+from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import Series, open_series
+from roadwatch.stream.series_writer import SeriesWriter
+from roadwatch.stream.weather_poller import poll_weather
+from roadwatch.stream.worker import Worker
+from roadwatch.telemetry.errors import RoadwatchError
 
 log = logging.getLogger(__name__)
 
@@ -29,45 +33,31 @@ STOP_WAIT_S = 20.0
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
-@contextmanager
-def owned_journal(data: Path) -> Iterator[Journal]:
-    with exclusive(data / "worker.lock", "another `roadwatch serve`"), closing(Journal(data / JOURNAL_FILE)) as journal:
-        yield journal
-
-
 def serve(
-    settings: Settings, only: Literal["worker", "console"] | None, config: Path | None, stop: threading.Event
+    config: Path | None, flags: Mapping[str, Any], only: Literal["worker", "console"] | None, stop: threading.Event
 ) -> None:
+    """`flags` are those of `load_settings`."""
     _tune_memory()
-    settings = _in_maps_zones(settings)
+    live = LiveSettings(config, flags, runs_worker=only != "console")
+    settings = live.at_start
     with ExitStack() as stack:
         journal = stack.enter_context(owned_journal(settings.data)) if only != "console" else None
+        if live.first_error and not (journal and journal.groups()):
+            raise live.first_error  # a first start, so there is no last good version to go on with
         series = stack.enter_context(closing(open_series(settings.store, settings.data)))
-        jobs: list[Job] = []
+        jobs: list[Job] = [live.run]
         if journal:
             if not settings.broker.urls:
                 from roadwatch.broker.embedded import embedded_broker
 
                 stack.enter_context(embedded_broker(settings.broker.embedded_port))
-            jobs += _worker_jobs(settings, journal, series)
+            jobs += _worker_jobs(live, journal, series)
             if settings.worker.retrain:
-                jobs.append(lambda stop: _retrain_when_due(settings, config, stop))
+                jobs.append(partial(_retrain_when_due, settings, config))
         if only != "worker":
-            from roadwatch.console.service import run_console
-
-            jobs.append(partial(run_console, settings.console, settings.broker, series, settings.group, settings.data))
-        gc.freeze()  # the libraries' objects need never be walked again
+            jobs.append(_console_job(live, series))
+        gc.freeze()  # the libraries' objects live for ever, so the garbage collector can skip them
         _run_together(jobs, stop)
-
-
-def _in_maps_zones(settings: Settings) -> Settings:
-    """As in a replay, so that both give the same alerts."""
-
-    def zoned(group: GroupSettings) -> GroupSettings:
-        return resolve(group).settings
-
-    groups = {name: zoned(group) for name, group in settings.groups.items()}
-    return settings.model_copy(update={"defaults": zoned(settings.defaults), "groups": groups})
 
 
 def _tune_memory() -> None:
@@ -79,29 +69,46 @@ def _tune_memory() -> None:
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 8 << 20)
 
 
-def _worker_jobs(settings: Settings, journal: Journal, series: Series) -> list[Job]:
-    from roadwatch.store.privacy import Privacy
-    from roadwatch.stream.series_writer import SeriesWriter
-    from roadwatch.stream.worker import Worker
-
-    owned = [settings.group(name) for name in settings.worker.groups] or [settings.defaults, *settings.groups.values()]
-    for group in owned:  # a bad file is reported now, not when the group's first reading comes
-        resolve(group)
+def _worker_jobs(live: LiveSettings, journal: Journal, series: Series) -> list[Job]:
+    settings = live.at_start
     privacy = Privacy(settings.data)
     writer = SeriesWriter(journal, series, privacy, settings.store.retention_days)
-    hazard_groups = sorted({source for group in owned for source in group.hazards_from})
-    bundles = Bundles(settings.models_folder)
-    worker = Worker(settings.worker, settings.broker, settings.group, hazard_groups, journal, bundles, privacy, writer)
+    worker = Worker(lambda: live.current, settings.broker, journal, Bundles(settings.models_folder), privacy, writer)
 
     def announce() -> None:
         store = f"InfluxDB at {settings.store.influx}" if settings.store.influx else f"the store in {settings.data}"
         log.info("The worker is ready: readings from %s go to %s.", worker.session.url, store)
 
-    return [lambda stop: worker.run(stop, announce), writer.run, worker.weather.run]
+    return [lambda stop: worker.run(stop, announce), writer.run, partial(poll_weather, worker.groups)]
+
+
+def _console_job(live: LiveSettings, series: Series) -> Job:
+    """Starts the console again whenever `[console]` changes."""
+    from roadwatch.console.service import run_console
+
+    def group_settings(name: str) -> GroupSettings:
+        return live.current.of(name).resolved.settings
+
+    def run(stop: threading.Event) -> None:
+        last_good = live.console
+        while not stop.is_set():
+            tried = live.console
+            try:
+                run_console(
+                    tried, live.at_start.broker, series, group_settings, live.at_start.data, live.console_changed
+                )
+                last_good = tried
+            except RoadwatchError as error:
+                if tried is last_good:
+                    raise
+                live.refuse_console(last_good, error)
+            live.console_changed.clear()
+
+    return run
 
 
 def _run_together(jobs: list[Job], stop: threading.Event) -> None:
-    """When one job fails, all stop and its error is raised: half a service must not pass for a whole one."""
+    """When one job fails, all stop and its error is raised: a service with a dead part must not look healthy."""
     failures: list[BaseException] = []
 
     def guarded(job: Job) -> None:

@@ -12,11 +12,12 @@ from typing import Annotated, Literal, Protocol
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from roadwatch.backoff import Backoff
 from roadwatch.broker.session import Session
 from roadwatch.telemetry.wire import BACKLOG, LIVE
 
 WINDOW = 8  # batches in flight in a lane
-FIRST_RESEND_S, LAST_RESEND_S = 2.0, 16.0
+RESEND = Backoff(first_s=2, longest_s=16)
 
 _Number = Annotated[int, Meta(ge=0, lt=1 << 53)]
 
@@ -57,12 +58,12 @@ class Unsent(Protocol):
 
 
 @dataclass(slots=True)
-class _Flight:
+class _LaneProgress:
     acked: int | None = None
     sent: int = 0
     highest: int = 0
     resend_at: float = 0.0
-    patience: float = FIRST_RESEND_S
+    resends: int = 0  # since the last ack
 
 
 class Sender:
@@ -70,7 +71,7 @@ class Sender:
 
     def __init__(self, session: Session, unsent: Unsent, topic: str, lanes: Sequence[int] = (LIVE,)) -> None:
         self._session, self._unsent, self._topic = session, unsent, topic
-        self._flights = {lane: _Flight() for lane in lanes}
+        self._lanes = {lane: _LaneProgress() for lane in lanes}
         self._connection = 0
 
     def pump(self) -> None:
@@ -78,42 +79,42 @@ class Sender:
             return
         now = time.monotonic()
         reconnected, self._connection = self._connection != self._session.connections, self._session.connections
-        for lane, flight in self._flights.items():
-            acked = flight.acked or 0
+        for lane, progress in self._lanes.items():
+            acked = progress.acked or 0
             if reconnected:
-                flight.sent, flight.patience = acked, FIRST_RESEND_S
-            elif flight.sent > acked and now >= flight.resend_at:
-                flight.sent, flight.patience = acked, min(flight.patience * 2, LAST_RESEND_S)
-            if flight.sent == acked:
-                flight.resend_at = now + flight.patience
-            if room := WINDOW - (flight.sent - acked):
-                self._send(lane, flight, self._unsent.batches(lane, flight.sent, room))
+                progress.sent, progress.resends = acked, 0
+            elif progress.sent > acked and now >= progress.resend_at:
+                progress.sent, progress.resends = acked, progress.resends + 1
+            if progress.sent == acked:
+                progress.resend_at = now + RESEND.after(progress.resends)
+            if room := WINDOW - (progress.sent - acked):
+                self._send(lane, progress, self._unsent.batches(lane, progress.sent, room))
 
-    def _send(self, lane: int, flight: _Flight, batches: Sequence[tuple[int, bytes]]) -> None:
+    def _send(self, lane: int, progress: _LaneProgress, batches: Sequence[tuple[int, bytes]]) -> None:
         for seq, body in batches:
-            if flight.acked is None:
-                flight.acked = seq - 1
-            envelope = Envelope(1, self._unsent.epoch, lane, seq, flight.acked + 1, Raw(body))  # type: ignore[arg-type]
+            if progress.acked is None:
+                progress.acked = seq - 1
+            envelope = Envelope(1, self._unsent.epoch, lane, seq, progress.acked + 1, Raw(body))  # type: ignore[arg-type]
             self._session.publish(self._topic, msgspec.json.encode(envelope))
-            flight.sent, flight.highest = seq, max(seq, flight.highest)
+            progress.sent, progress.highest = seq, max(seq, progress.highest)
 
     def on_ack(self, payload: bytes) -> None:
         try:
             ack = msgspec.json.decode(payload, type=Ack)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return
-        flight = self._flights.get(ack.lane)
-        if flight is None or flight.acked is None or ack.epoch != self._unsent.epoch:
+        progress = self._lanes.get(ack.lane)
+        if progress is None or progress.acked is None or ack.epoch != self._unsent.epoch:
             return
         # After our restart the receiver can be ahead of what we have sent again. Never delete what we have not sent.
-        if (seq := min(ack.seq, flight.highest)) > flight.acked:
+        if (seq := min(ack.seq, progress.highest)) > progress.acked:
             self._unsent.acknowledge(ack.lane, seq)
-            flight.acked, flight.sent, flight.patience = seq, max(flight.sent, seq), FIRST_RESEND_S
-            flight.resend_at = time.monotonic() + flight.patience
-            for other in self._flights.values():
+            progress.acked, progress.sent, progress.resends = seq, max(progress.sent, seq), 0
+            progress.resend_at = time.monotonic() + RESEND.first_s
+            for other in self._lanes.values():
                 # The receiver is back. Live data must not sit out a long pause while the backlog flows.
-                if other.patience > FIRST_RESEND_S:
-                    other.sent, other.patience = other.acked or 0, FIRST_RESEND_S
+                if other.resends:
+                    other.sent, other.resends = other.acked or 0, 0
 
 
 Stream = tuple[str, str, int]  # the ack topic, the epoch and the lane

@@ -15,13 +15,14 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from roadwatch.backoff import Backoff
 from roadwatch.broker.settings import BrokerSettings
 
 log = logging.getLogger(__name__)
 
 KEEPALIVE_S = 30
 CONNECT_TIMEOUT_S = 5.0
-FIRST_RETRY_S, LAST_RETRY_S = 0.1, 2.0
+RECONNECT = Backoff(first_s=0.1, longest_s=2)
 NEVER_EXPIRES = 0xFFFFFFFF
 MAX_POLL_BYTES = 2 << 20
 
@@ -86,7 +87,7 @@ class Session:
         self._inbox_bytes = 0
         self._attempts = 0
         self._retry_at = self._deadline = 0.0
-        self._retry_after = FIRST_RETRY_S
+        self._failures = 0
         self._answered = False
         self._refusal: str | None = None
 
@@ -117,6 +118,17 @@ class Session:
         if self._client is None or not self.connected:
             return None
         return self._client.publish(topic, payload, qos)
+
+    def subscribe(self, subscriptions: Mapping[str, int]) -> None:
+        """Makes these the subscriptions of this connection and the next. Earlier ones last until `unsubscribe`."""
+        added = [(name, qos) for name, qos in subscriptions.items() if name not in self._subscriptions]
+        self._subscriptions = dict(subscriptions)
+        if added and self._client is not None and self._answered:
+            self._client.subscribe(added)
+
+    def unsubscribe(self, filters: list[str]) -> None:
+        if self._client is not None:
+            self._client.unsubscribe(filters)
 
     def confirm(self, messages: Sequence[Message]) -> None:
         """Lets the broker forget messages from the last `poll` of a durable session."""
@@ -207,8 +219,8 @@ class Session:
         if self._client is not None and (link := self._client.socket()) is not None:
             link.close()
         self._client, self.connected = None, False
-        self._retry_at = time.monotonic() + self._retry_after
-        self._retry_after = min(self._retry_after * 2, LAST_RETRY_S)
+        self._retry_at = time.monotonic() + RECONNECT.after(self._failures)
+        self._failures += 1
 
     def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
         self._answered = reason != "Unsupported protocol version"
@@ -228,8 +240,8 @@ class Session:
     def _become_ready(self) -> None:
         if self.problem:
             log.info("Connected to the broker at %s.", self.url)
-        self.connected, self.problem, self._retry_after = True, None, FIRST_RETRY_S
-        self.connections += 1
+        self.connections += not self.connected  # a later subscription is answered here too
+        self.connected, self.problem, self._failures = True, None, 0
 
     def _hear(self, _: Client, __: Any, message: MQTTMessage) -> None:
         self._keep(Message(message.topic, bytes(message.payload), message.mid, message.qos))

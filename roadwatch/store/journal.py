@@ -5,11 +5,13 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from roadwatch.store.database import DamagedFileError, connect, is_damage, transaction
+from roadwatch.store.locks import exclusive
 
 JOURNAL_FILE = "journal.sqlite"
 Queue = Literal["series", "console", "mqtt"]
@@ -65,8 +67,8 @@ class Journal:
         rows = self._read("SELECT value FROM notes WHERE name = ?", name)
         return rows[0][0] if rows else None
 
-    def cursors(self) -> list[tuple[str, str, int, int]]:
-        return self._read("SELECT topic, epoch, lane, seq FROM cursors")
+    def cursors(self, topic_prefix: str) -> list[tuple[str, str, int, int]]:
+        return self._read("SELECT topic, epoch, lane, seq FROM cursors WHERE topic GLOB ?", f"{topic_prefix}*")
 
     def groups(self) -> list[str]:
         return [group for (group,) in self._read("SELECT grp FROM snapshots UNION SELECT grp FROM inputs")]
@@ -140,3 +142,9 @@ class Journal:
 
     def _damaged(self, cause: str) -> DamagedFileError:
         return DamagedFileError(f"{self._path} is damaged ({cause}): restore a backup, or move it away")
+
+
+@contextmanager
+def owned_journal(data: Path) -> Iterator[Journal]:
+    with exclusive(data / "worker.lock", "another `roadwatch serve`"), closing(Journal(data / JOURNAL_FILE)) as journal:
+        yield journal

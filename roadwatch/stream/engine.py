@@ -1,29 +1,51 @@
 """The engine of one group. Live traffic, recovery, replay and tests all run through it."""
 
 import math
-import sys
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.models.settings import ResolvedSettings
-from roadwatch.store.packing import typed
-from roadwatch.stream.inputs import Finished, Input, Notice, Swap
+from roadwatch.models.state import State
+from roadwatch.store.packing import pack, typed, unpack
+from roadwatch.stream.inputs import BundleSwap, Finished, Input, NewSettings, Notice
 from roadwatch.stream.monitor import Arrivals, Monitor, Outputs
-from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, Hazard, WeatherForecast
 from roadwatch.telemetry.readings import Mask
 
-STATE_FORMAT = 1
 # A monitor goes by the kind of bundle that it applies.
 STATIONS: BundleKind = "pavement"
 FLEET: BundleKind = "drivers"
 
 LoadBundle = Callable[[BundleKind, str], Bundle | None]
+
+
+def _monitor_types(kind: BundleKind) -> tuple[Any, type[State]]:
+    # Imported here so that a fleet never loads XGBoost and river, nor a station network numba.
+    if kind == FLEET:
+        from roadwatch.stream.fleet.monitor import FleetMonitor, FleetMonitorState
+
+        return FleetMonitor, FleetMonitorState
+    from roadwatch.stream.stations.monitor import StationMonitor, StationMonitorState
+
+    return StationMonitor, StationMonitorState
+
+
+class EngineState(State):
+    settings: ResolvedSettings | None = None
+    now: float = 0.0
+    minute: float = 0.0
+    bundles: dict[BundleKind, str | None] = {}
+    station_ids: list[str] = []
+    hazards: dict[str, Hazard] = {}
+    new_hazards: list[Hazard] = []
+    monitors: dict[BundleKind, Any] = {}
+
+    def __post_init__(self) -> None:
+        self.monitors = {kind: typed(state, _monitor_types(kind)[1]) for kind, state in self.monitors.items()}
 
 
 class Engine:
@@ -40,9 +62,10 @@ class Engine:
         load_bundle: LoadBundle,
         warm_until: float = -math.inf,
     ) -> None:
-        self.group, self.resolved, self.settings, self.stations = group, resolved, resolved.settings, resolved.stations
+        self.group, self.resolved = group, resolved
         self.now = 0.0
         self.bundle_ids: dict[BundleKind, str | None] = {STATIONS: None, FLEET: None}
+        self.bundles: dict[BundleKind, Bundle | None] = {STATIONS: None, FLEET: None}
         self.station_ids: set[str] = set()
         self._load_bundle, self._warm_until = load_bundle, warm_until
         self._monitors: dict[BundleKind, Monitor] = {}
@@ -57,10 +80,15 @@ class Engine:
         self._advance(max(item.now, self.now), out)
         if isinstance(item, Notice):
             self._inform(item.notice, out)
-        elif isinstance(item, Swap):
-            self.bundle_ids[item.kind] = item.bundle
+        elif isinstance(item, NewSettings):
+            # Just as at a restart, so that a monitor has only one way of meeting changed settings.
+            state = typed(unpack(pack(self.snapshot())), EngineState)
+            self.resolved = item.resolved
+            self._restore_monitors(state)
+        elif isinstance(item, BundleSwap):
+            self._use_bundle(item.kind, item.bundle)
             if item.kind in self._monitors:
-                self._monitors[item.kind].install(self.bundle(item.kind), out)
+                self._monitors[item.kind].install(self.bundles[item.kind], out)
         elif isinstance(item, Finished):
             self._call_stations(out, lambda monitor: monitor.finish(item.devices, out))
             if FLEET in self._monitors:
@@ -70,33 +98,34 @@ class Engine:
     def has_only_stations(self) -> bool:
         return self._monitors.keys() == {STATIONS}
 
-    def bundle(self, kind: BundleKind) -> Bundle | None:
-        bundle_id = self.bundle_ids[kind]
-        return self._load_bundle(kind, bundle_id) if bundle_id else None
+    def snapshot(self) -> EngineState:
+        return EngineState(
+            settings=self.resolved,
+            now=self.now,
+            minute=self._minute,
+            bundles=self.bundle_ids,
+            station_ids=sorted(self.station_ids),
+            hazards=self._hazards,
+            new_hazards=self._new_hazards,
+            monitors={kind: monitor.snapshot() for kind, monitor in self._monitors.items()},
+        )
 
-    def snapshot(self) -> dict[str, Any]:
-        return {
-            "format": STATE_FORMAT,
-            "now": self.now,
-            "minute": self._minute,
-            "bundles": self.bundle_ids,
-            "station_ids": self.station_ids,
-            "hazards": self._hazards,
-            "new_hazards": self._new_hazards,
-            "monitors": {kind: monitor.snapshot() for kind, monitor in self._monitors.items()},
-        }
+    def restore(self, state: EngineState) -> None:
+        self.now, self._minute, self.station_ids = state.now, state.minute, set(state.station_ids)
+        for kind, bundle_id in state.bundles.items():
+            self._use_bundle(kind, bundle_id)
+        self._restore_monitors(state)
+        self._hazards, self._new_hazards = state.hazards, state.new_hazards
 
-    def restore(self, state: dict[str, Any]) -> None:
-        if state["format"] > STATE_FORMAT:
-            raise RoadwatchError(f"the state of group {self.group} is from a newer roadwatch: upgrade to open it")
-        self.now, self._minute, self.bundle_ids = state["now"], state["minute"], state["bundles"]
-        self.station_ids = set(state["station_ids"])
-        for kind, monitor_state in state["monitors"].items():
-            monitor = self._monitor(kind, Outputs())
-            shape: Any = getattr(sys.modules[type(monitor).__module__], f"{type(monitor).__name__}State", Any)
-            monitor.restore(typed(monitor_state, shape))
-        self._hazards = msgspec.convert(state["hazards"], dict[str, Hazard])
-        self._new_hazards = msgspec.convert(state["new_hazards"], list[Hazard])
+    def _restore_monitors(self, state: EngineState) -> None:
+        self._monitors = {}
+        for kind, saved in state.monitors.items():
+            self._monitor(kind, Outputs()).restore(saved)
+
+    def _use_bundle(self, kind: BundleKind, bundle_id: str | None) -> None:
+        """One that cannot be read counts as not in use, so that the worker tries it again."""
+        self.bundles[kind] = self._load_bundle(kind, bundle_id) if bundle_id else None
+        self.bundle_ids[kind] = bundle_id if self.bundles[kind] else None
 
     def _process(self, arrivals: Arrivals, out: Outputs) -> None:
         if not len(arrivals):
@@ -174,21 +203,11 @@ class Engine:
 
     def _monitor(self, kind: BundleKind, out: Outputs) -> Monitor:
         if kind not in self._monitors:
-            monitor = self._monitors[kind] = self._new_monitor(kind)
-            if bundle := self.bundle(kind):
+            monitor = self._monitors[kind] = _monitor_types(kind)[0](self.group, self.resolved)
+            if kind == STATIONS:
+                monitor.warm_until = self._warm_until
+            if bundle := self.bundles[kind]:
                 monitor.install(bundle, out)
             while kind == FLEET and self._hazards:
                 monitor.inform(self._hazards.pop(min(self._hazards)), self._minute, out)
         return self._monitors[kind]
-
-    def _new_monitor(self, kind: BundleKind) -> Monitor:
-        # Imported here so that a fleet never loads XGBoost and river, nor a station network numba.
-        if kind == FLEET:
-            from roadwatch.stream.fleet.monitor import FleetMonitor
-
-            return FleetMonitor(self.group, self.resolved)
-        from roadwatch.stream.stations.monitor import StationMonitor
-
-        monitor = StationMonitor(self.group, self.resolved)
-        monitor.warm_until = self._warm_until
-        return monitor

@@ -2,17 +2,19 @@
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from roadwatch.models.bundle import BundleKind
-from roadwatch.store.packing import pack, unpack
+from roadwatch.models.settings import ResolvedSettings
+from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.telemetry.events import Alert, Hazard, WeatherForecast
 from roadwatch.telemetry.readings import Readings
 
 
 class Tick(Struct, tag="tick"):
+    """The group's clock has reached `now`. Every input but readings is a tick with something added."""
+
     now: float
 
 
@@ -20,16 +22,23 @@ class Notice(Tick, tag="told"):
     notice: Hazard | WeatherForecast | Alert
 
 
-class Swap(Tick, tag="swap"):
+class NewSettings(Tick, tag="settings"):
+    resolved: ResolvedSettings
+
+
+class BundleSwap(Tick, tag="swap"):
     kind: BundleKind
     bundle: str | None
 
 
 class Finished(Tick, tag="finished"):
+    """These devices' recording has ended."""
+
     devices: list[str]
 
 
-Input = Arrivals | Tick | Notice | Swap | Finished
+_AnyTick: Any = Tick | Notice | NewSettings | BundleSwap | Finished
+Input = Arrivals | Tick
 
 
 def readings_state(readings: Readings) -> list[Any]:
@@ -46,5 +55,5 @@ def unpack_input(data: bytes) -> Input:
     state = unpack(data)
     if isinstance(state, list):
         return Arrivals(Readings(*state[0]), *state[1:])
-    item: Input = msgspec.convert(state, Tick | Notice | Swap | Finished)
+    item: Input = typed(state, _AnyTick)
     return item

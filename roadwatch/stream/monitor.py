@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadwatch.models.bundle import Bundle
+from roadwatch.models.state import State
 from roadwatch.telemetry.events import Alert, Event, OutsideEvent
 from roadwatch.telemetry.readings import Floats, Mask, Readings
 
@@ -61,8 +62,8 @@ class Monitor(Protocol):
     def finish(self, devices: Sequence[str], out: Outputs) -> None:
         """These devices' recording has ended: give out what waits only for more of their data."""
 
-    def snapshot(self) -> dict[str, Any]:
-        """All state but the bundle, for `packing.pack`, with a "version"."""
+    def snapshot(self) -> State:
+        """All that it remembers, but for the bundle."""
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: Any) -> None:
         """Called on a new monitor, after `install` if it had a bundle. The settings may have changed since."""

@@ -1,15 +1,24 @@
-"""What the worker knows of each publisher: its epochs, and how much it may still send."""
+"""What the worker knows of those who publish in a group: their cursors, their devices, and how much they may send."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from roadwatch.broker.delivery import WINDOW
-from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES
+import msgspec
 
+from roadwatch.broker import topics
+from roadwatch.broker.delivery import WINDOW, Cursors
+from roadwatch.readers.column_maps import Map
+from roadwatch.store.journal import Changes, Journal
+from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES, is_feed
+
+TOO_MANY_DEVICES = "the worker has as many devices as worker.max_devices allows"
+TOO_MANY_GROUPS = "the worker has as many groups as worker.max_groups allows"
+CONFLICT_EVERY_S = 3600.0
 EPOCHS_KEPT = 8
 # An agent never has more than a window in flight in each lane, and sends again whatever is dropped.
 BATCHES_A_CYCLE = 2 * WINDOW
 BATCH_BYTES_A_CYCLE = 2 * MAX_MESSAGE_BYTES
-# Plain JSON cannot be sent again, so the burst is large, and the worker lifts the limit after an absence.
+# Plain JSON cannot be sent again, so the burst is large, and the worker lifts the limit after downtime.
 PLAIN_BYTES_A_SECOND = 50_000
 PLAIN_BURST_BYTES = 5_000_000
 LEAST_MESSAGE_BYTES = 250
@@ -47,3 +56,70 @@ class Publisher:
             return False
         self._plain_debt += max(size, LEAST_MESSAGE_BYTES) / (FEED_FACTOR if self.feed else 1)
         return True
+
+
+class Publishers:
+    """With no journal it only listens: nothing is sent to it again, so it waits for no missing batch."""
+
+    def __init__(self, group: str, column_map: Map, has_room: Callable[[], bool], journal: Journal | None) -> None:
+        self.group, self.column_map, self._has_room, self._journal = group, column_map, has_room, journal
+        self.devices: set[str] = set()
+        self.unlimited_until = 0.0  # until then, plain JSON has no rate limit
+        self._publishers: dict[str, Publisher] = {}
+        self._feeds: dict[str, set[str]] = {}
+        self._unsaved = Changes()
+        rows = journal.cursors(f"{topics.ROOT}/{group}/") if journal else []
+        self.cursors = Cursors(rows, skip_gaps=journal is None)
+        for ack_topic, epoch, _, _ in rows:
+            if epoch not in (epochs := self[topics.parts(ack_topic)[1]].epochs):
+                epochs.append(epoch)
+
+    def __getitem__(self, device: str) -> Publisher:
+        if device not in self._publishers:
+            ack_topic = topics.topic(self.group, device, "ack")
+            self._publishers[device] = Publisher(self.group, device, ack_topic, is_feed(device))
+        return self._publishers[device]
+
+    def enrol(self, device: str) -> bool:
+        """False for a new device when the worker has no room for it."""
+        if device not in self.devices and self._has_room():
+            self.devices.add(device)
+        return device in self.devices
+
+    def note_epoch(self, publisher: Publisher, epoch: str, now: float) -> bool:
+        """Takes a change of epoch, and returns whether to report that two agents share the publisher's id.
+
+        A replaced agent's epoch never comes back, so one that does belongs to an agent that is still running.
+        """
+        epochs = publisher.epochs
+        if came_back := epoch in epochs:
+            epochs.remove(epoch)
+            publisher.changes_of_epoch += 1
+        epochs.append(epoch)
+        if len(epochs) > EPOCHS_KEPT:
+            self.cursors.forget(publisher.ack_topic, epochs[0])
+            self._unsaved.retired_epochs.append((publisher.ack_topic, epochs.pop(0)))
+        # The first change may be only the order in which the epochs were loaded at start-up.
+        if not came_back or publisher.changes_of_epoch < 2 or now < publisher.conflict_at + CONFLICT_EVERY_S:
+            return False
+        publisher.conflict_at = now
+        return True
+
+    def devices_of(self, feed: str) -> set[str]:
+        """Those that it has ever spoken for. Their trips end when its recording does."""
+        if feed not in self._feeds:
+            stored = self._journal.note(f"feed {self.group}/{feed}") if self._journal else None
+            self._feeds[feed] = set(msgspec.json.decode(stored or b"[]"))
+        return self._feeds[feed]
+
+    def note_feed(self, feed: str, devices: set[str]) -> None:
+        if new := (devices & self.devices) - self.devices_of(feed):
+            self._feeds[feed] |= new
+            self._unsaved.notes[f"feed {self.group}/{feed}"] = msgspec.json.encode(self._feeds[feed])
+
+    def save(self, changes: Changes) -> None:
+        changes.cursors += self.cursors.changed()
+        if self._unsaved:
+            changes.retired_epochs += self._unsaved.retired_epochs
+            changes.notes |= self._unsaved.notes
+            self._unsaved = Changes()

@@ -15,6 +15,7 @@ LOG_EVERY_S = 10.0
 class Quarantine:
     def __init__(self) -> None:
         self.total = 0
+        self.blanked_values = 0  # impossible values in readings that were otherwise kept
         self._held: dict[tuple[str, str, str], Quarantined] = {}
         self._log_at = 0.0
 

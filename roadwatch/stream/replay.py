@@ -10,13 +10,13 @@ import numpy as np
 from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.stream.engine import Engine
-from roadwatch.stream.inputs import Finished, Notice, Swap
+from roadwatch.stream.inputs import BundleSwap, Finished, Notice
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import RetrainDue, WeatherForecast
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.units import HOUR_S
 
 BATCH_ROWS = 20_000
-HOUR_S = 3600
 
 # Given all readings so far and the live bundle, it returns a better bundle or None.
 Retrain = Callable[[Readings, Bundle | None], Bundle | None]
@@ -52,7 +52,7 @@ class Replay:
             if end == len(readings):
                 self.engine.apply(Finished(self.engine.now, sorted(set(readings.device.tolist()))), out)
             elif self._retrain and any(isinstance(event, RetrainDue) for event in out.events):
-                present = self.engine.bundle("pavement")
+                present = self.engine.bundles["pavement"]
                 if better := self._retrain(readings[:end], present):
                     self._install(better, out)
             yield out if first >= self._since else Outputs(out.readings)
@@ -74,4 +74,4 @@ class Replay:
 
     def _install(self, bundle: Bundle, out: Outputs) -> None:
         self._bundles[f"{bundle.kind}/{bundle.id}"] = bundle
-        self.engine.apply(Swap(self.engine.now, bundle.kind, bundle.id), out)
+        self.engine.apply(BundleSwap(self.engine.now, bundle.kind, bundle.id), out)

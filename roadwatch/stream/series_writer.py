@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from roadwatch.backoff import Backoff
 from roadwatch.store.journal import Journal
 from roadwatch.store.packing import pack, unpack
 from roadwatch.store.privacy import Privacy
@@ -17,14 +18,14 @@ from roadwatch.stream.inputs import readings_state
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.units import DAY_S
 
 log = logging.getLogger(__name__)
 
 PAUSE_S = 0.5  # between writes when there is little to write: larger writes cost both sides less
-FIRST_RETRY_S, LAST_RETRY_S = 0.5, 10.0
+RETRY = Backoff(first_s=0.5, longest_s=10)
 BYTES_A_ROUND = 4 << 20
-PRUNE_EVERY_S = 6 * 3600.0
-DAY_S = 86_400
+PRUNE_EVERY_S = DAY_S / 4
 
 
 def series_item(group: str, out: Outputs) -> bytes | None:
@@ -49,7 +50,7 @@ class SeriesWriter:
         self._prune_at = time.monotonic() + 600
 
     def run(self, stop: threading.Event) -> None:
-        retry_after = FIRST_RETRY_S
+        failures = 0
         while not stop.is_set():
             try:
                 more = self.write_some()
@@ -58,12 +59,12 @@ class SeriesWriter:
                 if self.problem is None:
                     log.warning("%s The journal holds the data meanwhile.", error)
                 self.problem = str(error)
-                stop.wait(retry_after)
-                retry_after = min(retry_after * 2, LAST_RETRY_S)
+                stop.wait(RETRY.after(failures))
+                failures += 1
                 continue
             if self.problem:
                 log.info("The series store takes data again.")
-            self.problem, retry_after = None, FIRST_RETRY_S
+            self.problem, failures = None, 0
             if not more:
                 stop.wait(PAUSE_S)
 

@@ -1,9 +1,11 @@
 """Settings of the worker."""
 
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.telemetry.section import Section
 
 _Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
@@ -17,3 +19,35 @@ class WorkerSettings(Section):
     max_groups: int = Field(200, gt=0)
     max_devices: int = Field(50_000, gt=0)
     max_backlog_mb: float = Field(2000, gt=0)  # of what waits in the journal; past it, agents keep their data
+
+    def owns(self, group: str) -> bool:
+        return not self.groups or group in self.groups
+
+
+class SettingsVersion(NamedTuple):
+    """A group's last good settings, and what is wrong with any later edit."""
+
+    resolved: ResolvedSettings
+    error: str | None = None
+    is_complete: bool = True  # False if its files have been bad ever since the start, so `resolved` lacks them
+
+
+@dataclass(frozen=True)
+class CurrentSettings:
+    """What a running worker follows. Each change makes a new one."""
+
+    worker: WorkerSettings
+    defaults: SettingsVersion
+    groups: dict[str, SettingsVersion]
+
+    def of(self, group: str) -> SettingsVersion:
+        return self.groups.get(group, self.defaults)
+
+    @property
+    def owned(self) -> list[SettingsVersion]:
+        return list(map(self.of, self.worker.groups)) or [self.defaults, *self.groups.values()]
+
+    @property
+    def hazard_groups(self) -> list[str]:
+        """The station networks that warn this worker's fleets."""
+        return sorted({network for version in self.owned for network in version.resolved.settings.hazards_from})

@@ -3,31 +3,27 @@
 import logging
 import threading
 import time
-from queue import SimpleQueue
 
-from roadwatch.stream.engine import Engine
+from roadwatch.stream.groups import Groups
 from roadwatch.telemetry.errors import RoadwatchError
-from roadwatch.telemetry.events import WeatherForecast
 
 log = logging.getLogger(__name__)
 
 
-class WeatherPoller:
-    def __init__(self, engines: dict[str, Engine]) -> None:
-        self.fetched: SimpleQueue[tuple[str, WeatherForecast]] = SimpleQueue()
-        self._engines = engines
-        self._due: dict[str, float] = {}
+def poll_weather(groups: Groups, stop: threading.Event) -> None:
+    last: dict[str, tuple[object, float]] = {}  # what each group last asked for, and when
+    while not stop.wait(1):
+        for group in groups:
+            engine, source = group.engine, group.version.resolved.settings.pavement.weather
+            if not (source and engine and engine.station_ids):
+                continue
+            request, (last_request, asked_at) = (source, engine.resolved.stations), last.get(group.name, (None, 0.0))
+            if request != last_request or time.monotonic() >= asked_at + source.poll_minutes * 60:
+                from roadwatch.stream.stations.weather import fetch_weather
 
-    def run(self, stop: threading.Event) -> None:
-        while not stop.wait(1):
-            for group, engine in list(self._engines.items()):
-                source = engine.settings.pavement.weather
-                if source and engine.station_ids and time.monotonic() >= self._due.get(group, 0):
-                    from roadwatch.stream.stations.weather import fetch_weather
-
-                    self._due[group] = time.monotonic() + source.poll_minutes * 60
-                    try:
-                        for forecast in fetch_weather(source, engine.stations, engine.now, group):
-                            self.fetched.put((group, forecast))
-                    except RoadwatchError as error:
-                        log.warning("Group %s goes on without a new weather forecast: %s", group, error)
+                last[group.name] = request, time.monotonic()
+                try:
+                    for forecast in fetch_weather(*request, engine.now, group.name):
+                        group.weather.put(forecast)
+                except RoadwatchError as error:
+                    log.warning("Group %s goes on without a new weather forecast: %s", group.name, error)

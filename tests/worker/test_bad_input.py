@@ -8,29 +8,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roadwatch.broker.session import Message
-from roadwatch.models.settings import GroupSettings
-from roadwatch.stream.intake import Intake
+from roadwatch.readers.column_maps import Map
+from roadwatch.stream.cycle.admit import checked
+from roadwatch.stream.cycle.decode import Decoder
 from roadwatch.stream.monitor import Arrivals
-from roadwatch.stream.settings import WorkerSettings
+from roadwatch.stream.publishers import Publishers
+from roadwatch.telemetry.events import Quarantined
 from tests.rig import Rig
 from tests.servers import wait_for
+from tests.worker.bench import NOW, batch
 
-NOW = 1_800_000_000.0
 GOOD = {"time": [NOW], "numbers": {"speed": [50]}}
 
 
-def batch(body, seq=1, epoch="e"):
-    text = body if isinstance(body, str) else json.dumps(body)
-    return f'{{"v":1,"epoch":"{epoch}","lane":0,"seq":{seq},"floor":1,"body":{text}}}'.encode()
+def take(bench, *messages):
+    """The rows that are stored."""
+    bench.cycle(*messages, after=0)
+    return bench.rows()
 
 
-def new_intake(**limits):
-    return Intake(WorkerSettings(**limits), lambda _: GroupSettings(), [])
-
-
-def take(intake, *messages, now=NOW):
-    haul = intake.take([Message(f"roadwatch/v1/{topic}", payload) for topic, payload in messages], now)
-    return [row for _, item in haul.items if isinstance(item, Arrivals) for row in item.readings.rows()]
+def cursors(bench):
+    return bench.journal.cursors("roadwatch/v1/g/")
 
 
 @pytest.mark.parametrize(
@@ -48,41 +46,39 @@ def take(intake, *messages, now=NOW):
     ],
     ids=range(9),
 )
-def test_a_bad_batch_is_quarantined_and_acknowledged_and_the_next_is_taken(body, reason):
-    intake = new_intake()
-    assert len(take(intake, ("g/v/batch", batch(body)), ("g/v/batch", batch(GOOD, 2)))) == 1
-    (quarantined,) = intake.quarantine.take()
+def test_a_bad_batch_is_quarantined_and_acknowledged_and_the_next_is_taken(bench, body, reason):
+    assert len(take(bench, ("g/v/batch", batch(body)), ("g/v/batch", batch(GOOD, 2)))) == 1
+    (quarantined,) = bench.events(Quarantined)
     assert reason in quarantined.reason
-    assert intake.cursors.changed() == [("roadwatch/v1/g/v/ack", "e", 0, 2)]
+    assert cursors(bench) == [("roadwatch/v1/g/v/ack", "e", 0, 2)]
 
 
-def test_an_impossible_value_blanks_only_its_field():
-    intake, row = new_intake(), {"time": NOW, "speed": 9999, "rpm": 900}
+def test_an_impossible_value_blanks_only_its_field(bench):
+    row = {"time": NOW, "speed": 9999, "rpm": 900}
     body = {"time": [NOW], "numbers": {"speed": [9999], "rpm": [900]}}
-    rows = take(intake, ("g/v/batch", batch(body)), ("g/v/telemetry", json.dumps(row).encode()))
-    assert (rows, intake.blanked) == ([{"time": NOW, "device": "v", "rpm": 900}] * 2, 2)
+    rows = take(bench, ("g/v/batch", batch(body)), ("g/w/telemetry", json.dumps(row).encode()))
+    assert rows == [{"time": NOW, "device": device, "rpm": 900} for device in "vw"]
+    assert bench.event_batches()[-1].counters["blanked_values_total"] == 2
 
 
-def test_only_a_feed_speaks_for_other_devices():
+def test_only_a_feed_speaks_for_other_devices(bench):
     payload = json.dumps({"time": NOW, "device": "other", "speed": 1}).encode()
-    rows = take(new_intake(), ("g/v/telemetry", payload), ("g/feed-1/telemetry", payload))
-    assert [row["device"] for row in rows] == ["v", "other"]
+    rows = take(bench, ("g/v/telemetry", payload), ("g/feed-1/telemetry", payload))
+    assert sorted(row["device"] for row in rows) == ["other", "v"]
 
 
-def test_an_agent_past_the_device_limit_is_not_acknowledged():
-    intake = new_intake(max_devices=1)
-    assert (
-        len(take(intake, ("g/a/batch", batch(GOOD)), ("g/b/batch", batch(GOOD)))) == len(intake.cursors.changed()) == 1
-    )
-    assert "max_devices" in intake.quarantine.take()[0].reason
+def test_an_agent_past_the_device_limit_is_not_acknowledged(bench):
+    bench.start("worker.max_devices = 1")
+    assert len(take(bench, ("g/a/batch", batch(GOOD)), ("g/b/batch", batch(GOOD)))) == len(cursors(bench)) == 1
+    assert "max_devices" in bench.events(Quarantined)[0].reason
 
 
-def test_a_flood_is_cut_off_and_the_others_get_through():
-    intake, row = new_intake(), json.dumps({"time": NOW, "speed": 1}).encode()
-    flood = [("g/loud/batch", batch(GOOD, seq)) for seq in range(1, 500)] + [("g/louder/telemetry", row)] * 21_000
-    devices = [row["device"] for row in take(intake, *flood, ("g/quiet/telemetry", row))]
+def test_a_flood_is_cut_off_and_the_others_get_through(bench):
+    flood = [("g/loud/batch", batch(GOOD | {"time": [NOW - seq]}, seq)) for seq in range(1, 500)]
+    flood += [("g/louder/telemetry", {"time": NOW - second, "speed": 1}) for second in range(21_000, 0, -1)]
+    devices = [row["device"] for row in take(bench, *flood, ("g/quiet/telemetry", {"time": NOW, "speed": 1}))]
     assert (devices.count("loud"), devices.count("louder"), devices.count("quiet")) == (16, 20_001, 1)
-    assert [(q.device, q.count) for q in intake.quarantine.take()] == [("louder", 999)]
+    assert [(q.device, q.count) for q in bench.events(Quarantined)] == [("louder", 999)]
 
 
 _KEYS = ["time", "device", "numbers", "texts", "alerts", "final", "speed", "driver", "lat", "surface_state", "online"]
@@ -106,7 +102,12 @@ def damaged(draw):
 @given(st.sampled_from(["v", "feed-1", "a b"]), st.sampled_from(["batch", "telemetry", "status", "hazard"]), damaged())
 def test_no_message_harms_its_neighbour(device, channel, payload):
     good = ("g/w/telemetry", json.dumps({"time": NOW, "speed": 1}).encode())
-    rows = take(new_intake(), (f"g/{device}/{channel}", payload), good)
+    publishers = Publishers("g", Map(), lambda: True, None)
+    decoder = Decoder(lambda _: publishers)
+    messages = [Message(f"roadwatch/v1/{topic}", body) for topic, body in ((f"g/{device}/{channel}", payload), good)]
+    items = decoder.decode(messages, NOW).of_group["g"].items
+    kept = [checked(item, publishers, decoder.quarantine, NOW) for item in items if isinstance(item, Arrivals)]
+    rows = [row for arrivals in kept for row in arrivals.readings.rows()]
     assert {"time": NOW, "device": "w", "speed": 1} in rows
 
 

@@ -1,75 +1,13 @@
 """What must neither stop a worker nor cost it data. The worker is cycled by hand, on a clock that the test sets."""
 
 import json
-import threading
-from types import SimpleNamespace
 
 import msgspec
 import pytest
 
-from roadwatch.broker.events import EventBatch
-from roadwatch.broker.session import Message
-from roadwatch.broker.settings import BrokerSettings
 from roadwatch.models.bundle import Bundle
-from roadwatch.models.settings import GroupSettings
-from roadwatch.store.bundles import Bundles
-from roadwatch.store.journal import Journal
-from roadwatch.store.privacy import Privacy
-from roadwatch.store.series import open_series
-from roadwatch.store.settings import StoreSettings
-from roadwatch.stream import worker
-from roadwatch.stream.series_writer import SeriesWriter
-from roadwatch.stream.settings import WorkerSettings
 from roadwatch.telemetry.events import Alert, Forecast, Quarantined, event_id, moment
-from tests.worker.test_bad_input import NOW, batch
-
-HOUR = 3600
-
-
-class Bench:
-    def __init__(self, folder):
-        self.folder, self.now = folder, NOW
-        self.series, self.bundles = open_series(StoreSettings(), folder), Bundles(folder / "models")
-
-    def start(self, settings=GroupSettings()):  # noqa: B008
-        self.journal, privacy = Journal(self.folder / "journal.sqlite"), Privacy(self.folder)
-        self.writer = SeriesWriter(self.journal, self.series, privacy, 400)
-        self.worker = worker.Worker(
-            WorkerSettings(), BrokerSettings(), lambda _: settings, [], self.journal, self.bundles, privacy, self.writer
-        )
-        self.worker.session.connected = True
-        return self
-
-    def cycle(self, *messages, after=0.1):
-        self.now += after
-        encoded = [(topic, body if isinstance(body, bytes) else json.dumps(body).encode()) for topic, body in messages]
-        self.worker._cycle([Message(f"roadwatch/v1/g/{topic}", body) for topic, body in encoded], threading.Event())
-        while self.writer.write_some():
-            pass
-
-    def run_until(self, time, *messages):
-        while time - self.now > 50:
-            self.cycle(after=50)
-        self.cycle(*messages, after=max(time - self.now, 1))
-
-    def events(self, shape):
-        queued = (msgspec.json.decode(body, type=EventBatch) for _, body in self.journal.waiting("console", limit=9999))
-        return [event for event_batch in queued for event in event_batch.events if isinstance(event, shape)]
-
-    def stored(self):
-        return sum(map(len, self.series.readings("g")))
-
-
-@pytest.fixture
-def bench(tmp_path, monkeypatch):
-    bench = Bench(tmp_path)
-    monkeypatch.setattr(worker, "time", SimpleNamespace(time=lambda: bench.now, monotonic=lambda: bench.now))
-    return bench.start()
-
-
-def weather(time, station="s"):
-    row = {"time": time, "surface_temp": -2 - time % 7 / 10, "air_temp": -1 - time % 11 / 10, "surface_state": "wet"}
-    return f"{station}/telemetry", row
+from tests.worker.bench import HOUR, NOW, batch, weather
 
 
 def gap_alert(**changes):
@@ -115,7 +53,7 @@ def test_a_bundle_of_another_release_is_passed_over(bench, caplog):
 def test_a_request_to_retrain_waits_for_a_models_folder_that_can_be_written(bench, monkeypatch):
     monkeypatch.setattr("roadwatch.stream.stations.monitor.FIRST_RETRAINING_S", 0)
     monkeypatch.setattr("roadwatch.stream.stations.monitor.DAY_S", HOUR)
-    bench.start(GroupSettings(pavement={"retrain_days": 1}))
+    bench.start("defaults.pavement.retrain_days = 1")
     bench.bundles.root.write_text("in the folder's place, so that writes fail as on a full disk")
     for time in range(0, 3 * HOUR, 600):
         bench.run_until(NOW + time, weather(NOW + time))
@@ -139,7 +77,7 @@ def test_a_feeds_bad_device_names_are_not_remembered(bench):
 
 
 def test_rubbish_does_not_fill_the_journal_while_the_console_is_away(bench, monkeypatch):
-    monkeypatch.setattr(worker, "CONSOLE_BEHIND_BYTES", 10_000)
+    monkeypatch.setattr("roadwatch.stream.cycle.commit.CONSOLE_BEHIND_BYTES", 10_000)
     for _ in range(50):
         bench.cycle(("v/telemetry", b"x" * 2000))
     assert bench.journal.queued_bytes["console"] < 15_000
@@ -175,5 +113,5 @@ def test_an_icing_alert_that_came_and_went_without_the_worker_is_marked_late(ben
 
 
 def test_groups_that_are_turned_away_share_one_place_in_the_quarantine(bench):
-    bench.worker._cycle([Message(f"roadwatch/v1/<b> {n}/v/telemetry", b"{}") for n in range(9)], threading.Event())
+    bench.cycle(*((f"<b> {n}/v/telemetry", b"{}") for n in range(9)))
     assert {event.group for event in bench.events(Quarantined)} == {"_refused"}

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
-from roadwatch.models.settings import GroupSettings
-from roadwatch.store.packing import pack, unpack
-from roadwatch.stream.engine import Engine
+from roadwatch.models.settings import ResolvedSettings
+from roadwatch.store.snapshots import pack_snapshot, unpack_snapshot
+from roadwatch.stream.engine import Engine, EngineState
 from roadwatch.stream.inputs import Tick, pack_input, unpack_input
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.errors import InputError
@@ -32,14 +32,15 @@ def night():
 def run(readings, steps):
     """`steps` says what follows each cut: nothing, a tick, or a restart from a snapshot."""
     arrivals, out = Arrivals.on_time(readings), Outputs()
-    engine, start = Engine("g", GroupSettings(), {}, lambda *_: None), 0
+    engine, start = Engine("g", ResolvedSettings(), lambda *_: None), 0
     for end, step in [*sorted(steps.items()), (len(readings), "nothing")]:
         engine.apply(unpack_input(pack_input(arrivals[start:end])), out)
         start = end
         if step == "tick":
             engine.apply(Tick((engine.now + float(arrivals.now[end])) / 2), out)
         elif step == "restart":
-            state, engine = unpack(pack(engine.snapshot())), Engine("g", GroupSettings(), {}, lambda *_: None)
+            state = unpack_snapshot("group", pack_snapshot("group", engine.snapshot()), EngineState)
+            engine = Engine("g", ResolvedSettings(), lambda *_: None)
             engine.restore(state)
     return sorted(repr(event) for event in out.events if isinstance(event, Alert | Forecast | Trip))
 

@@ -40,7 +40,13 @@ def restore(
     config: Config = None,
 ) -> None:
     """Fill an empty data folder from a backup. Drivers who were erased since stay erased."""
-    from roadwatch.app import restore as restoring
+    from roadwatch.app.restore import restore
     from roadwatch.settings import load_settings
+    from roadwatch.telemetry.text import counted
 
-    restoring.restore(load_settings(config, data=data, models=models), file, none_erased_since)
+    settings = load_settings(config, data=data, models=models)
+    manifest, erased = restore(settings, file, none_erased_since)
+    taken = f"{manifest.taken:%Y-%m-%d %H:%M} UTC"
+    print(f"Restored {settings.data} as it was at {taken}, with {counted(erased, 'later erasure')}.")
+    if manifest.influx:
+        print(f"The series are not in this backup: they were in InfluxDB at {manifest.influx}.")

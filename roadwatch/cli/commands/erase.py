@@ -5,6 +5,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer, confirm
 
 from roadwatch.cli.options import Config, Data, Group, Influx, Models
+from roadwatch.telemetry.errors import RoadwatchError
+from roadwatch.telemetry.text import counted
 
 app = Typer()
 
@@ -20,7 +22,7 @@ def erase_driver(
     config: Config = None,
 ) -> None:
     """Delete all of one driver's data so far, for good. Run it while `serve` is stopped."""
-    from roadwatch.app import erase as erasing
+    from roadwatch.app.erase import erase_driver
     from roadwatch.broker.topics import checked_id
     from roadwatch.settings import load_settings
 
@@ -28,19 +30,26 @@ def erase_driver(
     checked_id(group, "group")
     if not yes:
         confirm(f"Erase {driver!r} from group {group}? No backup will bring the data back.", abort=True)
-    erasing.erase_driver(settings, group, driver)
+    erased = erase_driver(settings, group, driver)
+    for folder in erased.unreached_backups:
+        print(
+            f"The backups in {folder} could not be told of this erasure. "
+            "If there still are any, run `roadwatch backup` into their folder."
+        )
+    if erased.series_problem:
+        raise RoadwatchError(f"{erased.series_problem} All else is erased; `serve` will erase the series when it can.")
+    records = erased.console_records
+    print(f"Erased the driver from group {group}: the series, the worker's state, the trees and the console.")
+    print(f"The console held {counted(records, 'record')} of theirs." + ("" if records else " Check the spelling."))
+    if roster := settings.group(group).driving.roster:
+        print(f"Take the name out of {roster} before you start `roadwatch serve`.")
 
 
 @app.command("erase-again")
 def erase_again(data: Data = None, influx: Influx = None, config: Config = None) -> None:
     """Repeat every erasure in the series store, after InfluxDB alone has been restored."""
-    from roadwatch.app.erase import erase_series
+    from roadwatch.app.erase import erase_again
     from roadwatch.settings import load_settings
-    from roadwatch.store.privacy import ERASURES_FILE, read_erasures
-    from roadwatch.telemetry.text import counted
 
     settings = load_settings(config, data=data, store={"influx": influx})
-    file = settings.data / ERASURES_FILE
-    erasures = read_erasures(file) if file.exists() else []
-    erase_series(settings, erasures)
-    print(f"Repeated {counted(len(erasures), 'erasure')} from {settings.data}.")
+    print(f"Repeated {counted(erase_again(settings), 'erasure')} from {settings.data}.")

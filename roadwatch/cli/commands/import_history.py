@@ -22,12 +22,20 @@ def import_history(
 ) -> None:
     """Store a group's history and warm its models, notifying nobody. Run it while `serve` is stopped."""
     from roadwatch.app.import_history import import_history
-    from roadwatch.app.recordings import load_recording
-    from roadwatch.app.serve import owned_journal
     from roadwatch.broker.topics import checked_id
     from roadwatch.settings import load_settings
+    from roadwatch.telemetry.text import counted
 
     settings = load_settings(config, data=data, models=models, store={"influx": influx})
-    with owned_journal(settings.data) as journal:
-        recording = load_recording(files, settings.group(checked_id(group, "group")), map, stations, device)
-        import_history(settings, journal, group, recording)
+    imported = import_history(settings, checked_id(group, "group"), files, map, stations, device)
+    if not imported.readings:
+        print("Nothing was imported: all of it is of erased drivers.")
+        return
+    print(f"Imported {counted(imported.readings, 'reading')} into group {group}.")
+    print("Its models are warm." if imported.is_new_group else "Its live state is kept.", end=" ")
+    print("`serve` will retrain on this history." if imported.has_stations else "")
+    if imported.past_retention:
+        print(
+            f"Once new data comes, `serve` will delete {counted(imported.past_retention, 'reading')} of these, as "
+            f"older than store.retention_days ({settings.store.retention_days:g}). Raise it to keep them."
+        )

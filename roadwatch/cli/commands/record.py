@@ -19,8 +19,10 @@ def record(
     config: Config = None,
 ) -> None:
     """Save live MQTT traffic as a recording that `replay` reads."""
-    from roadwatch.app import record as recorder
+    from roadwatch.app.record import record
     from roadwatch.settings import load_settings
+    from roadwatch.telemetry.text import counted
 
     settings = load_settings(config, broker={"urls": broker or None}, defaults={"map": map})
-    recorder.record(settings, out, group, duration, stop_on_signals())
+    recorded = record(settings, out, group, duration, stop_on_signals())
+    print(f"Recorded {counted(recorded.readings, 'reading')} in {out}, and left out {recorded.left_out:,} bad ones.")

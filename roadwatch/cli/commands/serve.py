@@ -25,17 +25,15 @@ def serve(
     config: Config = None,
 ) -> None:
     """Run the worker and the console, with an embedded broker and store unless given others."""
-    from roadwatch.app import serve as serving
-    from roadwatch.settings import load_settings
+    from roadwatch.app.serve import serve
 
-    settings = load_settings(
-        config,
-        data=data,
-        models=models,
-        broker={"urls": broker or None},
-        store={"influx": influx},
-        console={"http": http},
-        worker={"clock": clock, "groups": group or None},
-        defaults={"stations": stations, "map": map},
-    )
-    serving.serve(settings, only, config, stop_on_signals())
+    flags = {
+        "data": data,
+        "models": models,
+        "broker": {"urls": broker or None},
+        "store": {"influx": influx},
+        "console": {"http": http},
+        "worker": {"clock": clock, "groups": group or None},
+        "defaults": {"stations": stations, "map": map},
+    }
+    serve(config, flags, only, stop_on_signals())

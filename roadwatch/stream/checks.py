@@ -1,4 +1,4 @@
-"""Which readings and devices' alerts may enter the engine, live or in replay."""
+"""Checks of the times of readings, and of devices' own alerts, live or in replay."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,0 +1,1 @@
+"""The five steps of the worker's cycle: decode, admit, apply, commit and publish."""

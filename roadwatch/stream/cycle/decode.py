@@ -1,0 +1,245 @@
+"""Step 1: from MQTT messages to each group's readings, in as few and as large batches as their order allows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from roadwatch.broker import topics
+from roadwatch.broker.delivery import Envelope, decode_envelope
+from roadwatch.broker.session import Message
+from roadwatch.readers.convert import convert_rows
+from roadwatch.readers.formats.json_rows import rows_in
+from roadwatch.stream.checks import alert_fault
+from roadwatch.stream.monitor import Arrivals
+from roadwatch.stream.publishers import TOO_MANY_DEVICES, Publisher, Publishers
+from roadwatch.stream.quarantine import Quarantine
+from roadwatch.telemetry.cleaning import clean
+from roadwatch.telemetry.events import Alert, Hazard, event_id, moment
+from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.wire import ID_RULE, MAX_MESSAGE_BYTES, MAX_ROWS, Batch, Joiner, Status, is_id
+
+CONVERT_ROWS = 1500  # plain rows become columns while they are still in the processor's cache
+REFUSED_GROUPS = "_refused"
+MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
+
+_decode_batch = msgspec.json.Decoder(Batch).decode
+
+
+class RecordingEnded(NamedTuple):
+    device: str
+
+
+@dataclass(slots=True)
+class _Unjoined:
+    """Readings that are yet to be joined into one set of columns."""
+
+    batches: Joiner = field(default_factory=Joiner)
+    detected: list[bool] = field(default_factory=list)
+    lanes: list[int] = field(default_factory=list)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    row_senders: list[str] = field(default_factory=list)
+    feed_rows: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
+    converted: list[Readings] = field(default_factory=list)
+
+
+class GroupMessages:
+    """One group's messages of one cycle. A method that takes one raises ValueError if it is malformed."""
+
+    def __init__(self, publishers: Publishers, quarantine: Quarantine, now: float) -> None:
+        self.items: list[Arrivals | Alert | RecordingEnded] = []
+        self.statuses: list[tuple[str, Status]] = []
+        self.devices_of_feed: dict[str, set[str]] = defaultdict(set)
+        self.publishers, self._quarantine, self._now = publishers, quarantine, now
+        self._unjoined = _Unjoined()
+
+    def take_batch(self, publisher: Publisher, payload: bytes) -> None:
+        if not publisher.may_send_batch(len(payload), self._now):
+            return
+        try:
+            envelope = decode_envelope(payload)
+        except MALFORMED:
+            # If only the body is bad, the batch is still acknowledged, or its device would send it for ever.
+            self._is_next(publisher, decode_envelope(payload.partition(b'"body"')[0] + b'"body":0}'))
+            raise
+        if not self._is_next(publisher, envelope):
+            return
+        _check_size(payload)
+        batch = _decode_batch(envelope.body)
+        if batch.device is not None:
+            self._check_devices(publisher, set(batch.device))
+        for alert in batch.alerts:
+            self._check_devices(publisher, {alert.device})
+            if fault := alert_fault(alert, publisher.group):
+                raise ValueError(f"it holds an alert {fault}")
+        unjoined = self._unjoined
+        unjoined.batches.add(batch, publisher.device)
+        unjoined.detected.append(batch.detected)
+        unjoined.lanes.append(envelope.lane)
+        if batch.alerts or batch.final:
+            self.join()
+            self.items += batch.alerts
+        if batch.final:
+            self.items.append(RecordingEnded(publisher.device))
+
+    def take_plain(self, publisher: Publisher, payload: bytes) -> None:
+        if self._now > self.publishers.unlimited_until and not publisher.may_send_plain(len(payload), self._now):
+            raise ValueError("its publisher is over the rate limit for plain JSON")
+        _check_size(payload)
+        rows = rows_in(msgspec.json.decode(payload), self.publishers.column_map.records)
+        if len(rows) > MAX_ROWS:
+            raise ValueError(f"it holds over {MAX_ROWS:,} readings")
+        unjoined = self._unjoined
+        if publisher.feed:
+            unjoined.feed_rows[publisher.device] += rows
+        else:
+            unjoined.rows += rows
+            unjoined.row_senders += [publisher.device] * len(rows)
+        if len(unjoined.feed_rows[publisher.device] if publisher.feed else unjoined.rows) >= CONVERT_ROWS:
+            self._convert_rows()
+
+    def take_status(self, publisher: Publisher, payload: bytes) -> None:
+        self.statuses.append((publisher.device, msgspec.json.decode(payload, type=Status)))
+
+    def join(self) -> None:
+        """Adds the readings so far to `items`."""
+        self._convert_rows()
+        unjoined, self._unjoined = self._unjoined, _Unjoined()
+        if sizes := unjoined.batches.sizes:
+            readings, blanked = clean(unjoined.batches.readings())
+            self._quarantine.blanked_values += blanked
+            lanes, detected = np.array(unjoined.lanes, np.int8).repeat(sizes), np.repeat(unjoined.detected, sizes)
+            self.items.append(Arrivals(readings, readings.time, lanes, detected))
+        if unjoined.converted:
+            self.items.append(Arrivals.on_time(Readings.concat(unjoined.converted)))
+
+    def _is_next(self, publisher: Publisher, envelope: Envelope) -> bool:
+        """Whether this batch is the next of its sender's. If so, the cursor moves past it."""
+        if not self.publishers.cursors.admit(publisher.ack_topic, envelope):
+            return False
+        is_new_epoch = not publisher.epochs or publisher.epochs[-1] != envelope.epoch
+        if is_new_epoch and self.publishers.note_epoch(publisher, envelope.epoch, self._now):
+            self.items.append(_conflict_alert(publisher, self._now))
+        return True
+
+    def _check_devices(self, publisher: Publisher, devices: set[str]) -> None:
+        if publisher.feed:
+            self.devices_of_feed[publisher.device] |= devices
+        elif devices - {publisher.device}:
+            raise ValueError("it names another device, which only a publisher whose id starts with feed- may do")
+
+    def _convert_rows(self) -> None:
+        unjoined = self._unjoined
+        if unjoined.rows:
+            unjoined.converted.append(self._converted(unjoined.rows, unjoined.row_senders, ""))
+        for feed, rows in unjoined.feed_rows.items():
+            unjoined.converted.append(readings := self._converted(rows, None, feed))
+            self.devices_of_feed[feed].update(readings.device.tolist())
+        unjoined.rows, unjoined.row_senders, unjoined.feed_rows = [], [], defaultdict(list)
+
+    def _converted(self, rows: list[dict[str, Any]], senders: list[str] | None, feed: str) -> Readings:
+        readings, report = convert_rows(rows, self.publishers.column_map, senders)
+        self._quarantine.blanked_values += report.blanked_values
+        for row, reason in report.rejected:
+            sender = senders[row] if senders else feed
+            self._quarantine.add(self.publishers.group, sender, reason, self._now, _sample(rows[row]))
+        return readings
+
+
+class DecodedMessages(NamedTuple):
+    of_group: dict[str, GroupMessages]
+    hazards: list[Hazard]
+
+
+_Take = Callable[[GroupMessages, Publisher, bytes], None]
+_CHANNELS: dict[str, _Take] = {
+    "batch": GroupMessages.take_batch,
+    "telemetry": GroupMessages.take_plain,
+    "status": GroupMessages.take_status,
+}
+
+
+class Decoder:
+    def __init__(self, publishers_of: Callable[[str], Publishers]) -> None:
+        """`publishers_of` raises ValueError for a group that is not taken."""
+        self.quarantine, self._publishers_of = Quarantine(), publishers_of
+        self._routes: dict[str, tuple[_Take, Publishers, Publisher]] = {}  # by topic
+
+    def decode(self, messages: Sequence[Message], now: float) -> DecodedMessages:
+        decoded = of_group, hazards = DecodedMessages({}, [])
+        for topic, payload, _, _ in messages:
+            try:
+                if route := self._routes.get(topic) or self._new_route(topic, payload, now):
+                    take, publishers, publisher = route
+                    if (own := of_group.get(publisher.group)) is None:
+                        own = of_group[publisher.group] = GroupMessages(publishers, self.quarantine, now)
+                    take(own, publisher, payload)
+                elif topic.endswith("/hazard"):
+                    hazards.append(_hazard(topics.parts(topic)[0], payload))
+            except MALFORMED as error:
+                group, device, _ = topics.parts(topic)
+                reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+                self.quarantine.add(group, device, reason, now, payload)
+        for own in of_group.values():
+            own.join()
+        return decoded
+
+    def forget_routes(self) -> None:
+        """Call it when a group may have been released."""
+        self._routes.clear()
+
+    def _new_route(self, topic: str, payload: bytes, now: float) -> tuple[_Take, Publishers, Publisher] | None:
+        group, device, channel = topics.parts(topic)
+        if channel not in _CHANNELS:
+            return None
+        try:
+            if not is_id(group) or group.startswith("_"):
+                raise ValueError(f"a group in a topic is {ID_RULE}, and does not start with _")
+            publishers = self._publishers_of(group)
+        except ValueError as error:
+            # Under one name, since the console limits what it keeps of each group but not the number of groups.
+            self.quarantine.add(REFUSED_GROUPS, f"{group}/{device}", str(error), now, payload)
+            return None
+        if not is_id(device):
+            raise ValueError(f"a device in a topic is {ID_RULE}")
+        if not publishers.enrol(device):
+            raise ValueError(TOO_MANY_DEVICES)
+        route = self._routes[topic] = (_CHANNELS[channel], publishers, publishers[device])
+        return route
+
+
+def _hazard(group: str, payload: bytes) -> Hazard:
+    _check_size(payload)
+    hazard = msgspec.json.decode(payload, type=Hazard)
+    if hazard.group != group or not (hazard.issued.tzinfo and hazard.expires.tzinfo):
+        raise ValueError("it is the hazard of another group, or its time has no zone")
+    return hazard
+
+
+def _conflict_alert(publisher: Publisher, now: float) -> Alert:
+    group, device, time = publisher.group, publisher.device, moment(now)
+    return Alert(
+        id=event_id(group, device, "device_conflict", time),
+        kind="device_conflict",
+        severity="warning",
+        group=group,
+        device=device,
+        start=time,
+        end=time,
+        message="Two agents are sending under this id. Both are stored, as one device: give each its own id.",
+    )
+
+
+def _sample(row: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(row)
+    except RecursionError:  # it was decoded nearer the top of the stack
+        return b""
+
+
+def _check_size(payload: bytes) -> None:
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise ValueError(f"it is larger than {MAX_MESSAGE_BYTES:,} bytes")

@@ -1,0 +1,34 @@
+"""Alerts about roadwatch itself, each open for as long as its cause lasts."""
+
+import msgspec
+from msgspec.structs import replace
+
+from roadwatch.store.journal import Changes, Journal
+from roadwatch.telemetry.events import Alert, Severity, event_id, moment
+
+SEVERITY: dict[str, Severity] = {"settings_error": "warning", "worker_fault": "critical"}
+
+
+class Faults:
+    """One group's. They are stored apart from its engine, since the engine may be what has failed."""
+
+    def __init__(self, group: str, journal: Journal) -> None:
+        self._group, self._note = group, f"faults {group}"
+        self._open = msgspec.json.decode(journal.note(self._note) or b"{}", type=dict[str, Alert])
+
+    def report(self, kind: str, message: str | None, now: float, changes: Changes) -> list[Alert]:
+        """Opens or revises the alert of this kind, or with no message ends it. Returns what is news."""
+        alert, time = self._open.get(kind), moment(now)
+        if message == (alert.message if alert else None):
+            return []
+        if alert is None:
+            identity = event_id(self._group, "", kind, time)
+            alert = Alert(group=self._group, id=identity, kind=kind, severity=SEVERITY[kind], device="", start=time)
+        else:
+            alert = replace(alert, revision=alert.revision + 1)
+        if message:
+            alert = self._open[kind] = replace(alert, message=message)
+        else:
+            alert = replace(alert, end=time, message=f"Mended. Earlier: {self._open.pop(kind).message}")
+        changes.notes[self._note] = msgspec.json.encode(self._open)
+        return [alert]
