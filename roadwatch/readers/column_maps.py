@@ -4,7 +4,6 @@ import codecs
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from difflib import get_close_matches
 from pathlib import Path
@@ -18,14 +17,14 @@ from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.units import unit_named, units_like
 
 SHIPPED = Path(__file__).with_name("shipped_maps")
-UNKNOWN = "?"  # in a drafted map, what only the user can know
+UNKNOWN = "?"  # marks what the user must fill in, in a drafted map
 INPUT_FIELDS = ("device", *(name for name in FIELDS if name != "flags"))
 
 Value = str | bool | float
 Item = TypeVar("Item")
 
 
-class Source(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+class FieldSource(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     """Where one field's values come from."""
 
     column: str | None = None
@@ -40,7 +39,7 @@ class Source(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     when: dict[str, Value | list[Value]] = {}
 
 
-class Clock(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+class TimeSource(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     """Where the time comes from."""
 
     column: str | Annotated[list[str], msgspec.Meta(min_length=1)] = "time"
@@ -64,45 +63,40 @@ class StationColumns(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     lon: str | None = None
 
 
-class _MapFile(msgspec.Struct, forbid_unknown_fields=True):
+class Map(msgspec.Struct, forbid_unknown_fields=True, eq=False, dict=True):
+    """A map's keys, which docs/files.md describes. The defaults read roadwatch's own names and units.
+
+    >>> map = map_from({"timezone": "Europe/Oslo", "fields": {"air_temp": {"column": "Air", "unit": "°F"}}})
+    >>> map.timezone.key, map.fields["air_temp"][0].unit
+    ('Europe/Oslo', 'F')
+    """
+
     version: Literal[1] = 1
-    timezone: str | None = None
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
     missing: tuple[Value, ...] = ()
     files: str = "*"
     records: str | None = None
     only: dict[str, Value | list[Value]] = {}
-    time: str | Clock = Clock()
-    fields: dict[str, Any] = {}
     stations: StationColumns = StationColumns()
+    # These three keys have short forms. Use the checked attributes `timezone`, `time` and `fields` instead.
+    written_timezone: str | None = msgspec.field(default=None, name="timezone")
+    written_time: str | TimeSource = msgspec.field(default="time", name="time")
+    written_fields: dict[str, Any] = msgspec.field(default_factory=dict, name="fields")
 
-
-@dataclass(frozen=True, eq=False)
-class Map:
-    """The defaults read roadwatch's own names and units. docs/files.md describes each key."""
-
-    timezone: ZoneInfo | None = None
-    encoding: str = "utf-8-sig"
-    decimal: str | None = None
-    missing: tuple[Value, ...] = ()
-    files: str = "*"
-    records: str | None = None
-    only: dict[str, Value | list[Value]] = field(default_factory=dict)
-    time: Clock = field(default_factory=Clock)
-    fields: dict[str, list[Source]] = field(default_factory=dict)
-    stations: StationColumns = field(default_factory=StationColumns)
-    tables: dict[str, Any] = field(default_factory=dict)  # as written, for `map_from`
+    def __post_init__(self) -> None:
+        self.timezone = None if self.written_timezone is None else zone_named(self.written_timezone)
+        self.encoding = codec_named(self.encoding)
+        self.time = TimeSource(self.written_time) if isinstance(self.written_time, str) else self.written_time
+        _check_time(self.time, self.timezone)
+        self.fields = {name: _sources(name, entry) for name, entry in self.written_fields.items()}
+        self.tables: dict[str, Any] = {}  # what `map_from` was given
 
     @property
     def key_columns(self) -> list[str]:
-        """The names by which a header row is known."""
+        """The column names that identify the header row."""
         named = [source.column for sources in self.fields.values() for source in sources if source.column]
         return self.time.columns[:1] or named or list(INPUT_FIELDS)
-
-
-# For formats that fix their own names, units and zone.
-STANDARD = Map(timezone=ZoneInfo("UTC"), decimal=".", fields={"speed": [Source("speed", unit="m/s")]})
 
 
 def listed(value: Item | list[Item]) -> list[Item]:
@@ -152,26 +146,14 @@ def _shipped(name: Any, otherwise: str) -> Path:
 
 
 def map_from(tables: dict[str, Any]) -> Map:
-    """From the tables of a map's TOML file, with its `extends` applied."""
-    file = msgspec.convert(tables, _MapFile)
-    zone = None if file.timezone is None else zone_named(file.timezone)
-    return Map(
-        timezone=zone,
-        encoding=codec_named(file.encoding),
-        decimal=file.decimal,
-        missing=file.missing,
-        files=file.files,
-        records=file.records,
-        only=file.only,
-        time=_clock(Clock(file.time) if isinstance(file.time, str) else file.time, zone),
-        fields={name: _sources(name, entry) for name, entry in file.fields.items()},
-        stations=file.stations,
-        tables=tables,
-    )
+    """Build a map from the contents of its TOML file, in which `extends` has already been applied."""
+    map = msgspec.convert(tables, Map)
+    map.tables = tables
+    return map
 
 
 def codec_named(encoding: str) -> str:
-    """UTF-8 may start with a byte-order mark."""
+    """Check the name of an encoding. UTF-8 becomes the codec that also skips a byte-order mark."""
     try:
         "a".encode(encoding)
     except (LookupError, ValueError):
@@ -188,7 +170,7 @@ def zone_named(name: str) -> ZoneInfo:
         raise InputError(f"timezone {name!r} is unknown: write it as Europe/Vilnius, UTC or UTC+1") from None
 
 
-def _clock(clock: Clock, zone: tzinfo | None) -> Clock:
+def _check_time(clock: TimeSource, zone: tzinfo | None) -> None:
     if clock.every and not clock.start:
         raise ValueError("time.every needs time.start, the time of the first row")
     if (clock.counter or (clock.start and not clock.every)) and not clock.unit:
@@ -209,21 +191,20 @@ def _clock(clock: Clock, zone: tzinfo | None) -> Clock:
                 f"time.format {pattern!r} must give the year, month and day once each, "
                 "%I together with %p, and any zone as %z"
             )
-    return clock
 
 
-def _sources(name: str, entry: Any) -> list[Source]:
+def _sources(name: str, entry: Any) -> list[FieldSource]:
     if name not in INPUT_FIELDS:
         close = get_close_matches(name, INPUT_FIELDS, n=1)
         raise ValueError(f"fields.{name} is not a field: use {close[0] if close else ', '.join(INPUT_FIELDS)}")
     try:
-        sources = msgspec.convert(listed(entry), list[str | Source])
-        return [_source(name, Source(source) if isinstance(source, str) else source) for source in sources]
+        sources = msgspec.convert(listed(entry), list[str | FieldSource])
+        return [_source(name, FieldSource(source) if isinstance(source, str) else source) for source in sources]
     except (ValueError, re.error) as error:
         raise ValueError(f"fields.{name}: {str(error).replace('$[0].', '').removesuffix(' - at `$[0]`')}") from None
 
 
-def _source(name: str, source: Source) -> Source:
+def _source(name: str, source: FieldSource) -> FieldSource:
     ours, choices = (FIELDS[name].unit, FIELDS[name].choices) if name in FIELDS else ("", ())
     unit = source.unit and unit_named(source.unit)
     if source.unit is not None and unit not in units_like(ours):
@@ -237,3 +218,7 @@ def _source(name: str, source: Source) -> Source:
             raise ValueError(f"{meaning!r} is not one of {', '.join(choices)}")
     column = None if source.value is not None else source.column or name
     return msgspec.structs.replace(source, column=column, unit=unit)
+
+
+# For formats that fix their own names, units and zone.
+FIXED_FORMAT_MAP = map_from({"timezone": "UTC", "decimal": ".", "fields": {"speed": {"unit": "m/s"}}})

@@ -1,4 +1,4 @@
-"""The files behind a path: in folders, in zip archives, compressed or not."""
+"""Finds and opens the files behind a path: in folders, in zip archives, compressed or not."""
 
 import bz2
 import gzip
@@ -15,13 +15,14 @@ from roadwatch.telemetry.errors import InputError
 
 MAX_LINE = 1_000_000
 BLOCK_CHARACTERS = 4_000_000
+COMMENT_STARTS = ("#", "//", "```")
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError)
+_DAMAGE_ERRORS = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError)
 
 
 class NotTextError(InputError):
-    pass
+    """A file that is not text in the expected encoding."""
 
 
 class File(NamedTuple):
@@ -47,7 +48,7 @@ class File(NamedTuple):
     def open(self, on_read: Callable[[float], None] = lambda _: None) -> Iterator[IO[bytes]]:
         """`on_read` is told how many more of `size` bytes have been read."""
         with ExitStack() as stack:
-            stream: IO[bytes] = stack.enter_context(io.BufferedReader(_Metered(self.path, on_read)))
+            stream: IO[bytes] = stack.enter_context(io.BufferedReader(_ProgressFile(self.path, on_read)))
             try:
                 if self.member:
                     archive = stack.enter_context(zipfile.ZipFile(stream))
@@ -58,11 +59,11 @@ class File(NamedTuple):
                 if decompress := _DECOMPRESSORS.get(PurePosixPath(self.member or self.path.name).suffix.lower()):
                     stream = stack.enter_context(decompress(stream))
                 yield stream
-            except _DAMAGE as error:
+            except _DAMAGE_ERRORS as error:
                 raise InputError(f"{self}: the file is damaged or cut short: {error}") from None
 
 
-class _Metered(io.FileIO):
+class _ProgressFile(io.FileIO):
     def __init__(self, path: Path, on_read: Callable[[float], None]) -> None:
         super().__init__(path)
         self._on_read = on_read
@@ -76,14 +77,11 @@ class _Metered(io.FileIO):
 def find_files(path: Path, named: bool = True) -> list[File]:
     """`archive.zip/member.csv` names one file in an archive."""
     if path.is_dir():
-        inside = sorted(found for found in path.rglob("*") if found.is_file())
-        return [
-            file for found in inside if not _is_litter(found.relative_to(path)) for file in find_files(found, False)
-        ]
+        inside = sorted(found for found in path.rglob("*") if not _is_hidden(found.relative_to(path)))
+        return [file for found in inside if found.is_file() for file in find_files(found, named=False)]
     if path.exists():
-        return (
-            _members(path, named) if path.suffix.lower() == ".zip" else [File(path, None, path.stat().st_size, named)]
-        )
+        is_archive = path.suffix.lower() == ".zip"
+        return _members(path, named) if is_archive else [File(path, None, path.stat().st_size, named)]
     archives = [parent for parent in path.parents if parent.suffix.lower() == ".zip" and parent.is_file()]
     for file in _members(archives[0], named) if archives else []:
         if Path(str(file)) == path:
@@ -94,13 +92,13 @@ def find_files(path: Path, named: bool = True) -> list[File]:
 def _members(path: Path, named: bool) -> list[File]:
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [m for m in archive.infolist() if not m.is_dir() and not _is_litter(PurePosixPath(m.filename))]
+            members = [m for m in archive.infolist() if not m.is_dir() and not _is_hidden(PurePosixPath(m.filename))]
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: the file is damaged or cut short: {error}") from None
     return [File(path, m.filename, m.compress_size, named and len(members) == 1) for m in members]
 
 
-def _is_litter(path: Path | PurePosixPath) -> bool:
+def _is_hidden(path: Path | PurePosixPath) -> bool:
     return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
 
 
@@ -111,34 +109,10 @@ def text_blocks(source: str, stream: IO[bytes], encoding: str) -> Iterator[str]:
             while block := text.read(BLOCK_CHARACTERS):
                 yield block
     except UnicodeError as error:
-        place = (
-            f"{error.object[max(error.start - 20, 0) : error.end + 10]!r}"
-            if isinstance(error, UnicodeDecodeError)
-            else error
-        )
+        place = str(error)
+        if isinstance(error, UnicodeDecodeError):
+            place = repr(error.object[max(error.start - 20, 0) : error.end + 10])
         raise NotTextError(
             f"{source}: not {encoding.removesuffix('-sig').upper()} text, at {place}. "
             'Save it as UTF-8, or give its encoding in a map, such as encoding = "cp1252" or "utf-16"'
         ) from None
-
-
-class WholeLines:
-    """Cuts text that arrives in any pieces at its last line end."""
-
-    def __init__(self) -> None:
-        self._rest = ""
-
-    def take(self, text: str, last: bool = False) -> str:
-        """A line over MAX_LINE is cut short, so that its reader refuses it, and costs no more memory."""
-        if len(self._rest) > MAX_LINE:
-            text = text[text.find("\n") :] if "\n" in text else ""
-        text = self._rest + text
-        if "\r" in text:
-            # A return at the very end may be half of a Windows line end.
-            held = "\r" if text.endswith("\r") and not last else ""
-            text = text.removesuffix(held).replace("\r\n", "\n").replace("\r", "\n") + held
-        if last and text and not text.endswith("\n"):
-            text += "\n"
-        end = text.rfind("\n") + 1
-        self._rest = text[end : end + MAX_LINE + 1]
-        return text[:end]

@@ -1,4 +1,4 @@
-"""Many pieces of a recording as one: in time order, with each device and time once."""
+"""Merges the pieces of a recording into time order, with one reading for each device and time."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from roadwatch.telemetry.readings import Column, Readings, blank_column, is_pres
 
 
 def merged(parts: list[Readings], report: ReadReport) -> Readings:
-    """A repeat fills the gaps of the first row and changes nothing else. Empties `parts` as it goes, to save memory."""
+    """A repeated row only fills the first row's gaps. This empties `parts` as it goes, to save memory."""
     if not parts:
         return Readings.concat([])
     time = np.concatenate([part.time for part in parts])
@@ -40,5 +40,6 @@ def merged(parts: list[Readings], report: ReadReport) -> Readings:
 
 
 def _ranks(texts: Column) -> Indices:
+    """Numbers that sort as the texts do."""
     distinct, places = Cells(texts.tolist()).distinct()
     return np.argsort(np.argsort(np.array([text or "" for text in distinct], dtype=object)))[places]

@@ -1,8 +1,8 @@
-"""Recordings on disk as readings."""
+"""Reads recordings on disk."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from fnmatch import fnmatch
 from pathlib import Path
@@ -12,21 +12,22 @@ import numpy as np
 from roadwatch.progress import Advance, progress
 from roadwatch.readers.cells.header import NotARecordingError
 from roadwatch.readers.cells.parsing import shown
-from roadwatch.readers.cells.table import Cells, Indices, Objects, Table
+from roadwatch.readers.cells.table import Cells, Indices, ObjectTable, Table
 from roadwatch.readers.column_maps import Map
-from roadwatch.readers.convert import UNSETTLED, Converter, report_faults
+from roadwatch.readers.convert import UNRESOLVED_FOLD, Converter
 from roadwatch.readers.files import File, NotTextError, find_files
+from roadwatch.readers.formats.registry import tables_in
 from roadwatch.readers.merging import merged
 from roadwatch.readers.report import ReadReport
-from roadwatch.readers.tables import tables_in
-from roadwatch.readers.times.local import settle_by_order
+from roadwatch.readers.times.local import resolve_by_order
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.gps_week import START_OF_1980
 from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.lists import Station
 from roadwatch.telemetry.readings import Readings, filled
 from roadwatch.telemetry.text import read_text
+from roadwatch.telemetry.units import DAY_S
 
-YEAR_1980 = 315_532_800
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".json", ".jsonl", ".ndjson", ".nmea")
 
 
@@ -48,7 +49,7 @@ def read_recording(
         raise InputError(f"{', '.join(str(path) for path in paths)}: no files to read")
     parts: list[Readings] = []
     refusals: list[InputError] = []
-    groups = _Groups(map)
+    groups = _GroupPrefixer(map)
     with progress("Reading", sum(file.size for file in files)) as advance:
         for file, name in zip(files, _device_names(files), strict=True):
             try:
@@ -67,62 +68,48 @@ def read_recording(
 
 
 def _device_names(files: list[File]) -> list[str]:
-    """Each file's name, with its folder's where that alone tells bus1/log.csv from bus2/log.csv."""
-    places = {(Path(str(file)).absolute().parent, file.name.stem) for file in files}
-    stems, pairs = Counter(stem for _, stem in places), Counter((folder.name, stem) for folder, stem in places)
-    names = []
-    for file in files:
-        folder, stem = Path(str(file)).absolute().parent, file.name.stem
-        names.append(stem if stems[stem] == 1 else f"{folder.name if pairs[folder.name, stem] == 1 else folder}/{stem}")
-    return names
+    """Each file's shortest unique name: `log`, or else `bus1/log`, or else its whole path."""
+    paths = [Path(str(file)).absolute().parent / file.name.stem for file in files]
+    names = {path: (path.name, f"{path.parent.name}/{path.name}") for path in paths}
+    uses = Counter(name for pair in names.values() for name in pair)
+    return [next((name for name in names[path] if uses[name] == 1), str(path)) for path in paths]
 
 
-def _read_file(file: File, converter: Converter, advance: Advance, groups: "_Groups") -> list[Readings]:
+def _read_file(file: File, converter: Converter, advance: Advance, groups: "_GroupPrefixer") -> list[Readings]:
     map, report = converter.map, converter.report
     parts: list[Readings] = []
-    repeats, doubtful_lines = [], []
-    faults = _Faults()
+    folds, fold_lines, first_faults, fault_count = [], [], [], 0
     for table in tables_in(file, map, map.key_columns, advance):
-        if len(table) and not (parts and isinstance(table, Objects)):
+        if len(table) and not (parts and isinstance(table, ObjectTable)):
             converter.check_columns(table)
-        readings, rows, repeat, row_faults = converter.convert(table)
+        readings, rows, fold, row_faults = converter.convert(table)
         if converter.ambiguous:
             raise InputError(converter.ambiguous)
-        report_faults(report, table, row_faults)
-        faults.add(table, row_faults)
+        report.add_table(table, row_faults)
+        faults = [(table.lines[row], cause) for row, cause in row_faults.items()]
+        faults += [] if table.needs_no_map else table.skipped  # damaged sentences are normal in a receiver's log
+        first_faults += [f"{table.source}, line {line}: {cause}" for line, cause in faults[:1]]
+        fault_count += len(faults)
         if len(readings):
-            parts.append(groups.tagged(readings, table, rows))
-            repeats.append(repeat)
-            doubtful_lines += [table.lines[row] for row in rows[repeat > 0]]
-    # Then the fault is the map's or the whole file's, and the rows that did pass are not to be trusted.
-    if faults.count > sum(len(part) for part in parts):
-        raise InputError(faults.first)
-    if converter.times.took_epoch_seconds and parts:
-        _check_era(file, min(part.time.min() for part in parts), max(part.time.max() for part in parts))
-    if not doubtful_lines:
+            parts.append(groups.prefixed(readings, table, rows))
+            folds.append(fold)
+            fold_lines += [table.lines[row] for row in rows[fold > 0]]
+    # If most rows fail, the map or the whole file is wrong, and the rows that passed cannot be trusted.
+    if fault_count > sum(len(part) for part in parts):
+        raise InputError(first_faults[0])
+    if converter.times.assumed_epoch_seconds and parts:
+        _check_epoch_seconds(file, min(part.time.min() for part in parts), max(part.time.max() for part in parts))
+    if not fold_lines:
         return parts
-    readings, repeat = Readings.concat(parts), np.concatenate(repeats)
-    time = settle_by_order(readings.time, repeat, readings.device)
-    if len(unsettled := np.flatnonzero(np.isnan(time[repeat > 0]))):
-        example = f"{file}, line {doubtful_lines[unsettled[0]]}: the time {UNSETTLED}"
-        report.skip("in a repeated hour", example, len(unsettled))
-    return [Readings(time, readings.device, readings.columns)[~np.isnan(time)]]
+    readings, fold = Readings.concat(parts), np.concatenate(folds)
+    time = resolve_by_order(readings, fold)
+    if len(unresolved := np.flatnonzero(np.isnan(time[fold > 0]))):
+        example = f"{file}, line {fold_lines[unresolved[0]]}: the time {UNRESOLVED_FOLD}"
+        report.skip("in a repeated hour", example, len(unresolved))
+    return [replace(readings, time=time)[~np.isnan(time)]]
 
 
-@dataclass
-class _Faults:
-    count: int = 0
-    first: str = ""
-
-    def add(self, table: Table, faults: dict[int, str]) -> None:
-        # Damaged sentences are ordinary in a receiver's log, and say nothing against the sound ones.
-        found = [(table.lines[row], cause) for row, cause in faults.items()] + ([] if table.standard else table.skipped)
-        if found:
-            self.first = self.first or f"{table.source}, line {found[0][0]}: {found[0][1]}"
-        self.count += len(found)
-
-
-class _Groups:
+class _GroupPrefixer:
     """`record` and `export` write several groups to one file, and two groups may each have a `bus1`."""
 
     def __init__(self, map: Map) -> None:
@@ -130,8 +117,8 @@ class _Groups:
         self._group_of: dict[str, str | None] = {}
         self.renamed: dict[tuple[str | None, str], str | None] = {}
 
-    def tagged(self, readings: Readings, table: Table, rows: Indices) -> Readings:
-        """A device that an earlier row had in another group gets its group's name in front."""
+    def prefixed(self, readings: Readings, table: Table, rows: Indices) -> Readings:
+        """Put the group's name in front of a device id that an earlier row had in another group."""
         if not self._own_format or "group" not in table:
             return readings
         pairs = list(zip(table.cells("group").parse(read_text, object).values[rows], readings.device, strict=True))
@@ -143,14 +130,14 @@ class _Groups:
         return replace(readings, device=np.array([self.renamed.get(pair, pair[1]) for pair in pairs], dtype=object))
 
 
-def _check_era(file: File, earliest: float, latest: float) -> None:
-    """Bare numbers are epoch seconds, unless the result shows that they are not."""
-    if latest < YEAR_1980:
+def _check_epoch_seconds(file: File, earliest: float, latest: float) -> None:
+    """Bare numbers were taken for epoch seconds. Refuse the file if the result is implausible."""
+    if latest < START_OF_1980:
         raise InputError(
             f"{file}: as epoch seconds, every time is before 1980. If they count from a start, set time.start and "
             'time.unit in a map; for a spreadsheet\'s days, start = 1899-12-30T00:00:00 and unit = "days"'
         )
-    if earliest > datetime.now(UTC).timestamp() + 366 * 86400:
+    if earliest > datetime.now(UTC).timestamp() + 366 * DAY_S:
         raise InputError(
             f"{file}: as epoch seconds, every time is over a year ahead. For times such as 2024013106, set "
             'time.format = "%Y%m%d%H" in a map; if they are epoch seconds after all, set time.unit = "s"'
@@ -158,6 +145,7 @@ def _check_era(file: File, earliest: float, latest: float) -> None:
 
 
 def located(readings: Readings, stations: Mapping[str, Station], report: ReadReport) -> Readings:
+    """Fill in missing coordinates from the station list."""
     devices, places = Cells(readings.device.tolist()).distinct()
     for device in devices:
         if device not in stations:

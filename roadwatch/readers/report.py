@@ -1,12 +1,12 @@
-"""What reading found and left out, for the user to see."""
+"""Tells the user what was read, skipped and blanked."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from roadwatch.readers.cells.parsing import shown
+from roadwatch.readers.cells.table import Indices, Table
 from roadwatch.telemetry.text import counted
 
 MAX_NAMES = 100
@@ -37,7 +37,7 @@ class ReadReport:
     notes: dict[str, Tally] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)  # field -> where it was read from
     # Only `convert_rows` fills these two: the input row of each reading, and each row that is at fault.
-    kept: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    kept: Indices = field(default_factory=lambda: np.empty(0, dtype=np.intp))
     rejected: list[Rejected] = field(default_factory=list)
 
     @property
@@ -57,11 +57,22 @@ class ReadReport:
     def note(self, what: str, example: str, count: int = 1) -> None:
         self.notes.setdefault(what, Tally(0, example)).count += count
 
+    def add_table(self, table: Table, faults: dict[int, str]) -> None:
+        """Record a table's notes and unparsed lines, and the rows that `faults` says gave no reading."""
+        for row, fault in faults.items():
+            cause = "with no usable device" if fault.startswith("device") else "with no usable time"
+            self.skip(cause, f"{table.where(row)}: {fault}")
+        for line, fault in table.skipped:
+            self.skip("that could not be parsed", f"{table.source}, line {line}: {fault}")
+        for note, lines in table.notes.items():
+            self.note(note, f"{table.source}, line {lines[0]}", len(lines))
+        self.rows += len(table.skipped)
+
     def unknown(self, names: list[str]) -> None:
         self.unknown_columns.update(dict.fromkeys(names[: max(0, MAX_NAMES - len(self.unknown_columns))]))
 
     def lines(self) -> list[str]:
-        """Empty when everything was read as it stood."""
+        """The report in words. Empty when nothing was skipped, blanked or changed."""
         lines = [f"Skipped {counted(t.count, 'row')} {cause}; first {t.first}" for cause, t in self.skipped.items()]
         lines += [f"Blanked {counted(t.count, f'{name} value')}; first {t.first}" for name, t in self.blanked.items()]
         if self.repeats:

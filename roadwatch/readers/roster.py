@@ -8,13 +8,13 @@ import numpy as np
 
 from roadwatch.readers.tables import read_table
 from roadwatch.readers.times.column import read_times
-from roadwatch.telemetry.errors import InputError, UnreadableError
+from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.lists import Roster
 
 
 def read_roster(path: Path | None, zone: ZoneInfo | None) -> Roster:
-    """A shift with no end lasts until the vehicle's next."""
+    """Times with no offset are in `zone`. A shift with no end lasts until the vehicle's next shift."""
     if path is None:
         return Roster()
     table = read_table(path)
@@ -27,27 +27,22 @@ def read_roster(path: Path | None, zone: ZoneInfo | None) -> Roster:
     except InputError as error:
         hint = "A roster takes no map: write times as 2026-01-13 06:00, with an offset or the group's timezone"
         raise InputError(f"{error}. {hint}") from None
-    columns = table.texts("device"), starts, ends, table.texts("driver")
-    entries: list[tuple[str, float, int, float, str]] = []
-    for row, (vehicle, start, end, driver) in enumerate(zip(*columns, strict=True)):
-        try:
-            device = device_id(vehicle)
-        except UnreadableError as error:
-            raise InputError(f"{table.where(row)}: the device {error}") from None
-        if not (device and driver) or isnan(start) or end <= start:
+    devices, drivers = table.texts("device", device_id), table.texts("driver")
+    ends[np.isnan(ends)] = inf
+    for row in range(len(table)):
+        if not (devices[row] and drivers[row]) or isnan(starts[row]) or ends[row] <= starts[row]:
             raise InputError(f"{table.where(row)}: a shift needs a device, a driver and a start before its end")
-        entries.append((device, start, row, inf if isnan(end) else end, driver))
-    entries.sort()
-    shifts = np.array([(start, end) for _, start, _, end, _ in entries]).reshape(-1, 2)
-    drivers = [driver for *_, driver in entries]
+    order = sorted(range(len(table)), key=lambda row: (devices[row], starts[row]))
     ranges: dict[str, tuple[int, int]] = {}
-    for place, (device, start, row, _, driver) in enumerate(entries):
-        first = ranges.get(device, (place, place))[0]
-        ranges[device] = first, place + 1
-        if first < place and driver != drivers[place - 1]:
-            earlier_start, earlier_end = shifts[place - 1]
-            if start < earlier_end < inf or start == earlier_start:
-                raise InputError(f"{table.where(row)}: {device} already has another driver at that time")
-        elif first < place and shifts[place - 1, 1] < inf:
-            shifts[place, 1] = max(shifts[place - 1 : place + 1, 1])
-    return Roster(drivers, shifts, ranges)
+    for place, row in enumerate(order):
+        first, _ = ranges.get(devices[row], (place, place))
+        ranges[devices[row]] = first, place + 1
+        if place == first:
+            continue
+        previous = order[place - 1]
+        if drivers[row] != drivers[previous]:
+            if starts[row] < ends[previous] < inf or starts[row] == starts[previous]:
+                raise InputError(f"{table.where(row)}: {devices[row]} already has another driver at that time")
+        elif ends[previous] < inf:  # a shift inside a longer one of the same driver must not cut that short
+            ends[row] = max(ends[row], ends[previous])
+    return Roster(drivers[order].tolist(), np.column_stack([starts, ends])[order], ranges)

@@ -15,6 +15,7 @@ MAX_BYTES = 50_000_000
 
 Ring = Annotated[list[Annotated[list[float], msgspec.Meta(min_length=2)]], msgspec.Meta(min_length=3)]
 Rings = Annotated[list[Ring], msgspec.Meta(min_length=1)]
+SpeedLimit = Annotated[float, msgspec.Meta(ge=FIELDS["speed_limit"].low, le=FIELDS["speed_limit"].high)]
 
 
 class Polygon(msgspec.Struct, tag=True):
@@ -27,9 +28,7 @@ class MultiPolygon(msgspec.Struct, tag=True):
 
 class Properties(msgspec.Struct):
     name: str | int | None = None
-    speed_limit: Annotated[float, msgspec.Meta(ge=FIELDS["speed_limit"].low, le=FIELDS["speed_limit"].high)] | None = (
-        None
-    )
+    speed_limit: SpeedLimit | None = None
 
 
 class Feature(msgspec.Struct, tag=True):

@@ -1,4 +1,4 @@
-"""One field's values from a table, by the map: codes, sentinels, patterns and units."""
+"""Reads one field's values from a table, applying the map's codes, missing values, patterns and units."""
 
 import math
 import re
@@ -10,7 +10,7 @@ import numpy as np
 
 from roadwatch.readers.cells.parsing import code_key, name_key, read_number
 from roadwatch.readers.cells.table import Cells, Parsed, Table
-from roadwatch.readers.column_maps import Source, Value, listed
+from roadwatch.readers.column_maps import FieldSource, Value, listed
 from roadwatch.telemetry.errors import InputError, UnreadableError
 from roadwatch.telemetry.fields import FIELDS, Field
 from roadwatch.telemetry.ids import device_id
@@ -22,7 +22,7 @@ _DEVICE = Field("any", text=True)
 _SWITCHED_ON = {"ignition": 1.0, "brake": 100.0, "clutch": 100.0}  # fields that a switch may report, as true or false
 
 
-def matching(table: Table, conditions: dict[str, Value | list[Value]]) -> Mask:
+def matching_rows(table: Table, conditions: dict[str, Value | list[Value]]) -> Mask:
     """The rows in which each named column has one of the listed values; "" stands for a blank."""
     rows = np.ones(len(table), dtype=bool)
     for name, wanted in conditions.items():
@@ -38,11 +38,11 @@ def _is_among(keys: set[Any], cell: Any) -> bool:
 class ValueReader:
     """Reads one source of one field."""
 
-    def __init__(self, name: str, source: Source, missing: tuple[Value, ...]) -> None:
+    def __init__(self, name: str, source: FieldSource, missing: tuple[Value, ...]) -> None:
         self.name, self.source = name, source
         self.field = FIELDS.get(name, _DEVICE)
         self.unit = source.unit or self.field.unit
-        # A sentinel such as 999 is an ordinary id.
+        # The map's shared `missing` does not apply to ids: 999 is an ordinary one.
         shared = () if name in ("device", "driver") else missing
         self._missing = {code_key(value) for value in (*shared, *source.missing)} - {None}
         self._sentinels = [value for value in self._missing if isinstance(value, float)]
@@ -65,9 +65,9 @@ class ValueReader:
         if not self.field.text:
             values = self._in_our_unit(values)
         if source.when:
-            wanted = matching(table, source.when)
+            wanted = matching_rows(table, source.when)
             values[~wanted] = None
-            parsed = parsed._replace(faulty=parsed.faulty[wanted[parsed.faulty]])
+            parsed = parsed._replace(bad_rows=parsed.bad_rows[wanted[parsed.bad_rows]])
         return parsed._replace(values=values)
 
     def _check_stated_unit(self, table: Table) -> None:
@@ -81,15 +81,16 @@ class ValueReader:
     def _parse(self, cells: Cells, decimal: str | None) -> Parsed:
         source = self.source
         if self.field.text:
-            return cells.parse(self._through(device_id if self.name == "device" else self._text), object)
+            return cells.parse(self._with_decoding(device_id if self.name == "device" else self._text), object)
         plain = None if source.codes or source.pattern or source.default is not None else cells.numbers(decimal)
         number = partial(read_number, decimal=decimal, unit=self.unit, truth=_SWITCHED_ON.get(self.name))
-        parsed = cells.parse(self._through(number), float) if plain is None else Parsed(plain)
+        parsed = cells.parse(self._with_decoding(number), float) if plain is None else Parsed(plain)
         for sentinel in self._sentinels:
             parsed.values[parsed.values == sentinel] = math.nan
         return parsed
 
-    def _through(self, read: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def _with_decoding(self, read: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Wrap `read` so that the pattern, the default, missing values and codes are applied first."""
         source = self.source
         if not (self._missing or self._codes or source.pattern or source.default is not None):
             return read

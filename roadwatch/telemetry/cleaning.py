@@ -1,4 +1,4 @@
-"""What no reading can say, and what its fields say about each other."""
+"""Blanks impossible values, and fills in the fields that follow from others."""
 
 import numpy as np
 
@@ -7,8 +7,12 @@ from roadwatch.telemetry.moisture import dew_point_from, humidity_from
 from roadwatch.telemetry.readings import Column, Mask, Readings, filled
 from roadwatch.telemetry.text import MAX_TEXT
 
+# A field, the field that it follows from together with the air temperature, and the formula.
+_DERIVED = ("dew_point", "humidity", dew_point_from), ("humidity", "dew_point", humidity_from)
+
 
 def impossible(name: str, column: Column) -> Mask:
+    """The rows whose value is outside the field's range or choices."""
     field = FIELDS[name]
     if not field.text:
         return (column < field.low) | (column > field.high)
@@ -25,7 +29,7 @@ def without(column: Column, rows: Mask) -> Column:
 
 
 def completed(columns: dict[str, Column]) -> tuple[dict[str, Column], int]:
-    """Applies what fields say about each other, and counts the positions that it blanks."""
+    """Blank positions of 0, 0 and count them. Derive dew point from humidity, and humidity from dew point."""
     no_fix = 0
     if "lat" in columns and "lon" in columns:
         # A receiver with no fix reports 0, 0.
@@ -34,10 +38,7 @@ def completed(columns: dict[str, Column]) -> tuple[dict[str, Column], int]:
             columns = columns | {name: without(columns[name], null_island) for name in ("lat", "lon")}
     if "air_temp" in columns:
         derived = {}
-        for name, other, derive in (
-            ("dew_point", "humidity", dew_point_from),
-            ("humidity", "dew_point", humidity_from),
-        ):
+        for name, other, derive in _DERIVED:
             if other in columns and (name not in columns or np.isnan(columns[name]).any()):
                 values = np.round(derive(columns["air_temp"], columns[other]), 2)
                 values[impossible(name, values)] = np.nan
@@ -47,7 +48,7 @@ def completed(columns: dict[str, Column]) -> tuple[dict[str, Column], int]:
 
 
 def clean(readings: Readings) -> tuple[Readings, int]:
-    """Blanks impossible values and counts them; derives dew point from humidity, and back. Input has no `flags`."""
+    """Blank impossible values and derive missing ones; also return how many were blanked. Drops any `flags` column."""
     columns, blanked = {}, 0
     for name, column in readings.columns.items():
         if name != "flags":

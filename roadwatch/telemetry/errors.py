@@ -10,4 +10,4 @@ class InputError(RoadwatchError, ValueError):
 
 
 class UnreadableError(ValueError):
-    """A cell that says nothing we can use. The message continues a sentence that starts with the cell."""
+    """A value that cannot be read. The message completes a sentence that starts with the value: "is not a number"."""

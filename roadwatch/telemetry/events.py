@@ -1,10 +1,12 @@
-"""What the worker concludes, and what it is told besides readings."""
+"""The events that the worker publishes, and those that it receives from outside."""
 
 import hashlib
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+
+from roadwatch.telemetry.units import HOUR_S
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
@@ -58,8 +60,8 @@ class Forecast(Record, kw_only=True):
 
     @property
     def is_hourly(self) -> bool:
-        """Issued at a whole hour, as those that are stored and scored are, and not a refresh in between."""
-        return self.issued.timestamp() % 3600 == 0
+        """Whether it was issued on the hour. Only those are stored and scored; the others are refreshes."""
+        return self.issued.timestamp() % HOUR_S == 0
 
 
 class Trip(Record, kw_only=True):
@@ -160,7 +162,7 @@ class RetrainDue(Record, kw_only=True):
 
 
 class Hazard(Record, kw_only=True):
-    """Ice at a station, repeated while it lasts. One that has expired withdraws the last."""
+    """Ice at a station, repeated while it lasts. Sending one that has already expired withdraws the warning."""
 
     alert_id: str
     station: str

@@ -6,7 +6,7 @@ ROLLOVER_S = 1024 * 7 * 86_400.0
 
 # Receivers that missed the rollover of April 2019 report dates from August 1999 on, so dates from 1980 to 2008 are
 # taken to be rolled over. GPS began in 1980: an earlier date comes from a clock that was never set.
-_START_OF_1980, _START_OF_2009 = 315_532_800.0, 1_230_768_000.0
+START_OF_1980, START_OF_2009 = 315_532_800.0, 1_230_768_000.0
 _NEAR_NOW_S, _NEAR_PREVIOUS_S = 86_400.0, 30 * 86_400.0
 
 
@@ -21,7 +21,7 @@ def undo_rollover(time: float, now: float, previous: float = nan) -> float:
     >>> undo_rollover(now - ROLLOVER_S, now) == now
     True
     """
-    while _START_OF_1980 <= time < _START_OF_2009 and time + ROLLOVER_S < now + _NEAR_NOW_S:
+    while START_OF_1980 <= time < START_OF_2009 and time + ROLLOVER_S < now + _NEAR_NOW_S:
         time += ROLLOVER_S
     moved = time + ROLLOVER_S
     return moved if abs(moved - now) < _NEAR_NOW_S or abs(moved - previous) < _NEAR_PREVIOUS_S else time

@@ -15,7 +15,11 @@ _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
 
 
 def device_id(cell: Any) -> str | None:
-    """An id that is fit for a topic. One that had to change ends in a hash of the original, so no two merge."""
+    """A safe id, or None for a blank. An id that had to change ends in a hash of the original, so no two collide.
+
+    >>> device_id("bus-1"), device_id("bus 1")
+    ('bus-1', 'bus-1-8029ec9a06')
+    """
     if isinstance(cell, str) and is_id(cell):
         return cell
     text = read_text(cell)

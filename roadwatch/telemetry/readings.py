@@ -25,6 +25,7 @@ def is_present(column: Column) -> Mask:
 
 
 def filled(first: Column | None, second: Column) -> Column:
+    """`first`, with its missing values taken from `second`."""
     return second if first is None else np.where(is_present(first), first, second)
 
 
@@ -34,6 +35,10 @@ class Readings:
 
     `time` is in epoch seconds. A number is float64 in the unit that `FIELDS` gives, with NaN for missing;
     a text is an object array of non-empty `str`, with None for missing. Absent columns are missing throughout.
+
+    >>> readings = Readings.of([0, 1], "van", speed=[50, np.nan])
+    >>> list(readings.rows())
+    [{'time': 0.0, 'device': 'van', 'speed': 50.0}, {'time': 1.0, 'device': 'van'}]
     """
 
     time: Floats
@@ -42,7 +47,7 @@ class Readings:
 
     @classmethod
     def of(cls, time: Any, device: Any, **columns: Any) -> "Readings":
-        """From trusted sequences; a single value stands for a whole column. Nothing is checked."""
+        """Build from trusted sequences, where a single value stands for a whole column. Nothing is checked."""
         times = np.array(time, dtype=np.float64, ndmin=1)
 
         def spread(values: Any, text: bool) -> Column:

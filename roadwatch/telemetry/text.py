@@ -17,10 +17,12 @@ def as_text(cell: Any) -> Any:
 
 
 def tidy(text: str) -> str:
+    """Normalise Unicode, and collapse white space and control characters to single spaces."""
     return _INVISIBLE.sub(" ", unicodedata.normalize("NFC", text)).strip()
 
 
 def read_text(cell: Any) -> str | None:
+    """A cell as tidy text, or None for a blank. This undoes `as_text`."""
     if isinstance(cell, str):
         return tidy(cell[1:] if cell[:1] == "'" and cell.startswith(FORMULA_STARTS, 1) else cell) or None
     if isinstance(cell, list | dict):

@@ -162,6 +162,13 @@ def test_a_stream_gives_each_row_as_soon_as_its_line_ends(map_of):
     assert reader.report.skipped_rows == reader.report.blanked_values == 0
 
 
+def test_a_stream_counts_the_lines_before_its_first_sentence():
+    reader = LineReader(load_map(None), "a")
+    reader.feed("# a banner\n")
+    reader.feed(rmc().replace("5430", "5431"))
+    assert "line 2: the sentence's checksum is wrong" in reader.report.lines()[0]
+
+
 def test_a_stream_outlives_an_endless_line():
     reader = LineReader(load_map(None), "a")
     reader.feed(f'{{"time": {T}}}\n{{"driver": "')
@@ -188,13 +195,11 @@ def test_streams_load_no_arrow_and_files_no_pandas(write):
     map = write("map.toml", OSLO + 'time = { column = ["d", "t"], format = "%d.%m.%Y %H:%M:%S" }')
     script = f"""
 import sys
-from roadwatch.readers import recordings as files
-from roadwatch.readers import streams as lines
-from roadwatch.readers import column_maps as maps
-map = maps.load_map({str(map)!r})
-assert len(lines.LineReader(map, "a").feed(open({str(large)!r}).read())) == 9000 and "pyarrow" not in sys.modules
-files.read_recording([{str(large)!r}], map)
-files.read_recording([{str(write("p.parquet", parquet()))!r}])
+from roadwatch.readers import column_maps, recordings, streams
+map = column_maps.load_map({str(map)!r})
+assert len(streams.LineReader(map, "a").feed(open({str(large)!r}).read())) == 9000 and "pyarrow" not in sys.modules
+recordings.read_recording([{str(large)!r}], map)
+recordings.read_recording([{str(write("p.parquet", parquet()))!r}])
 assert "pyarrow" in sys.modules and "pandas" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

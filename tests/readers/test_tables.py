@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from roadwatch.readers import files as sources
+from roadwatch.readers import files
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
 from roadwatch.readers.stations import read_stations
@@ -157,9 +157,12 @@ def test_one_id_in_two_groups_is_two_devices(read):
     assert [row["device"][:9] for row in rows] == ["bus", "south-bus", "south-bus"]
 
 
-@pytest.mark.parametrize("oddity", ["", "\n", "broken\n", f'{T - 1},"two\nlines",1,1000\n', f"{HEADER}\n", ",,,\n"])
+@pytest.mark.parametrize(
+    "oddity",
+    ["", "\n", "broken\n", f'{T - 1},"two\nlines",1,1000\n', f"{HEADER}\n", ",,,\n", " , , , \n", '"","","",""\n'],
+)
 def test_large_files_keep_their_line_numbers_across_blocks(read, monkeypatch, oddity):
-    monkeypatch.setattr(sources, "BLOCK_CHARACTERS", 150_000)
+    monkeypatch.setattr(files, "BLOCK_CHARACTERS", 150_000)
     lines = [f"{T + i},d{i % 7},{i % 50 / 4},{900 + i % 100}\n" for i in range(20_000)]
     lines[19_000] = f"{T + 19_000},d2,500,900\n"
     rows, report = read(f"{HEADER}\n" + "".join(lines[:9000]) + oddity + "".join(lines[9000:]))

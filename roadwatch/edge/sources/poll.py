@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from roadwatch.edge.sources.source import Chunk, Decoder, Source, SourceContext
-from roadwatch.readers.cells.table import Objects
+from roadwatch.readers.cells.table import ObjectTable
+from roadwatch.readers.column_maps import map_from
 from roadwatch.readers.formats.json_rows import json_documents
 from roadwatch.telemetry.errors import InputError
 
@@ -36,7 +37,8 @@ class Poll(Source):
         query = f"?{_digest(url.encode())[:2].hex()}" if parts.query else ""
         self.name = f"{parts.scheme}://{parts.netloc}{parts.path}{query}"
         self._url, self._map, self._settings = url, context.map, context.settings
-        self._decoder = Decoder(self.name, replace(context, map=replace(context.map, records=None, encoding="utf-8")))
+        line_map = map_from(context.map.tables | {"records": None, "encoding": "utf-8"})
+        self._decoder = Decoder(self.name, replace(context, map=line_map))
         self._asked_at = -float("inf")
 
     def read(self, position: Any, stop: threading.Event) -> Iterator[Chunk]:
@@ -48,7 +50,7 @@ class Poll(Source):
             seen = set(rows) or seen
             yield Chunk(readings.in_time_order(), list(seen))
 
-    def _fetch(self) -> Objects:
+    def _fetch(self) -> ObjectTable:
         request = urllib.request.Request(self._url, headers={"Accept": "application/json", "User-Agent": "roadwatch"})
         for name, value in self._settings.poll_headers.items():
             request.add_unredirected_header(name, value.get_secret_value())
@@ -60,11 +62,9 @@ class Poll(Source):
         if len(body) > MAX_ANSWER_BYTES:
             raise OSError(f"the answer is over {MAX_ANSWER_BYTES >> 20} MiB")
         try:
-            table = json_documents("the answer", [body.decode(self._map.encoding, "replace")], self._map.records)
+            return json_documents("the answer", [body.decode(self._map.encoding, "replace")], self._map.records)
         except InputError as error:  # a proxy's error page passes, like an outage
             raise OSError(str(error)) from None
-        assert isinstance(table, Objects)
-        return table
 
 
 def _digest(data: bytes) -> bytes:

@@ -14,7 +14,7 @@ MAX_PREAMBLE = 200
 MAX_COLUMNS = 5000
 
 Row = Sequence[Any]
-_DATUM = re.compile(r"[+-]?\d[\d.,:/ TZ+-]*")
+_NUMBER_OR_TIME = re.compile(r"[+-]?\d[\d.,:/ TZ+-]*")
 
 
 class NotARecordingError(InputError):
@@ -33,16 +33,16 @@ def is_blank(row: Row) -> bool:
 
 
 def is_header(row: Row, keys: Sequence[str]) -> bool:
-    """A note such as `Time, 2024-01-05` also has the key, but is half data."""
+    """Whether the row has one of the keys and is mostly words. A note such as `Time, 2024-01-05` is half data."""
     wanted = {name_key(key) for key in keys}
     if not any(isinstance(cell, str) and name_key(cell) in wanted for cell in row):
         return False
     names = [name for name in names_in(row) if name]
-    return len(names) > 1 and 2 * _data_in(names) < len(names)
+    return len(names) > 1 and 2 * _count_data(names) < len(names)
 
 
 def keyed_header(rows: Sequence[Row], keys: Sequence[str]) -> int | None:
-    """The first header, unless it is a note such as `Time, local` with the true one close below."""
+    """The index of the first header. A two-cell note such as `Time, local` yields to a wider header close below."""
     places = [place for place, row in enumerate(rows) if is_header(row, keys)][:2]
     if len(places) == 2 and len(names_in(rows[places[0]])) == 2 < len(names_in(rows[places[1]])):
         return places[1] if places[1] - places[0] < 20 else places[0]
@@ -50,11 +50,11 @@ def keyed_header(rows: Sequence[Row], keys: Sequence[str]) -> int | None:
 
 
 def is_data(row: Row) -> bool:
-    return _data_in(names_in(row)) >= 2
+    return _count_data(names_in(row)) >= 2
 
 
 def likeliest_header(rows: Sequence[Row]) -> int | None:
-    """With no name to go by: the first row that names nearly all of the columns that the table fills."""
+    """The index of the first row that fills nearly all of the columns, for a table whose names are unknown."""
     named = [names_in(row) for row in rows]
     if len(named) > 1 and named[0][:1] == ["TOA5"] and named[1]:
         return 1
@@ -67,13 +67,13 @@ def likeliest_header(rows: Sequence[Row]) -> int | None:
     return next(place for place, count in enumerate(filled) if count >= enough)
 
 
-def stated_units(names: list[str], row: Row) -> dict[str, str] | None:
-    """The units in a row just below the header, or None if that row is data."""
+def stated_units(names: list[str], row: Row) -> dict[str, str]:
+    """The units in a row just below the header, by column. Empty if that row is data."""
     cells = [text.strip("()[]") for text in names_in(row)]
     # Alone, these are as likely to be a sex or a grade.
     known = [cell for cell in cells if unit_named(cell) and cell.lower() not in ("m", "f", "c", "k", "g")]
-    if not known or _data_in(cells):
-        return None
+    if not known or _count_data(cells):
+        return {}
     return {name_key(name): cell for name, cell in zip(names, cells, strict=False)}
 
 
@@ -82,20 +82,21 @@ def is_total(row: Row) -> bool:
     return name_key(first).rstrip(":") in ("total", "totals", "grand_total", "sum")
 
 
-def only_labels_numbers(row: Row, below: Row) -> bool:
-    """Units that we do not know, such as `years`: words over numbers, and nothing else."""
+def is_words_over_numbers(row: Row, below: Row) -> bool:
+    """Recognises a row of units that we do not know, such as `years`: every cell is a word above a number."""
     pairs = [(text, _text(cell)) for text, cell in zip(names_in(row), below, strict=False) if text]
-    return bool(pairs) and all(_DATUM.fullmatch(cell) and not _DATUM.fullmatch(text) for text, cell in pairs)
+    return bool(pairs) and all(
+        _NUMBER_OR_TIME.fullmatch(cell) and not _NUMBER_OR_TIME.fullmatch(text) for text, cell in pairs
+    )
 
 
-def no_header(source: str, keys: Sequence[str], rows: Sequence[Row]) -> NotARecordingError:
-    place = likeliest_header(rows)
-    if place is None:
+def no_header_error(source: str, keys: Sequence[str], rows: Sequence[Row]) -> NotARecordingError:
+    if (place := likeliest_header(rows)) is None:
         return NotARecordingError(f"{source} is empty")
-    return foreign_names(f"{source}, line {place + 1}: no column {keys[0]!r}", names_in(rows[place]))
+    return unknown_names_error(f"{source}, line {place + 1}: no column {keys[0]!r}", names_in(rows[place]))
 
 
-def foreign_names(fault: str, names: list[str]) -> NotARecordingError:
+def unknown_names_error(fault: str, names: list[str]) -> NotARecordingError:
     return NotARecordingError(
         f"{fault} among {', '.join(map(shown, names[:40]))}. "
         "A map gives foreign names their meaning, and `roadwatch inspect FILE` drafts one"
@@ -106,5 +107,5 @@ def _text(cell: Any) -> str:
     return "" if isinstance(cell, list | dict) else read_text(cell) or ""
 
 
-def _data_in(cells: list[str]) -> int:
-    return sum(bool(_DATUM.fullmatch(cell)) for cell in cells)
+def _count_data(cells: list[str]) -> int:
+    return sum(bool(_NUMBER_OR_TIME.fullmatch(cell)) for cell in cells)

@@ -1,4 +1,4 @@
-"""What one cell says: a number, a text, a code or a device id, however people and spreadsheets spell it."""
+"""Parses one cell as a number, a code or a column name, however people and spreadsheets spell it."""
 
 import math
 import re
@@ -14,7 +14,7 @@ _NO_NUMBER = frozenset({"", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", 
 _TRUTHS = {"true": 1.0, "yes": 1.0, "on": 1.0, "false": 0.0, "no": 0.0, "off": 0.0}
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[,. '])\d{3}((?P=mark)\d{3})*(?P<fraction>(?!(?P=mark))[.,]\d+)?")
-_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _FRACTION = re.compile(r"[+-]?\d+([.,])\d+")
 _IN_BRACKETS = re.compile(r"\(\d[\d.,]*\)")
 _WITH_UNIT = re.compile(r"(.*\d) ?([^\d\s].*)")
@@ -41,7 +41,14 @@ def _name_key(name: str) -> str:
 
 
 def read_number(cell: Any, decimal: str | None = None, unit: str | None = None, truth: float | None = None) -> float:
-    """NaN for a blank. `decimal` settles 1,234 and 1.234; the cell may end in `unit`; `truth` is what yes means."""
+    """Read a number, or NaN for a blank.
+
+    `decimal` is the decimal mark, which settles 1,234 and 1.234. The cell may end in `unit`. If `truth` is given, it is
+    the value of "yes", "true" and "on".
+
+    >>> read_number("1.234,5"), read_number("−3 °C", unit="C")
+    (1234.5, -3.0)
+    """
     if isinstance(cell, float):
         return cell
     if isinstance(cell, str) and decimal != "," and len(cell) < 30 and _PLAIN.fullmatch(cell):
@@ -61,7 +68,7 @@ def read_number(cell: Any, decimal: str | None = None, unit: str | None = None, 
         raise AmbiguousError("may be negative or merely doubtful: write negative numbers with a minus")
     if text.endswith("-"):
         text = f"-{text[:-1]}"
-    if _EITHER_WAY.fullmatch(text):
+    if _AMBIGUOUS.fullmatch(text):
         if "," in text and decimal is None:
             raise AmbiguousError('has a comma for decimals or for thousands: set decimal = "," or "." in a map')
         if (decimal or ".") not in text:
@@ -75,9 +82,9 @@ def read_number(cell: Any, decimal: str | None = None, unit: str | None = None, 
 
 
 def decimal_mark(cells: list[Any]) -> str | None:
-    """The mark that the cells show beyond doubt, as 12,5 does and 1,250 does not."""
+    """The decimal mark, if the cells show it beyond doubt: 12,5 does, and 1,250 does not."""
     texts = {cell.strip() for cell in cells if isinstance(cell, str)}
-    marks = {found[1] for text in texts if (found := _FRACTION.fullmatch(text)) and not _EITHER_WAY.fullmatch(text)}
+    marks = {found[1] for text in texts if (found := _FRACTION.fullmatch(text)) and not _AMBIGUOUS.fullmatch(text)}
     return marks.pop() if len(marks) == 1 else None
 
 

@@ -18,23 +18,23 @@ from roadwatch.telemetry.text import read_text
 
 Indices = NDArray[np.intp]
 
-MAX_ITEMS = 100  # of a list, that a path can reach
+MAX_ITEMS = 100  # of a JSON list, that a path can reach
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NOTHING = type(None)
 _NO_ROWS: Indices = np.empty(0, dtype=np.intp)
 
 
 class Parsed(NamedTuple):
-    """A column's values, the rows that could not be read, and for any of those the reason."""
+    """A column's values, the rows that could not be read, and a function that gives such a row's error."""
 
     values: Column
-    faulty: Indices = _NO_ROWS
+    bad_rows: Indices = _NO_ROWS
     fault: Callable[[int], UnreadableError] = lambda _: UnreadableError()
 
 
 class Cells:
-    """One column. `numbers` and `instants` are shortcuts: they answer only where parsing each cell gives the same."""
+    """One column. `numbers` and `instants` are fast paths: they return None unless `parse` would give the same."""
 
     def __init__(self, values: Sequence[Any]) -> None:
         self._values = values
@@ -43,11 +43,8 @@ class Cells:
     def tolist(self) -> Sequence[Any]:
         return self._values
 
-    def head(self, count: int) -> Sequence[Any]:
-        return self._values[:count]
-
-    def __getitem__(self, row: int) -> Any:
-        return self._values[row]
+    def __getitem__(self, rows: int | slice) -> Any:
+        return self._values[rows]
 
     def numbers(self, decimal: str | None) -> Floats | None:
         try:
@@ -60,27 +57,26 @@ class Cells:
         if formats or self._types != {str} or min(map(len, self._values)) < len("2024-01-01T00Z"):
             return None
         try:
-            return np.array(
-                [(time - _EPOCH).total_seconds() for time in map(datetime.fromisoformat, self._values)]
-            ), False
+            seconds = [(time - EPOCH).total_seconds() for time in map(datetime.fromisoformat, self._values)]
         except (TypeError, ValueError):
             return None
+        return np.array(seconds), False
 
     def joined(self, others: Sequence["Cells"]) -> "Cells":
-        """The parts of a time, with spaces between them."""
+        """Join this column and others with spaces, for a time that is spread over several."""
         parts = [cells.parse(_time_part, object).values.tolist() for cells in (self, *others)]
         return Cells([" ".join(row) if all(row) else None for row in zip(*parts, strict=True)])
 
     def distinct(self) -> tuple[Sequence[Any], Indices]:
         """The different cells, and each row's place among them."""
-        # True equals 1, and lists have no hash: only a column of one simple type can be shared out.
+        # True equals 1, and lists have no hash, so only a column of one simple type can be deduplicated.
         if not any(self._types <= {kind, _NOTHING} for kind in (str, int, bool)):
             return self._values, np.arange(len(self._values))
         places = {value: place for place, value in enumerate(dict.fromkeys(self._values))}
         return list(places), np.fromiter(map(places.__getitem__, self._values), np.intp, len(self._values))
 
     def parse(self, read: Callable[[Any], Any], dtype: Any) -> Parsed:
-        """Reads each different cell once, so equal texts share one object."""
+        """Call `read` once for each different cell. Equal texts then share one object."""
         cells, places = self.distinct()
         values, faults = [], {}
         for place, cell in enumerate(cells):
@@ -88,7 +84,7 @@ class Cells:
                 values.append(read(cell))
             except UnreadableError as fault:
                 values.append(None if dtype is object else math.nan)
-                faults[place] = fault.with_traceback(None)
+                faults[place] = type(fault)(f"{shown(cell)} {fault}")
         column = np.array(values, dtype=dtype)[places]
         if not faults:
             return Parsed(column)
@@ -115,7 +111,7 @@ class Table:
     skipped: list[tuple[int, str]] = field(default_factory=list)  # line and cause, of rows that are not in the table
     decimal: str | None = None
     notes: dict[str, list[int]] = field(default_factory=dict)  # for the user, each with the lines that it is about
-    standard: bool = False  # NMEA and GPX fix their names, units and zone, so no map applies
+    needs_no_map: bool = False  # NMEA and GPX fix their own names, units and zone
     sheet: str | None = None  # where a workbook has several
 
     def __len__(self) -> int:
@@ -149,54 +145,55 @@ class Table:
             raise InputError(f"{self.source}: two columns are named {name!r}: rename one")
         return first
 
-    def texts(self, name: str) -> Texts:
-        """Tidied text, with None for a blank."""
-        return self._whole(name, self.cells(name).parse(read_text, object))
+    def texts(self, name: str, read: Callable[[Any], str | None] = read_text) -> Texts:
+        """Normalised text, with None for a blank. An unreadable cell is an InputError."""
+        return self.valid_values(name, self.cells(name).parse(read, object))
 
     def numbers(self, name: str) -> Floats:
         """NaN for a blank; any other cell that is no number is an InputError."""
         cells = self.cells(name)
-        decimal = self.decimal or self.shown_decimal(self.names)
-        plain = cells.numbers(decimal)
-        return (
-            self._whole(name, cells.parse(lambda c: read_number(c, decimal, "%", 1), float)) if plain is None else plain
-        )
+        decimal = self.decimal or self.evident_decimal(self.names)
+        if (plain := cells.numbers(decimal)) is not None:
+            return plain
+        return self.valid_values(name, cells.parse(lambda cell: read_number(cell, decimal, "%", 1), float))
 
-    def shown_decimal(self, names: list[str]) -> str | None:
+    def evident_decimal(self, names: list[str]) -> str | None:
         """The decimal mark, if the first rows of these columns leave no doubt."""
         places = [place for name in names for place in self._places.get(name_key(name), [])]
-        return decimal_mark([cell for place in places for cell in self.column_at(place).head(100)])
+        return decimal_mark([cell for place in places for cell in self.column_at(place)[:100]])
 
     def unread(self, used: set[str]) -> list[str]:
         return [name for name in self.names if name and name_key(name) not in used]
 
-    def _whole(self, name: str, parsed: Parsed) -> Column:
-        if len(parsed.faulty):
-            row = parsed.faulty[0]
-            raise InputError(f"{self.where(row)}: {name} {shown(self.cells(name)[row])} {parsed.fault(row)}")
+    def valid_values(self, name: str, parsed: Parsed) -> Column:
+        """The parsed values, or an InputError for the first cell that could not be read."""
+        if len(parsed.bad_rows):
+            row = parsed.bad_rows[0]
+            raise InputError(f"{self.where(row)}: {name} {parsed.fault(row)}")
         return parsed.values
 
 
-def table_of_rows(source: str, names: list[str], lines: Sequence[int], rows: Sequence[Sequence[Any]]) -> Table:
-    return Table(source, names, lines, lambda place: Cells([row[place] for row in rows]))
+def table_of_rows(source: str, names: list[str], rows: dict[int, list[Any]], **details: Any) -> Table:
+    """`rows` holds each row by its line number."""
+    return Table(source, names, list(rows), lambda place: Cells([row[place] for row in rows.values()]), **details)
 
 
-class Objects(Table):
+class ObjectTable(Table):
     """JSON objects as a table. A name with dots is a path: `position.speed`, `sensors.0.temp`."""
 
-    def __init__(self, source: str, lines: Sequence[int], rows: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, source: str, lines: Sequence[int], rows: Sequence[dict[str, Any]], **details: Any) -> None:
         names = sorted(name for name in set().union(*rows) if isinstance(name, str))
-        super().__init__(source, names, lines, lambda place: Cells([row.get(names[place]) for row in rows]))
+        super().__init__(source, names, lines, lambda place: Cells([row.get(names[place]) for row in rows]), **details)
         self.rows = rows
-        self._inner: dict[str, Objects] = {}
+        self._inner: dict[str, ObjectTable] = {}
 
     def __contains__(self, name: str) -> bool:
         outer, dot, rest = name.partition(".")
         return super().__contains__(name) or bool(dot and super().__contains__(outer) and rest in self.inside(outer))
 
-    def inside(self, name: str) -> "Objects":
+    def inside(self, name: str) -> "ObjectTable":
         if name not in self._inner:
-            self._inner[name] = Objects(self.source, self.lines, [_members(value) for value in self._values(name)])
+            self._inner[name] = ObjectTable(self.source, self.lines, [_members(value) for value in self._values(name)])
         return self._inner[name]
 
     def cells(self, name: str) -> Cells:
@@ -204,8 +201,9 @@ class Objects(Table):
 
     def _values(self, name: str) -> list[Any]:
         spellings = [self.names[place] for place in self._places.get(name_key(name), [])]
-        if len(spellings) > 1:
-            values = [_member(row, name) for row in self.rows]
+        if len(spellings) > 1:  # the exact spelling wins, then the first in the row
+            keys = [name if name in row else next((key for key in row if key in spellings), name) for row in self.rows]
+            values = list(map(dict.get, self.rows, keys))
         else:
             values = list(map(dict.get, self.rows, repeat(spellings[0]))) if spellings else [None] * len(self)
         outer, dot, rest = name.partition(".")
@@ -214,8 +212,8 @@ class Objects(Table):
         nested = self.inside(outer)._values(rest)
         return [inner if v is None else v for v, inner in zip(values, nested, strict=True)] if spellings else nested
 
-    def shown_decimal(self, names: list[str]) -> None:
-        """Objects are independent: what one says must not depend on its neighbours."""
+    def evident_decimal(self, names: list[str]) -> None:
+        """Always None: how one message is read must not depend on the others in its batch."""
 
     def unread(self, used: set[str]) -> list[str]:
         return super().unread(used | {name.partition(".")[0] for name in used})
@@ -225,10 +223,3 @@ def _members(value: Any) -> dict[str, Any]:
     if isinstance(value, dict):
         return value
     return {str(place): item for place, item in enumerate(value[:MAX_ITEMS])} if isinstance(value, list) else {}
-
-
-def _member(row: dict[str, Any], name: str) -> Any:
-    if name in row:
-        return row[name]
-    wanted = name_key(name)
-    return next((value for key, value in row.items() if isinstance(key, str) and name_key(key) == wanted), None)

@@ -1,4 +1,4 @@
-"""A first map for a foreign table. Columns are proposed by name; what the file does not state is left as "?"."""
+"""Drafts a map's `[fields]`. Columns are proposed by name, and what the file does not state is left as "?"."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from roadwatch.readers.cells.parsing import code_key, name_key, read_number, shown
-from roadwatch.readers.cells.table import Objects, Table
+from roadwatch.readers.cells.table import ObjectTable, Table
 from roadwatch.readers.column_maps import INPUT_FIELDS, UNKNOWN
 from roadwatch.readers.convert import DEVICE_NAME
 from roadwatch.telemetry.cleaning import impossible
@@ -67,7 +67,7 @@ _SENTINEL = re.compile(r"-?(9{2,}[89]?(\.9+)?|65535|32767|32768|1001|1000001)")
 
 @dataclass
 class Sample:
-    """The start of one column."""
+    """The first rows of one column."""
 
     name: str
     table: Table
@@ -106,15 +106,15 @@ def quoted(value: Any) -> str:
 
 
 def samples_of(table: Table) -> list[Sample]:
-    names = _paths(table, MAX_DEPTH) if isinstance(table, Objects) else [name for name in table.names if name]
+    names = _paths(table, MAX_DEPTH) if isinstance(table, ObjectTable) else [name for name in table.names if name]
     counts = Counter(map(name_key, names))
     names = [name for name in names if counts[name_key(name)] == 1]
-    table.decimal = table.shown_decimal(names)
+    table.decimal = table.evident_decimal(names)
     return [sample for sample in (Sample(name, table) for name in names) if sample.texts]
 
 
-def _paths(table: Objects, depth: int) -> list[str]:
-    """Of a list, only the first item."""
+def _paths(table: ObjectTable, depth: int) -> list[str]:
+    """The dotted paths to all values. Of a list, only the first item is followed."""
     paths = []
     for name in [name for name in table.names[:500] if name and (name == "0" or not name.isdecimal())]:
         inner = _paths(table.inside(name), depth - 1) if depth else []
@@ -132,7 +132,7 @@ def field_lines(samples: list[Sample]) -> list[str]:
     if "device" not in candidates:
         lines += _no_device(candidates)
     for name in (name for name in INPUT_FIELDS if name in candidates):
-        best, *others = sorted(candidates[name], key=lambda sample: _doubt(name, sample))
+        best, *others = sorted(candidates[name], key=lambda sample: _rank(name, sample))
         used.add(best.name)
         if name in FIELDS and FIELDS[name].choices and (unknown := _unknown_codes(name, best)):
             codes += ["", f"[fields.{name}]", f"column = {quoted(best.name)}", ""]
@@ -153,11 +153,8 @@ def _field_named_like(sample: Sample) -> str | None:
         return name_key(sample.name)
     if any(DEVICE_NAME.fullmatch(name_key(name)) for name in (sample.name, " ".join(sample.words.split()[-2:]))):
         return "device"
-    if (
-        name_key(sample.name) == "id"
-        and isinstance(sample.table, Objects)
-        and len(set(sample.texts)) < len(sample.texts)
-    ):
+    has_repeats = len(set(sample.texts)) < len(sample.texts)
+    if name_key(sample.name) == "id" and isinstance(sample.table, ObjectTable) and has_repeats:
         return "device"
     if re.search(r"\b(index|depth|height|error)$", sample.words):
         return None
@@ -170,8 +167,8 @@ def _no_device(candidates: dict[str, list[Sample]]) -> list[str]:
     return [*lines, f"# device = {quoted(candidates['driver'][0].name if 'driver' in candidates else 'COLUMN')}"]
 
 
-def _doubt(name: str, sample: Sample) -> tuple[bool, ...]:
-    """Least for our own name, then a plain measurement in our unit, then one in any stated unit."""
+def _rank(name: str, sample: Sample) -> tuple[bool, ...]:
+    """Sort key. First comes our own name, then a plain measurement in our unit, then one in any stated unit."""
     ours = FIELDS[name].unit if name in FIELDS else ""
     unit = sample.stated_unit(ours)
     extreme = bool(re.search(r"\b(max|min|gust|spot)\b", sample.words))
@@ -200,7 +197,7 @@ def _entry(name: str, sample: Sample) -> str:
 
 
 def _unit_is_evident(name: str, sample: Sample) -> bool:
-    """60 is no fraction and 200 is no radian."""
+    """Whether the values leave only our unit: 60 cannot be a fraction, nor 200 an angle in radians."""
     ours = FIELDS[name].unit
     if ours in _SELF_EVIDENT_UNITS or name in ("lat", "lon"):
         return True
@@ -209,13 +206,14 @@ def _unit_is_evident(name: str, sample: Sample) -> bool:
 
 
 def _sentinels(name: str, sample: Sample) -> list[str | float]:
+    """Values that seem to mean "missing", such as -999 or a repeated word."""
     found: list[str | float] = []
     distinct = np.unique(sample.numbers)
     extremes = {*distinct[:2].tolist(), *distinct[-1:].tolist()}
     for text, count in Counter(sample.texts).most_common():
         with suppress(UnreadableError):
             number = read_number(text, sample.table.decimal or ".", "%", 1)
-            # 99 is a fair speed, and a fair temperature in Fahrenheit.
+            # 99 is a plausible speed, and a plausible temperature in Fahrenheit.
             is_extreme = number in extremes and not 0 < number < 900
             if is_extreme and _SENTINEL.fullmatch(f"{number:.10g}") and impossible(name, np.array(number)):
                 found.append(int(number) if number.is_integer() else number)

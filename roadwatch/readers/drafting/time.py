@@ -5,12 +5,13 @@ import re
 from roadwatch.readers.cells.parsing import shown
 from roadwatch.readers.column_maps import UNKNOWN
 from roadwatch.readers.drafting.fields import Sample, quoted
-from roadwatch.readers.times.text import clock_format, read_time
+from roadwatch.readers.times.text import read_time
 from roadwatch.telemetry.errors import UnreadableError
 
 _PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?", re.IGNORECASE)
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
+_CLOCK = re.compile(r"([ T_]+)\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[APap][Mm])?( ?(?:Z|[+-]\d\d:?\d\d))?")
 _NAMED_AS_TIME = re.compile(r"\b(time|timestamp|date|epoch|ts|tst|utc|end)\b")
 _EPOCH_DIGITS = {10: "s", 13: "ms", 16: "us", 19: "ns"}
 
@@ -21,22 +22,21 @@ def time_lines(samples: list[Sample]) -> tuple[list[str], list[str], bool]:
     if {"year", "month", "day"} <= set(by_word):
         words = [word for word in _PARTS if word in by_word]
         names = [by_word[word].name for word in words]
-        return (
-            [f"column = {quoted(names)}", f"format = {quoted(' '.join(map(_PARTS.__getitem__, words)))}"],
-            names,
-            True,
-        )
+        format = " ".join(_PARTS[word] for word in words)
+        return [f"column = {quoted(names)}", f"format = {quoted(format)}"], names, True
     dated = _different([sample for sample in samples if _has_date(sample.texts[0])])
     if not dated:
-        return _counted(samples)
+        return _numeric_time_lines(samples)
     first = next((sample for sample in dated if ":" in sample.texts[0]), dated[0])
     clocks = _different([sample for sample in samples if _TIME_OF_DAY.fullmatch(sample.texts[0])])
     if ":" in first.texts[0]:
-        chosen, rivals = [first], [[sample for sample in dated if ":" in sample.texts[0]]]
+        chosen, candidates = [first], [[sample for sample in dated if ":" in sample.texts[0]]]
     else:
-        chosen, rivals = [first, *clocks[:1]], [dated, clocks][: 1 + bool(clocks)]
-    names = [group[0].name if len(group) == 1 else UNKNOWN for group in rivals]
-    examples = "; then ".join(" or ".join(f"{shown(s.name)} ({shown(s.texts[0])})" for s in group) for group in rivals)
+        chosen, candidates = [first, *clocks[:1]], [dated, clocks][: 1 + bool(clocks)]
+    names = [group[0].name if len(group) == 1 else UNKNOWN for group in candidates]
+    examples = "; then ".join(
+        " or ".join(f"{shown(s.name)} ({shown(s.texts[0])})" for s in group) for group in candidates
+    )
     lines = [f"column = {quoted(names if len(names) > 1 else names[0])}  # {examples}"]
     text = " ".join(sample.texts[0] for sample in chosen)
     try:
@@ -54,13 +54,14 @@ def _has_date(text: str) -> bool:
 
 
 def _different(samples: list[Sample]) -> list[Sample]:
+    """Drop the columns that are copies of another."""
     return list({tuple(sample.texts): sample for sample in reversed(samples)}.values())[::-1]
 
 
 def _format_line(text: str, dates: list[str]) -> str:
-    """A day above 12 settles the order. Nothing else does."""
+    """The `format` line. The order of day and month is left to the user unless some day is above 12."""
     found = _DAY_AND_MONTH.match(text)
-    clock = found and clock_format(found[5])
+    clock = found and _clock_format(found[5])
     if not found or clock is None:
         return f"format = {quoted(UNKNOWN)}  # strptime's codes for {shown(text)}"
     rest = f"{'%Y' if len(found[4]) == 4 else '%y'}{clock}"
@@ -75,7 +76,18 @@ def _format_line(text: str, dates: list[str]) -> str:
     return f"format = {quoted(UNKNOWN)}  # {' or '.join(map(quoted, formats))}: the dates do not say"
 
 
-def _counted(samples: list[Sample]) -> tuple[list[str], list[str], bool]:
+def _clock_format(text: str) -> str | None:
+    """The strptime format of what follows a date, if that is nothing or a usual time of day."""
+    found = _CLOCK.fullmatch(text)
+    if not found:
+        return None if text else ""
+    gap, seconds, fraction, noon, zone = found.groups("")
+    clock = f"{gap}{'%I' if noon else '%H'}:%M{seconds and ':%S'}{fraction and '.%f'}"
+    return clock + re.sub(r"\S+", "%p", noon) + re.sub(r"\S+", "%z", zone)
+
+
+def _numeric_time_lines(samples: list[Sample]) -> tuple[list[str], list[str], bool]:
+    """As `time_lines`, for a table with no written dates."""
     named = [sample for sample in samples if len(sample.numbers) and _NAMED_AS_TIME.search(sample.words)]
     for sample in named:
         low, high = (f"{number:.0f}" for number in (sample.numbers.min(), sample.numbers.max()))

@@ -1,1 +1,1 @@
-"""One format in each file."""
+"""One format in each file. `registry.py` lists them."""

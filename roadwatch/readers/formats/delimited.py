@@ -1,4 +1,8 @@
-"""CSV and its kin, Campbell's TOA5 among them, split into tables as the text arrives."""
+"""Delimited text: CSV, its variants, and Campbell Scientific's TOA5.
+
+Every rule about headers, blank rows and bad rows is here. Cells are split by the standard library, which is all that
+an agent has. A large block of a file goes to Arrow, which is ten times as fast, if it holds only ordinary rows.
+"""
 
 import csv
 import re
@@ -11,26 +15,25 @@ from roadwatch.telemetry.errors import InputError
 
 DELIMITERS = ",;\t|"
 MAX_LINES_IN_A_ROW = 50
-DATA_WITHOUT_HEADER = 10  # rows, after which a stream is told that its header is wrong
+MAX_LINES_IN_A_STREAMED_ROW = 3  # a stream must not stall for long behind a quote that never closes
+MAX_ROWS_WITHOUT_HEADER = 10  # then a stream is refused, without waiting for the longest possible preamble
 BULK_CHARACTERS = 100_000  # below this, loading Arrow costs more than it saves
 
 
-class Delimited:
-    """`keys` are names of which the header has one; with none, the header is found by the table's shape."""
+class DelimitedParser:
+    """The header is the row with one of the names in `keys`. With no keys, it is found by the table's shape."""
 
-    def __init__(self, source: str, keys: Sequence[str] = (), bulk: bool = False) -> None:
-        self.source, self._keys, self._bulk = source, keys, bulk
+    def __init__(self, source: str, keys: Sequence[str], bulk: bool) -> None:
+        self._source, self._keys, self._bulk = source, keys, bulk
         self.names: list[str] = []
         self._units: dict[str, str] = {}
         self._delimiter = ","
-        self._may_be_header = re.compile("").search
+        self._may_hold_header = re.compile("").search
         self._skipped: list[tuple[int, str]] = []
-        # A stream must not stall for long behind a quote that never closes.
-        self._most_lines = MAX_LINES_IN_A_ROW if bulk else 3
-        self._below_header = 0  # rows still to come that may describe the columns
-        self._toa5 = False
-        self._waiting: list[str] = []
-        self._line = 1  # the number of the first waiting line
+        self._metadata_rows = 0  # how many of the next rows may describe the columns
+        self._is_toa5 = False
+        self._waiting: list[str] = []  # lines not yet parsed
+        self.next_line = 1  # the number that the next line fed will have
 
     def feed(self, text: str, last: bool = False) -> Iterator[Table]:
         """`text` is whole lines, each ending in a newline."""
@@ -38,66 +41,65 @@ class Delimited:
             if not self.names:
                 *top, text = text.split("\n", header.MAX_PREAMBLE)
                 yield from self._feed_lines(top, last=False, only_header=True)
+            self.next_line -= len(self._waiting)
             text, self._waiting = "".join(f"{line}\n" for line in self._waiting) + text, []
-            if self.names and not self._below_header and (table := self._at_once(text)) is not None:
+            if self.names and not self._metadata_rows and (table := self._ordinary_block(text)) is not None:
                 yield table
                 return
         yield from self._feed_lines(text.split("\n")[:-1], last)
 
-    def _at_once(self, text: str) -> Table | None:
-        from roadwatch.readers.formats.arrow import split_regular_lines
+    def _ordinary_block(self, text: str) -> Table | None:
+        """The block as a table, or None if some line may need one of the rules in `_feed_lines`."""
+        from roadwatch.readers.cells.arrow import split_block
 
-        split = None if self._may_be_header(text) else split_regular_lines(text, self._delimiter, len(self.names))
-        if split is None:
+        block = None if self._may_hold_header(text) else split_block(text, self._delimiter, self.next_line)
+        if block is None or not self._fits(block.fullest_row):
             return None
-        places, count, column_at = split
-        first, self._line = self._line, self._line + count
-        lines = range(first, self._line) if len(places) == count else (places + first).tolist()
-        return Table(self.source, self.names, lines, column_at, self._units)
+        self.next_line = block.next_line
+        return Table(self._source, self.names, block.lines, block.columns.__getitem__, self._units)
 
     def _feed_lines(self, lines: list[str], last: bool, only_header: bool = False) -> Iterator[Table]:
         self._waiting += lines
+        self.next_line += len(lines)
         if not self.names and not self._find_header(last):
             return
-        rows: list[list[str]] = []
-        numbers: list[int] = []
-        used = 0
-        for start, end, row in self._records(last):
-            if self._below_header and self._describes_columns(row):
+        rows: dict[int, list[str]] = {}
+        first, used = self.next_line - len(self._waiting), 0
+        for start, end, row in self._split_rows(last):
+            if self._metadata_rows and self._take_metadata(row):
                 pass
             elif only_header:
                 break
             elif isinstance(row, str):
-                self._skipped.append((self._line + start, row))
-            elif self._may_be_header(self._waiting[start]) and self._is_header_again(row):
-                yield self._table(numbers, rows)
-                rows, numbers = [], []
+                self._skipped.append((first + start, row))
+            elif self._may_hold_header(self._waiting[start]) and self._is_repeated_header(row):
+                yield self._table(rows)
+                rows = {}
                 self._take_header(row)
-            elif not "".join(row).strip() or (self._toa5 and row[0] == "TOA5"):
+            elif not "".join(row).strip() or (self._is_toa5 and row[0] == "TOA5"):
                 pass
             elif self._fits(row):
-                rows.append(row)
-                numbers.append(self._line + start)
+                rows[first + start] = row
             elif not row[0].startswith(("#", "```")):
-                self._skipped.append((self._line + start, f"{len(row)} cells, but the header names {len(self.names)}"))
+                self._skipped.append((first + start, f"{len(row)} cells, but the header names {len(self.names)}"))
             used = end
-        self._consume(used)
+        del self._waiting[:used]
         if rows or self._skipped or last:
-            yield self._table(numbers, rows)
+            yield self._table(rows)
 
-    def _table(self, numbers: list[int], rows: list[list[str]]) -> Table:
-        table = table_of_rows(self.source, self.names, numbers, rows)
-        table.units, table.skipped, self._skipped = self._units, self._skipped, []
-        return table
+    def _table(self, rows: dict[int, list[str]]) -> Table:
+        skipped, self._skipped = self._skipped, []
+        return table_of_rows(self._source, self.names, rows, units=self._units, skipped=skipped)
 
-    def _records(self, last: bool) -> Iterator[tuple[int, int, list[str] | str]]:
-        """Each row with its span of waiting lines, or why a line is none. A broken quote costs only its own line."""
+    def _split_rows(self, last: bool) -> Iterator[tuple[int, int, list[str] | str]]:
+        """Yield each row's span of waiting lines and its cells, or an error. A broken quote loses only its own line."""
         lines, start = self._waiting, 0
+        max_lines = MAX_LINES_IN_A_ROW if self._bulk else MAX_LINES_IN_A_STREAMED_ROW
         while start < len(lines):
             line, end = lines[start], start + 1
             row: list[str] | str = line.split(self._delimiter)
             if '"' in line:
-                span = (f"{text}\n" for text in lines[start : start + self._most_lines])
+                span = (f"{text}\n" for text in lines[start : start + max_lines])
                 reader = csv.reader(span, delimiter=self._delimiter, skipinitialspace=True, strict=True)
                 try:
                     row = next(reader)
@@ -105,8 +107,8 @@ class Delimited:
                         raise csv.Error
                     end = start + reader.line_num
                 except csv.Error as error:
-                    if "end of data" in str(error) and not last and len(lines) - start < self._most_lines:
-                        return
+                    if "end of data" in str(error) and not last and len(lines) - start < max_lines:
+                        return  # the closing quote may still arrive
                     row = _cells(line, self._delimiter) if line.count('"') % 2 == 0 else "a quote is not closed"
             yield start, end, row
             start = end
@@ -115,49 +117,50 @@ class Delimited:
         width = len(self.names)
         return len(row) == width or (len(row) > width and header.is_blank(row[width:]))
 
-    def _is_header_again(self, row: list[str]) -> bool:
-        """Logs that were joined, or restarted, repeat their header, and may change it."""
+    def _is_repeated_header(self, row: list[str]) -> bool:
+        """Logs that were joined or restarted repeat their header, and may change it."""
         return header.is_header(row, self._keys) if self._keys else header.names_in(row) == self.names
 
-    def _describes_columns(self, row: list[str] | str) -> bool:
-        self._below_header -= 1
+    def _take_metadata(self, row: list[str] | str) -> bool:
+        """Read the units from a row just below the header. Returns False if the row is data after all."""
+        self._metadata_rows -= 1
         if isinstance(row, str):
             return False
-        if self._toa5:  # units, then how each column was processed
-            if self._below_header:
-                self._units = dict(zip(map(name_key, self.names), row, strict=False))
-            return True
-        self._units = header.stated_units(self.names, row) or {}
-        return bool(self._units)
+        if not self._is_toa5:
+            self._units = header.stated_units(self.names, row)
+        elif self._metadata_rows:  # TOA5 has a row of units, then one on how each column was processed
+            self._units = dict(zip(map(name_key, self.names), row, strict=False))
+        return self._is_toa5 or bool(self._units)
 
     def _find_header(self, last: bool) -> bool:
+        """Find the header and the delimiter. Returns False while more lines are needed."""
         lines = self._waiting[: header.MAX_PREAMBLE]
-        # Nearly always the header is the first line, and the rest need not be tried.
-        rows = [self._as_header(line) for line in lines[:1]]
-        if not rows or len(rows[0][0]) <= 2:
-            rows += [self._as_header(line) for line in lines[1:]]
-        place = header.keyed_header([row for row, _ in rows], self._keys)
+        # The header is nearly always the first line, and then the others need not be tried.
+        candidates = [self._as_header(line) for line in lines[:1]]
+        if not candidates or len(candidates[0][0]) <= 2:
+            candidates += [self._as_header(line) for line in lines[1:]]
+        place = header.keyed_header([row for row, _ in candidates], self._keys)
         if place is not None:
-            self._delimiter = rows[place][1]
+            self._delimiter = candidates[place][1]
         else:
-            # The true delimiter is in nearly every line; a decimal comma is not in the header.
+            # The true delimiter splits nearly every line evenly. A decimal comma does not split the header.
             self._delimiter = max(DELIMITERS, key=lambda mark: _regularity(lines, mark))
-            cells = [[] if line.startswith(("# ", "##")) else _cells(line, self._delimiter) for line in lines]
-            hopeless = bool(self._keys) and sum(map(header.is_data, cells)) >= DATA_WITHOUT_HEADER
-            if not (last or hopeless or len(lines) == header.MAX_PREAMBLE):
+            rows = [[] if line.startswith(("# ", "##")) else _cells(line, self._delimiter) for line in lines]
+            data_began = bool(self._keys) and sum(map(header.is_data, rows)) >= MAX_ROWS_WITHOUT_HEADER
+            if not (last or data_began or len(lines) == header.MAX_PREAMBLE):
                 return False
-            if self._keys or (place := header.likeliest_header(cells)) is None:
-                raise header.no_header(self.source, self._keys, cells)
+            if self._keys or (place := header.likeliest_header(rows)) is None:
+                raise header.no_header_error(self._source, self._keys, rows)
         *above, names = (_cells(line, self._delimiter) for line in lines[: place + 1])
-        self._toa5 = bool(above) and above[-1][:1] == ["TOA5"]
+        self._is_toa5 = bool(above) and above[-1][:1] == ["TOA5"]
         self._take_header(names)
-        strays = (n for n, row in enumerate(above) if self._fits(row) and header.is_data(row) and not self._toa5)
-        self._skipped += [(self._line + number, "a row above the header") for number in strays]
-        self._consume(place + 1)
+        strays = (n for n, row in enumerate(above, 1) if self._fits(row) and header.is_data(row) and not self._is_toa5)
+        self._skipped += [(number, "a row above the header") for number in strays]
+        del self._waiting[: place + 1]
         return True
 
     def _as_header(self, line: str) -> tuple[list[str], str]:
-        """The line's names and delimiter, if it can be the header."""
+        """The line's names and delimiter, or no names if it cannot be the header."""
         marks = sorted((mark for mark in DELIMITERS if mark in line and self._keys), key=line.count, reverse=True)
         splits = ((_cells(line, mark), mark) for mark in marks)
         return next((split for split in splits if header.is_header(split[0], self._keys)), ([], ","))
@@ -165,15 +168,11 @@ class Delimited:
     def _take_header(self, row: list[str]) -> None:
         self.names, self._units = header.names_in(row), {}
         if len(self.names) > header.MAX_COLUMNS:
-            raise InputError(f"{self.source}: more than {header.MAX_COLUMNS:,} columns")
+            raise InputError(f"{self._source}: more than {header.MAX_COLUMNS:,} columns")
         wanted = {name_key(key) for key in self._keys}
         key = max(self.names, key=lambda name: (name_key(name) in wanted, bool(name)))
-        self._may_be_header = re.compile(rf'{re.escape(key)}[ "]*(?:[{self._delimiter}\n]|$)').search
-        self._below_header = 2 if self._toa5 else 1
-
-    def _consume(self, count: int) -> None:
-        self._waiting = self._waiting[count:]
-        self._line += count
+        self._may_hold_header = re.compile(rf'{re.escape(key)}[ "]*(?:[{self._delimiter}\n]|$)').search
+        self._metadata_rows = 2 if self._is_toa5 else 1
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

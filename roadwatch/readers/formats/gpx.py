@@ -1,39 +1,38 @@
 """GPX tracks."""
 
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 from xml.parsers import expat
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from roadwatch.readers.cells.table import Objects, Table
-from roadwatch.readers.column_maps import STANDARD
+from roadwatch.readers.cells.table import ObjectTable, Table
+from roadwatch.readers.column_maps import FIXED_FORMAT_MAP, TimeSource
 from roadwatch.readers.times.column import TimeReader
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats
 
 METRES_PER_DEGREE = 111_195
 LONGEST_STEP_S = 60
-SLOWEST_WITH_HEADING = 3.0  # m/s; below it, a fix's wander outweighs its travel
+SLOWEST_WITH_HEADING = 3.0  # m/s; below it, GPS noise is larger than the distance travelled
 
 # GPX 1.0 has speed and course, and the usual extensions of 1.1 keep their names and their m/s.
 _ELEMENTS = {"time": "time", "speed": "speed", "course": "heading", "bearing": "heading"}
 
 
-def gpx_table(source: str, stream: IO[bytes]) -> Table:
-    """Track points only: routes and waypoints are plans, not driving."""
+def read_gpx(source: str, stream: IO[bytes], keys: Sequence[str]) -> Iterator[Table]:
+    """Read the track points. Routes and waypoints are plans, not driving."""
     points, lines = _track_points(source, stream)
-    table = Objects(source, lines, points)
+    table = ObjectTable(source, lines, points)
     if points and "speed" not in table:
-        time = TimeReader(STANDARD).read(table, ".").seconds
+        time = TimeReader(TimeSource(), FIXED_FORMAT_MAP.timezone).read(table, ".").seconds
         speeds, headings = _motion(time, table.numbers("lat"), table.numbers("lon"))
-        moved = zip(points, speeds.tolist(), headings.tolist(), strict=True)
-        table = Objects(
-            source, lines, [{"speed": speed, "heading": heading} | point for point, speed, heading in moved]
-        )
-        table.notes["Points whose speed was worked out from positions"] = lines
-    table.standard = True
-    return table
+        motion = zip(points, speeds.tolist(), headings.tolist(), strict=True)
+        points = [{"speed": speed, "heading": heading} | point for point, speed, heading in motion]
+        table = ObjectTable(source, lines, points, notes={"Points whose speed was worked out from positions": lines})
+    table.needs_no_map = True
+    yield table
 
 
 def _track_points(source: str, stream: IO[bytes]) -> tuple[list[dict[str, Any]], list[int]]:
@@ -86,6 +85,6 @@ def _motion(time: Floats, lat: Floats, lon: Floats) -> tuple[Floats, Floats]:
 
 
 def _running_median(values: Floats) -> Floats:
-    """Missing wherever one of the five is."""
+    """The median of each five neighbours, or NaN if any of them is missing."""
     median: Floats = np.median(sliding_window_view(np.pad(values, 2, constant_values=np.nan), 5), axis=1)
     return median

@@ -1,67 +1,52 @@
-"""JSON as tables: a value a line, or whole documents."""
+"""JSON Lines, and whole JSON documents."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from roadwatch.readers.cells.table import Objects, Table
-from roadwatch.readers.files import MAX_LINE
+from roadwatch.readers.cells.table import ObjectTable
+from roadwatch.readers.files import COMMENT_STARTS, MAX_LINE
 from roadwatch.telemetry.errors import InputError
 
 MAX_DOCUMENT = 200_000_000
+OPENING = re.compile(r'\s*(\[\s*)?(\{\s*["}]|\])')
 
 _DECODER = msgspec.json.Decoder()
-OPENING = re.compile(r'\s*(\[\s*)?(\{\s*["}]|\])')
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 
 
 def rows_in(value: Any, records: str | None) -> list[Any]:
-    """The readings in one JSON value: itself, its items, or those at the map's `records`."""
-    if records and isinstance(value, dict) and (inner := Objects("", [1], [value]).cells(records)[0]) is not None:
-        value = inner
+    """The readings in one JSON value: the value itself, its items, or the items at the path `records`."""
+    inner = ObjectTable("", [1], [value]).cells(records)[0] if records and isinstance(value, dict) else None
+    value = value if inner is None else inner
     return value if isinstance(value, list) else [value]
 
 
-class JsonLines:
-    def __init__(self, source: str, records: str | None, first_line: int = 1) -> None:
-        self.source, self._records, self._line = source, records, first_line
-
-    def feed(self, text: str, last: bool = False) -> Iterator[Table]:
-        lines = text.split("\n")[:-1]
-        numbers = range(self._line, self._line + len(lines))
-        self._line += len(lines)
+def read_json_lines(source: str, numbers: range, lines: list[str], records: str | None) -> ObjectTable:
+    with suppress(ValueError, RecursionError):
+        rows = list(map(_DECODER.decode, lines))
+        if not records and set(map(type, rows)) <= {dict}:
+            return ObjectTable(source, numbers, rows)
+        return _table(source, zip(numbers, rows, strict=True), records)
+    # Some line is bad. The standard parser is slower, but also takes the NaN that Python programs write.
+    values, skipped = [], []
+    for number, line in zip(numbers, lines, strict=True):
         try:
-            values = list(map(_DECODER.decode, lines))
-        except (ValueError, RecursionError):
-            yield self._one_by_one(numbers, lines)
-        else:
-            plain = not self._records and set(map(type, values)) <= {dict}
-            yield (
-                Objects(self.source, numbers, values)
-                if plain
-                else _table(self.source, zip(numbers, values, strict=True), self._records)
-            )
-
-    def _one_by_one(self, numbers: range, lines: list[str]) -> Table:
-        """With the standard parser, which also takes the NaN that Python programs write."""
-        values, skipped = [], []
-        for number, line in zip(numbers, lines, strict=True):
-            try:
-                if line.strip() and not line.startswith(("#", "//", "```")):
-                    values.append((number, json.loads(line)))
-            except (ValueError, RecursionError) as error:
-                skipped.append((number, _cause(error)))
-        table = _table(self.source, values, self._records)
-        table.skipped += skipped
-        return table
+            if line.strip() and not line.startswith(COMMENT_STARTS):
+                values.append((number, json.loads(line)))
+        except (ValueError, RecursionError) as error:
+            skipped.append((number, _cause(error)))
+    table = _table(source, values, records)
+    table.skipped += skipped
+    return table
 
 
 def is_json_document(start: str) -> bool:
-    """Whether text must be read whole. Two lines are tried, so that one damaged line cannot hide JSON Lines."""
+    """Whether the text is JSON but not JSON Lines. Two lines are tried, in case the first is damaged."""
     if not OPENING.match(start):
         return False
     for line in start.lstrip().split("\n", 2)[:2]:
@@ -71,8 +56,8 @@ def is_json_document(start: str) -> bool:
     return True
 
 
-def json_documents(source: str, blocks: Iterable[str], records: str | None) -> Table:
-    """One document, or several in a row as some feeds write them."""
+def json_documents(source: str, blocks: Iterable[str], records: str | None) -> ObjectTable:
+    """Read one document, or several end to end as some feeds write them."""
     parts, size = [], 0
     for block in blocks:
         parts.append(block)
@@ -80,9 +65,9 @@ def json_documents(source: str, blocks: Iterable[str], records: str | None) -> T
             raise InputError(f"{source}: a JSON document over {MAX_DOCUMENT:,} characters; write it as JSON Lines")
     text, decoder = "".join(parts), json.JSONDecoder()
     values, end, start, line = [], 0, 0, 1
-    while (following := next(_SPACE.finditer(text, end)).end()) < len(text):
-        line += text.count("\n", start, following)
-        start = following
+    while following := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, following.start())
+        start = following.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
@@ -91,12 +76,11 @@ def json_documents(source: str, blocks: Iterable[str], records: str | None) -> T
     return _table(source, values, records)
 
 
-def _table(source: str, values: Iterable[tuple[int, Any]], records: str | None) -> Table:
+def _table(source: str, values: Iterable[tuple[int, Any]], records: str | None) -> ObjectTable:
     rows = [(line, row) for line, value in values for row in rows_in(value, records)]
     objects = [(line, row) for line, row in rows if isinstance(row, dict)]
-    table = Objects(source, [line for line, _ in objects], [row for _, row in objects])
-    table.skipped = [(line, "not a JSON object") for line, row in rows if not isinstance(row, dict)]
-    return table
+    skipped = [(line, "not a JSON object") for line, row in rows if not isinstance(row, dict)]
+    return ObjectTable(source, [line for line, _ in objects], [row for _, row in objects], skipped=skipped)
 
 
 def _cause(error: Exception) -> str:

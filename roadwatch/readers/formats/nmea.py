@@ -2,12 +2,11 @@
 
 import operator
 import re
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import reduce
 from typing import Any
 
-from roadwatch.readers.cells.table import Objects, Table
+from roadwatch.readers.cells.table import ObjectTable, Table
 from roadwatch.telemetry.gps_week import undo_rollover
 from roadwatch.telemetry.units import CONVERSIONS
 
@@ -25,11 +24,9 @@ def _fix(line: str) -> dict[str, Any] | None:
     RMC alone has the date, the position and the speed together, and nearly every receiver sends it.
     """
     found = _RMC.search(line)
-    if not found:
+    if not found or ",V," in found[1]:  # V stands for no fix
         return None
     body, checksum = found.groups()
-    if ",V," in body:
-        return None
     # The checksum is optional in old versions of the standard. Without it, only the field count shows a cut line.
     if checksum and reduce(operator.xor, body.encode(errors="replace")) != int(checksum, 16):
         raise ValueError("the sentence's checksum is wrong")
@@ -66,25 +63,16 @@ def _degrees(angle: str, side: str, sides: str) -> float:
     return round((int(found[1]) + float(found[2]) / 60) * (1 if side == sides[0] else -1), 8)
 
 
-class NmeaLines:
-    def __init__(self, source: str) -> None:
-        self.source, self._line = source, 0
-
-    def feed(self, text: str, last: bool = False) -> Iterator[Table]:
-        now = datetime.now(UTC).timestamp()
-        rows, numbers, skipped, moved = [], [], [], []
-        for line in text.split("\n")[:-1]:
-            self._line += 1
-            try:
-                if not line.startswith("#") and (row := _fix(line)):
-                    if (true_time := undo_rollover(row["time"], now)) != row["time"]:
-                        moved.append(self._line)
-                        row["time"] = true_time
-                    rows.append(row)
-                    numbers.append(self._line)
-            except ValueError as error:
-                skipped.append((self._line, str(error)))
-        table = Objects(self.source, numbers, rows)
-        table.skipped, table.standard = skipped, True
-        table.notes = {"Fixes moved 1,024 weeks on, for the GPS week rollover": moved} if moved else {}
-        yield table
+def read_nmea(source: str, numbers: range, lines: list[str], records: str | None) -> Table:
+    now = datetime.now(UTC).timestamp()
+    fixes, skipped, moved = {}, [], []
+    for number, line in zip(numbers, lines, strict=True):
+        try:
+            if not line.startswith("#") and (fix := _fix(line)):
+                if (true_time := undo_rollover(fix["time"], now)) != fix["time"]:
+                    moved.append(number)
+                fixes[number] = fix | {"time": true_time}
+        except ValueError as error:
+            skipped.append((number, str(error)))
+    notes = {"Fixes moved 1,024 weeks on, for the GPS week rollover": moved} if moved else {}
+    return ObjectTable(source, list(fixes), list(fixes.values()), skipped=skipped, notes=notes, needs_no_map=True)

@@ -5,8 +5,6 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
-from openpyxl import load_workbook
-
 from roadwatch.readers.cells import header
 from roadwatch.readers.cells.table import Table, table_of_rows
 from roadwatch.telemetry.errors import InputError
@@ -15,7 +13,7 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_CELLS = 30_000_000
 
 
-def workbook_tables(source: str, stream: IO[bytes], keys: Sequence[str]) -> Iterator[Table]:
+def read_workbook(source: str, stream: IO[bytes], keys: Sequence[str]) -> Iterator[Table]:
     """Every visible sheet whose header has one of `keys`; with no keys, the largest sheet."""
     sheets = _sheets(source, stream)
     largest = max(sheets, key=lambda title: sum(map(len, sheets[title])), default="")
@@ -25,24 +23,26 @@ def workbook_tables(source: str, stream: IO[bytes], keys: Sequence[str]) -> Iter
         headers = {largest: header.likeliest_header(sheets.get(largest, [])[: header.MAX_PREAMBLE])}
     found = {title: place for title, place in headers.items() if place is not None}
     if not found:
-        raise header.no_header(source, keys, sheets.get(largest, [])[: header.MAX_PREAMBLE])
+        raise header.no_header_error(source, keys, sheets.get(largest, [])[: header.MAX_PREAMBLE])
     for title, place in found.items():
-        table = _table(f"{source}, sheet {title!r}", sheets[title], place)
-        table.sheet = title if len(found) > 1 else None
-        yield table
+        yield _table(f"{source}, sheet {title!r}", sheets[title], place, title if len(found) > 1 else None)
 
 
-def _table(source: str, rows: list[list[Any]], place: int) -> Table:
+def refuse_other_spreadsheet(source: str, stream: IO[bytes], keys: Sequence[str]) -> Iterator[Table]:
+    raise header.NotARecordingError(f"{source}: save this spreadsheet as .xlsx or CSV")
+
+
+def _table(source: str, rows: list[list[Any]], place: int, sheet: str | None) -> Table:
     names = header.names_in(rows[place])
-    lines = [line for line in range(place + 2, len(rows) + 1) if not header.is_blank(rows[line - 1])]
-    units = header.stated_units(names, rows[lines[0] - 1]) if lines else None
-    lines = lines[1:] if units else lines
-    table = table_of_rows(source, names, lines, [rows[line - 1] + [None] * len(names) for line in lines])
-    table.units = units or {}
-    return table
+    below = enumerate(rows[place + 1 :], place + 2)
+    body = [(line, row + [None] * len(names)) for line, row in below if not header.is_blank(row)]
+    units = header.stated_units(names, body[0][1]) if body else {}
+    return table_of_rows(source, names, dict(body[1:] if units else body), units=units, sheet=sheet)
 
 
 def _sheets(source: str, stream: IO[bytes]) -> dict[str, list[list[Any]]]:
+    from openpyxl import load_workbook
+
     sheets: dict[str, list[list[Any]]] = {}
     cells = 0
     try:
@@ -61,7 +61,7 @@ def _sheets(source: str, stream: IO[bytes]) -> dict[str, list[list[Any]]]:
 
 
 def _as_shown(cell: Any) -> Any:
-    """A cell that shows 85% holds 0.85."""
+    """A cell that shows 85% holds 0.85, and is read as 85%."""
     value = cell.value
     is_percentage = isinstance(value, int | float) and cell.number_format.endswith("%")
     return f"{value * 100:.10g}%" if is_percentage and not cell.number_format.endswith("\\%") else value

@@ -12,7 +12,7 @@ import pandas as pd
 MISSING = "(blank)"
 RARE = "(rare values)"
 MAX_CATEGORIES = 25
-FEW_NUMBERS = 12  # so few different numbers are codes or counts, and need no bins
+FEW_NUMBERS = 12  # a column with no more different numbers than this holds codes or counts, and is not binned
 _CLOCK = r"^([01]?\d|2[0-3]):[0-5]\d$"
 _ISO_DATE = r"^\d{4}-(0[1-9]|1[0-2])-[0-3]\d(?:[T ].*)?$"
 _OTHER_DATE = r"^(?:\d\d?[-/. ]+\w+|[A-Za-z]+ \d\d?)[-/., ]+((?:19|20)\d\d)(?: .*)?$"
@@ -24,13 +24,13 @@ Factor: TypeAlias = "pd.Series[Any]"  # categorical
 
 
 class NoFactorError(Exception):
-    """The message says why, for the analyst."""
+    """A column that cannot be a factor. The message tells the analyst why."""
 
 
 @dataclass(frozen=True)
 class Column:
     text: "pd.Series[str]"  # NaN where blank
-    is_code: bool = False  # its numbers name things rather than measure them
+    is_code: bool = False  # its numbers are labels, not measurements
 
     @cached_property
     def counts(self) -> "pd.Series[int]":

@@ -10,9 +10,10 @@ import pandas as pd
 
 from roadwatch.progress import progress
 from roadwatch.readers.cells.parsing import AmbiguousError, code_key, decimal_mark, name_key, read_number
+from roadwatch.readers.cells.table import Table
 from roadwatch.readers.column_maps import Map, load_map
 from roadwatch.readers.files import find_files
-from roadwatch.readers.tables import Table, read_table
+from roadwatch.readers.tables import read_table
 from roadwatch.telemetry.errors import InputError, UnreadableError
 from roadwatch.trainer.studies.columns import FEW_NUMBERS
 from roadwatch.trainer.studies.dates import with_plain_dates
@@ -40,7 +41,7 @@ def read_sources(options: TableOptions, notes: list[str]) -> pd.DataFrame:
             if not len(table):
                 raise InputError(f"{file} has no rows")
             names = _common_names(table, spellings)
-            decimal = map.decimal or table.shown_decimal(table.names)
+            decimal = map.decimal or table.evident_decimal(table.names)
             frame = pd.DataFrame({name: _texts(table, own, map, decimal) for name, own in names.items()})
             tables.setdefault(frozenset(names), (file.name.name, []))[1].append(frame)
             notes.append(f"Read {len(table):,} rows from {file.name.name}.")
@@ -65,7 +66,7 @@ def read_sources(options: TableOptions, notes: list[str]) -> pd.DataFrame:
 
 
 def _common_names(table: Table, spellings: dict[str, str]) -> dict[str, str]:
-    """The table's names, by the first file's spelling of each. Two that are spelled alike in one table stay apart."""
+    """Map the first file's spelling of each column name to this table's. Look-alikes in one table stay apart."""
     own = [name for name in dict.fromkeys(table.names) if name]
     alike = Counter(map(name_key, own))
     return {
@@ -110,7 +111,7 @@ def _without_unit(texts: list[str]) -> dict[str, str]:
 
 
 def _join(left: pd.DataFrame, right: pd.DataFrame, name: str, keys: Sequence[str], notes: list[str]) -> pd.DataFrame:
-    """Never adds a row, since a person counted twice would count as evidence twice."""
+    """A left join that never adds a row, since a duplicated person would count as evidence twice."""
     keys, key_names = list(keys), " and ".join(keys)
     right = right.dropna(subset=keys).drop_duplicates()
     repeated = right.duplicated(keys, keep=False)

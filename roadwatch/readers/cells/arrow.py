@@ -1,25 +1,23 @@
-"""Columns that Arrow splits and converts at once, for large files.
+"""Columns held in Arrow arrays, which split and convert whole blocks of large files at once.
 
-Arrow imports pandas as soon as it is handed a Python value or asked for a NumPy array, so this does neither.
+Arrow imports pandas as soon as it is handed a Python value or asked for a NumPy array, so this module does neither.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from roadwatch.readers.cells.table import Cells, Indices, Table
-from roadwatch.readers.files import MAX_LINE
-from roadwatch.telemetry.errors import InputError
+from roadwatch.readers.cells.header import MAX_COLUMNS
+from roadwatch.readers.cells.table import Cells, Indices
 from roadwatch.telemetry.readings import Column, Floats
 
-PARQUET_BATCH = 200_000
-
+# The strptime codes that Arrow reads as Python does.
 _PORTABLE_FORMAT = re.compile(r"(%[YmdHIMSp]|[^%])+")
 
 
@@ -31,11 +29,8 @@ class ArrowCells(Cells):
     def tolist(self) -> Sequence[Any]:
         return _python(self._array)
 
-    def head(self, count: int) -> Sequence[Any]:
-        return _python(self._array[:count])
-
-    def __getitem__(self, row: int) -> Any:
-        return _python(self._array[row : row + 1])[0]
+    def __getitem__(self, rows: int | slice) -> Any:
+        return _python(self._array[rows]) if isinstance(rows, slice) else self[rows : rows + 1][0]
 
     def numbers(self, decimal: str | None) -> Floats | None:
         array = self._array
@@ -52,7 +47,7 @@ class ArrowCells(Cells):
                         return None
                     array = _with_points(array)
             array[:20].cast(pa.float64(), safe=False)  # a failing cast is slow, so fail early
-            return _numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
+            return _floats(array)
         return None
 
     def instants(self, formats: list[str]) -> tuple[Floats, bool] | None:
@@ -62,7 +57,7 @@ class ArrowCells(Cells):
         if self._is_text and len(formats) == 1 and _PORTABLE_FORMAT.fullmatch(formats[0]):
             with suppress(pa.ArrowException):
                 times = pc.strptime(array, formats[0], "s")
-                # Arrow turns 31 April into 1 May. With the month read as a week, and so ignored, the day is as written.
+                # Arrow turns 31 April into 1 May. Reading the month as a week number ignores it, and so keeps the day.
                 written = pc.strptime(array, formats[0].replace("%m", "%U"), "s")
                 return (_seconds(times), True) if pc.day(times).equals(pc.day(written)) else None
         if self._is_text and not formats:
@@ -83,11 +78,11 @@ class ArrowCells(Cells):
         if not self._is_text:
             return Cells(self.tolist()).distinct()
         encoded = self._array.dictionary_encode(null_encoding="encode")
-        return _python(encoded.dictionary), _numpy(encoded.indices, np.int32, 0).astype(np.intp)
+        return _python(encoded.dictionary), np.from_dlpack(encoded.indices).astype(np.intp)
 
 
 def _bytes(texts: Any) -> Column:
-    """Of all the texts end to end; in a slice, of its neighbours too."""
+    """The bytes of all the texts, end to end. A slice shares them with the array that it came from."""
     return np.frombuffer(texts.buffers()[2] or b"", np.uint8)
 
 
@@ -96,7 +91,7 @@ def _has_byte(texts: Any, character: str) -> bool:
 
 
 def _with_points(texts: Any) -> Any:
-    """Decimal commas as points. Arrow's own replacement goes text by text, and is far slower."""
+    """Replace decimal commas by points in the raw bytes, which is far faster than Arrow's text by text replacement."""
     data = _bytes(texts)
     changed = data + (data == ord(",")) * np.uint8(ord(".") - ord(","))
     buffers = [*texts.buffers()[:2], pa.py_buffer(changed)]
@@ -108,72 +103,54 @@ def _python(array: Any) -> list[Any]:
     return values
 
 
-def _numpy(array: Any, dtype: Any, blank: float) -> Column:
-    if array.null_count == len(array):
-        return np.full(len(array), blank, dtype)
-    validity, data = array.buffers()
-    rows = slice(array.offset, array.offset + len(array))
-    values = np.frombuffer(data, dtype, rows.stop)[rows].copy()
-    if array.null_count:
-        values[np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows] == 0] = blank
-    return values
+def _floats(numbers: Any) -> Floats:
+    """NaN for null."""
+    batch = pa.record_batch([numbers.cast(pa.float64(), safe=False)], ["values"])
+    return np.array(batch.to_tensor(null_to_nan=True, row_major=False), np.float64).ravel()
 
 
 def _seconds(timestamps: Any) -> Floats:
     microseconds = timestamps.cast(pa.timestamp("us", timestamps.type.tz), safe=False).cast(pa.int64())
-    return _numpy(microseconds.cast(pa.float64(), safe=False), np.float64, np.nan) / 1e6
+    return _floats(microseconds) / 1e6
 
 
-def split_regular_lines(text: str, delimiter: str, width: int) -> tuple[Indices, int, Callable[[int], Cells]] | None:
-    """Each row's place among the lines, their count, and the columns; None unless each line is empty or one row."""
-    if '"' in text and (f'{delimiter} "' in text or '\n "' in text or text.count('"') % 2):
+class Block(NamedTuple):
+    columns: list[ArrowCells]
+    fullest_row: list[str]  # "" for a column that is empty throughout
+    lines: Sequence[int]  # each row's line number
+    next_line: int
+
+
+def split_block(text: str, delimiter: str, first_line: int) -> Block | None:
+    """Split whole lines into cells. Returns None unless each line is empty or one row, and the rows are equally wide.
+
+    It also declines a row of blank cells, and a quote after a space, which Arrow does not read as a quote.
+    """
+    first_row = re.search(".+", text)
+    width = first_row[0].count(delimiter) + 1 if first_row else 0
+    if width > MAX_COLUMNS or ('"' in text and (f'{delimiter} "' in text or '\n "' in text or text.count('"') % 2)):
         return None
     data = text.encode()
     line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
     places = np.flatnonzero(np.diff(line_ends, prepend=-1) > 1)
-    widest = max(width, text[:MAX_LINE].lstrip("\n").partition("\n")[0].count(delimiter) + 1)
+    as_text = {f"f{place}": pa.string() for place in range(width)}
     try:
         table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, autogenerate_column_names=True),
             csv.ParseOptions(delimiter=delimiter),
-            csv.ConvertOptions(
-                column_types={f"f{place}": pa.string() for place in range(widest)},
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
+            csv.ConvertOptions(column_types=as_text, null_values=[""], strings_can_be_null=True, check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
+    if len(table) != len(places):
+        return None
     columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-    if len(table) != len(places) or len(columns) < width:
+    # One column with no blank cell proves that no row is blank, and saves the search.
+    has_blanks = (column.null_count or pc.utf8_is_space(column).true_count for column in columns)
+    if all(has_blanks) and re.search(rf'\n(?:[^\S\n]|["{delimiter}])+\n', f"\n{text}"):
         return None
-    if any(extra.null_count < len(table) for extra in columns[width:]):
-        return None
-    if all(column.null_count for column in columns) and f"\n{delimiter * (len(columns) - 1)}\n" in f"\n{text}":
-        return None
-    return places, len(line_ends), lambda place: ArrowCells(columns[place])
-
-
-def parquet_tables(source: str, file: IO[bytes]) -> Iterator[Table]:
-    from pyarrow.parquet import ParquetFile
-
-    try:
-        parquet, first = ParquetFile(file), 1
-        if not parquet.metadata.num_rows:
-            yield _table(source, parquet.read(use_threads=False), first)
-            return
-        for batch in parquet.iter_batches(PARQUET_BATCH, use_threads=False):
-            yield _table(source, pa.Table.from_batches([batch]), first)
-            first += len(batch)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{source}: not a readable Parquet file: {error}") from None
-
-
-def _table(source: str, table: Any, first: int) -> Table:
-    table.validate(full=True)  # Parquet's checksums are optional, so damage can get this far
-    while any(pa.types.is_struct(field.type) for field in table.schema):
-        table = table.flatten()
-    rows = range(first, first + len(table))
-    return Table(source, table.column_names, rows, lambda place: ArrowCells(table.column(place).combine_chunks()))
+    next_line = first_line + len(line_ends)
+    lines = range(first_line, next_line) if len(places) == len(line_ends) else (places + first_line).tolist()
+    fullest_row = ["value" if column.null_count < len(table) else "" for column in columns]
+    return Block(list(map(ArrowCells, columns)), fullest_row, lines, next_line)
