@@ -4,9 +4,10 @@ import hashlib
 import logging
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
+from roadwatch.app.arguments import Inputs
 from roadwatch.broker.topics import checked_id
 from roadwatch.edge.agent import Agent
 from roadwatch.edge.pipeline import check_device
@@ -24,25 +25,17 @@ from roadwatch.telemetry.wire import FEED_PREFIX, is_feed
 log = logging.getLogger(__name__)
 
 
-def prepare_agent(
-    settings: Settings,
-    names: Sequence[str],
-    group: str,
-    device: str | None = None,
-    map_file: Path | None = None,
-    stations_file: Path | None = None,
-    speed: float | None = None,
-) -> tuple[Agent, list[Source]]:
-    """Open the named sources and build their agent. This reads a recording whole, which can take a while."""
-    group_settings = settings.group(checked_id(group, "group"))
+def prepare_agent(settings: Settings, inputs: Inputs, speed: float | None = None) -> tuple[Agent, list[Source]]:
+    """Open the sources and build their agent. This reads a recording whole, which can take a while."""
+    names, group, device = list(map(str, inputs.files)), checked_id(inputs.group, "group"), inputs.device
     own_device = None if device is None or is_feed(checked_id(device, "device")) else device
-    column_map = load_map(map_file)
-    context = SourceContext(column_map, own_device, read_stations(stations_file, column_map), settings.agent)
+    column_map = load_map(inputs.map)
+    context = SourceContext(column_map, own_device, read_stations(inputs.stations, column_map), settings.agent)
     sources = open_sources(names, context, speed)
     device = device or _default_id(sources[0], settings.data)
     if isinstance(sources[0], Recording) and not is_feed(device):
         check_device(", ".join(names), sources[0].readings, device)
-    return Agent(group, device, settings.data, settings.broker, settings.agent, group_settings), sources
+    return Agent(group, device, settings.data, settings.broker, settings.agent, settings.group(group)), sources
 
 
 def run_agent(agent: Agent, sources: list[Source], stop: threading.Event, on_alert: Callable[[Alert], None]) -> int:

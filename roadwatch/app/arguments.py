@@ -1,5 +1,6 @@
 """Arguments that the commands and `roadwatch.testing` take alike."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -9,16 +10,17 @@ from roadwatch.telemetry.errors import InputError
 DEFAULT_GROUP = "default"
 
 
-class Selection(NamedTuple):
-    """Which files to read as a group's recording, how to read them, and which span to use."""
+class Inputs(NamedTuple):
+    """What a command reads for a group: its files or live sources, how to read them, and which span to use."""
 
-    files: list[Path]
+    files: Sequence[Path | str]
     group: str = DEFAULT_GROUP
     map: Path | None = None
     stations: Path | None = None
     device: str | None = None
     since: str | None = None
     until: str | None = None
+    weather: Path | None = None
 
 
 def seconds(text: str | None, default: float) -> float:

@@ -166,7 +166,7 @@ class Doctor:
                 self._lead_s[f"the newest reading of {group}"] = last - time.time() - MAX_AHEAD_S
 
     def _clock(self) -> Iterator[Finding]:
-        """Only a lead counts, since an event batch that seems behind may have waited for the console."""
+        """Only clocks that are ahead of ours count: an event batch that seems old may just have been queued."""
         ahead = [other for other, lead in self._lead_s.items() if lead > CLOCKS_APART_S]
         if ahead:
             yield Finding("clock", f"it is behind {', '.join(ahead)}", _SET_CLOCK)

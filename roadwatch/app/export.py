@@ -24,6 +24,7 @@ ALERT_COLUMNS = (
 )
 TRIP_COLUMNS = ("id", "group", "device", "driver", "start", "end", "distance_km", "driving_s", "max_speed")
 COLUMNS = {"readings": READING_COLUMNS, "alerts": ALERT_COLUMNS, "forecasts": FORECAST_COLUMNS, "trips": TRIP_COLUMNS}
+_RECORD_TYPES: dict[str, Any] = {"alerts": Alert, "forecasts": Forecast, "trips": Trip}
 
 
 def write_csv(
@@ -37,12 +38,9 @@ def write_csv(
             if what == "readings":
                 for chunk in series.readings(name, device, *span):
                     writer.writerows(reading_rows(name, chunk))
-            elif what == "forecasts":
-                for forecast in series.forecasts(name, device, *span):
-                    writer.writerows(forecast_rows(forecast))
             else:
-                read = series.alerts if what == "alerts" else series.trips
-                writer.writerows(record_row(record) for record in read(name, device, *span))
+                for record in series.records(_RECORD_TYPES[what], name, device, *span):
+                    writer.writerows(forecast_rows(record) if what == "forecasts" else [record_row(record)])
 
 
 def csv_writer(file: TextIO, columns: Iterable[str]) -> Any:

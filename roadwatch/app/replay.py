@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from roadwatch.app.arguments import Selection, seconds
+from roadwatch.app.arguments import Inputs, seconds
 from roadwatch.app.export import FORECAST_COLUMNS, csv_writer, forecast_rows
 from roadwatch.app.recordings import Recording, live_bundles, load_recording, replayed, retrainer
 from roadwatch.broker.delivery import Sender
@@ -36,28 +36,23 @@ class ReplaySummary(NamedTuple):
     alerts: Counter[str]  # by kind
 
 
-def load_selection(settings: Settings, selection: Selection) -> tuple[Recording, float]:
+def load_inputs(settings: Settings, inputs: Inputs) -> tuple[Recording, float]:
     """Return the recording up to `until`, and `since` in epoch seconds. Earlier readings stay, to warm an engine up."""
-    since, until = seconds(selection.since, -math.inf), seconds(selection.until, math.inf)
-    group = settings.group(checked_id(selection.group, "group"))
-    recording = load_recording(selection.files, group, selection.map, selection.stations, selection.device, until)
+    since, until = seconds(inputs.since, -math.inf), seconds(inputs.until, math.inf)
+    group = settings.group(checked_id(inputs.group, "group"))
+    recording = load_recording(inputs.files, group, inputs.map, inputs.stations, inputs.device, until)
     if recording.readings.time[-1] < since:
-        raise InputError(f"the recording has no readings since {selection.since}")
+        raise InputError(f"the recording has no readings since {inputs.since}")
     return recording, since
 
 
 def analyse(
-    settings: Settings,
-    selection: Selection,
-    weather: Path | None = None,
-    alerts_file: Path | None = None,
-    forecasts_file: Path | None = None,
-    needs_bundle: bool = False,
+    settings: Settings, inputs: Inputs, alerts_file: Path | None, forecasts_file: Path | None, needs_bundle: bool
 ) -> ReplaySummary:
     """Run a recording through an engine in this process. `needs_bundle` refuses a models folder with none live."""
-    bundles = live_bundles(settings.models_folder, checked_id(selection.group, "group"), named=needs_bundle)
-    recording, since = load_selection(settings, selection)
-    replay = Replay(selection.group, recording.resolved, bundles, since, retrainer(recording.resolved.settings))
+    bundles = live_bundles(settings.models_folder, checked_id(inputs.group, "group"), named=needs_bundle)
+    recording, since = load_inputs(settings, inputs)
+    replay = Replay(inputs.group, recording.resolved, bundles, since, retrainer(recording.resolved.settings))
     kinds: dict[str, str] = {}
     trips: set[str] = set()
     forecasts = 0
@@ -66,7 +61,7 @@ def analyse(
         table = None
         if forecasts_file:
             table = csv_writer(files.enter_context(forecasts_file.open("w", encoding="utf-8")), FORECAST_COLUMNS)
-        for out in replayed(replay, recording, weather):
+        for out in replayed(replay, recording, inputs.weather):
             for event in out.events:
                 if isinstance(event, Alert):
                     kinds[event.id] = event.kind
@@ -112,10 +107,10 @@ class _PacedBacklog:
         self._acked, self.waiting_since = seq, time.monotonic()
 
 
-def send(settings: Settings, selection: Selection, speed: float | None = None) -> int:
+def send(settings: Settings, inputs: Inputs, speed: float | None = None) -> int:
     """Send a recording to the broker as a feed. Return the number of readings, once the worker has them all."""
-    recording, since = load_selection(settings, selection)
-    readings, broker, group = recording.readings[recording.readings.time >= since], settings.broker, selection.group
+    recording, since = load_inputs(settings, inputs)
+    readings, broker, group = recording.readings[recording.readings.time >= since], settings.broker, inputs.group
     # A feed's login is named `<group>.<feed>`, and may publish only under that id.
     login = (broker.username or "").rpartition(".")[2]
     feed = login if login.startswith(FEED_PREFIX) else f"{FEED_PREFIX}replay"

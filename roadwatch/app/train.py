@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadwatch.app.arguments import Selection
+from roadwatch.app.arguments import Inputs
 from roadwatch.app.recordings import Recording, replayed, retrainer
-from roadwatch.app.replay import load_selection
+from roadwatch.app.replay import load_inputs
 from roadwatch.broker.topics import checked_id
 from roadwatch.models.bundle import REPORT_FILE, Bundle, BundleKind
 from roadwatch.progress import progress
@@ -40,10 +40,10 @@ class Promotion(NamedTuple):
     report: Path | None
 
 
-def train_and_promote(settings: Settings, kind: BundleKind, selection: Selection, group: str | None) -> Promotion:
+def train_and_promote(settings: Settings, kind: BundleKind, inputs: Inputs, group: str | None) -> Promotion:
     """Fit a bundle on a recording, and make it live for `group`, or for all groups if that is None."""
-    recording, _ = load_selection(settings, selection)
-    return promote(fit(kind, recording, selection.group), settings.models_folder, group)
+    recording, _ = load_inputs(settings, inputs)
+    return promote(fit(kind, recording, inputs.group), settings.models_folder, group)
 
 
 def fit(kind: BundleKind, recording: Recording, group: str) -> Bundle:

@@ -55,7 +55,7 @@ class Register(Versioned):
 
 
 def write_private(path: Path, content: str | bytes) -> None:
-    """For the owner of its folder alone, even when root writes it."""
+    """Write a file that only its folder's owner can read, even when root writes it."""
     write_durably(path, content.encode() if isinstance(content, str) else content, mode=0o600)
     if os.geteuid() == 0:
         folder = path.parent.stat()
@@ -83,14 +83,14 @@ class Mosquitto:
 
     @contextmanager
     def editing(self) -> Iterator[Register]:
-        self.register()
+        self.register()  # reports a wrong folder before the lock would create it
         with exclusive(self.folder / "register.lock", "another `roadwatch device`"):
             register = self.register()
             yield register
             self._save(register)
 
     def reload(self) -> bool:
-        """Has a running broker read its files again, and drop revoked logins. False if none can be reached."""
+        """Make a running broker read its files again and drop revoked logins. False if none can be reached."""
         try:
             pid = int((self.folder / "mosquitto.pid").read_text())
             # The number may be stale, or from inside a container, and then it is some other process's.

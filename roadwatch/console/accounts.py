@@ -17,6 +17,7 @@ from roadwatch.broker.topics import checked_id
 from roadwatch.console.database import OPEN_ENDED, Database
 from roadwatch.console.settings import ALL_GROUPS
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 Role = Literal["viewer", "operator"]
 AccountKind = Literal["user", "token"]
@@ -24,8 +25,8 @@ CredentialKind = Literal["session", "link", "token"]
 
 FIRST_USER = "admin"
 PASSWORD_LENGTHS = range(10, 1025)
-LIFETIME_S: dict[CredentialKind, float] = {"session": 30 * 86400, "link": 3600, "token": OPEN_ENDED}
-_RENEW_AFTER_S = 86400
+LIFETIME_S: dict[CredentialKind, float] = {"session": 30 * DAY_S, "link": HOUR_S, "token": OPEN_ENDED}
+_RENEW_AFTER_S = DAY_S
 _hasher = PasswordHasher()
 
 
@@ -71,8 +72,7 @@ class Accounts:
             raise InputError("a name has up to 64 letters, digits and the signs _ . @ -, and starts with no sign")
         row = (*account[:3], _encode_groups(account.groups), None if password is None else _hashed(password))
         try:
-            with self._database.writing() as sql:
-                sql.execute("INSERT INTO accounts VALUES (?, ?, ?, ?, ?)", row)
+            self._database.sql.execute("INSERT INTO accounts VALUES (?, ?, ?, ?, ?)", row)
         except sqlite3.IntegrityError:
             raise InputError(f"there is already a user or token named {account.name}") from None
 
@@ -86,14 +86,12 @@ class Accounts:
         return [_account(*row) for row in self._database.sql.execute(query, [kind])]
 
     def get(self, name: str, kind: AccountKind) -> Account:
-        for account in self.all(kind):
-            if account.name == name:
-                return account
-        raise InputError(f"there is no {kind} named {name}")
+        if not (found := [account for account in self.all(kind) if account.name == name]):
+            raise InputError(f"there is no {kind} named {name}")
+        return found[0]
 
     def remove(self, name: str, kind: AccountKind) -> None:
-        with self._database.writing() as sql:
-            sql.execute("DELETE FROM accounts WHERE name = ?", [self.get(name, kind).name])
+        self._database.sql.execute("DELETE FROM accounts WHERE name = ?", [self.get(name, kind).name])
 
     def change(self, name: str, role: Role | None, groups: Sequence[str] | None) -> None:
         with self._database.writing() as sql:
@@ -108,8 +106,8 @@ class Accounts:
             sql.execute("UPDATE accounts SET password = ? WHERE name = ?", changed)
             sql.execute("DELETE FROM credentials WHERE account = ?", [name])
 
-    def password_fits(self, name: str, password: str) -> bool:
-        """Takes as long for a name that does not exist, so that its time gives no names away."""
+    def verify_password(self, name: str, password: str) -> bool:
+        """This takes as long for an unknown name, so that its timing does not reveal which names exist."""
         row = self._database.sql.execute("SELECT password FROM accounts WHERE name = ?", [name]).fetchone()
         try:
             return _hasher.verify((row and row[0]) or _decoy_hash(), password)
@@ -118,19 +116,17 @@ class Accounts:
 
     def issue(self, name: str, kind: CredentialKind) -> str:
         secret = f"rw_{secrets.token_urlsafe(32)}"
-        with self._database.writing() as sql:
-            row = (_digest(secret), name, kind, time.time() + LIFETIME_S[kind])
-            sql.execute("INSERT INTO credentials VALUES (?, ?, ?, ?)", row)
+        row = (_digest(secret), name, kind, time.time() + LIFETIME_S[kind])
+        self._database.sql.execute("INSERT INTO credentials VALUES (?, ?, ?, ?)", row)
         return secret
 
     def revoke(self, secret: str) -> None:
-        with self._database.writing() as sql:
-            sql.execute("DELETE FROM credentials WHERE digest = ?", [_digest(secret)])
+        self._database.sql.execute("DELETE FROM credentials WHERE digest = ?", [_digest(secret)])
 
     def holder(self, secret: str, kind: CredentialKind) -> Account | None:
-        """Whose secret this is. Use renews a session, so that a wall screen stays signed in."""
-        now = time.time()
-        row = self._database.sql.execute(
+        """The account that a secret belongs to. Using a session renews it, so that a wall screen stays signed in."""
+        sql, now = self._database.sql, time.time()
+        row = sql.execute(
             """SELECT expires, name, accounts.kind, role, groups FROM credentials JOIN accounts ON name = account
             WHERE digest = ? AND credentials.kind = ? AND expires > ?""",
             (_digest(secret), kind, now),
@@ -139,15 +135,14 @@ class Accounts:
             return None
         renewed = now + LIFETIME_S[kind]
         if kind == "session" and renewed - row[0] > _RENEW_AFTER_S:
-            with self._database.writing() as sql:
-                sql.execute("UPDATE credentials SET expires = ? WHERE digest = ?", (renewed, _digest(secret)))
+            sql.execute("UPDATE credentials SET expires = ? WHERE digest = ?", (renewed, _digest(secret)))
         return _account(*row[1:])
 
     def sign_in_link(self, name: str, console_url: str) -> str:
         return f"{console_url}/login?link={self.issue(self.get(name, 'user').name, 'link')}"
 
     def first_link(self, console_url: str) -> str | None:
-        """A way in for the first user, for as long as nobody has a password."""
+        """A sign-in link for the first user, as long as nobody has a password."""
         sql = self._database.sql
         if not sql.execute("SELECT 1 FROM accounts WHERE kind = 'user' OR name = ?", [FIRST_USER]).fetchone():
             self.add(Account(FIRST_USER, "user", "operator", [ALL_GROUPS]))

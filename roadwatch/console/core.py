@@ -1,4 +1,4 @@
-"""What every part of the console works from, and a group as the console knows it."""
+"""The state that all parts of the console share, and a group as the console knows it."""
 
 import threading
 import time
@@ -13,16 +13,20 @@ from roadwatch.console.database import Database
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.series import Series
-from roadwatch.telemetry.events import DeviceStatus, Record, StationStatus
+from roadwatch.telemetry.events import Alert, DeviceStatus, Record, StationStatus
 
 WORKER_SILENT_AFTER_S = 120
-HOUR, DAY = 3600, 86400
+GROUP_FAULTS = ("settings_error", "worker_fault")  # kinds of alert that the worker raises about itself
 
 R = TypeVar("R", bound=Record)
 
 
 class NotFoundError(LookupError):
-    """There is no such thing, or none that the asker may see."""
+    """There is no such thing, or none that this account may see."""
+
+
+def is_group_fault(alert: Alert) -> bool:
+    return not alert.device and alert.kind in GROUP_FAULTS
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,8 @@ class Group:
     now: float  # the wall clock when live, and otherwise the time that the data has reached
     live: bool
     importing: bool
-    heard: float  # when its worker last spoke, by the wall clock
-    alert_changes: int
-    edits: int  # changes made by people
+    heard: float  # when its worker last reported its clock, by the wall clock; OPEN_ENDED if it has none yet
+    changes: int  # rises with each new or changed alert, and each change that a person makes
     has_stations: bool
     has_vehicles: bool
 
@@ -48,12 +51,12 @@ class Group:
 
 
 @dataclass
-class KeptRanking:
+class CachedRanking:
     """Scoring a large fleet is slow, so only the drivers in `outdated` are scored again."""
 
     standings: dict[str, Any] = field(default_factory=dict)
     outdated: set[str] = field(default_factory=set)
-    made_for: object = None
+    key: object = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -62,21 +65,21 @@ class Console:
     settings: ConsoleSettings
     database: Database
     series: Series
-    group_settings: Callable[[str], GroupSettings]
+    group_settings: Callable[[str], GroupSettings]  # its answers change when the settings are edited
     started: float = field(default_factory=time.time)
     connected: threading.Event = field(default_factory=threading.Event)  # to the broker, and taking events in
     worker_counters: dict[str, dict[str, float]] = field(default_factory=dict)
-    rankings: dict[tuple[str, int], KeptRanking] = field(default_factory=dict)  # by group and number of days
+    rankings: dict[tuple[str, int], CachedRanking] = field(default_factory=dict)  # by group and number of days
 
     def rescore(self, group: str, drivers: Collection[str]) -> None:
         """Call it after the commit that changed their alerts or trips."""
-        for (name, _), kept in list(self.rankings.items()):
+        for (name, _), cached in list(self.rankings.items()):
             if name == group:
-                kept.outdated.update(drivers)
+                cached.outdated.update(drivers)
 
     def groups(self) -> list[Group]:
         rows = self.database.sql.execute(
-            """SELECT name, clock, live, importing, heard, alert_changes, edits,
+            """SELECT name, clock, live, importing, heard, alert_changes + edits,
                 EXISTS (SELECT 1 FROM latest WHERE grp = name AND type IN (?, 'station')),
                 EXISTS (SELECT 1 FROM latest WHERE grp = name AND type = 'vehicle')
                     OR EXISTS (SELECT 1 FROM trips WHERE grp = name)
@@ -89,11 +92,10 @@ class Console:
         ]
 
     def problems(self) -> list[str]:
-        """What stops alerts from getting here. It names no group, since anyone may ask."""
-        groups = self.groups()
+        """Why alerts cannot reach the console, if they cannot. No group is named, since `/healthz` needs no login."""
         checks = {
             "the console is taking no events from the broker": not self.connected.is_set(),
-            "a worker is silent": any(group.worker_silent for group in groups),
+            "a worker is silent": any(group.worker_silent for group in self.groups()),
         }
         return [problem for problem, found in checks.items() if found]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from roadwatch.store.database import connect, transaction
 
 FILE = "console.sqlite"
-OPEN_ENDED = 1e18  # the `until` of what still lasts
+OPEN_ENDED = 1e18  # stands for a time that has not come, such as the end of an open alert
 
 # Times are epoch seconds; `heard`, `stored`, `at`, `due` and `expires` are by the wall clock, the rest by the group's.
 # A `body` is the event in MessagePack. Where an event names no driver, `driver` is its device.
@@ -46,8 +46,9 @@ CREATE INDEX trips_by_driver ON trips (grp, driver, start);
 CREATE INDEX trips_under_way ON trips (grp) WHERE NOT ended;
 """
 
-# A driver's kilometres by part of the score, and alerts by kind and severity less dismissals, for each local day.
-# Triggers keep them, so that no change to an alert or a trip can miss them. A trip counts here once it has ended.
+# For each driver and local day: kilometres by part of the score, and undismissed alerts by kind and severity.
+# Triggers maintain them, so that they follow every change to an alert or a trip.
+# A trip counts here once it has ended.
 _TOTALS = """
 CREATE TABLE totals (
     grp TEXT NOT NULL, driver TEXT NOT NULL, item TEXT NOT NULL, day INTEGER NOT NULL, amount REAL NOT NULL,
@@ -93,7 +94,7 @@ CREATE TABLE treatments (
 );
 """
 
-# A message holds alerts' ids and no text, so that it says how things stand when it is sent and outlives no erasure.
+# A queued message holds alert ids and no text. It is worded when sent, so it is current and names no erased driver.
 _NOTIFICATIONS = """
 CREATE TABLE pending (
     recipient TEXT NOT NULL, grp TEXT NOT NULL, topic TEXT NOT NULL,
@@ -110,17 +111,17 @@ CREATE INDEX messages_by_recipient ON messages (recipient, grp, stored);
 CREATE INDEX messages_waiting ON messages (recipient, due) WHERE state = 'waiting';
 """
 
+_COUNT_NEW, _UNCOUNT_OLD = _COUNT.format("new", 1), _COUNT.format("old", -1)
+_TOTALS = _TOTALS.format(
+    count_new=_COUNT_NEW, count_old=_UNCOUNT_OLD, km_new=_KM.format("new", 1), km_old=_KM.format("old", -1)
+)
+
 SCHEMA_STEPS = [
-    _EVENTS
-    + _TOTALS.format(
-        count_new=_COUNT.format("new", 1),
-        count_old=_COUNT.format("old", -1),
-        km_new=_KM.format("new", 1),
-        km_old=_KM.format("old", -1),
-    )
-    + _PEOPLE
-    + _NOTIFICATIONS,
+    _EVENTS + _TOTALS + _PEOPLE + _NOTIFICATIONS,
     "CREATE INDEX messages_on_workers ON messages (recipient, grp, stored) WHERE topic IN ('silence', 'recovery');",
+    # `zone` is the time zone in which the group's `day` columns were computed.
+    "ALTER TABLE groups ADD COLUMN zone TEXT; CREATE TRIGGER alert_moved AFTER UPDATE OF day ON alerts "
+    f"BEGIN {_UNCOUNT_OLD} {_COUNT_NEW} END",
 ]
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec import structs
 
-from roadwatch.console.core import DAY, HOUR, Group
+from roadwatch.console.core import Group
 from roadwatch.telemetry.events import Alert, Score, StationStatus, moment
 from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.units import CONVERSIONS, DAY_S, HOUR_S
 
 DASH = "–"
-KM_PER_MILE = 1.609344
+KM_PER_MILE, _ = CONVERSIONS["km/h"]["mph"]
 OUTLOOK_TITLES = {
     "icing": "Ice now",
     "icing_expected": "Ice expected",
@@ -40,14 +41,10 @@ def title(name: str) -> str:
 
 
 def percent(share: float | None) -> str:
-    """A forecast is never certain, so neither end is rounded to."""
+    """A forecast is never certain, so this never shows 0% or 100%."""
     if share is None:
         return DASH
     return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def span(seconds: float) -> str:
@@ -55,7 +52,7 @@ def span(seconds: float) -> str:
         return f"{max(seconds, 0):.0f} s"
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
-    return f"{seconds / HOUR:.0f} h" if seconds < 2 * DAY else f"{seconds / DAY:,.0f} days"
+    return f"{seconds / HOUR_S:.0f} h" if seconds < 2 * DAY_S else f"{seconds / DAY_S:,.0f} days"
 
 
 class Display:
@@ -71,18 +68,18 @@ class Display:
         return (time if isinstance(time, datetime) else moment(time)).astimezone(self.zone)
 
     def time(self, time: datetime | float | None, seconds: bool = False) -> str:
-        """As short as it can be without doubt about the day."""
+        """The shortest form that leaves no doubt about the day."""
         if time is None:
             return DASH
         local = self.local(time)
         ahead = local.timestamp() - self.now
         clock = f"{local:%H:%M:%S}" if seconds else f"{local:%H:%M}"
-        if -8 * HOUR < ahead < 15 * HOUR:
+        if -8 * HOUR_S < ahead < 15 * HOUR_S:
             return clock
-        return f"{local:%a} {clock}" if abs(ahead) < 5 * DAY else f"{local.day} {local:%b %Y} {clock}"
+        return f"{local:%a} {clock}" if abs(ahead) < 5 * DAY_S else f"{local.day} {local:%b %Y} {clock}"
 
     def raised(self, alert: Alert) -> str:
-        """With the time of its message, if that is later: a warning at 15:00 may not be ice until 16:30."""
+        """An alert's start, and when its message was last updated: a warning at 15:00 may become ice at 16:30."""
         start, as_of = self.time(alert.start), alert.evidence.get("as_of")
         updated = self._fact("as_of", as_of, "") if isinstance(as_of, str) else start
         return start if updated == start else f"{start}, updated {updated}"
@@ -115,19 +112,13 @@ class Display:
         length = self.in_speed_unit(km)
         return f"{length:,.{1 if length < 100 else 0}f}\N{NO-BREAK SPACE}{self.distance_unit}"
 
-    def scores(self, scores: list[Score]) -> list[Score]:
-        """A model's running figures. Those named in °C are sizes of errors, not temperatures."""
-        return [
-            structs.replace(
-                score,
-                name=score.name.replace("(°C)", f"({self.temperature_unit})"),
-                value=self.error_size(score.value),
-                baseline=self.error_size(score.baseline),
-            )
-            if score.name.endswith("(°C)")
-            else score
-            for score in scores
-        ]
+    def score(self, score: Score) -> Score:
+        """A model's figure in the group's unit. One named in °C is the size of an error, not a temperature."""
+        if not score.name.endswith("(°C)"):
+            return score
+        name = score.name.replace("(°C)", f"({self.temperature_unit})")
+        value, baseline = self.error_size(score.value), self.error_size(score.baseline)
+        return structs.replace(score, name=name, value=value, baseline=baseline)
 
     def outlook(self, status: StationStatus) -> str:
         """Such as "Freezes about 03:40, 85%, wet road"."""
@@ -144,7 +135,7 @@ class Display:
         return ", ".join(words)
 
     def evidence(self, evidence: dict[str, Any]) -> list[tuple[str, str]]:
-        """An alert's single facts, as labels and values. A device may have sent them, so any shape is allowed for."""
+        """An alert's single facts, as labels and values. A device may have sent values of any type."""
         units = {**_EVIDENCE_UNITS, **dict.fromkeys(("peak", "threshold"), str(evidence.get("unit", "")))}
         return [
             (title(name), self._fact(name, value, units.get(name, "")))

@@ -1,4 +1,4 @@
-"""Taking data out of the console: one driver's on request, a retired group's, and whatever has grown old."""
+"""Deletes data from the console: a driver's, a retired group's, and whatever is past its retention."""
 
 import json
 import time
@@ -7,16 +7,16 @@ from pathlib import Path
 import msgspec
 
 from roadwatch.console.database import FILE, Database
-from roadwatch.console.event_index import rules_key
+from roadwatch.console.latest import rules_key
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import DeviceStatus, Rules
 
 QUARANTINE_ROWS = 1000  # for each group
-_BITE = 500
+_DELETE_ROWS = 500
 
 
 def erase_driver(data: Path, group: str, driver: str) -> int:
-    """Removes the driver's alerts with their notes, trips, rules and last position. Returns how many records went."""
+    """Remove the driver's alerts with their notes, trips, rules and last position. Return the count of records."""
     if not (data / FILE).exists():
         return 0
     database = Database(data)
@@ -47,17 +47,16 @@ def forget_group(database: Database, group: str) -> None:
 
 
 def expire(database: Database, retention_s: float) -> None:
-    """Age counts from when the console took a record in, so that imported history is not dropped as it arrives."""
+    """Age counts from when the console received a record, so that imported history is not dropped as it arrives."""
     now = time.time()
     cutoff = now - retention_s
     for table in ("alerts", "trips"):
-        oldest = f"SELECT arrival FROM {table} ORDER BY arrival LIMIT {_BITE}"
-        removed = _BITE
-        while removed == _BITE:  # in small transactions, between which intake gets its turn
+        oldest = f"SELECT arrival FROM {table} ORDER BY arrival LIMIT {_DELETE_ROWS}"
+        delete = f"DELETE FROM {table} WHERE arrival IN ({oldest}) AND stored < ?"
+        removed = _DELETE_ROWS
+        while removed == _DELETE_ROWS:  # in small transactions, so that new events can be stored in between
             with database.writing() as sql:
-                removed = sql.execute(
-                    f"DELETE FROM {table} WHERE arrival IN ({oldest}) AND stored < ?", [cutoff]
-                ).rowcount
+                removed = sql.execute(delete, [cutoff]).rowcount
             time.sleep(0.01)
     with database.writing() as sql:
         for table in ("quarantine", "treatments", "messages"):

@@ -1,57 +1,36 @@
-"""Takes the workers' events into the database, a batch at a time."""
+"""Stores the workers' events in the database, a batch at a time."""
 
-import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 from itertools import groupby
-from typing import Any
 
 import msgspec
 
 from roadwatch.broker.delivery import CursorRow
 from roadwatch.broker.events import EventBatch
-from roadwatch.console.core import Console
+from roadwatch.console.core import Console, is_group_fault
 from roadwatch.console.database import OPEN_ENDED
-from roadwatch.console.notifications.queue import enlist
-from roadwatch.telemetry.events import (
-    SEVERITIES,
-    Alert,
-    DeviceStatus,
-    Forecast,
-    ModelStatus,
-    Quarantined,
-    Rules,
-    StationStatus,
-    Trip,
-)
+from roadwatch.console.latest import EventsByType, store_latest, store_quarantined
+from roadwatch.console.notifications.queue import add_pending
+from roadwatch.telemetry.events import SEVERITIES, Alert, Quarantined, Trip, moment
 
-ALL_DISTANCE = "km"  # stands beside the parts of the score in a trip's distances
-MINED_RULES = "mined"
-_ByType = defaultdict[type, list[Any]]
+ALL_DISTANCE = "km"  # the key of a trip's whole distance, beside those of the score's parts
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def rules_key(driver: str | None) -> str:
-    return MINED_RULES if driver is None else f"tree:{driver}"
-
-
-def stored_cursors(console: Console) -> list[CursorRow]:
-    return console.database.sql.execute("SELECT * FROM cursors").fetchall()
-
-
-def take(console: Console, event_batches: Sequence[EventBatch], cursors: Sequence[CursorRow] = ()) -> None:
-    """One transaction holds the events, the notifications that they call for, and the cursors."""
+def store_events(console: Console, batches: Sequence[EventBatch], cursors: Sequence[CursorRow] = ()) -> None:
+    """Store the events, the notifications that they call for, and the cursors, in one transaction."""
     wall = time.time()
-    changed: defaultdict[str, set[str]] = defaultdict(set)
+    drivers: defaultdict[str, set[str]] = defaultdict(set)
     with console.database.writing() as sql:
-        for quiet, run in groupby(event_batches, lambda event_batch: event_batch.quiet):
+        for quiet, run in groupby(batches, lambda batch: batch.quiet):
             clocks: dict[str, tuple[float, bool]] = {}
-            events: defaultdict[str, _ByType] = defaultdict(lambda: defaultdict(list))
-            for event_batch in run:
-                clocks |= {group: (clock.timestamp(), event_batch.live) for group, clock in event_batch.clocks.items()}
-                for event in event_batch.events:
+            events: defaultdict[str, EventsByType] = defaultdict(lambda: defaultdict(list))
+            for batch in run:
+                clocks |= {group: (clock.timestamp(), batch.live) for group, clock in batch.clocks.items()}
+                for event in batch.events:
                     events[event.group][type(event)].append(event)
             sql.executemany(
                 """INSERT INTO groups (name, clock, live, importing, heard) VALUES (?, ?, ?, ?, ?)
@@ -61,58 +40,40 @@ def take(console: Console, event_batches: Sequence[EventBatch], cursors: Sequenc
                 [(group, *clock, quiet, wall) for group, clock in clocks.items()],
             )
             for group, by_type in events.items():
-                _take_group(console, sql, group, by_type, wall, quiet)
+                store_latest(sql, group, by_type, wall)
+                store_quarantined(sql, group, by_type[Quarantined], wall)
+                _store_trips(console, group, by_type[Trip], wall)
+                if by_type[Alert]:
+                    _store_alerts(console, group, by_type[Alert], wall, quiet)
                 for event in (*by_type[Trip], *by_type[Alert]):
-                    # A revision that names the driver at last takes the event away from the vehicle.
-                    changed[group].update((event.driver or event.device, event.device))
+                    # A later revision may name the driver, which takes the event out of the vehicle's own score.
+                    drivers[group].update((event.driver or event.device, event.device))
         sql.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)", cursors)
-    for event_batch in event_batches:
-        console.worker_counters[event_batch.worker] = event_batch.counters
-    for group, drivers in changed.items():
-        console.rescore(group, drivers)
+    console.worker_counters.update({batch.worker: batch.counters for batch in batches})
+    for group, changed in drivers.items():
+        console.rescore(group, changed)
 
 
-def _take_group(
-    console: Console, sql: sqlite3.Connection, group: str, by_type: _ByType, wall: float, quiet: bool
-) -> None:
-    """Quiet events are imported history: they notify nobody and wait for nobody."""
-    _take_latest(sql, group, by_type, wall)
-    _take_quarantined(sql, group, by_type[Quarantined], wall)
-    if by_type[Trip]:
-        _take_trips(console, sql, group, by_type[Trip], wall)
-    if by_type[Alert]:
-        _take_alerts(console, sql, group, by_type[Alert], wall, quiet)
+def follow_time_zones(console: Console) -> None:
+    """Move alerts and trips to their new local days, in each group whose time zone has changed."""
+    for group, stored_zone in console.database.sql.execute("SELECT name, zone FROM groups").fetchall():
+        if (zone := console.group_settings(group).timezone).key == stored_zone:
+            continue
+        with console.database.writing() as sql:
+            for table in ("alerts", "trips"):
+                rows = sql.execute(f"SELECT arrival, start, day FROM {table} WHERE grp = ?", [group])
+                moved = [(new, row) for row, start, old in rows if (new := _local_day(moment(start), zone)) != old]
+                sql.executemany(f"UPDATE {table} SET day = ? WHERE arrival = ?", moved)
+            sql.execute("UPDATE groups SET zone = ? WHERE name = ?", (zone.key, group))
+        console.rankings.clear()
 
 
-def _take_latest(sql: sqlite3.Connection, group: str, by_type: _ByType, wall: float) -> None:
-    """A worker's events come in order, so the last of each key wins, even if a new run has set its clock back."""
-    newest = {
-        **{(event.source, event.device): event for event in by_type[DeviceStatus]},
-        **{(StationStatus.__name__, event.station): event for event in by_type[StationStatus]},
-        **{(Forecast.__name__, event.station): event for event in by_type[Forecast]},
-        **{(ModelStatus.__name__, event.kind): event for event in by_type[ModelStatus]},
-        **{(Rules.__name__, rules_key(event.driver)): event for event in by_type[Rules]},
-    }
-    sql.executemany(
-        """INSERT INTO latest VALUES (?, ?, ?, ?, ?)
-        ON CONFLICT DO UPDATE SET stored = excluded.stored, body = excluded.body""",
-        [(group, *key, wall, _encode(event)) for key, event in newest.items()],
-    )
+def _local_day(start: datetime, zone: tzinfo) -> int:
+    return start.astimezone(zone).toordinal()
 
 
-def _take_quarantined(sql: sqlite3.Connection, group: str, events: list[Quarantined], wall: float) -> None:
-    sql.executemany(
-        """INSERT INTO quarantine VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-        time = excluded.time, stored = excluded.stored, count = count + excluded.count, sample = excluded.sample""",
-        [(group, e.device, e.reason, e.time.timestamp(), wall, e.count, e.sample) for e in events],
-    )
-
-
-def _local_day(console: Console, group: str, start: datetime) -> int:
-    return start.astimezone(console.group_settings(group).timezone).toordinal()
-
-
-def _take_trips(console: Console, sql: sqlite3.Connection, group: str, trips: list[Trip], wall: float) -> None:
+def _store_trips(console: Console, group: str, trips: list[Trip], wall: float) -> None:
+    sql, zone = console.database.sql, console.group_settings(group).timezone
     sql.executemany(
         """INSERT INTO trips (id, grp, driver, start, ended, day, revision, km, stored, body)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET driver = excluded.driver,
@@ -121,7 +82,7 @@ def _take_trips(console: Console, sql: sqlite3.Connection, group: str, trips: li
         [
             (
                 *(trip.id, group, trip.driver or trip.device, trip.start.timestamp(), trip.end is not None),
-                *(_local_day(console, group, trip.start), trip.revision),
+                *(_local_day(trip.start, zone), trip.revision),
                 msgspec.json.encode({ALL_DISTANCE: trip.distance_km, **trip.measured_km}).decode(),
                 *(wall, _encode(trip)),
             )
@@ -130,9 +91,12 @@ def _take_trips(console: Console, sql: sqlite3.Connection, group: str, trips: li
     )
 
 
-def _take_alerts(
-    console: Console, sql: sqlite3.Connection, group: str, alerts: list[Alert], wall: float, quiet: bool
-) -> None:
+def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float, quiet: bool) -> None:
+    """`quiet` marks imported history, which notifies nobody and needs no handling."""
+    sql, zone = console.database.sql, console.group_settings(group).timezone
+    if any(is_group_fault(alert) for alert in alerts):
+        # A group with no readings has no clock in its worker's reports. Its worker must not be taken for silent.
+        sql.execute("INSERT OR IGNORE INTO groups (name, clock, live, heard) VALUES (?, 0, 1, ?)", (group, OPEN_ENDED))
     known = {
         id: (revision, SEVERITIES.index(severity), worst, state, was_quiet)
         for id, revision, severity, worst, state, was_quiet in sql.execute(
@@ -141,20 +105,20 @@ def _take_alerts(
             [msgspec.json.encode([alert.id for alert in alerts]).decode()],
         )
     }
-    rows, news, reopened = {}, {}, []
+    rows, to_notify, reopened = {}, {}, []
     for alert in alerts:
         revision, before, worst, state, was_quiet = known.get(alert.id, (-1, -1, -1, "new", quiet))
         if alert.revision <= revision:
             continue
         rank = SEVERITIES.index(alert.severity)
-        # A road can thaw and freeze again within one episode, and the second ice is news as the first was.
+        # A road can thaw and freeze again within one episode, and the second ice is notified like the first.
         is_worse = rank > (before if alert.kind == "icing" else worst)
-        # An episode that began in imported history is news if it still lasts when live data takes over.
+        # An episode that began in imported history is notified if it is still open when live data takes over.
         is_quiet = was_quiet and (quiet or alert.end is not None)
         if not quiet and not is_quiet and (is_worse or was_quiet):
-            news[alert.id] = alert
+            to_notify[alert.id] = alert
         if is_worse and state != "new":
-            # Whoever handled it judged something milder.
+            # It was milder when it was handled, so it needs handling again.
             state = "new"
             reopened.append((alert.id, state, None, wall, f"It became {alert.severity}{' again' * (rank <= worst)}."))
         worst = max(worst, rank)
@@ -162,7 +126,7 @@ def _take_alerts(
         rows[alert.id] = (
             *(alert.id, group, alert.kind, alert.severity, worst, alert.device, alert.driver or alert.device),
             *(alert.start.timestamp(), alert.end.timestamp() if alert.end else OPEN_ENDED),
-            *(_local_day(console, group, alert.start), alert.revision, is_quiet, state, wall, _encode(alert)),
+            *(_local_day(alert.start, zone), alert.revision, is_quiet, state, wall, _encode(alert)),
         )
     sql.executemany(
         """INSERT INTO alerts
@@ -175,4 +139,4 @@ def _take_alerts(
     sql.executemany("INSERT INTO actions VALUES (?, ?, ?, ?, ?)", reopened)
     sql.executemany("INSERT OR IGNORE INTO kinds VALUES (?, ?)", {(group, alert.kind) for alert in alerts})
     sql.execute("UPDATE groups SET alert_changes = alert_changes + 1 WHERE name = ?", [group])
-    enlist(sql, console.settings.notify, group, news.values(), wall)
+    add_pending(sql, console.settings.notify, group, to_notify.values(), wall)

@@ -7,8 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from roadwatch.console.core import HOUR, Console, Group, NotFoundError
+from roadwatch.console.core import Console, Group, NotFoundError
 from roadwatch.telemetry.events import moment
+from roadwatch.telemetry.units import HOUR_S
 
 State = Literal["new", "acknowledged", "dismissed"]
 
@@ -41,7 +42,7 @@ def treat(console: Console, group: Group, route: str, hours: float, account: str
     if route not in group.settings.routes:
         raise NotFoundError("There is no such route.")
     with console.database.writing() as sql:
-        row = (group.name, route, group.now, group.now + hours * HOUR, account, note, time.time())
+        row = (group.name, route, group.now, group.now + hours * HOUR_S, account, note, time.time())
         sql.execute("INSERT INTO treatments VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         _note_edit(sql, group.name)
 

@@ -1,11 +1,11 @@
-"""Runs the console: intake from the workers, the web server, notifications and housekeeping."""
+"""Runs the console: the workers' events, the web server, notifications and housekeeping."""
 
 import logging
 import socket
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from ipaddress import ip_address
@@ -16,13 +16,13 @@ import uvicorn
 from roadwatch.broker.events import EventReceiver
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.console.accounts import FIRST_USER, Accounts
-from roadwatch.console.core import DAY, Console
+from roadwatch.console.core import Console
 from roadwatch.console.database import Database
 from roadwatch.console.erasure import expire
-from roadwatch.console.event_index import stored_cursors, take
+from roadwatch.console.event_index import follow_time_zones, store_events
 from roadwatch.console.notifications.channels import Channel, DeliveryError, call, open_channel
 from roadwatch.console.notifications.delivery import deliver_next
-from roadwatch.console.notifications.queue import plan
+from roadwatch.console.notifications.queue import queue_due
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.console.web.app import build_app
 from roadwatch.models.settings import GroupSettings
@@ -30,10 +30,13 @@ from roadwatch.store.database import is_damage
 from roadwatch.store.locks import exclusive
 from roadwatch.store.series import Series
 from roadwatch.telemetry.errors import InputError, RoadwatchError
+from roadwatch.telemetry.units import DAY_S
 
 log = logging.getLogger(__name__)
 
+_Job = Callable[[float], bool | None]  # takes the time, and returns True if it has more to do at once
 _EXPIRE_EVERY_S = 600
+_LINK_ADVICE = f"That link signs you in for the next hour. To set a password: roadwatch user password {FIRST_USER}"
 
 
 def run_console(
@@ -44,7 +47,7 @@ def run_console(
     data: Path,
     stop: threading.Event,
 ) -> None:
-    """Blocks until `stop` is set. Any thread may call it."""
+    """Run until `stop` is set. Any thread may call it."""
     console = Console(settings, Database(data), series, group_settings)
     channels = {name: open_channel(name, recipient) for name, recipient in settings.notify.items()}
     with exclusive(data / "console.lock", "Another console"), closing(_listen(settings)) as listener:
@@ -52,12 +55,14 @@ def run_console(
         server = _web_server(console)
         web = threading.Thread(target=server.run, args=([listener],), name="console-web", daemon=True)
         web.start()
-        _announce(settings, link)
+        print(f"Console: {link or settings.url}", flush=True)
+        if link:
+            log.info(_LINK_ADVICE)
         leaving = threading.Event()
         for seconds, job in _jobs(console, channels):
             threading.Thread(target=_repeat, args=(job, seconds, leaving), name="console-job", daemon=True).start()
         try:
-            _take_events(console, broker, lambda: stop.is_set() or not web.is_alive())
+            _receive_events(console, broker, lambda: stop.is_set() or not web.is_alive())
         finally:
             leaving.set()
             server.should_exit = True
@@ -69,10 +74,8 @@ def run_console(
 def _listen(settings: ConsoleSettings) -> socket.socket:
     host = settings.address[0]
     try:
-        if (
-            not settings.tls_certificate
-            and not ip_address(host if ":" in host else socket.gethostbyname(host)).is_loopback
-        ):
+        is_exposed = not ip_address(host if ":" in host else socket.gethostbyname(host)).is_loopback
+        if is_exposed and not settings.tls_certificate:
             raise InputError(
                 f"on {settings.http}, passwords and positions would cross the network unencrypted: set "
                 "console.tls_certificate and tls_key (`roadwatch init` makes them), or put a proxy before 127.0.0.1"
@@ -103,45 +106,29 @@ def _web_server(console: Console) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def _announce(settings: ConsoleSettings, link: str | None) -> None:
-    if link:
-        print(f"Console: {link}", flush=True)
-        log.info("That link signs you in for the next hour. To set a password: roadwatch user password %s", FIRST_USER)
-    else:
-        print(f"Console: {settings.url}", flush=True)
-
-
-def _jobs(console: Console, channels: dict[str, Channel]) -> list[tuple[float, Callable[[], object]]]:
-    """Each gets a thread, so that a recipient who does not answer delays nobody else."""
+def _jobs(console: Console, channels: dict[str, Channel]) -> Iterator[tuple[float, _Job]]:
+    """Intervals and their jobs. Each gets a thread, so that a recipient who does not answer delays nobody else."""
     settings = console.settings
-    jobs: list[tuple[float, Callable[[], object]]] = [
-        (_EXPIRE_EVERY_S, partial(expire, console.database, settings.retention_days * DAY)),
-        *((0.5, partial(_deliver_all, console, name, channel)) for name, channel in channels.items()),
-    ]
+    yield _EXPIRE_EVERY_S, lambda _: expire(console.database, settings.retention_days * DAY_S)
+    for name, channel in channels.items():
+        yield 0.5, partial(deliver_next, console, name, channel)
     if channels:
-        jobs.append((1, lambda: plan(console, time.time())))
+        yield 1, partial(queue_due, console)
     if settings.heartbeat_url:
-        jobs.append((settings.heartbeat_seconds, partial(beat, console)))
-    return jobs
+        yield settings.heartbeat_seconds, lambda _: send_heartbeat(console)
 
 
-def _repeat(job: Callable[[], object], seconds: float, leaving: threading.Event) -> None:
+def _repeat(job: _Job, seconds: float, leaving: threading.Event) -> None:
     while not leaving.is_set():
         try:
-            job()
+            leaving.wait(0 if job(time.time()) else seconds)
         except Exception:
             log.exception("A job of the console failed, and will be tried again.")
-            leaving.wait(10)
-        leaving.wait(seconds)
+            leaving.wait(10 + seconds)
 
 
-def _deliver_all(console: Console, name: str, channel: Channel) -> None:
-    while deliver_next(console, name, channel, time.time()):
-        pass
-
-
-def beat(console: Console) -> None:
-    """Only while all is well, so that silence also tells of a dead worker or broker."""
+def send_heartbeat(console: Console) -> None:
+    """Sent only while all is well, so that a missing heartbeat also reveals a dead worker or broker."""
     if console.settings.heartbeat_url and not console.problems():
         try:
             call("GET", console.settings.heartbeat_url)
@@ -149,12 +136,14 @@ def beat(console: Console) -> None:
             log.warning("The heartbeat did not get through: %s.", error)
 
 
-def _take_events(console: Console, broker: BrokerSettings, done: Callable[[], bool]) -> None:
+def _receive_events(console: Console, broker: BrokerSettings, done: Callable[[], bool]) -> None:
     while not done():
-        with closing(EventReceiver(broker.for_console(), stored_cursors(console))) as receiver:
+        cursors = console.database.sql.execute("SELECT * FROM cursors").fetchall()
+        with closing(EventReceiver(broker.for_console(), cursors)) as receiver:
             try:
                 while not done():
-                    receiver.receive(partial(take, console))
+                    follow_time_zones(console)
+                    receiver.receive(partial(store_events, console))
                     (console.connected.set if receiver.session.connected else console.connected.clear)()
             except sqlite3.Error as error:
                 console.connected.clear()

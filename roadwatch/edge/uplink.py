@@ -26,7 +26,7 @@ _UNANSWERED_S = 20
 
 class Uplink:
     def __init__(self, settings: BrokerSettings, group: str, device: str, outbox: Outbox) -> None:
-        self.warnings: queue.Queue[Alert] = queue.Queue(100)  # the worker's, for the cab
+        self.warnings: queue.Queue[Alert] = queue.Queue(100)  # alerts from the worker, for the cab
         self.failure: Exception | None = None
         self._outbox, self._device = outbox, device
         self._batches, self._acks = topic(group, device, "batch"), topic(group, device, "ack")
@@ -37,7 +37,7 @@ class Uplink:
         will = self._status, msgspec.json.encode(Status(online=False))
         self._session = Session(settings, client_id, subscriptions, will=will)
         self._epoch, self._sender = outbox.epoch, self._new_sender()
-        self._announced, self._announced_at = 0, 0.0
+        self._status_connection, self._status_sent_at = 0, 0.0
         self._waiting_since: float | None = time.monotonic()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True, name="uplink")
@@ -49,7 +49,7 @@ class Uplink:
 
     def close(self) -> None:
         self._closing.set()
-        self._thread.join(1)  # it may be stuck in connecting, and then has nothing to say goodbye to
+        self._thread.join(1)  # it may be stuck in connecting, and then has no connection to close
 
     def _run(self) -> None:
         try:
@@ -61,7 +61,7 @@ class Uplink:
                     self._exchange(messages)
             if self._session.connected:
                 with suppress(OutboxBusyError):
-                    self._announce(online=False)
+                    self._send_status(online=False)
             self._session.close()
         except Exception as error:
             self.failure = error
@@ -69,16 +69,16 @@ class Uplink:
     def _exchange(self, messages: list[Message]) -> None:
         for message in messages:
             if message.topic != self._acks:
-                self._hear(bytes(message.payload))
+                self._on_alert(bytes(message.payload))
             elif self._epoch == self._outbox.epoch:
                 self._on_ack(bytes(message.payload))
         if self._epoch != self._outbox.epoch:
             self._epoch, self._sender = self._outbox.epoch, self._new_sender()
-        is_new = self._announced != self._session.connections
-        if self._session.connected and (is_new or time.monotonic() > self._announced_at + _STATUS_EVERY_S):
-            self._announce(online=True)
+        is_new = self._status_connection != self._session.connections
+        if self._session.connected and (is_new or time.monotonic() > self._status_sent_at + _STATUS_EVERY_S):
+            self._send_status(online=True)
         self._sender.pump()
-        self._watch_for_silence()
+        self._warn_if_unanswered()
 
     def _new_sender(self) -> Sender:
         return Sender(self._session, self._outbox, self._batches, lanes=(LIVE, BACKLOG))
@@ -97,17 +97,17 @@ class Uplink:
             log.warning("The worker is ahead of this outbox, which must be a copy or a backup. Numbering afresh.")
             self._outbox.renumber()
 
-    def _hear(self, payload: bytes) -> None:
+    def _on_alert(self, payload: bytes) -> None:
         with suppress(ValueError, RecursionError, queue.Full):
             alert = msgspec.json.decode(payload, type=Alert)
             if alert.device == self._device and is_for_the_cab(alert):
                 self.warnings.put_nowait(alert)
 
-    def _announce(self, *, online: bool) -> None:
+    def _send_status(self, *, online: bool) -> None:
         self._session.publish(self._status, msgspec.json.encode(Status(online, self._outbox.backlog())))
-        self._announced, self._announced_at = self._session.connections, time.monotonic()
+        self._status_connection, self._status_sent_at = self._session.connections, time.monotonic()
 
-    def _watch_for_silence(self) -> None:
+    def _warn_if_unanswered(self) -> None:
         if self._waiting_since is None:
             return
         if not self._session.connected or not self._outbox.awaits_answer():

@@ -36,7 +36,7 @@ class _Destinations(Versioned):
 
 
 def upkeep_lock(data: Path) -> AbstractContextManager[None]:
-    """So that no backup holds half of an erasure."""
+    """Keeps backups and erasures apart, so that no backup holds half of an erasure."""
     return exclusive(data / "upkeep.lock", "a backup or an erasure")
 
 
@@ -57,7 +57,7 @@ def add_destination(data: Path, folder: Path) -> None:
 
 
 def back_up(data: Path, models: Path, influx: str | None, folder: Path) -> Path:
-    # The journal goes first: whatever it counts as passed on is then in the later copies of the others.
+    # The journal goes first: whatever it marks as delivered is then in the later copies of the other databases.
     databases = sorted(data.glob("*.sqlite"), key=lambda path: path.name != JOURNAL_FILE)
     if not databases:
         raise InputError(f"{data} holds nothing to back up: give the --data that `roadwatch serve` uses")
@@ -83,7 +83,7 @@ def back_up(data: Path, models: Path, influx: str | None, folder: Path) -> Path:
 
 
 def _copy_database(path: Path, copy: Path) -> None:
-    """As of one moment, whoever is writing, and without the pages of deleted rows."""
+    """Make a consistent copy, even while it is being written, without the pages of deleted rows."""
     try:
         with closing(sqlite3.connect(path, timeout=30)) as database:
             database.execute("VACUUM INTO ?", [str(copy)])

@@ -16,7 +16,7 @@ from roadwatch.broker.settings import BrokerSettings
 from roadwatch.console.accounts import Account, Accounts
 from roadwatch.console.core import Console
 from roadwatch.console.database import Database
-from roadwatch.console.event_index import take
+from roadwatch.console.event_index import store_events
 from roadwatch.console.service import run_console
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.models.settings import GroupSettings
@@ -76,6 +76,13 @@ def icing(station, severity="warning", at=NOW, **rest):
     return Alert(group="roads", id=alert_id, kind="icing", severity=severity, device=station, start=moment(at), **rest)
 
 
+def fault(group, kind="settings_error", at=NOW, **rest):
+    severity = "critical" if kind == "worker_fault" else "warning"
+    rest = {"message": "roster.csv, line 7: this shift overlaps the one before it"} | rest
+    alert_id = event_id(group, "", kind, moment(at))
+    return Alert(group=group, id=alert_id, kind=kind, severity=severity, device="", start=moment(at), **rest)
+
+
 def driving(driver, at, kind="harsh_braking", severity="warning", device="van-1", **rest):
     seconds = list(range(-10, 11))
     trace = {"t": seconds, "speed": [80 - 3 * max(t, 0) for t in seconds], "forward": [-0.4 * (t > 0) for t in seconds]}
@@ -119,18 +126,25 @@ class Scene:
         self.data, self.broker = data, BrokerSettings(urls=[broker_url] if broker_url else [])
         routes = routes or {"North": ["bridge", "ridge"], "South": ["valley"]}
         plain = GroupSettings(timezone=VILNIUS, **(units or {}))
-        roads = plain.model_copy(update={"routes": routes})
+        self.groups = {"roads": plain.model_copy(update={"routes": routes}), "vans": plain}
         self.console = Console(
             ConsoleSettings(**{"http": f"127.0.0.1:{free_port()}"} | settings),
             Database(data),
             open_series(store or StoreSettings(), data),
-            lambda name: roads if name == "roads" else plain,
+            lambda name: self.groups.get(name, plain),
         )
         self.url, self.accounts, self._sent = self.console.settings.url, Accounts(self.console.database), 0
         self._stop = threading.Event()
 
     def feed(self, *events, **options):
-        take(self.console, [event_batch(events, **options)])
+        store_events(self.console, [event_batch(events, **options)])
+
+    def edit(self, group, **settings):
+        self.groups[group] = self.groups[group].model_copy(update=settings)
+
+    def report_fault(self, alert):
+        """As the worker does for a group that has no readings, and so no clock."""
+        store_events(self.console, [EventBatch("worker", {}, True, False, [alert])])
 
     def group(self, name):
         return next(group for group in self.console.groups() if group.name == name)

@@ -153,7 +153,7 @@ def test_the_commands_manage_users_and_tokens(served, roadwatch):
     data = ("--data", served.data)
     roadwatch("user", "add", "duty", "--group", "roads", *data, input="short\n", status=2)
     roadwatch("user", "add", "duty", "--group", "roads", *data, input=f"{PASSWORD}\n")
-    assert served.accounts.password_fits("duty", PASSWORD)
+    assert served.accounts.verify_password("duty", PASSWORD)
     roadwatch("user", "change", "duty", "--role", "operator", *data)
     assert "duty\toperator\troads" in roadwatch("user", "list", *data).stdout
     token = roadwatch("token", "add", "scraper", "--group", "*", *data).stdout.strip()

@@ -1,6 +1,7 @@
 import base64
 import email
 import email.policy
+import hmac
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -12,11 +13,11 @@ from standardwebhooks import Webhook
 from roadwatch.console.handling import set_state, treat
 from roadwatch.console.notifications.channels import open_channel
 from roadwatch.console.notifications.delivery import deliver_next
-from roadwatch.console.notifications.queue import plan
-from roadwatch.console.service import beat
+from roadwatch.console.notifications.queue import queue_due
+from roadwatch.console.service import send_heartbeat
 from roadwatch.console.views.health import deliveries
 from roadwatch.telemetry.events import moment
-from tests.console.scene import DAY, HOUR, NOW, Scene, driving, forecast, icing, status, trip
+from tests.console.scene import DAY, HOUR, NOW, Scene, driving, fault, forecast, icing, status, trip
 from tests.servers import free_port, wait_for
 
 SECRET = base64.b64encode(bytes(range(32))).decode()
@@ -24,7 +25,9 @@ SECRET = base64.b64encode(bytes(range(32))).decode()
 
 class Hook(BaseHTTPRequestHandler):
     def do_POST(self):
-        message = Webhook(SECRET).verify(self.rfile.read(int(self.headers["content-length"])), dict(self.headers))
+        body = self.rfile.read(int(self.headers["content-length"]))
+        self.server.last_request = body, dict(self.headers)
+        message = Webhook(SECRET).verify(body, dict(self.headers))
         self.server.messages.append(message | {"to": self.path[1:], "id": self.headers["webhook-id"]})
         self.send_response(self.server.status)
         self.end_headers()
@@ -74,7 +77,7 @@ def notifying(tmp_path, hook):
 
         def sent_by(seconds):
             hook.messages.clear()
-            plan(scene.console, wall := time.time() + seconds)
+            queue_due(scene.console, wall := time.time() + seconds)
             for name, recipient in scene.console.settings.notify.items():
                 while deliver_next(scene.console, name, open_channel(name, recipient), wall):
                     pass
@@ -139,6 +142,31 @@ def test_recipients_are_told_once_of_a_silent_worker_and_once_of_its_return(noti
     assert [message["topic"] for message in sent_by(4 * HOUR)] == ["silence"]
     scene.feed()
     assert sent_by(5 * HOUR) + sent_by(6 * HOUR) == [], "it came back before anyone had been told"
+
+
+def test_the_signature_equals_an_hmac_computed_without_the_library(notifying, hook):
+    scene, sent_by = notifying(duty={})
+    scene.feed(icing("valley", message="Šilutė: −2 °C"))
+    sent_by(20)
+    body, headers = hook.last_request
+    signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
+    digest = hmac.digest(base64.b64decode(SECRET), signed, "sha256")
+    assert headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
+
+
+def test_a_workers_fault_reaches_every_recipient_and_does_not_escalate_once_over(notifying):
+    scene, sent_by = notifying(admin={}, duty={"kinds": ["icing"]})
+    scene.report_fault(fault("roads"))
+    (told,) = sent_by(20)
+    assert (told["to"], told["title"]) == ("admin", "roads: Settings error, the whole group (warning)")
+    assert "roster.csv, line 7" in told["text"]
+    scene.report_fault(fault("roads", "worker_fault"))
+    assert [(message["to"], message["severity"]) for message in sent_by(40)] == [
+        ("admin", "critical"),
+        ("duty", "critical"),
+    ]
+    scene.report_fault(fault("roads", "worker_fault", revision=1, end=moment(NOW + 60)))
+    assert sent_by(HOUR) == []
 
 
 def test_routing_by_group_kind_and_severity(notifying):
@@ -238,9 +266,9 @@ def test_the_heartbeat_stops_when_a_worker_does(tmp_path, hook):
     scene = Scene(tmp_path, heartbeat_url=hook.url)
     scene.console.connected.set()
     scene.feed()
-    beat(scene.console)
+    send_heartbeat(scene.console)
     scene.console.database.sql.execute("UPDATE groups SET heard = heard - 300")
-    beat(scene.console)
+    send_heartbeat(scene.console)
     assert hook.beats == 1
 
 

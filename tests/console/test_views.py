@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from roadwatch.console.erasure import erase_driver, expire, forget_group
 from roadwatch.console.handling import set_state
 from roadwatch.console.views import alerts, fleet, roads, station
+from roadwatch.console.views.paging import Paging
 from roadwatch.models.driving.score import score
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import SEVERITIES, Quarantined, Rules, RuleText, moment
@@ -69,7 +70,7 @@ def test_a_score_equals_that_of_the_last_revisions_less_dismissals(tmp_path_fact
         if flag:
             fleet.ranking(scene.console, scene.group("vans"), 30)  # so that later rankings build on a kept one
     group = scene.group("vans")
-    stored = alerts.find_alerts(scene.console, [group], alerts.AlertFilter()).items
+    stored = alerts.find_alerts(scene.console, [group], alerts.AlertFilter(), Paging()).items
     counts = Counter((alert.kind, alert.severity) for alert in stored if alert.state != "dismissed")
     expected = score(counts, {"braking": 100 + sum(trips.values())})
     assert fleet.ranking(scene.console, group, 30)[0].score == expected

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from roadwatch.app.arguments import Inputs
 from roadwatch.cli import options
 from roadwatch.cli.signals import stop_on_signals
 from roadwatch.telemetry.text import counted
@@ -36,7 +37,7 @@ def agent(
 
     settings = options.read_settings(config, data, broker=broker)
     cab = Cab(settings.agent.cab_command)
-    prepared = prepare_agent(settings, sources, group, device, map, stations, speed)
+    prepared = prepare_agent(settings, Inputs(sources, group, map, stations, device), speed)
     stop = stop_on_signals()
     unsent = run_agent(*prepared, stop, cab.tell)
     if stop.is_set():

@@ -6,9 +6,7 @@ from typer import Argument, Option, Typer
 
 from roadwatch.cli.options import Group
 
-app = Typer()
-devices = Typer(help="Issue and revoke logins to the broker that `init` set up.", no_args_is_help=True)
-app.add_typer(devices, name="device")
+app = Typer(name="device", help="Issue and revoke logins to the broker that `init` set up.", no_args_is_help=True)
 
 Names = Annotated[list[str], Argument(metavar="ID...", help="One that starts with feed- may send for a whole group.")]
 _ROLE = "A subscriber only reads the group's alerts and forecasts. A worker owns the group from another machine."
@@ -21,7 +19,7 @@ def print_reload(command: str | None, until_then: str) -> None:
         print("The running broker has been told.")
 
 
-@devices.command()
+@app.command()
 def add(
     names: Names,
     group: Group,
@@ -37,7 +35,7 @@ def add(
     print_reload(added.reload_command, "it refuses the new logins")
 
 
-@devices.command()
+@app.command()
 def revoke(names: Names, group: Group) -> None:
     """End a login, and its connection."""
     from roadwatch.app.installation import revoke_logins
@@ -47,7 +45,7 @@ def revoke(names: Names, group: Group) -> None:
     print_reload(revoked.reload_command, "the revoked logins STILL WORK")
 
 
-@devices.command("list")
+@app.command("list")
 def list_logins() -> None:
     """List the logins by group, id and role."""
     from roadwatch.app.installation import BROKER

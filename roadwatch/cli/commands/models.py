@@ -6,12 +6,10 @@ from typer import Argument, Typer
 
 from roadwatch.cli.options import AnyGroup, Config, Data, Models, read_settings
 
-app = Typer()
-bundles = Typer(help="See the model bundles, or go back to an earlier one.", no_args_is_help=True)
-app.add_typer(bundles, name="models")
+app = Typer(name="models", help="See the model bundles, or go back to an earlier one.", no_args_is_help=True)
 
 
-@bundles.command("list")
+@app.command("list")
 def list_bundles(models: Models = None, data: Data = None, config: Config = None) -> None:
     """List the live bundles and those before them."""
     from roadwatch.store.bundles import Bundles
@@ -25,7 +23,7 @@ def list_bundles(models: Models = None, data: Data = None, config: Config = None
     print("\n".join(lines) or f"{store.root} has no live bundles. Stations use the starter model.")
 
 
-@bundles.command()
+@app.command()
 def rollback(
     kind: Annotated[Literal["pavement", "drivers"], Argument()],
     group: AnyGroup = None,

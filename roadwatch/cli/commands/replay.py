@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from roadwatch.app.arguments import DEFAULT_GROUP, Selection
+from roadwatch.app.arguments import DEFAULT_GROUP, Inputs
 from roadwatch.cli import options
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.text import counted
@@ -46,11 +46,11 @@ def replay(
     if speed and not to:
         raise InputError("--speed needs --to")
     settings = options.read_settings(config, data, models, [to] if to else None)
-    selection = Selection(files, group, map, stations, device, since, until)
+    inputs = Inputs(files, group, map, stations, device, since, until, weather)
     if to:
-        print(f"The worker has acknowledged {counted(send(settings, selection, speed), 'reading')}.")
+        print(f"The worker has acknowledged {counted(send(settings, inputs, speed), 'reading')}.")
         return
-    done = analyse(settings, selection, weather, alerts, forecasts, needs_bundle=models is not None)
+    done = analyse(settings, inputs, alerts, forecasts, needs_bundle=models is not None)
     counts = {"reading": done.readings, "forecast": done.forecasts, "trip": done.trips, "alert": done.alerts.total()}
     print(", ".join(counted(count, noun) for noun, count in counts.items()))
     for kind, count in done.alerts.most_common():

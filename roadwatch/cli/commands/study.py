@@ -7,9 +7,7 @@ from typer import Argument, Option, Typer
 
 from roadwatch.trainer.studies.options import FactorOptions, RuleOptions, TableOptions
 
-app = Typer()
-study = Typer(help="Study what makes crashes severe, on any crash table.", no_args_is_help=True)
-app.add_typer(study, name="study")
+app = Typer(name="study", help="Study what makes crashes severe, on any crash table.", no_args_is_help=True)
 
 Texts = list[str] | None
 Tables = Annotated[list[Path], Argument(metavar="FILE...", help="Crash tables: CSV, xlsx or Parquet, or a folder.")]
@@ -32,7 +30,7 @@ Map = Annotated[Path | None, Option("--map", help="A TOML map with the files' `e
 Seed = Annotated[int, Option(min=0, help="Another seed gives other splits.")]
 
 
-@study.command()
+@app.command()
 def rules(
     files: Tables,
     target: Target,
@@ -68,7 +66,7 @@ def rules(
     _run(table, options, out / "rules.html")
 
 
-@study.command()
+@app.command()
 def factors(
     files: Tables,
     target: Target,

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from roadwatch.app.arguments import DEFAULT_GROUP, Selection
+from roadwatch.app.arguments import DEFAULT_GROUP, Inputs
 from roadwatch.cli import options
 from roadwatch.cli.signals import stop_on_signals
 
@@ -30,8 +30,8 @@ def train(
     """Fit a model bundle on recordings, write its report, and make it live."""
     from roadwatch.app.train import train_and_promote
 
-    selection = Selection(files, group or DEFAULT_GROUP, map, stations, device, until=until)
-    _print_result(group, train_and_promote(options.read_settings(config, data, models), kind, selection, group))
+    inputs = Inputs(files, group or DEFAULT_GROUP, map, stations, device, until=until)
+    _print_result(group, train_and_promote(options.read_settings(config, data, models), kind, inputs, group))
 
 
 @app.command("retrain")

@@ -6,20 +6,21 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 
 from roadwatch.backoff import Backoff
-from roadwatch.console.core import DAY, Console
+from roadwatch.console.core import Console
 from roadwatch.console.notifications.channels import Channel, DeliveryError, open_channel
 from roadwatch.console.notifications.wording import Message, compose
 from roadwatch.console.settings import Recipient
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.units import DAY_S
 
 log = logging.getLogger(__name__)
 
 RETRIES = Backoff(first_s=5, longest_s=300)
-GIVE_UP_AFTER_S = DAY
+GIVE_UP_AFTER_S = DAY_S
 
 
 def deliver_next(console: Console, name: str, channel: Channel, wall: float) -> bool:
-    """Tries the recipient's most urgent message that is due. False if there is none."""
+    """Try to send the recipient's most urgent message that is due. Return False if there is none."""
     sql = console.database.sql
     row = sql.execute(
         """SELECT id, grp, topic, alerts, stored, attempts FROM messages INDEXED BY messages_waiting
@@ -30,10 +31,10 @@ def deliver_next(console: Console, name: str, channel: Channel, wall: float) -> 
         return False
     message_id, group_name, topic, alerts, stored, attempts = row
     retry_at = wall + RETRIES.after(attempts)
-    # Put off before the attempt, so that a message that crashes its sender cannot hold up those behind it.
+    # Scheduled before the attempt, so that a message that crashes its channel cannot block those behind it.
     sql.execute("UPDATE messages SET attempts = attempts + 1, due = ? WHERE id = ?", (retry_at, message_id))
     group = next((group for group in console.groups() if group.name == group_name), None)
-    allowed = group is not None and console.settings.notify[name].covers(group.name)
+    allowed = console.settings.notify[name].covers(group_name)
     message = compose(console, group, topic, json.loads(alerts)) if group and allowed else None
     state, problem = "sent" if message else "withdrawn", ""
     try:

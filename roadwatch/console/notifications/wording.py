@@ -9,14 +9,15 @@ from urllib.parse import urlencode
 
 from msgspec import Struct
 
-from roadwatch.console.core import Console, Group
-from roadwatch.console.display import OUTLOOK_TITLES, Display, plural, title
+from roadwatch.console.core import Console, Group, is_group_fault
+from roadwatch.console.display import OUTLOOK_TITLES, Display, title
 from roadwatch.console.notifications.queue import Topic
 from roadwatch.console.views.alerts import AlertView, alerts_by_id
 from roadwatch.console.views.fleet import standings
 from roadwatch.console.views.roads import roads
 from roadwatch.models.driving.score import PARTS
 from roadwatch.telemetry.events import SEVERITIES, Severity
+from roadwatch.telemetry.text import counted
 
 LINES = 100
 _COACHED = 5
@@ -48,7 +49,7 @@ def _message(topic: Topic, group: Group, heading: str, lines: Sequence[str], lin
 
 
 def compose(console: Console, group: Group, topic: Topic, alert_ids: Sequence[str]) -> Message | None:
-    """None if nothing is left to say: while the message waited, its alerts were dismissed or its news was overtaken."""
+    """Word a queued message. Return None if it is out of date: its alerts were dismissed, or the worker is back."""
     if topic in ("silence", "recovery"):
         return _about_worker(console, group, topic) if group.worker_silent == (topic == "silence") else None
     if topic == "outlook":
@@ -65,7 +66,7 @@ def _about_worker(console: Console, group: Group, topic: Topic) -> Message:
     if topic == "recovery":
         lines = ["The worker is heard again. Alerts from the gap follow as it catches up."]
         return _message(topic, group, "monitoring is back", lines, link)
-    minutes = plural(int(time.time() - group.heard) // 60, "minute")
+    minutes = counted(int(time.time() - group.heard) // 60, "minute")
     lines = [
         f"Nothing has come from the worker for {minutes}. It, or the broker, is down or out of reach.",
         "No alert can reach you until it is back, so do not take silence to mean that all is safe.",
@@ -74,7 +75,13 @@ def _about_worker(console: Console, group: Group, topic: Topic) -> Message:
 
 
 def _subject(alert: AlertView) -> str:
-    return alert.station_name or (f"{alert.driver} in {alert.device}" if alert.driver else alert.device or "the fleet")
+    everyone = "the whole group" if is_group_fault(alert) else "the fleet"
+    return alert.station_name or (f"{alert.driver} in {alert.device}" if alert.driver else alert.device or everyone)
+
+
+def _is_condition(alert: AlertView) -> bool:
+    """Whether the alert is about a lasting state. A driving event is always over by the time it is sent."""
+    return bool(alert.station_name) or is_group_fault(alert)
 
 
 def _about_alerts(console: Console, group: Group, topic: Topic, alerts: list[AlertView]) -> Message:
@@ -91,7 +98,7 @@ def _about_alerts(console: Console, group: Group, topic: Topic, alerts: list[Ale
         f"{alert.id} {display.raised(alert)} {alert.worst.upper()} {_subject(alert)}: "
         + (alert.message.removeprefix(f"{alert.station_name}: ") or title(alert.kind))
         + (" (reported late)" if alert.late else "")
-        + (f" (over since {display.time(alert.end)})" if alert.end and alert.station_name else "")
+        + (f" (over since {display.time(alert.end)})" if alert.end and _is_condition(alert) else "")
         for alert in alerts
     ]
     heading = f"NOT ACKNOWLEDGED: {heading}" if topic == "escalation" else heading
@@ -102,10 +109,10 @@ def _outlook(console: Console, group: Group) -> Message:
     view, display = roads(console, group), Display(group)
     counts = ", ".join(f"{count} {OUTLOOK_TITLES[name].lower()}" for name, count in view.counts.items() if count)
     freezing = sum("F" in station.strip for station in view.stations.values())
-    lines = [f"{freezing} of {plural(len(view.stations), 'station')} are forecast to freeze within 24 hours."]
+    lines = [f"{freezing} of {counted(len(view.stations), 'station')} are forecast to freeze within 24 hours."]
     lines += [
         f"Route {route.name}: {route.headline}"
-        + (f" ({plural(route.unknown_stations, 'station')} unknown)" if route.unknown_stations else "")
+        + (f" ({counted(route.unknown_stations, 'station')} unknown)" if route.unknown_stations else "")
         + (f", treated until {display.time(route.treatment.until)}" if route.treatment else "")
         for route in view.routes
     ]
@@ -127,8 +134,8 @@ def _summary(console: Console, group: Group) -> Message:
     before = {standing.driver: standing.score.value for standing in standings(console, group, monday - 14, monday - 8)}
     scored = [standing for standing in week if standing.rank]
     lines = [
-        f"{plural(len(week), 'driver')} drove {display.distance(sum(standing.distance_km for standing in week))}, "
-        f"with {plural(sum(standing.alerts for standing in week), 'alert')}. {len(scored):,} drove enough for a score."
+        f"{counted(len(week), 'driver')} drove {display.distance(sum(standing.distance_km for standing in week))}, "
+        f"with {counted(sum(standing.alerts for standing in week), 'alert')}. {len(scored):,} drove enough for a score."
     ]
     if scored:
         lines.append(f"Best: {scored[0].driver}, {scored[0].score.value}.")

@@ -7,22 +7,26 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
+from pydantic import BeforeValidator, Field
 
-from roadwatch.console.core import DAY, Console, Group, NotFoundError
+from roadwatch.console.core import GROUP_FAULTS, Console, Group, NotFoundError
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.handling import State
-from roadwatch.console.views.paging import Page
+from roadwatch.console.views.paging import BAD_CURSOR, Page, Paging
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, StationStatus, moment
 from roadwatch.telemetry.text import as_text
+from roadwatch.telemetry.units import DAY_S
 
 _WAITING = "state = 'new' AND worst > 0 AND NOT quiet AND until > ?"
 _SHOWN = 4
 _EXPORT_PAGE = 2000
+_BLANK = BeforeValidator(lambda value: value or None)  # a form sends its empty fields too
+_Time = Annotated[datetime | None, _BLANK, Field(description="In the group's zone, unless it has an offset.")]
 
 
 class Action(Struct):
@@ -42,7 +46,7 @@ class AlertView(Alert, kw_only=True, tag="alert"):
 
 
 class Waiting(Struct):
-    """Warnings and critical alerts that last, or ended within a day, and that nobody has handled."""
+    """Warnings and critical alerts that are open, or ended within a day, and that nobody has handled."""
 
     count: int
     critical: int
@@ -51,13 +55,15 @@ class Waiting(Struct):
 
 @dataclass(frozen=True)
 class AlertFilter:
-    kind: str | None = None
-    severity: Severity | None = None  # at least
-    state: State | Literal["waiting", "ongoing"] | None = None
-    device: str | None = None
-    driver: str | None = None
-    since: datetime | None = None  # in the group's zone, unless it has its own
-    until: datetime | None = None
+    """Its fields are also the query parameters of the Alerts page and the API."""
+
+    kind: Annotated[str | None, _BLANK] = None
+    severity: Annotated[Severity | None, _BLANK, Field(description="At least this, at its worst.")] = None
+    state: Annotated[State | Literal["waiting", "ongoing"] | None, _BLANK] = None
+    device: Annotated[str | None, _BLANK] = None
+    driver: Annotated[str | None, _BLANK] = None
+    since: _Time = None
+    until: _Time = None
 
     def clauses(self, group: Group) -> dict[str, Any]:
         """SQL conditions with one parameter each."""
@@ -65,7 +71,7 @@ class AlertFilter:
         def seconds(time: datetime | None) -> float | None:
             return time.replace(tzinfo=time.tzinfo or group.settings.timezone).timestamp() if time else None
 
-        special = {"waiting": {_WAITING: group.now - DAY}, "ongoing": {"until = ?": OPEN_ENDED}}
+        special = {"waiting": {_WAITING: group.now - DAY_S}, "ongoing": {"until = ?": OPEN_ENDED}}
         clauses = {
             "grp = ?": group.name,
             "kind = ?": self.kind,
@@ -119,13 +125,11 @@ def _position(cursor: str | None) -> tuple[float, str]:
     try:
         return float(start), alert_id
     except ValueError:
-        raise InputError("That cursor is not one that this list gave out.") from None
+        raise InputError(BAD_CURSOR) from None
 
 
-def find_alerts(
-    console: Console, groups: Sequence[Group], wanted: AlertFilter, cursor: str | None = None, limit: int = 50
-) -> Page[AlertView]:
-    """Newest first. The cursor is a place in time, so alerts that arrive between pages shift nothing."""
+def find_alerts(console: Console, groups: Sequence[Group], wanted: AlertFilter, paging: Paging) -> Page[AlertView]:
+    """Newest first. The cursor is a start time and an id, so alerts that arrive between pages shift nothing."""
     index = "by_device" if wanted.device else "by_driver" if wanted.driver else "by_time"
     found: list[tuple[float, str]] = []
     for group in groups:
@@ -133,24 +137,24 @@ def find_alerts(
         found += console.database.sql.execute(
             f"""SELECT start, id FROM alerts INDEXED BY alerts_{index}
             WHERE {" AND ".join(clauses)} AND (start, id) < (?, ?) ORDER BY start DESC, id DESC LIMIT ?""",
-            [*clauses.values(), *_position(cursor), limit + 1],
+            [*clauses.values(), *_position(paging.cursor), paging.limit + 1],
         )
     found.sort(reverse=True)
-    following = "{!r}_{}".format(*found[limit - 1]) if len(found) > limit else None
-    return Page(alerts_by_id(console, (alert_id for _, alert_id in found[:limit])), following)
+    following = "{!r}_{}".format(*found[paging.limit - 1]) if len(found) > paging.limit else None
+    return Page(alerts_by_id(console, (alert_id for _, alert_id in found[: paging.limit])), following)
 
 
 def count_waiting(console: Console, group: Group) -> tuple[int, int]:
     """How many wait, and how many of those are critical."""
     count, critical = console.database.sql.execute(
         f"SELECT count(*), total(worst = 2) FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_WAITING}",
-        (group.name, group.now - DAY),
+        (group.name, group.now - DAY_S),
     ).fetchone()
     return count, int(critical)
 
 
 def waiting(console: Console, group: Group) -> Waiting:
-    """By arrival, so that a late alert is seen too. Critical ones lead, but never crowd out the newest."""
+    """By arrival, so that a late alert is seen too. Critical ones come first, but fill at most half of the list."""
     query = f"""SELECT id FROM alerts WHERE arrival IN (
         SELECT arrival FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_WAITING} AND worst >= ?
         ORDER BY arrival DESC LIMIT ?
@@ -158,9 +162,17 @@ def waiting(console: Console, group: Group) -> Waiting:
     ids = dict.fromkeys(
         alert_id
         for least, limit in ((SEVERITIES.index("critical"), _SHOWN // 2), (0, _SHOWN))
-        for (alert_id,) in console.database.sql.execute(query, (group.name, group.now - DAY, least, limit))
+        for (alert_id,) in console.database.sql.execute(query, (group.name, group.now - DAY_S, least, limit))
     )
     return Waiting(*count_waiting(console, group), alerts_by_id(console, list(ids)[:_SHOWN]))
+
+
+def open_faults(console: Console, group: Group) -> list[AlertView]:
+    """The faults that the group's worker has reported and not yet withdrawn, unless somebody has dismissed them."""
+    query = """SELECT id FROM alerts INDEXED BY alerts_by_device WHERE grp = ? AND device = '' AND until = ?
+        AND state != 'dismissed' AND kind IN (SELECT value FROM json_each(?)) ORDER BY worst DESC"""
+    rows = console.database.sql.execute(query, (group.name, OPEN_ENDED, json.dumps(GROUP_FAULTS)))
+    return alerts_by_id(console, (alert_id for (alert_id,) in rows))
 
 
 def kinds(console: Console, groups: Sequence[Group]) -> list[str]:
@@ -177,7 +189,7 @@ def alerts_csv(console: Console, groups: Sequence[Group], wanted: AlertFilter) -
     )
     cursor: str | None = ""
     while cursor is not None:
-        page, text = find_alerts(console, groups, wanted, cursor, _EXPORT_PAGE), io.StringIO()
+        page, text = find_alerts(console, groups, wanted, Paging(cursor, _EXPORT_PAGE)), io.StringIO()
         writer = csv.writer(text)
         for alert in page.items:
             last = alert.actions[-1] if alert.actions else None

@@ -2,20 +2,22 @@
 
 import json
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import date
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roadwatch.console.core import HOUR, Console, Group, KeptRanking, NotFoundError
-from roadwatch.console.event_index import ALL_DISTANCE, rules_key
+from roadwatch.console.core import CachedRanking, Console, Group, NotFoundError
+from roadwatch.console.event_index import ALL_DISTANCE
+from roadwatch.console.latest import rules_key
 from roadwatch.console.views.alerts import AlertFilter, AlertView, find_alerts
-from roadwatch.console.views.paging import Page, offset_of
+from roadwatch.console.views.paging import Page, Paging
 from roadwatch.models.driving.score import SCORED_KINDS, DriverScore, score
 from roadwatch.telemetry.events import Rules, RuleText, Trip, moment
+from roadwatch.telemetry.units import HOUR_S
 
 TREND_STEPS = 12
 TRIP_ALERTS = 500
@@ -61,41 +63,33 @@ class TripDetail(Struct):
     alerts: list[AlertView]
 
 
-def _standing(driver: str, totals: Mapping[str, float]) -> Standing:
-    counts, measured_km = {}, {}
-    for item, amount in totals.items():
+def _standing(driver: str, amounts: Iterable[tuple[str, float]]) -> Standing:
+    """From rows of `totals`, whose item is either `kind/severity` for a count or a part's name for a distance."""
+    counts: Counter[tuple[str, str]] = Counter()
+    measured_km: defaultdict[str, float] = defaultdict(float)
+    for item, amount in amounts:
         kind, is_count, severity = item.rpartition("/")
-        if is_count and kind in SCORED_KINDS:
-            counts[kind, severity] = round(amount)
-        elif not is_count:
-            measured_km[item] = amount
+        if not is_count:
+            measured_km[item] += amount
+        elif kind in SCORED_KINDS:
+            counts[kind, severity] += round(amount)
     distance = measured_km.pop(ALL_DISTANCE, 0.0)
-    return Standing(driver, score(counts, measured_km), distance, sum(counts.values()))
+    return Standing(driver, score(counts, measured_km), distance, counts.total())
 
 
-def _summed(rows: Iterable[tuple[str, float]]) -> dict[str, float]:
-    totals: defaultdict[str, float] = defaultdict(float)
-    for item, amount in rows:
-        totals[item] += amount
-    return totals
-
-
-def _scored(
-    console: Console, group: Group, first_day: int, last_day: int, drivers: list[str] | None = None
-) -> dict[str, Standing]:
-    sql, parameters, only = console.database.sql, [group.name, first_day, last_day], ""
-    if drivers is not None:
-        parameters, only = [*parameters, json.dumps(drivers)], "AND driver IN (SELECT value FROM json_each(?))"
-    wanted = f"AND day BETWEEN ? AND ? {only}"
-    totals: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for query in (
-        f"SELECT driver, 0, item, sum(amount) FROM totals WHERE grp = ? {wanted} GROUP BY driver, item",
-        f"{_UNDER_WAY} {wanted}",
-    ):
-        for driver, _, item, amount in sql.execute(query, parameters):
-            totals[driver][item] += amount
-    found = (_standing(driver, items) for driver, items in totals.items())
-    return {s.driver: s for s in found if s.alerts or ALL_DISTANCE in totals[s.driver]}
+def _scored(console: Console, group: Group, days: tuple[int, int], drivers: Sequence[str] = ()) -> dict[str, Standing]:
+    """The standings of these drivers, or of all, from the first to the last of `days`."""
+    wanted, parameters = "AND day BETWEEN ? AND ?", [group.name, *days]
+    if drivers:
+        wanted += " AND driver IN (SELECT value FROM json_each(?))"
+        parameters.append(json.dumps(drivers))
+    totals = f"SELECT driver, 0, item, sum(amount) FROM totals WHERE grp = ? {wanted} GROUP BY driver, item"
+    amounts = defaultdict(list)
+    for query in (totals, f"{_UNDER_WAY} {wanted}"):
+        for driver, _, item, amount in console.database.sql.execute(query, parameters):
+            amounts[driver].append((item, amount))
+    found = (_standing(driver, items) for driver, items in amounts.items())
+    return {s.driver: s for s in found if s.alerts or ALL_DISTANCE in dict(amounts[s.driver])}
 
 
 def _ranked(found: Iterable[Standing]) -> list[Standing]:
@@ -109,7 +103,7 @@ def _ranked(found: Iterable[Standing]) -> list[Standing]:
 
 def standings(console: Console, group: Group, first_day: int, last_day: int) -> list[Standing]:
     """Best first, over local days given as ordinals."""
-    return _ranked(_scored(console, group, first_day, last_day).values())
+    return _ranked(_scored(console, group, (first_day, last_day)).values())
 
 
 def _first_day(group: Group, days: int) -> int:
@@ -119,19 +113,20 @@ def _first_day(group: Group, days: int) -> int:
 def ranking(console: Console, group: Group, days: int) -> list[Standing]:
     """Over the last `days` days, or all that is kept for 0."""
     span = _first_day(group, days), group.local_now.toordinal() + 1
-    kept = console.rankings.setdefault((group.name, days), KeptRanking())
-    with kept.lock:
-        outdated = [kept.outdated.pop() for _ in range(len(kept.outdated))]
-        # Everyone is scored afresh each hour, which takes in what retention has removed.
-        wanted, made_for, kept.made_for = (span, time.monotonic() // HOUR), kept.made_for, None
-        if made_for != wanted:
-            kept.standings = _scored(console, group, *span)
+    cached = console.rankings.setdefault((group.name, days), CachedRanking())
+    with cached.lock:
+        outdated = [cached.outdated.pop() for _ in range(len(cached.outdated))]
+        # Everyone is scored afresh each hour, to reflect what retention has removed.
+        key = span, time.monotonic() // HOUR_S
+        cached_key, cached.key = cached.key, None  # so that a failure below leaves the cache invalid
+        if cached_key != key:
+            cached.standings = _scored(console, group, span)
         elif outdated:
             for driver in outdated:
-                kept.standings.pop(driver, None)
-            kept.standings |= _scored(console, group, *span, outdated)
-        kept.made_for = wanted
-        return _ranked(kept.standings.values())
+                cached.standings.pop(driver, None)
+            cached.standings |= _scored(console, group, span, outdated)
+        cached.key = key
+        return _ranked(cached.standings.values())
 
 
 def driver_detail(console: Console, group: Group, driver: str, days: int) -> DriverDetail:
@@ -142,12 +137,8 @@ def driver_detail(console: Console, group: Group, driver: str, days: int) -> Dri
         raise NotFoundError("There is no such driver, or they have not driven yet.")
     rows = [row for row in rows if row[0] >= _first_day(group, days)]
     own, fleet = (console.latest(group.name, Rules, rules_key(name)) for name in (driver, ""))
-    return DriverDetail(
-        _standing(driver, _summed(row[1:] for row in rows)),
-        _trend(driver, rows),
-        next((rules.rules for rules in own or fleet), []),
-        bool(own),
-    )
+    rules = next((tree.rules for tree in own or fleet), [])
+    return DriverDetail(_standing(driver, (row[1:] for row in rows)), _trend(driver, rows), rules, bool(own))
 
 
 def _trend(driver: str, rows: list[tuple[int, str, float]]) -> list[TrendPoint]:
@@ -160,7 +151,7 @@ def _trend(driver: str, rows: list[tuple[int, str, float]]) -> list[TrendPoint]:
     return [
         TrendPoint(date.fromordinal(first), date.fromordinal(first + width - 1), step.score, step.distance_km)
         for first in sorted(steps)
-        for step in [_standing(driver, _summed(steps[first]))]
+        for step in [_standing(driver, steps[first])]
     ]
 
 
@@ -170,41 +161,35 @@ def _during(trip: Trip) -> AlertFilter:
     return AlertFilter(device=trip.device, driver=trip.driver or trip.device, since=trip.start, until=until)
 
 
-def trips_of(console: Console, group: Group, driver: str, cursor: str | None, limit: int) -> Page[TripView]:
+def _trips(console: Console, query: str, *parameters: object) -> list[Trip]:
+    """`query` is what follows the table's name."""
+    rows = console.database.sql.execute(f"SELECT body FROM trips {query}", parameters)
+    return [_decode_trip(body) for (body,) in rows]
+
+
+def trips_of(console: Console, group: Group, driver: str, paging: Paging) -> Page[TripView]:
     """Newest first."""
-    sql, offset = console.database.sql, offset_of(cursor)
-    rows = sql.execute(
-        "SELECT body FROM trips WHERE grp = ? AND driver = ? ORDER BY start DESC LIMIT ? OFFSET ?",
-        (group.name, driver, limit + 1, offset),
-    ).fetchall()
+    query = "WHERE grp = ? AND driver = ? ORDER BY start DESC LIMIT ? OFFSET ?"
+    trips = _trips(console, query, group.name, driver, paging.limit + 1, paging.offset)
     views = []
-    for (body,) in rows[:limit]:
-        trip = _decode_trip(body)
+    for trip in trips[: paging.limit]:
         clauses = _during(trip).clauses(group)
-        query = f"SELECT count(*) FROM alerts WHERE {' AND '.join(clauses)} AND state != 'dismissed'"
-        views.append(TripView(trip, sql.execute(query, list(clauses.values())).fetchone()[0]))
-    return Page(views, str(offset + limit) if len(rows) > limit else None)
+        count = f"SELECT count(*) FROM alerts WHERE {' AND '.join(clauses)} AND state != 'dismissed'"
+        views.append(TripView(trip, console.database.sql.execute(count, list(clauses.values())).fetchone()[0]))
+    return Page(views, str(paging.offset + paging.limit) if len(trips) > paging.limit else None)
 
 
 def trip_detail(console: Console, group: Group, trip_id: str) -> TripDetail:
-    row = console.database.sql.execute("SELECT body FROM trips WHERE id = ? AND grp = ?", (trip_id, group.name))
-    for (body,) in row.fetchall():
-        trip = _decode_trip(body)
-        return TripDetail(trip, find_alerts(console, [group], _during(trip), limit=TRIP_ALERTS).items[::-1])
-    raise NotFoundError("There is no such trip.")
+    if not (found := _trips(console, "WHERE id = ? AND grp = ?", trip_id, group.name)):
+        raise NotFoundError("There is no such trip.")
+    return TripDetail(found[0], find_alerts(console, [group], _during(found[0]), Paging(limit=TRIP_ALERTS)).items[::-1])
 
 
 def trip_at(console: Console, group: Group, alert: AlertView) -> Trip | None:
-    rows = console.database.sql.execute(
-        "SELECT body FROM trips WHERE grp = ? AND driver = ? AND start <= ? ORDER BY start DESC LIMIT 5",
-        (group.name, alert.driver or alert.device, alert.start.timestamp()),
-    )
-    trips = [_decode_trip(body) for (body,) in rows]
+    query = "WHERE grp = ? AND driver = ? AND start <= ? ORDER BY start DESC LIMIT 5"
+    trips = _trips(console, query, group.name, alert.driver or alert.device, alert.start.timestamp())
     return next((t for t in trips if t.device == alert.device and alert.start <= (t.end or alert.start)), None)
 
 
 def recent_trips(console: Console, group: Group, limit: int) -> list[Trip]:
-    rows = console.database.sql.execute(
-        "SELECT body FROM trips NOT INDEXED WHERE grp = ? ORDER BY arrival DESC LIMIT ?", (group.name, limit)
-    )
-    return [_decode_trip(body) for (body,) in rows]
+    return _trips(console, "NOT INDEXED WHERE grp = ? ORDER BY arrival DESC LIMIT ?", group.name, limit)

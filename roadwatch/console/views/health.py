@@ -5,12 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from roadwatch.console.core import HOUR, Console, Group
-from roadwatch.console.event_index import MINED_RULES
+from roadwatch.console.core import Console, Group
+from roadwatch.console.latest import MINED_RULES
 from roadwatch.telemetry.events import DeviceStatus, ModelStatus, Rules, RuleText, moment
+from roadwatch.telemetry.units import HOUR_S
 
 Contact = Literal["offline", "silent", "backlog", "ok"]
-SILENT_AFTER_S = {"station": 2 * HOUR, "feed": 2 * HOUR, "vehicle": 10 * 60}
+SILENT_AFTER_S = {"station": 2 * HOUR_S, "feed": 2 * HOUR_S, "vehicle": 10 * 60}
 _BACKLOG = 100  # an outbox always holds the few readings that are on their way
 _WORST_FIRST: list[Contact] = ["backlog", "offline", "silent", "ok"]
 
@@ -52,7 +53,7 @@ def _contact(device: DeviceStatus, now: float) -> Contact:
 
 
 def is_current(vehicle: DeviceView, group: Group) -> bool:
-    """Whether its position is where it is now: a vehicle that is sending its backlog is in contact, yet elsewhere."""
+    """Whether its last position is recent. A vehicle that is sending a backlog is in contact, but has moved on."""
     seen = vehicle.status.last_reading or vehicle.status.last_contact
     return vehicle.contact != "offline" and group.now - seen.timestamp() <= SILENT_AFTER_S["vehicle"]
 

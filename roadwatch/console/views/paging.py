@@ -1,13 +1,16 @@
 """Long lists, a page at a time."""
 
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar
 
 from msgspec import Struct
+from pydantic import Field
 
 from roadwatch.telemetry.errors import InputError
 
 T = TypeVar("T")
+BAD_CURSOR = "That cursor is not one that this list gave out."
 
 
 class Page(Struct, Generic[T]):
@@ -17,12 +20,19 @@ class Page(Struct, Generic[T]):
     next: str | None
 
 
-def offset_of(cursor: str | None) -> int:
-    if cursor and not (cursor.isdecimal() and len(cursor) < 10):
-        raise InputError("That cursor is not one that this list gave out.")
-    return int(cursor or 0)
+@dataclass(frozen=True)
+class Paging:
+    """Which page is wanted. Its fields are also the API's query parameters."""
 
+    cursor: str | None = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
 
-def page_of(items: Sequence[T], cursor: str | None, limit: int) -> Page[T]:
-    start = offset_of(cursor)
-    return Page(list(items[start : start + limit]), str(start + limit) if start + limit < len(items) else None)
+    @property
+    def offset(self) -> int:
+        if self.cursor and not (self.cursor.isdecimal() and len(self.cursor) < 10):
+            raise InputError(BAD_CURSOR)
+        return int(self.cursor or 0)
+
+    def of(self, items: Sequence[T]) -> Page[T]:
+        end = self.offset + self.limit
+        return Page(list(items[self.offset : end]), str(end) if end < len(items) else None)

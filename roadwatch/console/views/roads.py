@@ -6,11 +6,12 @@ from math import ceil
 
 from msgspec import Struct, structs
 
-from roadwatch.console.core import HOUR, Console, Group
+from roadwatch.console.core import Console, Group
 from roadwatch.console.display import OUTLOOK_TITLES, Display
 from roadwatch.console.handling import Treatment, treatments
 from roadwatch.models.pavement.routes import route_outlook, urgency
 from roadwatch.telemetry.events import Forecast, StationStatus, moment
+from roadwatch.telemetry.units import HOUR_S
 
 STALE_AFTER_S = 45 * 60  # the worker repeats each status well within this
 STRIP_HOURS = 24
@@ -48,7 +49,7 @@ class Roads(Struct):
 
 
 def as_of_now(status: StationStatus, group: Group) -> StationStatus:
-    """A status that the worker has not kept up says nothing about the road now."""
+    """Turn a stale status into `unknown`, since it says nothing about the road now."""
     if not group.worker_silent and group.now - status.time.timestamp() <= STALE_AFTER_S:
         return status
     reason = f"no update since {Display(group).time(status.time)}"
@@ -65,7 +66,7 @@ def _unknown(group: Group, station: str, reason: str) -> StationStatus:
 def _view(status: StationStatus, forecast: Forecast | None, display: Display) -> StationView:
     if forecast is None or status.outlook == "unknown":
         return StationView(status, display.outlook(status), "?" * STRIP_HOURS, None)
-    ahead = slice(max(ceil((display.now - forecast.issued.timestamp()) / HOUR) - 1, 0), None)
+    ahead = slice(max(ceil((display.now - forecast.issued.timestamp()) / HOUR_S) - 1, 0), None)
     expected = forecast.surface_temp[ahead]
     strip = "".join(
         "F" if temp <= 0 else "P" if low <= 0 else "." for temp, low in zip(expected, forecast.low[ahead], strict=True)
@@ -74,7 +75,7 @@ def _view(status: StationStatus, forecast: Forecast | None, display: Display) ->
 
 
 def stations(console: Console, group: Group, only: str | None = None) -> dict[str, StationView]:
-    """With those that a route names, or that have made contact, but of which the worker has said nothing yet."""
+    """Most urgent first. A station on a route, or in contact, is listed as unknown until it has a status."""
     statuses = {status.station: as_of_now(status, group) for status in console.latest(group.name, StationStatus, only)}
     expected = {station: "it has never reported" for route in group.settings.routes.values() for station in route}
     expected |= {device.device: "no forecast yet" for device in console.devices(group.name, "station")}
@@ -100,18 +101,11 @@ def roads(console: Console, group: Group) -> Roads:
     routes = []
     for name, members in group.settings.routes.items():
         outlook, deciding = route_outlook(members, statuses)
-        routes.append(
-            RouteView(
-                name,
-                outlook,
-                views[deciding.station].headline if deciding else "Unknown, it has no stations",
-                deciding.station if deciding else None,
-                sum(statuses[station].outlook == "unknown" for station in set(members)),
-                _worst_strip(views[station].strip for station in members) or "?" * STRIP_HOURS,
-                treated.get(name),
-                sorted(set(members), key=place.__getitem__),
-            )
-        )
+        headline = views[deciding.station].headline if deciding else "Unknown, it has no stations"
+        unknown = sum(statuses[station].outlook == "unknown" for station in set(members))
+        strip = _worst_strip(views[station].strip for station in members) or "?" * STRIP_HOURS
+        worst, worst_first = deciding.station if deciding else None, sorted(set(members), key=place.__getitem__)
+        routes.append(RouteView(name, outlook, headline, worst, unknown, strip, treated.get(name), worst_first))
     routes.sort(key=lambda route: place.get(route.deciding_station or "", len(place)))
     counts = {outlook: sum(s.outlook == outlook for s in statuses.values()) for outlook in OUTLOOK_TITLES}
     return Roads(moment(group.now), counts, routes, views)

@@ -5,11 +5,12 @@ from datetime import datetime
 import numpy as np
 from msgspec import Struct
 
-from roadwatch.console.core import DAY, HOUR, Console, Group, NotFoundError
+from roadwatch.console.core import Console, Group, NotFoundError
 from roadwatch.console.views.roads import StationView, stations
 from roadwatch.store.series.base import StoreUnavailableError
 from roadwatch.telemetry.events import Forecast, moment
 from roadwatch.telemetry.readings import Floats, Readings
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 TEMPERATURES = ("surface_temp", "air_temp", "dew_point")
 LEADS_H = (1, 3, 6, 12, 24)
@@ -39,7 +40,7 @@ class LeadRecord(Struct):
 
 
 class FreezeRecord(Struct):
-    """Forecasts made with the road above 0 °C: whether they gave freezing within 3 h an even chance, and it came."""
+    """How forecasts of freezing within 3 h (a chance of 50% or more) turned out, on a road above 0 °C."""
 
     caught: int
     missed: int
@@ -77,16 +78,16 @@ def track_record(forecasts: list[Forecast], readings: Readings) -> tuple[list[Le
     before = _nearest(times, surface, issued)
     leads = []
     for lead in LEADS_H:
-        due = issued + lead * HOUR
+        due = issued + lead * HOUR_S
         seen = _nearest(times, surface, due)
         known = ~np.isnan(seen + before) & (due <= times[-1])
         if known.any():
             said = np.array([(f.surface_temp[lead - 1], f.low[lead - 1], f.high[lead - 1]) for f in forecasts])
             (expected, low, high), seen = said[known].T, seen[known]
-            errors = (float(np.abs(guess - seen).mean()) for guess in (expected, before[known]))
+            error, no_change_error = (float(np.abs(guess - seen).mean()) for guess in (expected, before[known]))
             within = float(((low <= seen) & (seen <= high)).mean())
-            leads.append(LeadRecord(lead, len(seen), next(errors), next(errors), within))
-    end = issued + FREEZE_LEAD_H * HOUR
+            leads.append(LeadRecord(lead, len(seen), error, no_change_error, within))
+    end = issued + FREEZE_LEAD_H * HOUR_S
     frozen_so_far = np.concatenate([[0], np.cumsum(surface <= 0)])
     froze = frozen_so_far[np.searchsorted(times, end, "right")] > frozen_so_far[np.searchsorted(times, issued, "right")]
     warned = np.array([forecast.p_freeze[FREEZE_LEAD_H - 1] >= 0.5 for forecast in forecasts])
@@ -102,14 +103,14 @@ def station_detail(console: Console, group: Group, station: str) -> StationDetai
     routes = [name for name, members in group.settings.routes.items() if station in members]
     forecast = next(iter(console.latest(group.name, Forecast, station)), None)
     detail = StationDetail(view, routes, None if view.status.outlook == "unknown" else forecast)
-    week = (group.name, station, group.now - RECORD_DAYS * DAY, group.now + 1)
+    week = (group.name, station, group.now - RECORD_DAYS * DAY_S, group.now + 1)
     try:
         readings = Readings.concat(list(console.series.readings(*week)))
         forecasts = list(console.series.forecasts(*week))
     except StoreUnavailableError as error:
         detail.store_problem = str(error)
         return detail
-    day = readings[readings.time >= group.now - DAY]
+    day = readings[readings.time >= group.now - DAY_S]
     detail.readings = [
         Observation(moment(time), *(None if np.isnan(value) else value for value in values))
         for time, *values in zip(day.time, *(_trusted(day, name).tolist() for name in TEMPERATURES), strict=True)
@@ -117,7 +118,7 @@ def station_detail(console: Console, group: Group, station: str) -> StationDetai
     detail.forecast_6h_earlier = [
         (moment(due), past.surface_temp[EARLIER_H - 1])
         for past in forecasts
-        if group.now - DAY <= (due := past.issued.timestamp() + EARLIER_H * HOUR) <= group.now
+        if group.now - DAY_S <= (due := past.issued.timestamp() + EARLIER_H * HOUR_S) <= group.now
     ]
     detail.leads, detail.freezing = track_record(forecasts, readings)
     return detail

@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import threading
 import time
-from collections import deque
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -16,8 +15,9 @@ from roadwatch.console.core import Console, Group, NotFoundError
 
 CSRF_HEADER = "x-csrf-token"
 GUESSING_WINDOW_S = 15 * 60
-# Wrong passwords allowed in that time. The limit on a name alone is the highest, since it lets one lock out another.
-GUESSES = {"name from address": 5, "address": 20, "name": 50}
+# Wrong passwords allowed in that time: for one name from one address, from one address, and for one name.
+# The last is highest, since anyone can use it to lock a user out.
+_PER_PAIR, _PER_ADDRESS, _PER_NAME = 5, 20, 50
 
 _bearer = HTTPBearer(auto_error=False, description="A token from `roadwatch token add`.")
 
@@ -85,25 +85,20 @@ class Guesses:
     """Counts an attempt before the password is checked, so that parallel attempts gain nothing."""
 
     def __init__(self) -> None:
-        self._attempts: deque[tuple[float, str, str]] = deque()
+        self._attempts: list[tuple[float, str, str]] = []  # time, name, address
         self._lock = threading.Lock()
 
     def allow(self, name: str, address: str) -> bool:
-        now = time.monotonic()
         with self._lock:
-            while self._attempts and self._attempts[0][0] < now - GUESSING_WINDOW_S:
-                self._attempts.popleft()
-            alike = [(past_name == name, past_address == address) for _, past_name, past_address in self._attempts]
-            made = {
-                "name from address": alike.count((True, True)),
-                "address": sum(same for _, same in alike),
-                "name": sum(same for same, _ in alike),
-            }
-            allowed = all(made[scope] < limit for scope, limit in GUESSES.items())
-            if allowed:
-                self._attempts.append((now, name, address))
-            return allowed
+            now = time.monotonic()
+            self._attempts = [attempt for attempt in self._attempts if attempt[0] >= now - GUESSING_WINDOW_S]
+            from_address = [tried for _, tried, source in self._attempts if source == address]
+            for_name = sum(tried == name for _, tried, _ in self._attempts)
+            if from_address.count(name) >= _PER_PAIR or len(from_address) >= _PER_ADDRESS or for_name >= _PER_NAME:
+                return False
+            self._attempts.append((now, name, address))
+            return True
 
     def forgive(self, name: str, address: str) -> None:
         with self._lock:
-            self._attempts = deque(attempt for attempt in self._attempts if attempt[1:] != (name, address))
+            self._attempts = [attempt for attempt in self._attempts if attempt[1:] != (name, address)]

@@ -15,9 +15,9 @@ from roadwatch.console import handling
 from roadwatch.console.handling import State, Treatment
 from roadwatch.console.views import alerts, fleet, health, roads, station
 from roadwatch.console.views.alerts import AlertView
-from roadwatch.console.views.paging import Page, page_of
+from roadwatch.console.views.paging import Page, Paging
 from roadwatch.console.web.access import Operator, Viewer
-from roadwatch.console.web.parameters import Days, Filter
+from roadwatch.console.web.parameters import Days, Filter, Paged
 from roadwatch.telemetry.events import moment
 
 router = APIRouter(prefix="/api")
@@ -77,34 +77,28 @@ class Treating(BaseModel):
 @route("GET", "/groups")
 def list_groups(visitor: Viewer, cursor: str | None = None, limit: Limit = 1000) -> Page[GroupView]:
     """The groups that you may see."""
-    views = [
-        GroupView(
-            *(g.name, g.settings.timezone.key, moment(g.now), g.live, g.worker_silent),
-            *(g.has_stations, g.has_vehicles, g.alert_changes + g.edits),
-        )
-        for g in visitor.groups
-    ]
-    return page_of(views, cursor, limit)
+    views = []
+    for g in visitor.groups:
+        clock = (g.settings.timezone.key, moment(g.now), g.live)
+        views.append(GroupView(g.name, *clock, g.worker_silent, g.has_stations, g.has_vehicles, g.changes))
+    return Paging(cursor, limit).of(views)
 
 
 @route("GET", "/alerts")
-def list_alerts(
-    visitor: Viewer, wanted: Filter, group: str | None = None, cursor: str | None = None, limit: Limit = 100
-) -> Page[AlertView]:
+def list_alerts(visitor: Viewer, paging: Paged, wanted: Filter, group: str | None = None) -> Page[AlertView]:
     """Newest first."""
-    return alerts.find_alerts(visitor.console, visitor.chosen(group), wanted, cursor, limit)
+    return alerts.find_alerts(visitor.console, visitor.chosen(group), wanted, paging)
 
 
-@router.get(
-    "/alerts.csv",
-    operation_id="export_alerts",
-    responses={200: {"content": {"text/csv": {}}}},
-    response_class=StreamingResponse,
-)
+class _Csv(StreamingResponse):
+    media_type = "text/csv"
+
+
+@router.get("/alerts.csv", operation_id="export_alerts", response_class=_Csv)
 def export_alerts(visitor: Viewer, wanted: Filter, group: str | None = None) -> StreamingResponse:
     """Every alert that matches, newest first."""
     lines = alerts.alerts_csv(visitor.console, visitor.chosen(group), wanted)
-    return StreamingResponse(lines, 200, {"content-disposition": 'attachment; filename="alerts.csv"'}, "text/csv")
+    return _Csv(lines, headers={"content-disposition": 'attachment; filename="alerts.csv"'})
 
 
 @route("GET", "/alerts/{alert_id}")
@@ -121,9 +115,9 @@ def handle_alert(visitor: Operator, alert_id: str, change: Handling) -> AlertVie
 
 
 @route("GET", "/groups/{group}/routes")
-def list_routes(visitor: Viewer, group: str, cursor: str | None = None, limit: Limit = 100) -> Page[roads.RouteView]:
+def list_routes(visitor: Viewer, paging: Paged, group: str) -> Page[roads.RouteView]:
     """Most urgent first."""
-    return page_of(roads.roads(visitor.console, visitor.group(group)).routes, cursor, limit)
+    return paging.of(roads.roads(visitor.console, visitor.group(group)).routes)
 
 
 @route("POST", "/groups/{group}/treatments")
@@ -135,11 +129,9 @@ def treat_route(visitor: Operator, group: str, change: Treating) -> Treatment | 
 
 
 @route("GET", "/groups/{group}/stations")
-def list_stations(
-    visitor: Viewer, group: str, cursor: str | None = None, limit: Limit = 100
-) -> Page[roads.StationView]:
+def list_stations(visitor: Viewer, paging: Paged, group: str) -> Page[roads.StationView]:
     """Most urgent first."""
-    return page_of(list(roads.stations(visitor.console, visitor.group(group)).values()), cursor, limit)
+    return paging.of(list(roads.stations(visitor.console, visitor.group(group)).values()))
 
 
 @route("GET", "/groups/{group}/stations/{station_id}")
@@ -149,11 +141,9 @@ def get_station(visitor: Viewer, group: str, station_id: str) -> station.Station
 
 
 @route("GET", "/groups/{group}/drivers")
-def list_drivers(
-    visitor: Viewer, group: str, days: Days = 30, cursor: str | None = None, limit: Limit = 100
-) -> Page[fleet.Standing]:
+def list_drivers(visitor: Viewer, paging: Paged, group: str, days: Days = 30) -> Page[fleet.Standing]:
     """Best first."""
-    return page_of(fleet.ranking(visitor.console, visitor.group(group), days), cursor, limit)
+    return paging.of(fleet.ranking(visitor.console, visitor.group(group), days))
 
 
 @route("GET", "/groups/{group}/driver")
@@ -162,11 +152,9 @@ def get_driver(visitor: Viewer, group: str, name: str, days: Days = 30) -> fleet
 
 
 @route("GET", "/groups/{group}/trips")
-def list_trips(
-    visitor: Viewer, group: str, driver: str, cursor: str | None = None, limit: Limit = 100
-) -> Page[fleet.TripView]:
+def list_trips(visitor: Viewer, paging: Paged, group: str, driver: str) -> Page[fleet.TripView]:
     """Newest first."""
-    return fleet.trips_of(visitor.console, visitor.group(group), driver, cursor, limit)
+    return fleet.trips_of(visitor.console, visitor.group(group), driver, paging)
 
 
 @route("GET", "/groups/{group}/trips/{trip_id}")
@@ -176,14 +164,10 @@ def get_trip(visitor: Viewer, group: str, trip_id: str) -> fleet.TripDetail:
 
 @route("GET", "/groups/{group}/devices")
 def list_devices(
-    visitor: Viewer,
-    group: str,
-    source: Literal["station", "vehicle", "feed"] | None = None,
-    cursor: str | None = None,
-    limit: Limit = 100,
+    visitor: Viewer, paging: Paged, group: str, source: Literal["station", "vehicle", "feed"] | None = None
 ) -> Page[health.DeviceView]:
     """Last contact, backlog and position. Those in trouble come first."""
-    return page_of(health.devices(visitor.console, visitor.group(group), source), cursor, limit)
+    return paging.of(health.devices(visitor.console, visitor.group(group), source))
 
 
 @route("GET", "/groups/{group}/models")
@@ -193,14 +177,10 @@ def get_models(visitor: Viewer, group: str) -> health.Models:
 
 
 @route("GET", "/groups/{group}/quarantine")
-def list_quarantine(
-    visitor: Viewer, group: str, cursor: str | None = None, limit: Limit = 100
-) -> Page[health.QuarantineEntry]:
-    return page_of(health.quarantine(visitor.console, visitor.group(group)), cursor, limit)
+def list_quarantine(visitor: Viewer, paging: Paged, group: str) -> Page[health.QuarantineEntry]:
+    return paging.of(health.quarantine(visitor.console, visitor.group(group)))
 
 
 @route("GET", "/groups/{group}/notifications")
-def list_deliveries(
-    visitor: Viewer, group: str, cursor: str | None = None, limit: Limit = 100
-) -> Page[health.Delivery]:
-    return page_of(health.deliveries(visitor.console, visitor.group(group)), cursor, limit)
+def list_deliveries(visitor: Viewer, paging: Paged, group: str) -> Page[health.Delivery]:
+    return paging.of(health.deliveries(visitor.console, visitor.group(group)))

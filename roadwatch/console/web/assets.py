@@ -32,7 +32,7 @@ def asset_url(name: str) -> str:
 
 @cache
 def plotly_style_ids() -> list[str]:
-    """Plotly injects styles for maps that we do not use, which our policy refuses, unless these ids are taken."""
+    """Unless elements with these ids exist, plotly injects map styles, which our content security policy refuses."""
     return re.findall(r'getElementById\("([0-9a-f]{64})"\)', _files()[_PLOTLY].read_text(encoding="utf-8"))
 
 

@@ -9,18 +9,23 @@ from typing import Any
 
 import msgspec
 
-from roadwatch.console.core import DAY
 from roadwatch.console.display import Display
 from roadwatch.console.views.fleet import TrendPoint
 from roadwatch.console.views.station import EARLIER_H, StationDetail
 from roadwatch.models.driving.kinds import Trace
 from roadwatch.telemetry.events import Alert
+from roadwatch.telemetry.units import DAY_S
 
 Figure = dict[str, Any]
 
 
 def _line(name: str, x: list[Any], y: list[Any], colour: str, dash: str = "solid", width: float = 2.5) -> Figure:
     return {"name": name, "x": x, "y": y, "mode": "lines", "line": {"color": colour, "dash": dash, "width": width}}
+
+
+def _band(name: str, x: list[Any], low: list[Any], high: list[Any]) -> list[Figure]:
+    top = _line(f"{name}, top", x, high, "--band", width=0) | {"showlegend": False}
+    return [top, _line(name, x, low, "--band", width=0) | {"fill": "tonexty", "fillcolor": "--band"}]
 
 
 def _rule(axis: str, at: Any, label: str) -> Figure:
@@ -66,24 +71,17 @@ def station_chart(detail: StationDetail, display: Display) -> Figure | None:
     ]
     if forecast := detail.forecast:
         ahead = times(forecast.issued + timedelta(hours=lead + 1) for lead in range(len(forecast.surface_temp)))
-        lines += [
-            _line("80% band, top", ahead, degrees(forecast.high), "--band", width=0) | {"showlegend": False},
-            _line("80% band", ahead, degrees(forecast.low), "--band", width=0)
-            | {"fill": "tonexty", "fillcolor": "--band"},
-            _line("Road forecast", ahead, degrees(forecast.surface_temp), "--accent", "dash", 3),
-        ]
+        lines += _band("80% band", ahead, degrees(forecast.low), degrees(forecast.high))
+        lines.append(_line("Road forecast", ahead, degrees(forecast.surface_temp), "--accent", "dash", 3))
     lines = [line for line in lines if line["x"]]
     layout = {
         "xaxis": {
-            "range": times([display.now - DAY, display.now + DAY]),
+            "range": times([display.now - DAY_S, display.now + DAY_S]),
             "tickformat": "%H:%M<br>%a",
             "hoverformat": "%a %H:%M",
         },
         "yaxis": {"ticksuffix": f" {display.temperature_unit}", "zeroline": False},
-        "shapes": [
-            _rule("y", display.degrees(0), "freezing"),
-            _rule("x", times([display.now])[0], "now"),
-        ],
+        "shapes": [_rule("y", display.degrees(0), "freezing"), _rule("x", times([display.now])[0], "now")],
     }
     return {"data": lines, "layout": layout} if lines else None
 
@@ -94,11 +92,8 @@ def trend_chart(trend: list[TrendPoint]) -> Figure | None:
         return None
     days = [day.isoformat() for day, *_ in scored]
     value, low, high = ([point[column] for point in scored] for column in (1, 2, 3))
-    lines = [
-        _line("Likely range, top", days, high, "--band", width=0) | {"showlegend": False},
-        _line("Likely range (80%)", days, low, "--band", width=0) | {"fill": "tonexty", "fillcolor": "--band"},
-        _line("Score", days, value, "--accent") | {"mode": "lines+markers"},
-    ]
+    lines = _band("Likely range (80%)", days, low, high)
+    lines.append(_line("Score", days, value, "--accent") | {"mode": "lines+markers"})
     ticks = {"tickvals": days[:: len(days) // 7 + 1], "tickformat": "%-d %b"}
     return {"data": lines, "layout": {"xaxis": ticks, "yaxis": {"range": [0, 104]}}}
 

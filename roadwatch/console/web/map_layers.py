@@ -31,12 +31,10 @@ def _drawing(display: Display, marks: Iterable[Mark], lines: Iterable[Line], fai
     return {"marks": placed, "lines": drawn, "faint": faint, "miles": miles} if placed or drawn else None
 
 
-def _station_marks(stations: Iterable[roads.StationView], linked: bool) -> list[Mark]:
-    return [
-        Mark(s.lat, s.lon, s.outlook, s.name or s.station, view.headline, f"/stations/{s.group}/{s.station}" * linked)
-        for view in stations
-        for s in [view.status]
-    ]
+def _station_mark(view: roads.StationView, linked: bool) -> Mark:
+    status = view.status
+    link = f"/stations/{status.group}/{status.station}" if linked else ""
+    return Mark(status.lat, status.lon, status.outlook, status.name or status.station, view.headline, link)
 
 
 def roads_map(group: Group, view: roads.Roads) -> dict[str, Any] | None:
@@ -45,11 +43,11 @@ def roads_map(group: Group, view: roads.Roads) -> dict[str, Any] | None:
         [(s.lat, s.lon) for name in route if (s := view.stations[name].status).lat is not None and s.lon is not None]
         for route in group.settings.routes.values()
     ]
-    return _drawing(Display(group), _station_marks(view.stations.values(), linked=True), lines, faint=True)
+    return _drawing(Display(group), (_station_mark(s, linked=True) for s in view.stations.values()), lines, faint=True)
 
 
 def fleet_map(console: Console, group: Group, vehicles: list[health.DeviceView]) -> dict[str, Any] | None:
-    """Recent trips stand in for the roads, and the ice that the fleet is warned of is shown too."""
+    """Vehicles, icy stations that the fleet is warned of, and recent trips in place of a road map."""
     display, marks = Display(group), []
     for vehicle in reversed(vehicles):
         status = vehicle.status
@@ -57,13 +55,12 @@ def fleet_map(console: Console, group: Group, vehicles: list[health.DeviceView])
         if not health.is_current(vehicle, group):
             shape, note = "unknown", f"last seen {display.ago(status.last_reading or status.last_contact)}"
         link = f"/drivers/{group.name}?{urlencode({'name': status.driver or status.device})}"
-        marks.append(
-            Mark(status.lat, status.lon, shape, status.device, f"{status.driver or 'No driver'}, {note}", link)
-        )
+        note = f"{status.driver or 'No driver'}, {note}"
+        marks.append(Mark(status.lat, status.lon, shape, status.device, note, link))
     for network in console.groups():
         if network.name in group.settings.hazards_from:
             icy = (s for s in roads.stations(console, network).values() if s.status.outlook.startswith("icing"))
-            marks += _station_marks(icy, linked=False)
+            marks += [_station_mark(station, linked=False) for station in icy]  # the viewer may not see that group
     routes = (trip.route for trip in fleet.recent_trips(console, group, _TRIPS_AS_ROADS))
     return _drawing(display, marks, routes, faint=True)
 

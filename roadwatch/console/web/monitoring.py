@@ -50,7 +50,7 @@ class _Metrics(Collector):
         quarantined = gauge("quarantined", "Quarantined messages on record.")
         messages = gauge("notifications", "Messages on record.", "recipient", "state")
         for group in self._visitor.groups:
-            silence.add_metric([group.name], time.time() - group.heard)
+            silence.add_metric([group.name], max(time.time() - group.heard, 0))
             count, critical = count_waiting(console, group)
             waiting.add_metric([group.name, "warning"], count - critical)
             waiting.add_metric([group.name, "critical"], critical)

@@ -1,4 +1,4 @@
-"""The pages. Each is whole as the server sends it; its script fetches it again and patches in what has changed."""
+"""The pages. The server renders each in full. Its script fetches it again and patches in what has changed."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from roadwatch.console.core import HOUR, Group
+from roadwatch.console.core import Group
 from roadwatch.console.display import Display
 from roadwatch.console.views import alerts, fleet, health, roads, station
-from roadwatch.console.views.paging import page_of
+from roadwatch.console.views.paging import Paging
 from roadwatch.console.web import charts, map_layers
 from roadwatch.console.web.access import Viewer, Visitor
-from roadwatch.console.web.parameters import PERIODS, Days, Filter
+from roadwatch.console.web.parameters import Days, Filter
 from roadwatch.console.web.rendering import render
-from roadwatch.models.driving.score import ENOUGH_KM, PARTS
+from roadwatch.telemetry.units import HOUR_S
 
 router = APIRouter(include_in_schema=False)
 
@@ -23,6 +23,7 @@ ROWS = 50
 
 def _page(template: str, tab: str, visitor: Visitor, group: Group | None, **values: Any) -> Response:
     displays = {each.name: Display(each) for each in visitor.groups}
+    shown = [group] if group else visitor.groups
     return render(
         template,
         tab=tab,
@@ -33,7 +34,8 @@ def _page(template: str, tab: str, visitor: Visitor, group: Group | None, **valu
         settings=visitor.console.settings,
         is_operator=visitor.account.role == "operator",
         waiting_count=sum(alerts.count_waiting(visitor.console, each)[0] for each in visitor.groups),
-        changes=sum(each.alert_changes + each.edits for each in visitor.groups),
+        changes=sum(each.changes for each in visitor.groups),
+        faults=[fault for each in shown for fault in alerts.open_faults(visitor.console, each)],
         **values,
     )
 
@@ -42,10 +44,6 @@ def _pick(visitor: Visitor, name: str | None, suits: Callable[[Group], bool]) ->
     """The group to show, and those to offer beside it."""
     choices = [group for group in visitor.groups if suits(group)]
     return visitor.group(name) if name else next(iter(choices), None), choices
-
-
-def _hour_marks(group: Group, display: Display) -> list[str]:
-    return [f"{display.local(group.now + hours * HOUR):%H:%M}" for hours in (6, 12, 18)]
 
 
 @router.get("/")
@@ -69,7 +67,7 @@ def roads_page(visitor: Viewer, group: str | None = None) -> Response:
         choices=choices,
         roads=view,
         unrouted=[station for station in view.stations if station not in routed],
-        hours=_hour_marks(network, Display(network)),
+        hours=[f"{Display(network).local(network.now + hours * HOUR_S):%H:%M}" for hours in (6, 12, 18)],
         map=map_layers.roads_map(network, view),
         waiting=alerts.waiting(visitor.console, network),
     )
@@ -83,7 +81,7 @@ def station_page(visitor: Viewer, group: str, station_id: str) -> Response:
         *("station.html", "roads", visitor, network),
         detail=detail,
         chart=charts.station_chart(detail, Display(network)),
-        alerts=alerts.find_alerts(visitor.console, [network], alerts.AlertFilter(device=station_id), limit=5),
+        alerts=alerts.find_alerts(visitor.console, [network], alerts.AlertFilter(device=station_id), Paging(limit=5)),
     )
 
 
@@ -108,10 +106,8 @@ def fleet_page(
         *("fleet.html", "fleet", visitor, chosen),
         choices=choices,
         query={"group": chosen.name, "days": days, "find": find, "worst_first": worst_first or None},
-        periods=PERIODS,
-        parts=PARTS,
         ranking=ranking,
-        drivers=page_of(listed, cursor, ROWS),
+        drivers=Paging(cursor, ROWS).of(listed),
         vehicles=len(vehicles),
         reporting=sum(health.is_current(vehicle, chosen) for vehicle in vehicles),
         map=map_layers.fleet_map(visitor.console, chosen, vehicles),
@@ -127,12 +123,9 @@ def driver_page(visitor: Viewer, group: str, name: str, days: Days = 30, cursor:
         *("driver.html", "fleet", visitor, chosen),
         detail=detail,
         query={"name": name, "days": days},
-        periods=PERIODS,
-        parts=PARTS,
-        enough_km=ENOUGH_KM,
         chart=charts.trend_chart(detail.trend),
-        trips=fleet.trips_of(visitor.console, chosen, name, cursor, 10),
-        alerts=alerts.find_alerts(visitor.console, [chosen], alerts.AlertFilter(driver=name), limit=5),
+        trips=fleet.trips_of(visitor.console, chosen, name, Paging(cursor, 10)),
+        alerts=alerts.find_alerts(visitor.console, [chosen], alerts.AlertFilter(driver=name), Paging(limit=5)),
     )
 
 
@@ -144,9 +137,7 @@ def trip_page(visitor: Viewer, group: str, trip_id: str) -> Response:
         *("trip.html", "fleet", visitor, chosen),
         trip=detail.trip,
         events=[(alert, charts.trace_chart(alert, display)) for alert in detail.alerts],
-        map=map_layers.events_map(
-            (alert for alert in detail.alerts if alert.state != "dismissed"), display, detail.trip
-        ),
+        map=map_layers.events_map((a for a in detail.alerts if a.state != "dismissed"), display, detail.trip),
     )
 
 
@@ -159,7 +150,7 @@ def alerts_page(
         *("alerts.html", "alerts", visitor, groups[0] if len(groups) == 1 else None),
         query={name: request.query_params.get(name, "") for name in ("group", *vars(wanted))},
         kinds=alerts.kinds(visitor.console, groups),
-        alerts=alerts.find_alerts(visitor.console, groups, wanted, cursor, ROWS),
+        alerts=alerts.find_alerts(visitor.console, groups, wanted, Paging(cursor, ROWS)),
     )
 
 
@@ -189,7 +180,7 @@ def health_page(visitor: Viewer, group: str | None = None, find: str = "", curso
         models=health.models(visitor.console, chosen),
         device_count=len(devices),
         in_trouble=sum(device.contact != "ok" for device in devices),
-        devices=page_of([d for d in devices if find.casefold() in d.status.device.casefold()], cursor, 20),
+        devices=Paging(cursor, 20).of([d for d in devices if find.casefold() in d.status.device.casefold()]),
         quarantine=health.quarantine(visitor.console, chosen),
         deliveries=health.deliveries(visitor.console, chosen),
     )

@@ -8,7 +8,11 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from roadwatch.console import display
+from roadwatch.console.core import is_group_fault
 from roadwatch.console.web.assets import asset_url, plotly_style_ids
+from roadwatch.console.web.parameters import PERIODS
+from roadwatch.models.driving.score import ENOUGH_KM, PARTS
+from roadwatch.telemetry.text import counted
 
 
 def _url(path: str, **query: Any) -> str:
@@ -31,7 +35,9 @@ _templates = Environment(
 )
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _templates.globals.update(asset=asset_url, url=_url, plotly_style_ids=plotly_style_ids, OUTLOOKS=display.OUTLOOK_TITLES)
-_templates.filters.update(words=display.title, percent=display.percent, plural=display.plural, runs=_runs)
+_templates.globals.update(periods=PERIODS, parts=PARTS, enough_km=ENOUGH_KM)
+_templates.tests["group_fault"] = is_group_fault
+_templates.filters.update(words=display.title, percent=display.percent, plural=counted, runs=_runs)
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:

@@ -11,10 +11,11 @@ from fastapi.responses import RedirectResponse
 from roadwatch.console.accounts import Accounts
 from roadwatch.console.web.access import GUESSING_WINDOW_S, Guesses, Viewer, console_of, cookie_name
 from roadwatch.console.web.rendering import render
+from roadwatch.telemetry.units import DAY_S
 
 router = APIRouter(include_in_schema=False)
 
-_COOKIE_AGE_S = 400 * 86400  # the longest that browsers allow; the session itself ends sooner if it is not used
+_COOKIE_AGE_S = 400 * DAY_S  # the longest that browsers allow; the session itself ends sooner if it is not used
 
 
 def _form(destination: str, problem: str = "", status: int = 200) -> Response:
@@ -24,6 +25,8 @@ def _form(destination: str, problem: str = "", status: int = 200) -> Response:
 def _signed_in(request: Request, name: str, destination: str) -> Response:
     console = console_of(request)
     is_ours = re.fullmatch(r"/(?![/\\])[!-~]*", destination)
+    public = urlsplit(console.settings.url)
+    is_behind_tls_proxy = public.scheme == "https" and request.headers.get("host") == public.netloc
     response = RedirectResponse(destination if is_ours else "/", 303)
     response.set_cookie(
         cookie_name(console),
@@ -31,13 +34,9 @@ def _signed_in(request: Request, name: str, destination: str) -> Response:
         max_age=_COOKIE_AGE_S,
         httponly=True,
         samesite="lax",
-        secure=request.url.scheme == "https" or request.headers.get("host") == _secure_host(console.settings.url),
+        secure=request.url.scheme == "https" or is_behind_tls_proxy,
     )
     return response
-
-
-def _secure_host(url: str) -> str:
-    return urlsplit(url).netloc if url.startswith("https:") else ""
 
 
 def _is_from_another_site(request: Request) -> bool:
@@ -73,7 +72,7 @@ async def sign_in(
         response.headers["retry-after"] = str(GUESSING_WINDOW_S)
         return response
     accounts = Accounts(console_of(request).database)
-    if not await to_thread.run_sync(accounts.password_fits, name, password, limiter=request.app.state.hashing):
+    if not await to_thread.run_sync(accounts.verify_password, name, password, limiter=request.app.state.hashing):
         return _form(next, "Wrong name or password.", 401)
     guesses.forgive(name, address)
     return await to_thread.run_sync(_signed_in, request, name, next)

@@ -83,9 +83,8 @@ class Fleet:
 
     def _start_next_stretches(self) -> None:
         self._wait -= 1
-        ended = np.flatnonzero(
-            np.where(self._stops, (self._stretch_left < 5) & (self._speed == 0), self._stretch_left < 0)
-        )
+        has_stopped = (self._stretch_left < 5) & (self._speed == 0)
+        ended = np.flatnonzero(np.where(self._stops, has_stopped, self._stretch_left < 0))
         if not (count := len(ended)):
             return
         random, temper = self._random, self.temper[ended]
@@ -116,9 +115,7 @@ class Fleet:
         halting = (wanted == 0) | (self._wait > 0)
         push = np.where(halting, -comfort, np.clip((wanted - self._speed) / 3 + 0.12 * noise, -comfort, comfort))
         gentle = 0.3 * np.clip(self._acceleration, -comfort, comfort) + 0.7 * push
-        return np.where(
-            harsh == _BRAKING, -self._harsh_force, np.where(harsh == _ACCELERATING, self._harsh_force, gentle)
-        )
+        return np.select([harsh == _BRAKING, harsh == _ACCELERATING], [-self._harsh_force, self._harsh_force], gentle)
 
     def _steer(self, harsh: Floats, speed: Floats, noise: Floats) -> Floats:
         """The change of heading in radians, within the sideways pull that a driver accepts."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from roadwatch.edge.simulator.region import DUSK, LAT, LON, degrees, scattered
 from roadwatch.telemetry.readings import Column, Floats, Readings
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
-_HOUR, _DAY = 3600.0, 86_400.0
 _STEP_S = 60
 _CYCLE_H = 120
 # Hours from dusk, and the weather then. It comes round again, so that a long run has more than one such night.
@@ -31,7 +31,7 @@ class Network:
     Sites differ in height, shade and the warmth of their ground, so they freeze at different times.
     """
 
-    def __init__(self, stations: int, *, start: float = DUSK - 3 * _DAY, seed: int = 0, interval: int = 600) -> None:
+    def __init__(self, stations: int, *, start: float = DUSK - 3 * DAY_S, seed: int = 0, interval: int = 600) -> None:
         self.time = start
         self.devices = np.array([f"station-{n + 1:02}" for n in range(stations)], dtype=object)
         self.names = [f"{_SITES[n % len(_SITES)]} {n // len(_SITES) or ''}".strip() for n in range(stations)]
@@ -70,8 +70,8 @@ class Network:
         self._ground = self._ground + seconds * (to_ground + 2 * (6 - self._ground)) / 1_200_000
         above_dew_point = np.maximum(self._surface - air + _weather(_DEW_POINT_DEPRESSION, time), 0)
         drying = np.where(self._surface > 0, 0.012 * above_dew_point + sun / 1500, 0)
-        self._water = np.clip(self._water + (_weather(_RAIN, time) - drying) * seconds / _HOUR, 0, 0.5)
-        memory = np.exp(-seconds / (2 * _HOUR))
+        self._water = np.clip(self._water + (_weather(_RAIN, time) - drying) * seconds / HOUR_S, 0, 0.5)
+        memory = np.exp(-seconds / (2 * HOUR_S))
         self._gust = memory * self._gust + 0.25 * np.sqrt(1 - memory**2) * self._random.standard_normal(len(air))
 
     def _report(self) -> dict[str, Column]:
@@ -93,11 +93,11 @@ class Network:
 
 
 def _weather(course: tuple[tuple[int, ...], tuple[float, ...]], time: float) -> float:
-    return float(np.interp(((time - DUSK) / _HOUR + _CYCLE_H / 2) % _CYCLE_H - _CYCLE_H / 2, *course))
+    return float(np.interp(((time - DUSK) / HOUR_S + _CYCLE_H / 2) % _CYCLE_H - _CYCLE_H / 2, *course))
 
 
 def _hour_angle(time: float) -> float:
-    return float(2 * np.pi * (time % _DAY / _DAY - 0.5) + np.radians(LON))
+    return float(2 * np.pi * (time % DAY_S / DAY_S - 0.5) + np.radians(LON))
 
 
 def _sun_height(time: float) -> float:

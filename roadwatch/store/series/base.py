@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.readings import Readings
 
 Stored = Alert | Forecast | Trip
+R = TypeVar("R", Alert, Forecast, Trip)
 EARLIEST, LATEST = 0.0, 9e9  # InfluxDB's nanoseconds end in 2262
 CHUNK_ROWS = 20_000
 
@@ -17,8 +18,8 @@ class StoreUnavailableError(RoadwatchError):
     """The store cannot take or give data now. Nothing is wrong with the data, so a write is to be tried again."""
 
 
-def place_of(record: Stored) -> tuple[str, datetime]:
-    """The device and the time under which a record is filed."""
+def key_of(record: Stored) -> tuple[str, datetime]:
+    """The device and the time under which a record is stored."""
     return (record.station, record.issued) if isinstance(record, Forecast) else (record.device, record.start)
 
 
@@ -36,19 +37,20 @@ class Series(Protocol):
     ) -> Iterator[Readings]:
         """In chunks; `Readings.concat(list(...))` joins them."""
 
+    def records(self, kind: type[R], group: str, device: str | None, since: float, until: float) -> Iterator[R]:
+        """Forecasts that were issued in the span, or the last revision of alerts or trips that started in it."""
+
     def forecasts(
         self, group: str, station: str | None = None, since: float = EARLIEST, until: float = LATEST
     ) -> Iterator[Forecast]:
-        """Those issued in the span. Only the ones issued at a whole hour are stored."""
+        """Only those issued at a whole hour are stored."""
+        return self.records(Forecast, group, station, since, until)
 
-    def alerts(
-        self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
-    ) -> Iterator[Alert]:
-        """The last revision of those that started in the span."""
+    def alerts(self, group: str, device: str | None = None) -> Iterator[Alert]:
+        return self.records(Alert, group, device, EARLIEST, LATEST)
 
-    def trips(
-        self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
-    ) -> Iterator[Trip]: ...
+    def trips(self, group: str, device: str | None = None) -> Iterator[Trip]:
+        return self.records(Trip, group, device, EARLIEST, LATEST)
 
     def groups(self) -> list[str]: ...
 

@@ -6,17 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import repeat
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from roadwatch.store.database import connect, transaction
-from roadwatch.store.series.base import CHUNK_ROWS, EARLIEST, LATEST, Stored, StoreUnavailableError, place_of
-from roadwatch.telemetry.events import Alert, Forecast, Trip
+from roadwatch.store.series.base import CHUNK_ROWS, EARLIEST, LATEST, R, Series, Stored, StoreUnavailableError, key_of
+from roadwatch.telemetry.events import Forecast
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Readings, is_present
-
-_Record = TypeVar("_Record", Alert, Forecast, Trip)
 
 # `readings` gains a column for each field that it lacks, so a new field needs no new step.
 SCHEMA = (
@@ -36,7 +34,7 @@ SCHEMA = (
 _DEVICES = "SELECT id FROM devices WHERE grp = ?"
 
 
-class EmbeddedSeries:
+class EmbeddedSeries(Series):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._writer = connect(path, SCHEMA)
@@ -54,7 +52,7 @@ class EmbeddedSeries:
         on_repeat = f"UPDATE SET {merge}" if merge else "NOTHING"
         devices = readings.device.tolist()
         with self._writing() as db:
-            ids = self._ids(db, group, {*devices, *(place_of(record)[0] for record in records)})
+            ids = self._ids(db, group, {*devices, *(key_of(record)[0] for record in records)})
             db.executemany(
                 f"INSERT INTO readings ({', '.join(['id', 'time', 'adas_alert', *columns])}) "
                 f"VALUES (?, ?, ?{', ?' * len(columns)}) ON CONFLICT DO {on_repeat}",
@@ -76,20 +74,11 @@ class EmbeddedSeries:
             present = {name: v for name, v in zip(FIELDS, values, strict=True) if v.count(None) < len(v)}
             yield Readings.of(time, devices, **present)
 
-    def forecasts(
-        self, group: str, station: str | None = None, since: float = EARLIEST, until: float = LATEST
-    ) -> Iterator[Forecast]:
-        return self._records(Forecast, group, station, since, until)
-
-    def alerts(
-        self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
-    ) -> Iterator[Alert]:
-        return self._records(Alert, group, device, since, until)
-
-    def trips(
-        self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
-    ) -> Iterator[Trip]:
-        return self._records(Trip, group, device, since, until)
+    def records(self, kind: type[R], group: str, device: str | None, since: float, until: float) -> Iterator[R]:
+        decode = msgspec.msgpack.Decoder(kind).decode
+        of_type = f"AND type = '{kind.__struct_config__.tag}'"
+        for rows in self._select("body", "records", of_type, group, device, since, until):
+            yield from (decode(body) for (body,) in rows)
 
     def groups(self) -> list[str]:
         return [group for rows in self._query("SELECT DISTINCT grp FROM devices ORDER BY 1", ()) for (group,) in rows]
@@ -130,14 +119,6 @@ class EmbeddedSeries:
         query = "SELECT device, id FROM devices WHERE grp = ? AND device IN (SELECT value FROM json_each(?))"
         return dict(db.execute(query, (group, names)))
 
-    def _records(
-        self, shape: type[_Record], group: str, device: str | None, since: float, until: float
-    ) -> Iterator[_Record]:
-        decode = msgspec.msgpack.Decoder(shape).decode
-        of_type = f"AND type = '{shape.__struct_config__.tag}'"
-        for rows in self._select("body", "records", of_type, group, device, since, until):
-            yield from (decode(body) for (body,) in rows)
-
     def _select(
         self, what: str, table: str, condition: str, group: str, device: str | None, since: float, until: float
     ) -> Iterator[list[Any]]:
@@ -159,6 +140,6 @@ class EmbeddedSeries:
 
 
 def _record_row(record: Stored, ids: dict[str, int]) -> tuple[Any, ...]:
-    device, time = place_of(record)
+    device, time = key_of(record)
     identity = ("", 0, None) if isinstance(record, Forecast) else (record.id, record.revision, record.driver)
     return ids[device], record.__struct_config__.tag, time.timestamp(), *identity, msgspec.msgpack.encode(record)

@@ -1,9 +1,9 @@
 """The series store in InfluxDB, through the `/write` and `/query` endpoints that versions 1, 2 and 3 share."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import msgspec
@@ -13,16 +13,17 @@ from urllib3.exceptions import HTTPError
 from urllib3.util import make_headers
 
 from roadwatch.store.series import line_protocol
-from roadwatch.store.series.base import CHUNK_ROWS, EARLIEST, LATEST, Stored, StoreUnavailableError
-from roadwatch.store.series.line_protocol import ADAS, ALERTS, FORECASTS, HOUR_S, READINGS, TRIPS, tag
+from roadwatch.store.series.base import CHUNK_ROWS, EARLIEST, LATEST, R, Series, Stored, StoreUnavailableError
+from roadwatch.store.series.line_protocol import ADAS, ALERTS, FORECASTS, READINGS, TRIPS, tag
 from roadwatch.store.settings import StoreSettings
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.units import HOUR_S
 
-_Revised = TypeVar("_Revised", Alert, Trip)
+_MEASUREMENTS = {Forecast: FORECASTS, Alert: ALERTS, Trip: TRIPS}
 
-POINTS_A_WRITE = 5000
+POINTS_PER_WRITE = 5000
 TIMEOUT_MS = 60_000
 # A proxy, or a TLS port spoken to in plain HTTP, also answers 400. Points are given up only if they are the cause.
 _blames_points = re.compile("pars(e|ing)|partial write|type conflict").search
@@ -35,7 +36,7 @@ class _RefusedError(StoreUnavailableError):
         self.status, self.reason = status, reason
 
 
-class InfluxSeries:
+class InfluxSeries(Series):
     def __init__(self, settings: StoreSettings) -> None:
         self._url, self._database = settings.influx or "", settings.database
         self._client = InfluxDBClient(self._url, timeout=TIMEOUT_MS, ssl_ca_cert=settings.ca_file, retries=False)
@@ -48,11 +49,11 @@ class InfluxSeries:
 
     def write(self, group: str, readings: Readings, records: Sequence[Stored] = ()) -> list[str]:
         refusals = []
-        for start in range(0, len(readings), POINTS_A_WRITE):
-            refusals += self._write(line_protocol.reading_lines(group, readings[start : start + POINTS_A_WRITE]))
+        for start in range(0, len(readings), POINTS_PER_WRITE):
+            refusals += self._write(line_protocol.reading_lines(group, readings[start : start + POINTS_PER_WRITE]))
         lines = [line for record in records for line in line_protocol.record_lines(record)]
-        for start in range(0, len(lines), POINTS_A_WRITE):
-            refusals += self._write("".join(lines[start : start + POINTS_A_WRITE]).encode())
+        for start in range(0, len(lines), POINTS_PER_WRITE):
+            refusals += self._write("".join(lines[start : start + POINTS_PER_WRITE]).encode())
         return refusals
 
     def readings(
@@ -66,21 +67,14 @@ class InfluxSeries:
                 present = {name: v for name, v in values.items() if name in FIELDS and v.count(None) < len(v)}
                 yield Readings.of([time / 1e6 for time in values["time"]], values["device"], **present)
 
-    def forecasts(
-        self, group: str, station: str | None = None, since: float = EARLIEST, until: float = LATEST
-    ) -> Iterator[Forecast]:
-        where = f"lead_h = '1' AND {_where(group, station, since + HOUR_S, until + HOUR_S)}"
-        return (msgspec.json.decode(record, type=Forecast) for _, record in self._records(FORECASTS, where))
-
-    def alerts(
-        self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
-    ) -> Iterator[Alert]:
-        return self._last_revisions(Alert, ALERTS, _where(group, device, since, until))
-
-    def trips(
-        self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
-    ) -> Iterator[Trip]:
-        return self._last_revisions(Trip, TRIPS, _where(group, device, since, until))
+    def records(self, kind: type[R], group: str, device: str | None, since: float, until: float) -> Iterator[R]:
+        where = _where(group, device, since, until)
+        if kind is Forecast:  # the whole record is in the point for one hour ahead
+            where = f"lead_h = '1' AND {_where(group, device, since + HOUR_S, until + HOUR_S)}"
+        found = self._query(f"SELECT record FROM {_MEASUREMENTS[kind]} WHERE {where}")
+        for _, rows in groupby((row for series in found for row in series["values"]), key=lambda row: row[0]):
+            records = [msgspec.json.decode(text, type=kind) for _, text in rows]
+            yield from records if kind is Forecast else _last_revisions(records)
 
     def groups(self) -> list[str]:
         return sorted(
@@ -105,16 +99,6 @@ class InfluxSeries:
     def _delete(self, measurements: Sequence[str], where: str) -> None:
         list(self._query("; ".join(f"DELETE FROM {measurement} WHERE {where}" for measurement in measurements)))
 
-    def _records(self, measurement: str, where: str) -> Iterator[list[Any]]:
-        for series in self._query(f"SELECT record FROM {measurement} WHERE {where}"):
-            yield from series["values"]
-
-    def _last_revisions(self, shape: type[_Revised], measurement: str, where: str) -> Iterator[_Revised]:
-        # A revision that names the driver for the first time is a second point, under other tags.
-        for _, rows in groupby(self._records(measurement, where), key=lambda row: row[0]):
-            records = sorted((msgspec.json.decode(text, type=shape) for _, text in rows), key=lambda r: r.revision)
-            yield from {record.id: record for record in records}.values()
-
     def _write(self, lines: bytes, may_create: bool = True) -> list[str]:
         try:
             response = self._post("/write", {}, lines)
@@ -127,7 +111,7 @@ class InfluxSeries:
                 return self._write(lines, may_create=False)
             if refusal.status not in (413, 422) and not (refusal.status == 400 and _blames_points(refusal.reason)):
                 raise
-            # Versions 1 and 2 store the good points of a bad write. Version 3 stores none, in like words.
+            # Versions 1 and 2 store the good points of a bad write. Version 3 stores none, with a similar message.
             rest_is_stored = refusal.status == 422 or "partial write:" in refusal.reason
             middle = lines.rfind(b"\n", 0, len(lines) // 2) + 1 or lines.find(b"\n") + 1
             if rest_is_stored or middle == len(lines):
@@ -164,6 +148,11 @@ class InfluxSeries:
             raise _RefusedError(self._url, error.status, str(reason or error.reason).strip()) from None
         except (HTTPError, OSError) as error:
             raise StoreUnavailableError(f"No answer from InfluxDB at {self._url}: {error}") from None
+
+
+def _last_revisions(records: list[Any]) -> Iterable[Any]:
+    """A revision that names the driver for the first time is a second point at the same time, under other tags."""
+    return {record.id: record for record in sorted(records, key=lambda record: record.revision)}.values()
 
 
 def _where(group: str, device: str | None, since: float, until: float) -> str:

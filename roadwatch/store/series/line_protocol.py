@@ -16,10 +16,10 @@ from roadwatch.store.decimals import as_decimals
 from roadwatch.store.series.base import Stored
 from roadwatch.telemetry.events import Alert, Forecast
 from roadwatch.telemetry.readings import Column, Mask, Readings, is_present
+from roadwatch.telemetry.units import HOUR_S
 
 # Format 1. A change that old points could not share would take new measurement names.
 READINGS, ADAS, FORECASTS, ALERTS, TRIPS = "readings", "adas", "forecasts", "alerts", "trips"
-HOUR_S = 3600
 
 
 def tag(text: str) -> str:
@@ -32,10 +32,10 @@ def _string(text: str) -> str:
     return f'"{one_line}"'
 
 
-def _spelled(column: Column, spell: Any) -> Any:
-    """Each distinct text is spelled once. Missing ones are null."""
+def _formatted(column: Column, formatter: Any) -> Any:
+    """Each distinct text is formatted once. Missing ones are null."""
     encoded = pa.array(column, pa.string()).dictionary_encode()
-    return pa.array([spell(text) for text in encoded.dictionary.to_pylist()], pa.string()).take(encoded.indices)
+    return pa.array([formatter(text) for text in encoded.dictionary.to_pylist()], pa.string()).take(encoded.indices)
 
 
 def _numerals(column: Column, present: Mask) -> Any:
@@ -51,7 +51,7 @@ def _field_parts(columns: dict[str, Column], rows: int) -> list[Any]:
     has_field = np.zeros(rows, dtype=bool)
     for name, column in columns.items():
         present = is_present(column)
-        values = _spelled(column, _string) if column.dtype == object else _numerals(column, present)
+        values = _formatted(column, _string) if column.dtype == object else _numerals(column, present)
         if present.all() and (has_field.all() or not has_field.any()):
             label = pa.scalar(f",{name}=" if has_field.any() else f"{name}=")
         else:
@@ -69,10 +69,10 @@ def reading_lines(group: str, readings: Readings) -> bytes:
     columns = {name: column for name, column in readings.columns.items() if is_present(column).any()}
     start = pa.scalar(READINGS)
     if "adas_alert" in columns:
-        start = _spelled(columns.pop("adas_alert"), lambda text: f"{ADAS},adas_alert={tag(text)}").fill_null(READINGS)
+        start = _formatted(columns.pop("adas_alert"), lambda text: f"{ADAS},adas_alert={tag(text)}").fill_null(READINGS)
     tags = [start, ",device=", pa.array(readings.device, pa.string())]
     if "driver" in columns:
-        tags.append(_spelled(columns.pop("driver"), lambda text: f",driver={tag(text)}"))
+        tags.append(_formatted(columns.pop("driver"), lambda text: f",driver={tag(text)}"))
     times = pa.array(np.rint(readings.time * 1e6).astype(np.int64)).cast(pa.string())
     parts = [*tags, f",group={group} ", *_field_parts(columns, len(readings)), " ", times, "000\n"]
     lines = pc.binary_join_element_wise(*parts, "", null_handling="skip")
@@ -81,12 +81,12 @@ def reading_lines(group: str, readings: Readings) -> bytes:
 
 
 def _line(measurement: str, tags: dict[str, str | None], fields: dict[str, Any], time: float) -> str:
-    def spell(value: Any) -> str:
+    def literal(value: Any) -> str:
         return _string(value) if isinstance(value, str) else str(value).lower()
 
-    spelled_tags = "".join(f",{name}={tag(text)}" for name, text in sorted(tags.items()) if text)
-    spelled_fields = ",".join(f"{name}={spell(v)}" for name, v in fields.items() if v is not None and v == v)
-    return f"{measurement}{spelled_tags} {spelled_fields} {round(time * 1e6)}000\n"
+    formatted_tags = "".join(f",{name}={tag(text)}" for name, text in sorted(tags.items()) if text)
+    formatted_fields = ",".join(f"{name}={literal(v)}" for name, v in fields.items() if v is not None and v == v)
+    return f"{measurement}{formatted_tags} {formatted_fields} {round(time * 1e6)}000\n"
 
 
 def record_lines(record: Stored) -> Iterator[str]:
