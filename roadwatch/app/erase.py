@@ -130,9 +130,12 @@ class _Scrubber:
             changes = Changes()
             # A snapshot takes the place of the inputs since the last, which hold the driver's readings.
             bundles = BundleCache(Bundles(settings.models_folder))
-            for group in self._groups.intersection(journal.groups()):
+            for group in journal.groups():
                 log = StateLog(group, journal)
-                state = log.recover(partial(resolve, settings.group(group)), bundles.load).snapshot()
+                engine = log.recover(partial(resolve, settings.group(group)), bundles.load)
+                for erased_in in self._groups:  # groups can share a roster, and each holds a copy
+                    engine.resolved.forget_driver(partial(self._pseudonymise, erased_in))
+                state = engine.snapshot()
                 state.forget_driver(partial(self._pseudonymise, group))
                 log.save(state, changes)
             filters: dict[Queue, Callable[[bytes], bytes]] = {

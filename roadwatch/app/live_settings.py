@@ -31,7 +31,7 @@ class LiveSettings:
         self.at_start = self._settings = self._load()
         self.console, self.console_changed = self.at_start.console, threading.Event()
         self.first_error: Exception | None = None
-        self._refused_console: tuple[ConsoleSettings, str] | None = None
+        self._refused_console: tuple[object, str] | None = None  # the file's stamp, and the cause
         self._resolved: dict[str, tuple[object, SettingsVersion]] = {}  # for each table: from what, and the result
         self._seen = self._loaded = self._stamps()
         self._errors: set[str] = set()
@@ -53,7 +53,7 @@ class LiveSettings:
         error = None
         try:
             settings = self._load()
-            if self._refused_console and settings.console == self._refused_console[0]:
+            if self._refused_console and self._refused_console[0] == self._seen[0]:
                 raise InputError(self._refused_console[1])
         except Exception as fault:
             settings, error = self._settings, str(fault)
@@ -67,8 +67,8 @@ class LiveSettings:
                 self.console_changed.set()
 
     def refuse_console(self, last_good: ConsoleSettings, error: Exception) -> None:
-        """The console could not start under the present `[console]`."""
-        self._refused_console, self.console, self._loaded = (self.console, str(error)), last_good, []
+        """The console could not start under the present `[console]`. It is tried again after the next edit."""
+        self._refused_console, self.console, self._loaded = (self._seen[0], str(error)), last_good, []
 
     def _load(self) -> Settings:
         if self.file is None and DEFAULT_FILE.exists():
@@ -96,7 +96,9 @@ class LiveSettings:
         source = (settings, settings.model_fields_set, with_lists, _file_stamps(settings))
         if name not in self._resolved or self._resolved[name][0] != source:
             try:
-                version = SettingsVersion(resolve(settings if with_lists else _listless(settings)), None, with_lists)
+                version = SettingsVersion(
+                    resolve(settings if with_lists else _without_lists(settings)), None, with_lists
+                )
             except Exception as error:
                 self.first_error = self.first_error or error
                 version = (last.of(name) if last else _stand_in(settings))._replace(error=str(error))
@@ -121,11 +123,11 @@ class LiveSettings:
 def _stand_in(settings: GroupSettings) -> SettingsVersion:
     """For settings whose files are bad at the start. A group that has a version in the journal keeps that."""
     with suppress(InputError, OSError):
-        return SettingsVersion(resolve(_listless(settings)), is_complete=False)
+        return SettingsVersion(resolve(_without_lists(settings)), is_complete=False)
     return SettingsVersion(ResolvedSettings(settings), is_complete=False)
 
 
-def _listless(settings: GroupSettings) -> GroupSettings:
+def _without_lists(settings: GroupSettings) -> GroupSettings:
     driving = settings.driving.model_copy(update={"roster": None, "zones": None})
     return settings.model_copy(update={"stations": None, "driving": driving})
 

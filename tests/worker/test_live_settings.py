@@ -6,7 +6,7 @@ import time
 import httpx
 import pytest
 
-from roadwatch.telemetry.events import Quarantined, StationStatus
+from roadwatch.telemetry.events import Quarantined, StationStatus, moment
 from tests.rig import Rig
 from tests.servers import free_port, is_listening, wait_for
 from tests.worker.bench import NOW, weather
@@ -168,12 +168,34 @@ def test_erasure_takes_the_settings_that_serve_takes(tmp_path, roadwatch):
     """The roster's local times need a zone, which only the map gives."""
     (tmp_path / "map.toml").write_text('timezone = "Europe/Vilnius"')
     (tmp_path / "roster.csv").write_text(ROSTER.format("driver-01").replace("2027-01", "2020-01"))
-    (tmp_path / "roadwatch.toml").write_text('[groups.g]\nmap = "map.toml"\ndriving.roster = "roster.csv"')
+    (tmp_path / "roadwatch.toml").write_text('[defaults]\nmap = "map.toml"\ndriving.roster = "roster.csv"')
     (tmp_path / "v.csv").write_text("time,speed\n" + "".join(f"2024-05-01 10:00:{s:02},50\n" for s in range(60)))
     roadwatch("import", "v.csv", "--group", "g")
+    roadwatch("import", "v.csv", "--group", "other", "--device", "w")  # which has a copy of the roster too
     assert b"driver-01" in (tmp_path / "roadwatch-data/journal.sqlite").read_bytes()
     roadwatch("erase-driver", "driver-01", "--group", "g", "--yes")
     assert not [file for file in (tmp_path / "roadwatch-data").glob("*.*") if b"driver-01" in file.read_bytes()]
+
+
+def test_a_fleet_that_begins_to_listen_to_another_workers_stations_is_subscribed_to_their_hazards(tmp_path, mosquitto):
+    with Rig(tmp_path, mosquitto) as rig:
+        worker, client, now = rig.worker("--group", "vans"), rig.listen("alerts"), time.time()
+        hazard = {"type": "hazard", "group": "roads", "alert_id": "a", "station": "s", "name": "Bridge"}
+        hazard |= {"lat": 50.02, "lon": 10, "severity": "critical", "mechanism": "wet_road"}
+        hazard |= {"issued": moment(now).isoformat(), "expires": moment(now + 3600).isoformat()}
+        client.publish("vans/v/telemetry", {"time": now - 60, "speed": 0})
+        rig.wait_for_count("vans", 1)
+        rig.config.write_text('groups.vans.hazards_from = ["roads"]')
+        wait_for(lambda: "now uses the changed settings" in worker.log.read_text(), "the edit")
+
+        def is_warned():
+            client.publish("roads/s/hazard", hazard)
+            driven = time.time() - now
+            row = {"time": now + driven, "speed": 40, "heading": 0, "lat": 50 + driven * 0.0001, "lon": 10}
+            client.publish("vans/v/telemetry", row)
+            return "ice_ahead" in [alert.kind for alert in client.alerts()]
+
+        wait_for(is_warned, "a warning of ice")
 
 
 def test_a_running_serve_follows_its_settings_file(tmp_path, mosquitto):
