@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
 from roadwatch.readers.stations import read_stations
@@ -44,7 +44,7 @@ def simulated_forecasts(readings: Readings) -> Iterator[WeatherForecast]:
 
 def errors(readings: Readings, weather: list[WeatherForecast]) -> pd.Series:
     """The mean of the running scores, from the second week on."""
-    outputs = Replay("roads", GroupSettings(), {}).run(readings, weather)
+    outputs = Replay("roads", ResolvedSettings()).run(readings, weather)
     statuses = [event for out in outputs for event in out.events if isinstance(event, ModelStatus)][7 * 24 :]
     return pd.DataFrame([{s.name: s.value for s in status.scores} for status in statuses]).mean().round(2)
 

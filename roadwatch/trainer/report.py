@@ -1,4 +1,4 @@
-"""One HTML file that opens anywhere, with no network. Whatever is passed in stays text."""
+"""A report as one HTML file that needs no network. All text is escaped."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,7 @@ from plotly.offline import get_plotlyjs
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b7280"]  # safe for colour blindness
 
-_SHORT = 20  # characters: a column of such cells leaves the wrapping to the others
+_SHORT = 20  # characters; a column with no longer cell is never wrapped
 _FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif"
 _AXIS = {
     "gridcolor": "#e5e7eb",
@@ -31,7 +31,7 @@ _THEME = {
     "xaxis": _AXIS,
     "yaxis": _AXIS,
 }
-# Plotly reads tags, links among them, in these properties.
+# Plotly interprets HTML tags, including links, in these properties.
 _LABELS = {"x", "y", "name", "text", "hovertext", "customdata", "labels", "ticktext", "categoryarray"}
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 _STYLE = f"""
@@ -50,7 +50,6 @@ td {{ white-space: pre-line }}
 tbody tr:hover {{ background: #f9fafb }}
 .short {{ white-space: nowrap }}
 .number {{ text-align: right; font-variant-numeric: tabular-nums }}
-pre {{ background: #f3f4f6; padding: .8rem; font-size: .85rem; white-space: pre-wrap; overflow-wrap: anywhere }}
 @media print {{ tr, .figure {{ break-inside: avoid }} h2, h3 {{ break-after: avoid }} }}
 """
 _DRAW = """
@@ -80,10 +79,6 @@ class Report:
 
     def bullets(self, items: Iterable[str]) -> Self:
         return self._add("<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>")
-
-    def code(self, text: str) -> Self:
-        """Text whose line breaks and indentation matter."""
-        return self._add(f"<pre>{escape(text)}</pre>")
 
     def table(self, frame: pd.DataFrame, formats: Mapping[str, str] | None = None) -> Self:
         """The frame without its index. `formats` holds a format specification by column, such as ".1%"."""

@@ -38,7 +38,7 @@ def test_training_and_streaming_compute_the_same_features(monkeypatch):
     monkeypatch.setattr(Forecaster, "predict", spy)
     watch(readings, monitor)
     cases, _ = gather(readings)
-    trained, streamed = cases.features[~cases.newcomer & (cases.time % HOUR == 0)], Features.concat(streamed)
+    trained, streamed = cases.features[~cases.cold_start & (cases.time % HOUR == 0)], Features.concat(streamed)
     assert len(trained) == len(streamed) > 100
     np.testing.assert_equal(trained.state, streamed.state)
     np.testing.assert_equal(trained.ahead, streamed.ahead)
@@ -82,7 +82,7 @@ def test_the_forecaster_sees_only_the_key_factors_and_no_later_reading(history):
     start = history.time[0] + 3 * DAY
     earlier = cases.before(start)
     assert np.isnan(earlier.change[:, earlier.time == start - HOUR]).all()
-    quantities = {name.split(".")[0] for name in fit_forecaster(earlier, ["dew_point"]).filler.names}
+    quantities = {name.split(".")[0] for name in fit_forecaster(earlier, ["dew_point"]).imputer.names}
     assert "dew_point" in quantities
     assert not quantities & {"air_temp", "wind_speed", "precipitation"}
 

@@ -17,13 +17,13 @@ def test_outcomes_are_found_by_their_values_alone(prepared, crashes):
         other_party=random.choice(["Fatal", "Slight"], rows),
         sampling=random.lognormal(np.where(fatal, 2, 4), 1.2),
     )
-    records, account = prepared(table)
-    assert account.leaks == ["recoded", "coroner", "at_scene", "cost", "other_party", "sampling"]
+    records, log = prepared(table)
+    assert log.leaks == ["recoded", "coroner", "at_scene", "cost", "other_party", "sampling"]
     assert list(records.factors) == list(crashes.columns[:-1])
 
-    records, account = prepared(table, keep=["at_scene"])
+    records, log = prepared(table, keep=["at_scene"])
     assert "at_scene" in records.factors
-    assert any(warning.startswith("at_scene is kept as asked") for warning in account.warnings)
+    assert any(warning.startswith("at_scene is kept as asked") for warning in log.warnings)
 
 
 def test_strong_causes_stay(prepared, crashes):
@@ -39,9 +39,9 @@ def test_strong_causes_stay(prepared, crashes):
         traffic=random.choice(["High", "Low"], rows),
         density=random.lognormal(3, 2, rows),
     )
-    records, account = prepared(table)
+    records, log = prepared(table)
     assert list(records.factors) == list(table.columns.drop("injury"))
-    assert any(warning.startswith("speed is very strong") for warning in account.warnings)
+    assert any(warning.startswith("speed is very strong") for warning in log.warnings)
 
 
 @pytest.mark.parametrize(

@@ -60,11 +60,11 @@ def test_bad_input_is_explained(prepared, crashes, change, options, message):
 
 def test_classes_are_merged_and_blank_or_tiny_ones_reported(prepared, crashes):
     crashes.loc[:99, "injury"] = ["None"] * 40 + ["Serious"] * 50 + ["."] * 7 + ["Died before"] * 3
-    records, account = prepared(crashes, merge=["KSI=Fatal|Serious"])
+    records, log = prepared(crashes, merge=["KSI=Fatal|Serious"])
     assert records.classes == ["KSI", "None", "Slight"]
     assert len(records) == 1190
-    assert "Rows with no injury are left out: 7." in account.notes
-    assert "'Died before' has 3" in account.warnings[0]
+    assert "Rows with no injury are left out: 7." in log.notes
+    assert "'Died before' has 3" in log.warnings[0]
 
 
 def test_columns_that_cannot_be_factors_are_left_out_with_the_reason(prepared, crashes):
@@ -77,11 +77,11 @@ def test_columns_that_cannot_be_factors_are_left_out_with_the_reason(prepared, c
         date=[f"0{1 + row % 9}/02/2024" for row in rows],
         lit=crashes.light == "day",
     )
-    records, account = prepared(table, ignore=["wea*"])
+    records, log = prepared(table, ignore=["wea*"])
     assert list(records.factors) == ["light", "vehicle", "age", "weekday"]
     reasons = {"row": "identifier", "case": "identifier", "story": "free text", "city": "the same", "lit": "as light"}
     reasons["date"] = "write them as 2024-01-31"
-    assert all(reason in account.columns[name][1] for name, reason in reasons.items())
+    assert all(reason in log.columns[name][1] for name, reason in reasons.items())
     assert "case" in prepared(table, keep=["case"])[0].factors
 
 
@@ -128,10 +128,10 @@ def test_files_with_the_same_columns_are_stacked(prepared, crashes):
 def test_a_join_adds_no_rows_and_guesses_nothing(prepared, crashes):
     people = crashes.assign(crash=crashes.index // 2)
     roads = pd.DataFrame({"crash": [0, *range(595)], "road": ["C"] + ["A", "B"] * 297 + ["A"]})
-    records, account = prepared(roads[::-1], people, join=["crash"])
+    records, log = prepared(roads[::-1], people, join=["crash"])
     assert records.factors.road.tolist() == ["(blank)"] * 2 + ["B", "B", "A", "A"] * 297 + ["(blank)"] * 10
     assert records.groups.tolist() == people.crash.tolist()
-    assert any("10 rows have no match" in note for note in account.notes)
+    assert any("10 rows have no match" in note for note in log.notes)
     with pytest.raises(InputError, match="name their key with --join; they share 'crash'"):
         prepared(people, roads)
     with pytest.raises(InputError, match="several rows for one crash"):
@@ -179,11 +179,11 @@ def test_a_crash_id_that_passes_for_a_quantity_still_keeps_its_rows_in_one_fold(
 def test_rows_exported_twice_stay_in_one_fold_with_a_warning(prepared, crashes):
     random = np.random.default_rng(1)
     detailed = crashes.assign(**{f"code{place}": random.integers(10, size=len(crashes)) for place in range(5)})
-    records, account = prepared(detailed, detailed[:300])
+    records, log = prepared(detailed, detailed[:300])
     assert records.groups[1200:].tolist() == records.groups[:300].tolist()
-    assert "300 rows repeat another" in account.warnings[0]
-    records, account = prepared(crashes.drop(columns="age"))
-    assert (len(set(records.groups)), account.warnings) == (1200, [])
+    assert "300 rows repeat another" in log.warnings[0]
+    records, log = prepared(crashes.drop(columns="age"))
+    assert (len(set(records.groups)), log.warnings) == (1200, [])
 
 
 def test_the_target_may_match_ignore_but_is_no_group(prepared, crashes):

@@ -18,7 +18,7 @@ def test_cells_are_formatted_by_type_or_as_asked():
 
 
 def test_a_browser_draws_the_report_from_one_file_and_shows_markup_as_text(tmp_path):
-    report = Report(MARKUP).heading(MARKUP).text(MARKUP).warning(MARKUP).bullets([MARKUP]).code(MARKUP)
+    report = Report(MARKUP).heading(MARKUP).text(MARKUP).warning(MARKUP).bullets([MARKUP])
     report.table(pd.DataFrame({MARKUP: [MARKUP]})).figure(Figure(Bar(x=[MARKUP], y=[1])))
     path = tmp_path / "report.html"
     path.write_text(report.html(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Training cases, and how a test divides them. A case whose value is missing goes down every branch, in part."""
+"""Training cases, and how a test divides them. A case whose value is missing goes down every branch in proportion."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
@@ -27,15 +27,17 @@ def inner(function: Function) -> Function:
 
 
 class Table(NamedTuple):
-    values: Floats  # a line for each feature; NaN is missing
+    values: Floats  # as [feature, row]; NaN is missing
     labels: Rows
     n_classes: int
     n_categories: Indices  # 0 for a number
+    branch_of: Rows  # scratch space for `divide`, by row
 
     @classmethod
     def of(cls, features: list[Feature], values: Floats, labels: Indices, n_classes: int) -> "Table":
         n_categories = np.array([len(feature.categories or ()) for feature in features], dtype=np.int64)
-        return cls(np.array(values, order="C"), labels.astype(np.uint32), n_classes, n_categories)
+        scratch = np.zeros(len(labels), np.uint32)
+        return cls(np.array(values, order="C"), labels.astype(np.uint32), n_classes, n_categories, scratch)
 
 
 class Cases(NamedTuple):
@@ -52,16 +54,11 @@ class Cases(NamedTuple):
 
 
 @inner
-def divide(
-    table: Table, cases: Cases, feature: int, threshold: float, branch_of: Rows
-) -> tuple[Rows, Floats, Indices, Floats]:
-    """Returns the branches' `rows` and `weights`, the bounds of each in those, and each one's class counts.
-
-    `branch_of` is scratch space, with an item for each row of the table.
-    """
+def divide(table: Table, cases: Cases, feature: int, threshold: float) -> tuple[Rows, Floats, Indices, Floats]:
+    """Returns the branches' `rows` and `weights`, the bounds of each in those, and each one's class counts."""
     is_nominal = table.n_categories[feature] > 0
     n_branches = table.n_categories[feature] if is_nominal else 2
-    column = table.values[feature]
+    column, branch_of = table.values[feature], table.branch_of
     bounds = np.zeros(n_branches + 1, np.int64)
     shares = np.zeros(n_branches)
     n_missing, known = 0, 0.0

@@ -13,7 +13,7 @@ from roadwatch.telemetry.readings import Floats
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
 _TIMES = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
 _TRUTHS = {"0": "False", "1": "True"}  # a boolean column that comes back as numbers, as from SQL
-# Text with more distinct values than both of these names its rows; it does not describe them.
+# A text column with more distinct values than both of these is taken for an identifier.
 _IDENTIFIER_VALUES, _IDENTIFIER_SHARE = 100, 0.3
 
 
@@ -42,7 +42,7 @@ def describe(name: str, column: "pd.Series[Any]") -> Feature:
 
 
 def encode(features: list[Feature], frame: pd.DataFrame) -> Floats:
-    """A line for each feature."""
+    """The values as [feature, row]."""
     values = np.empty((len(features), len(frame)))
     for line, feature, (_, column) in zip(values, features, frame.items(), strict=True):
         if feature.categories is not None:

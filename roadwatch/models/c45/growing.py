@@ -18,8 +18,7 @@ def grow(table: Table, weights: Floats, min_cases: float, min_gain: float, min_s
     everything = Cases(np.array([np.arange(len(weights)), *orders], dtype=np.uint32), weights, 0, len(weights))
     search = Search.of(table, weights, min_cases, min_gain)
     smallest_node = max(2 * min_cases, min_share * weights.sum()) - EPSILON
-    branch_of = np.zeros(len(weights), np.uint32)
-    tests, count_blocks, n_nodes = _grow(table, everything, search, smallest_node, MAX_COUNTS, branch_of)
+    tests, count_blocks, n_nodes = _grow(table, everything, search, smallest_node, MAX_COUNTS)
     if n_nodes * table.n_classes > MAX_COUNTS:
         raise InputError(
             f"the tree has grown past {n_nodes:,} nodes of {table.n_classes} classes: "
@@ -35,7 +34,7 @@ def grow(table: Table, weights: Floats, min_cases: float, min_gain: float, min_s
 
 @compiled
 def _grow(
-    table: Table, everything: Cases, search: Search, smallest_node: float, max_counts: int, branch_of: Rows
+    table: Table, everything: Cases, search: Search, smallest_node: float, max_counts: int
 ) -> tuple[list[Test], list[Floats], int]:
     tests, count_blocks, n_nodes = [], [], 1
     waiting = [(0, everything)]
@@ -49,7 +48,7 @@ def _grow(
             middle = low / 2 + high / 2 + search.resolution[feature] / 10
             threshold = _last_up_to(middle, table.values[feature], everything.rows[line])
             threshold = threshold if low <= threshold < high else low
-        rows, weights, bounds, counts = divide(table, cases, feature, threshold, branch_of)
+        rows, weights, bounds, counts = divide(table, cases, feature, threshold)
         first_sibling = len(waiting)
         for branch in range(len(counts)):
             size, errors = size_and_errors(counts[branch])

@@ -87,7 +87,7 @@ def rule_at(tree: Tree, leaf: int) -> Rule:
 
 
 def rules_of(tree: Tree) -> list[Rule]:
-    """Those that cover any training case, the widest first."""
+    """The rules that cover any training case, those that cover most first."""
     leaves = ((tree.feature == LEAF) & (tree.cases > 0)).nonzero()[0].tolist()
     return sorted((rule_at(tree, leaf) for leaf in leaves), key=lambda rule: -rule.cases)
 

@@ -31,7 +31,7 @@ class Search(NamedTuple):
     whole_bits: Floats  # `_bits` of the whole numbers
     weight_of: Floats  # by row
     by_category: Floats  # class counts, and the total last; all zero between uses
-    met: Indices
+    met: Indices  # the categories that occur at the node
 
     @classmethod
     def of(cls, table: Table, weights: Floats, min_cases: float, min_gain: float) -> "Search":

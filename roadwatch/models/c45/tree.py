@@ -37,7 +37,7 @@ class Feature(msgspec.Struct, frozen=True):
 
 
 class Nodes(NamedTuple):
-    """Node 0 is the root. A node's children are consecutive and come after it: `<=` then `>`, or one a category."""
+    """Node 0 is the root. A node's children are consecutive and come after it: `<=` then `>`, or one per category."""
 
     feature: Indices  # LEAF for a leaf
     threshold: Floats  # 0 unless the feature is a number
@@ -74,7 +74,7 @@ def branch_counts(features: Sequence[Feature], tested: Indices) -> Indices:
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Nodes in breadth-first order, which settles whose children they are."""
+    """Nodes in breadth-first order, which determines each node's children."""
 
     features: list[Feature]
     classes: list[Label]
@@ -141,7 +141,7 @@ class Tree:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
 
     def descend(self, values: Floats) -> Destinations:
-        """Send rows to their leaves, a level at a time. `values` has a line for each feature, from its `encode`."""
+        """Send rows to their leaves, a level at a time. `values` is [feature, row], from `Feature.encode`."""
         is_nominal = np.array([feature.categories is not None for feature in self.features])
         row = np.arange(values.shape[1])
         node, share = np.zeros_like(row), np.ones(len(row))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Values = NDArray[np.float32]
+Slots = NDArray[np.intp]  # positions of stations in such arrays
 
 
 def padded(array: NDArray[Any], count: int, fill: Any = np.nan, axis: int = 0) -> NDArray[Any]:

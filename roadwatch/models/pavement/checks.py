@@ -1,4 +1,4 @@
-"""Sensor checks, after those of Clarus and MADIS. A failed value keeps its place in the store, with a flag."""
+"""Sensor checks, after those of Clarus and MADIS. A value that fails is still stored, with a flag."""
 
 import numpy as np
 from numba import njit
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.neighbours import Neighbours
 from roadwatch.telemetry.readings import Floats, Mask, Texts
+from roadwatch.telemetry.units import HOUR_S
 
 SENSORS = ("surface_temp", "air_temp", "dew_point")
 SURFACE, AIR, DEW = range(3)
@@ -23,7 +24,8 @@ DEW_ABOVE_AIR = 1.5
 COPIED_CHANGES = 10
 NEIGHBOUR_KM, NEIGHBOURS_NEEDED, NEIGHBOUR_GAP = 60.0, 3, 9.0
 
-# What the checks remember of each sensor.
+# Each sensor's latest value, its latest good value, how long the value has stayed the same, and through how many
+# changes it has equalled the air.
 MEMORY = np.dtype(
     [(name, "f8") for name in ("time", "value", "good_time", "good_value", "same_since", "same_count", "copied")]
 )
@@ -42,8 +44,8 @@ def check_readings(station: NDArray[np.intp], time: Floats, values: Floats, memo
             value, past, fault = values[row, sensor], memory[station[row], sensor], GOOD
             if np.isnan(value):
                 continue
-            off_air = sensor == SURFACE and (value < air - SURFACE_BELOW_AIR or value > air + SURFACE_ABOVE_AIR)
-            if off_air or not LOWEST[sensor] <= value <= HIGHEST[sensor]:
+            far_from_air = sensor == SURFACE and (value < air - SURFACE_BELOW_AIR or value > air + SURFACE_ABOVE_AIR)
+            if far_from_air or not LOWEST[sensor] <= value <= HIGHEST[sensor]:
                 fault = RANGE
             elif sensor == DEW and value > air + DEW_ABOVE_AIR:
                 fault = ABOVE_AIR
@@ -56,11 +58,11 @@ def check_readings(station: NDArray[np.intp], time: Floats, values: Floats, memo
                 past["time"], past["value"] = time[row], value
                 past["same_count"] += 1
             if fault == GOOD and time[row] == past["time"]:
-                hours = (time[row] - past["good_time"]) / 3600
-                patience = THAW_STUCK_HOURS if abs(value) <= 1 else STUCK_HOURS
+                hours = (time[row] - past["good_time"]) / HOUR_S
+                stuck_hours = THAW_STUCK_HOURS if abs(value) <= 1 else STUCK_HOURS
                 if abs(value - past["good_value"]) > STEP_AT_ONCE + STEP_PER_HOUR * hours:
                     fault = STEP
-                elif past["same_count"] >= STUCK_READINGS and time[row] - past["same_since"] >= patience * 3600:
+                elif past["same_count"] >= STUCK_READINGS and time[row] - past["same_since"] >= stuck_hours * HOUR_S:
                     fault = STUCK
                 elif past["copied"] >= COPIED_CHANGES:
                     fault = COPIES_AIR

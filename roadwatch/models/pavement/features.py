@@ -1,4 +1,4 @@
-"""What the forecaster sees of a station: its own history, its neighbours', and the sun to come."""
+"""The forecaster's features: a station's own history, its neighbours', and the sun over the next 24 hours."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,20 +8,22 @@ from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.neighbours import NEAR_KM, REGION_KM
-from roadwatch.models.pavement.network import Window
+from roadwatch.models.pavement.network import STEPS_PER_HOUR, Window
 from roadwatch.models.pavement.sun import place_like, sunny_day
 from roadwatch.telemetry.fields import SURFACE_STATES
 
 LEADS = np.arange(1, 25)
 _DAY_WEIGHTS = (0.8 ** np.arange(7)).astype(np.float32)
 _WETNESS = np.array([{"dry": 0, "moist": 1, "wet": 2}.get(state, 3) for state in SURFACE_STATES] + [np.nan], np.float32)
-_SHARED = (
+# These are also averaged over the neighbours.
+_AVERAGED = (
     *("surface.slope", "surface.1h", "surface.3h", "surface.24h", "surface.over_mean", "surface.range"),
     *("surface.unusual_3h", "surface.over_usual", "gain.3h", "gain.day", "wetness"),
     *("air_temp.gap", "air_temp.1h", "air_temp.3h", "air_temp.24h", "air_temp.now", "air_temp.range"),
     *("dew_point.spread", "dew_point.3h", "wind_speed.now"),
 )
-_CARRIED = ("air_temp.now", "air_temp.3h", "air_temp.gap", "dew_point.spread", "surface.unusual_3h", "wetness")
+# These are also compared with the stations upwind, whose weather is on its way.
+_ADVECTED = ("air_temp.now", "air_temp.3h", "air_temp.gap", "dew_point.spread", "surface.unusual_3h", "wetness")
 
 
 @dataclass
@@ -52,17 +54,17 @@ class Features:
 
 
 def mean_of(values: Values, weights: Values | None = None) -> Values:
-    """Over the first axis, of what is there."""
+    """The weighted mean over the first axis, ignoring NaN."""
     known = ~np.isnan(values)
     weights = np.ones(len(values), np.float32) if weights is None else weights
     shape = values.shape[1:]
     total = weights @ known.reshape(len(values), -1).astype(np.float32)
     sums = weights @ np.where(known, values, 0).reshape(len(values), -1)
-    means: Values = np.asarray(sums / np.where(total > 0, total, np.nan), np.float32).reshape(shape)
-    return means
+    return np.asarray(sums / np.where(total > 0, total, np.nan), np.float32).reshape(shape)
 
 
 def _range_of(values: Values) -> Values:
+    """Over the first axis. NaN where more than half of the values are missing."""
     spread: Values = np.fmax.reduce(values) - np.fmin.reduce(values)
     return np.where((~np.isnan(values)).sum(axis=0) >= len(values) // 2, spread, np.nan)
 
@@ -73,21 +75,22 @@ def _rises(hourly: Values) -> Values:
 
 
 def _daily_shape(rises: Values) -> Values:
-    """The usual change from now to each lead, less the week's drift, so that it closes after 24 hours."""
+    """The usual change from now to each lead, less the week's trend, so that it is 0 after 24 hours."""
     usual = mean_of(rises, _DAY_WEIGHTS)
     shape: Values = np.cumsum(np.nan_to_num(usual - mean_of(usual)), axis=0)
     return np.where((~np.isnan(usual)).sum(axis=0) >= 18, shape, np.nan)
 
 
-def _gain(rises: Values, pushes: Values, doubt: float) -> Values:
+def _gain(rises: Values, warming: Values, shrinkage: float) -> Values:
     """Degrees gained for each unit of clear-sky warmth: high under a clear sky, low under cloud or in shade."""
     known = ~np.isnan(rises)
-    gain: Values = (np.where(known, rises, 0) * pushes).sum(axis=0) / ((known * pushes**2).sum(axis=0) + doubt)
+    gain: Values = (np.where(known, rises, 0) * warming).sum(axis=0) / ((known * warming**2).sum(axis=0) + shrinkage)
     return np.where(known.sum(axis=0) >= len(rises) // 2, gain, np.nan)
 
 
 def _slope(values: Values, age: Values, steps: int) -> Values:
-    hours = steps / 4 + age[steps] - age[0]
+    """The change per hour over the last `steps` steps, by the readings' own times."""
+    hours = steps / STEPS_PER_HOUR + age[steps] - age[0]
     slope: Values = (values[0] - values[steps]) / np.where(hours > 0.05, hours, np.nan)
     return slope
 
@@ -123,22 +126,20 @@ def _weather(window: Window) -> dict[str, Values]:
     }
 
 
-def _surroundings(window: Window, state: dict[str, Values]) -> dict[str, Values]:
+def _neighbourhood(window: Window, state: dict[str, Values]) -> dict[str, Values]:
     neighbours = window.neighbours
-    shared = np.stack([state[name] for name in _SHARED])
+    averaged = np.stack([state[name] for name in _AVERAGED])
     found: dict[str, Values] = {}
     for label, reach in (("near", NEAR_KM), ("region", REGION_KM)):
-        means = neighbours.mean(shared, neighbours.around(reach))
-        found |= {f"{name}.{label}": values for name, values in zip(_SHARED, means, strict=True)}
-    # What the wind will bring: the stations upwind, against those here.
-    wind = neighbours.mean(
-        np.stack([state["wind_speed.east"], state["wind_speed.north"]]), neighbours.around(REGION_KM)
-    )
+        means = neighbours.mean(averaged, neighbours.around(reach))
+        found |= {f"{name}.{label}": values for name, values in zip(_AVERAGED, means, strict=True)}
+    own_wind = np.stack([state["wind_speed.east"], state["wind_speed.north"]])
+    wind = neighbours.mean(own_wind, neighbours.around(REGION_KM))
     east, north = np.nan_to_num(wind) * 80 / (np.nan_to_num(np.hypot(*wind)) + 0.7)
-    carried = np.stack([state[name] for name in _CARRIED])
+    advected = np.stack([state[name] for name in _ADVECTED])
     for label, weights in (("upwind", neighbours.around(45.0, east, north)), ("west", neighbours.around(45.0, -80.0))):
-        means = neighbours.mean(carried, weights)
-        found |= {f"{n}.{label}": values - found[f"{n}.near"] for n, values in zip(_CARRIED, means, strict=True)}
+        means = neighbours.mean(advected, weights)
+        found |= {f"{n}.{label}": values - found[f"{n}.near"] for n, values in zip(_ADVECTED, means, strict=True)}
     found["air_temp.local"] = state["air_temp.now"] - found.pop("air_temp.now.near")
     found["air_temp.regional"] = state["air_temp.now"] - found.pop("air_temp.now.region")
     found["wind_speed.east"], found["wind_speed.north"] = wind
@@ -155,7 +156,7 @@ def features_of(window: Window) -> Features:
         lat, lon = (np.full(len(lat), part) for part in place_like(window.time, mean_of(shape.T)))
     height, warmth = sunny_day(window.time, lat, lon)
     warmth_ahead = np.roll(warmth, -1, axis=0)
-    pushes = warmth_ahead - warmth
+    warming = warmth_ahead - warmth
     week_mean = mean_of(surface[:-1], (0.99 ** np.arange(len(surface) - 1)).astype(np.float32))
     state = {
         "surface.now": surface[0],
@@ -176,13 +177,13 @@ def features_of(window: Window) -> Features:
         "sun.rising": height[1] - height[-1],
         "sun.up": 1 / (1 + np.exp(2 - 25 * height[0])),
         "sun.warmth": warmth[0],
-        "gain.3h": _gain(rises[0, -3:], pushes[-3:], 0.002),
-        "gain.day": _gain(rises[0], pushes, 0.002),
-        "gain.week": _gain(mean_of(rises, _DAY_WEIGHTS), pushes, 0.002),
+        "gain.3h": _gain(rises[0, -3:], warming[-3:], 0.002),
+        "gain.day": _gain(rises[0], warming, 0.002),
+        "gain.week": _gain(mean_of(rises, _DAY_WEIGHTS), warming, 0.002),
         **_weather(window),
     }
-    state |= _surroundings(window, state)
-    # Against the past week's sunshine; the constant steadies the ratio through a dull week.
+    state |= _neighbourhood(window, state)
+    # Sunshine relative to the past week's. Adding a constant keeps the ratio stable through a dull week.
     usual, lately = np.maximum(state["gain.week"], 0) + 5, state["gain.3h.near"]
     lately = np.where(np.isnan(lately), state["gain.3h"], lately)
     state["gain.now_share"] = ((lately + 5) / usual).clip(0, 3) * state["sun.up"]

@@ -1,15 +1,16 @@
-"""Quantities as grades, so that rules can be mined from them."""
+"""Discretises quantities into grades, so that rules can be mined from them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Floats
 
-Edges = Mapping[str, Sequence[float]]
+Edges = Mapping[Any, Sequence[float]]  # by field
 
 SURFACE_EDGES = (0.0, 13.9, 21.9)
 GRADES = 8
@@ -25,7 +26,7 @@ class Grading:
 
     @classmethod
     def of(cls, field: str, values: Floats, given: Edges) -> "Grading":
-        """The given edges, or else the study's for the surface and equal steps over the data's range for the rest."""
+        """The given edges. By default, the published ones for the surface, and equal steps for other quantities."""
         if field in given:
             return cls(field, tuple(sorted(set(given[field]))))
         if field == "surface_temp":

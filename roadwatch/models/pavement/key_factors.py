@@ -17,7 +17,7 @@ SURFACE = "surface_temp"
 CANDIDATES = ("air_temp", "dew_point", "humidity", "pressure", "wind_speed", "precipitation", "visibility")
 
 MIN_SUPPORT, MIN_CONFIDENCE, MAX_BODY = 0.003, 0.8, 4
-MIN_HOURS = 20  # behind a rule, and behind a factor: in a short history, 0.003 of the rows is one row
+MIN_HOURS = 20  # that a rule or a factor must cover: in a short history, 0.003 of the rows is one row
 MIN_COVERAGE = 0.1
 MIN_SHIFT = 1.0  # grades
 NEGLIGIBLE_R, STRONG_R = 0.1, 0.5

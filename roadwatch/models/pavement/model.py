@@ -1,4 +1,4 @@
-"""What a pavement bundle holds, and the starter that stands in until a network has a bundle of its own."""
+"""The models in a pavement bundle. The starter bundle is used until a network has one of its own."""
 
 import gzip
 from dataclasses import dataclass

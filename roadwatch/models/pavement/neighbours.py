@@ -33,17 +33,15 @@ class Neighbours:
         km[:, 0] = 0
         north, east = np.radians(lat), np.radians(lon)
         if len(placed):
-            points = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])[
-                placed
-            ]
-            distance, nearest = KDTree(points).query(points, k=range(1, count + 1))
+            on_sphere = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
+            distance, nearest = KDTree(on_sphere[placed]).query(on_sphere[placed], k=range(1, count + 1))
             index[placed], km[placed] = placed[nearest], distance * EARTH_KM
         east_km = np.sin(east[index] - east[:, None]) * np.cos(north)[:, None] * EARTH_KM
         north_km = (north[index] - north[:, None]) * EARTH_KM
         return cls(index, *(np.nan_to_num(part).astype(np.float32) for part in (km, east_km, north_km)))
 
     def around(self, reach_km: float, east_km: Values | float = 0.0, north_km: Values | float = 0.0) -> Values:
-        """Weights that fall off from a point, which is given as an offset from each station."""
+        """Gaussian weights around a point, which is given as an offset from each station."""
         offset = (self.east_km.T - east_km) ** 2 + (self.north_km.T - north_km) ** 2
         weights: Values = np.exp(-offset.T / (2 * reach_km**2)) * (self.km < 3 * REGION_KM)
         return weights

@@ -9,7 +9,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement import checks
-from roadwatch.models.pavement.arrays import Values, padded
+from roadwatch.models.pavement.arrays import Slots, Values, padded
 from roadwatch.models.pavement.checks import AIR, SENSORS, SURFACE, Faults
 from roadwatch.models.pavement.neighbours import Neighbours
 from roadwatch.models.pavement.sun import sun_height
@@ -58,7 +58,7 @@ class Window:
 
 
 class CheckedReadings(NamedTuple):
-    slot: NDArray[np.intp]
+    slot: Slots
     time: Floats
     values: Floats  # a column for each of QUANTITIES
     faults: Faults
@@ -200,11 +200,11 @@ class Network:
 
     def _pop_due(self) -> CheckedReadings:
         """The pending readings stamped up to now, in time order."""
-        pending = CheckedReadings(*map(np.concatenate, zip(*self.state.pending, strict=True)))
+        pending = CheckedReadings._make(map(np.concatenate, zip(*self.state.pending, strict=True)))
         due = pending.time <= self.time
-        self.state.pending = [] if due.all() else [CheckedReadings(*(column[~due] for column in pending))]
+        self.state.pending = [] if due.all() else [CheckedReadings._make(column[~due] for column in pending)]
         order = np.flatnonzero(due)[np.argsort(pending.time[due], kind="stable")]
-        return CheckedReadings(*(column[order] for column in pending))
+        return CheckedReadings._make(column[order] for column in pending)
 
     def _update_latest(self, readings: CheckedReadings) -> None:
         """The readings are in time order, so where a station has several, the last assignment is the latest."""

@@ -8,7 +8,7 @@ from msgspec import field
 from numpy.typing import NDArray
 from river import drift, optim
 
-from roadwatch.models.pavement.arrays import Values, padded
+from roadwatch.models.pavement.arrays import Slots, Values, padded
 from roadwatch.models.pavement.features import Features
 from roadwatch.models.pavement.forecaster import ANCHORS, AT_ANCHORS, BETWEEN_ANCHORS, SCORED_LEADS
 from roadwatch.models.pavement.network import STEPS_PER_HOUR
@@ -60,12 +60,7 @@ class Learner:
         self.state = state
 
     def correct(
-        self,
-        step: int,
-        stations: NDArray[np.intp],
-        features: Features,
-        forecast: tuple[Values, Values],
-        weather_forecast: Values,
+        self, step: int, stations: Slots, features: Features, forecast: tuple[Values, Values], weather_forecast: Values
     ) -> tuple[Values, Values]:
         """Returns the corrected change and half width, and keeps each station's first of the hour for `learn`.
 
@@ -153,8 +148,7 @@ def _own_regressors(step: int, features: Features, change: Values) -> Values:
         *(state["surface.1h"], state["surface.slope"] / 2, state["surface.1h"] - state["surface.1h.near"]),
         *((state["air_temp.gap"] - state["air_temp.gap.near"]) / 2, state["air_temp.local"] / 2),
     )
-    regressors: Values = np.nan_to_num(np.stack(np.broadcast_arrays(*parts), axis=2, dtype=np.float32))
-    return regressors
+    return np.nan_to_num(np.stack(np.broadcast_arrays(*parts), axis=2, dtype=np.float32))
 
 
 def _weather_regressors(features: Features, change: Values, weather_forecast: Values) -> Values:

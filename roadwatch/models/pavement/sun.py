@@ -1,19 +1,20 @@
-"""Where the sun stands, and how a road in full sun would answer it."""
+"""The sun's position, and how much it would warm a road under a clear sky."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 _HOURS = np.arange(24)
-# A slab's surface follows the heat that it has received, remembering it for a few hours with a long tail.
-_MEMORY = np.exp(-_HOURS / 1.3) + 0.12 * np.exp(-_HOURS / 7)
-_RESPONSE = (_MEMORY / _MEMORY.sum())[(_HOURS[:, None] - _HOURS) % 24]
+# A slab's impulse response: its surface keeps heat for a few hours, with a long tail.
+_IMPULSE = np.exp(-_HOURS / 1.3) + 0.12 * np.exp(-_HOURS / 7)
+_RESPONSE = (_IMPULSE / _IMPULSE.sum())[(_HOURS[:, None] - _HOURS) % 24]
 
 
-def sun_height(time: float | Floats, lat: Floats, lon: Floats) -> Floats:
+def sun_height(time: ArrayLike, lat: Floats, lon: Floats) -> Floats:
     """The sine of the sun's elevation, good to about a degree, from the Astronomical Almanac's short formulas."""
-    days = np.asarray(time) / 86400 - 10957.5
+    days = np.asarray(time) / DAY_S - 10957.5
     anomaly = np.radians(357.528 + 0.9856003 * days)
     longitude = np.radians(280.460 + 0.9856474 * days + 1.915 * np.sin(anomaly))
     declination = np.arcsin(0.39777 * np.sin(longitude))
@@ -29,18 +30,18 @@ def sunny_day(time: float, lat: Floats, lon: Floats) -> tuple[NDArray[np.float32
 
     Warmth is in units of overhead sunshine. One day is taken to be like the next, so row -3 is three hours ago.
     """
-    height = sun_height(time + 3600.0 * _HOURS[:, None], lat, lon)
+    height = sun_height(time + HOUR_S * _HOURS[:, None], lat, lon)
     return height.astype(np.float32), (_RESPONSE @ np.maximum(height, 0) ** 1.15).astype(np.float32)
 
 
 def place_like(time: float, shape: NDArray[np.float32]) -> tuple[float, float]:
     """The latitude and longitude whose sun best explains a daily shape (item `i`: the change after `i + 1` hours).
 
-    It stands in for missing coordinates, and locates the daylight rather than the road. NaN if no sun fits.
+    It replaces missing coordinates, and gives the hours of daylight, not the true position. NaN if no sun fits.
     """
     lat, lon = (part.ravel() for part in np.meshgrid([-45.0, 35.0, 48.0, 58.0], np.arange(-180, 180, 5.0)))
     warmth = np.roll(sunny_day(time, lat, lon)[1], -1, axis=0)
     warmth, shape = warmth - warmth.mean(axis=0), shape - shape.mean()
-    likeness = shape @ warmth / (np.linalg.norm(warmth, axis=0) * np.linalg.norm(shape) + 1e-6)
-    best = likeness.argmax()
-    return (lat[best], lon[best]) if likeness[best] > 0.6 else (np.nan, np.nan)
+    correlation = shape @ warmth / (np.linalg.norm(warmth, axis=0) * np.linalg.norm(shape) + 1e-6)
+    best = correlation.argmax()
+    return (lat[best], lon[best]) if correlation[best] > 0.6 else (np.nan, np.nan)

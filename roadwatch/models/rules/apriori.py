@@ -4,7 +4,7 @@ Agrawal and Srikant, "Fast algorithms for mining association rules", VLDB 1994. 
 packed bitsets.
 
 Transactions are collections of hashable items, or a DataFrame of categories. The items of a DataFrame, or of a dict,
-are (column, value); a missing value is no item.
+are (column, value); a missing value is left out.
 """
 
 from collections.abc import Collection, Iterable
@@ -23,7 +23,7 @@ MAX_MEGABYTES = 600
 def frequent_itemsets(
     transactions: Source, min_support: float, max_len: int | None = None, *, max_megabytes: float = MAX_MEGABYTES
 ) -> Itemsets:
-    """Every non-empty itemset that at least the share `min_support` of the rows hold.
+    """Every non-empty itemset that occurs in at least the share `min_support` of the rows.
 
     >>> list(frequent_itemsets([["ice", "night"], ["ice", "night"], ["night"], ["fog"]], 0.5))
     [(('ice',), 2), (('night',), 3), (('night', 'ice'), 2)]
@@ -33,7 +33,7 @@ def frequent_itemsets(
     counts = []
     for level in search.levels(max_len, prune=False):
         counts.append(level.counts[:, 0].astype(np.int64))
-        search.spend(counts[-1].nbytes, len(counts))
+        search.reserve(counts[-1].nbytes, len(counts))
     return Itemsets(search.tree, np.concatenate(counts), len(data))
 
 
@@ -68,12 +68,12 @@ def association_rules(
         body, head = np.nonzero(level.found[:, 1:])
         count, body_count = level.counts[body, head + 1], level.counts[body, 0]
         node = body + (len(search.tree) - len(level.item))
-        found = RuleSet(search.tree, node, heads, head, count, body_count, head_counts, len(data))
+        found = RuleSet(search.tree, count, len(data), node, heads, head, body_count, head_counts)
         strong = (found.confidence >= min_confidence) & (found.lift >= min_lift)
         parts.append(np.array([column[strong] for column in (node, head, count, body_count)], np.int32))
-        search.spend(2 * parts[-1].nbytes, length)  # joining the parts copies them
-    columns = np.concatenate(parts, axis=1)
-    return RuleSet(search.tree, columns[0], heads, columns[1], columns[2], columns[3], head_counts, len(data))
+        search.reserve(2 * parts[-1].nbytes, length)  # joining the parts copies them
+    node, head, count, body_count = np.concatenate(parts, axis=1)
+    return RuleSet(search.tree, count, len(data), node, heads, head, body_count, head_counts)
 
 
 def _heads(data: Transactions, consequents: Iterable[Item] | str, columns: Collection[Item] | None) -> list[Item]:

@@ -4,7 +4,7 @@ Each itemset is counted within every *target*, a set of rows. Target 0 is all ro
 consequent. With no consequent, the search is for itemsets that are frequent in target 0.
 
 A candidate joins two frequent itemsets that differ only in their last item. Its other subsets are looked up only when
-redundant rules are pruned, which needs their confidences: otherwise counting it is quicker than looking.
+redundant rules are pruned, which needs their confidences: otherwise counting the candidate is quicker.
 """
 
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class Workspace(NamedTuple):
 
 @kernel
 def keep_frequent(starts: Integers, codes: Codes, slots: Codes, last_row: Integers) -> int:
-    """Rewrites the rows in place as their items' slots, each once. Returns how many are left."""
+    """Recodes the rows in place by `slots`, dropping rare and repeated items. Returns how many codes are left."""
     kept = begin = 0
     for row in range(len(starts) - 1):
         for place in range(begin, starts[row + 1]):
@@ -89,7 +89,7 @@ def _join(level: Level, children: Integers, own: int, candidates: Codes) -> int:
 
 @kernel
 def _cover(bits: Bits, parents: Codes, items: Codes, node: int, covers: Bits, covered: Codes) -> None:
-    """Brings `covers` to this node. It shares most of its items with the last one, so little is done again."""
+    """Updates `covers` for this node, reusing the prefix that it shares with the previous one."""
     depth = len(covered) - 1
     while depth > 0 and covered[depth] != node:
         covered[depth] = node
@@ -174,7 +174,7 @@ def extend(
                 if prune:
                     for j in range(new_last + 1):
                         subset = candidates[candidate, j]
-                        # An item that rules out no miss here rules out none in a longer body either.
+                        # An item that excludes no counterexample here excludes none in a longer body either.
                         useless = counts[subset, 0] - counts[subset, target] == misses
                         best = max(best, CLOSED if useless else to_beat[subset, target])
                 new_found[size, target] = confidence > best

@@ -45,7 +45,7 @@ class PrefixTree:
         return PrefixTree(self.items, np.concatenate([self.parent, parent]), np.concatenate([self.item, item]))
 
     def members(self, nodes: NDArray[np.integer]) -> Codes:
-        """A row of places in `items` for each node, commonest item first, padded with -1."""
+        """A row of indexes into `items` for each node, commonest item first, padded with -1."""
         longest, node = 1, nodes.max(initial=NO_ITEM)  # later nodes are never shorter
         while node != NO_ITEM and (node := self.parent[node]) != NO_ITEM:
             longest += 1
@@ -70,15 +70,27 @@ def _ratio(above: NDArray[Any], below: NDArray[Any] | int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Itemsets:
-    """Frequent itemsets, shortest first. Iterating gives (items, count)."""
+class _Counted:
+    """What itemsets and rules share: each has a count of the rows that hold all of its items."""
 
     tree: PrefixTree
-    count: Integers
+    count: NDArray[np.integer]
     rows: int
 
     def __len__(self) -> int:
         return len(self.count)
+
+    @property
+    def items(self) -> Sequence[Item]:
+        return self.tree.items
+
+    @property
+    def support(self) -> Floats:
+        return _ratio(self.count, self.rows)
+
+
+class Itemsets(_Counted):
+    """Frequent itemsets, shortest first. Iterating gives (items, count)."""
 
     def __iter__(self) -> Iterator[tuple[tuple[Item, ...], int]]:
         return zip(self.tree.itemsets(self.members), self.count.tolist(), strict=True)
@@ -86,18 +98,10 @@ class Itemsets:
     def __repr__(self) -> str:
         return f"<{len(self):,} itemsets in {self.rows:,} rows>"
 
-    @property
-    def items(self) -> Sequence[Item]:
-        return self.tree.items
-
     @cached_property
     def members(self) -> Codes:
-        """[itemset, j]: places in `items`, padded with -1."""
+        """[itemset, j]: indexes into `items`, padded with -1."""
         return self.tree.members(np.arange(len(self), dtype=np.int32))
-
-    @property
-    def support(self) -> Floats:
-        return _ratio(self.count, self.rows)
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -117,20 +121,14 @@ class Rule(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class RuleSet:
+class RuleSet(_Counted):
     """Rules `body => head`, shortest first. Index it with a mask, a slice or positions; iterating gives `Rule`s."""
 
-    tree: PrefixTree
     node: NDArray[np.integer]  # of each body
     heads: Sequence[Item]
-    head: NDArray[np.integer]  # places in `heads`
-    count: NDArray[np.integer]  # rows with both body and head
+    head: NDArray[np.integer]  # indexes into `heads`
     body_count: NDArray[np.integer]
     head_counts: Integers  # for each of `heads`
-    rows: int
-
-    def __len__(self) -> int:
-        return len(self.node)
 
     @overload
     def __getitem__(self, which: int) -> Rule: ...
@@ -139,13 +137,7 @@ class RuleSet:
     def __getitem__(self, which: Any) -> "Rule | RuleSet":
         if isinstance(which, int | np.integer):
             return next(iter(self[[int(which)]]))
-        return replace(
-            self,
-            node=self.node[which],
-            head=self.head[which],
-            count=self.count[which],
-            body_count=self.body_count[which],
-        )
+        return replace(self, **{name: getattr(self, name)[which] for name in ("node", "head", "count", "body_count")})
 
     def __iter__(self) -> Iterator[Rule]:
         heads = (self.heads[head] for head in self.head.tolist())
@@ -155,18 +147,10 @@ class RuleSet:
     def __repr__(self) -> str:
         return f"<{len(self):,} rules in {self.rows:,} rows>"
 
-    @property
-    def items(self) -> Sequence[Item]:
-        return self.tree.items
-
     @cached_property
     def bodies(self) -> Codes:
-        """[rule, j]: places in `items`, padded with -1."""
+        """[rule, j]: indexes into `items`, padded with -1."""
         return self.tree.members(self.node)
-
-    @property
-    def support(self) -> Floats:
-        return _ratio(self.count, self.rows)
 
     @property
     def confidence(self) -> Floats:

@@ -20,7 +20,7 @@ class SearchTooLargeError(InputError):
 
 
 class Search:
-    """Yields each level as it is found; `tree` then ends with that level's itemsets."""
+    """`levels` yields the itemsets of each length in turn, once they have been appended to `tree`."""
 
     def __init__(self, data: Transactions, heads: Sequence[Item], min_support: float, max_megabytes: float) -> None:
         if not 0 < min_support <= 1:
@@ -30,7 +30,7 @@ class Search:
         self.spare_bytes = int(max_megabytes * 1e6)
         self.length_setting = "max_body" if heads else "max_len"
 
-        self.spend(8 * words_for(len(data)) * len(heads), length=1)
+        self.reserve(8 * words_for(len(data)) * len(heads), length=1)
         targets = np.vstack([every_row(len(data)), data.bits(heads)])
         useful = data.codes
         if heads:
@@ -41,13 +41,14 @@ class Search:
         # Rare items first gives the fewest candidates; `repr` makes the order the same in every process.
         frequent.sort(key=lambda code: (occurrences[code], repr(data.items[code])))
         items = [data.items[code] for code in frequent]
-        self.spend(8 * words_for(len(data)) * len(items), length=1)
+        self.reserve(8 * words_for(len(data)) * len(items), length=1)
         starts, codes = data.starts.copy(), data.codes.copy()
         kept = keep_frequent(starts, codes, data.slots(items), np.full(len(items), -1))
         self.rows = Rows(data.bits(items), targets, starts, codes[:kept])
         self.tree = PrefixTree(items, np.empty(0, np.int32), np.empty(0, np.int32))
 
-    def spend(self, size: int, length: int) -> None:
+    def reserve(self, size: int, length: int) -> None:
+        """Counts `size` bytes against the limit. `length` is that of the itemsets, for the error message."""
         self.spare_bytes -= size
         if self.spare_bytes < 0:
             raise self._too_large(length)
@@ -65,7 +66,7 @@ class Search:
         level = self._single_items(prune)
         parents, shorter = np.full(len(level.item), NO_ITEM, np.int32), 1
         for length in itertools.count(1):
-            self.spend(parents.nbytes + level.item.nbytes, length)
+            self.reserve(parents.nbytes + level.item.nbytes, length)
             self.tree = self.tree.grown(parents, level.item)
             yield level
             if length == max_length or len(level.item) < 2:

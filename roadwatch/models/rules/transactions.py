@@ -1,4 +1,4 @@
-"""Transactions with their items as numbers."""
+"""Transactions with their items encoded as integers."""
 
 import itertools
 from collections import defaultdict
@@ -37,7 +37,7 @@ class Transactions:
         return sorted((item for item in self.items if isinstance(item, tuple) and item[:1] == (column,)), key=repr)
 
     def slots(self, chosen: Sequence[Item]) -> Codes:
-        """For each code, the place of its item in `chosen`."""
+        """For each code, the index of its item in `chosen`, or NO_ITEM."""
         place = {item: slot for slot, item in enumerate(chosen)}
         return np.fromiter(map(place.get, self.items, itertools.repeat(NO_ITEM)), np.int32, len(self.items))
 
@@ -49,7 +49,7 @@ class Transactions:
 
 
 def check_columns(items: Iterable[Item], columns: Collection[Item]) -> None:
-    """An item of no column would silently match no row."""
+    """Refuses an item that names no column, since it would match no row and raise no error."""
     for item in items:
         if not isinstance(item, tuple) or len(item) != 2:
             raise InputError(
@@ -76,7 +76,7 @@ def items_of(row: Any) -> Collection[Item]:
 
 
 def _is_missing(value: Any) -> bool:
-    """None, or what differs from itself: NaN, and pandas's NaT and NA. NA even refuses to say so."""
+    """None, NaN, or pandas's NaT or NA. Comparing NA raises TypeError."""
     try:
         return value is None or bool(value != value)
     except TypeError:

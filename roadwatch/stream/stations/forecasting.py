@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import field
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.arrays import Values, padded
+from roadwatch.models.pavement.arrays import Slots, Values, padded
 from roadwatch.models.pavement.features import LEADS, Features, features_of
 from roadwatch.models.pavement.freezing import chance_below, hours_until
 from roadwatch.models.pavement.key_factors import CANDIDATES
@@ -133,7 +133,7 @@ class Forecasting:
             network.put("estimate", estimate)
         return np.asarray(~np.isnan(estimate))
 
-    def _make_curves(self, model: PavementModel, measured: NDArray[np.intp], estimated: NDArray[np.intp]) -> None:
+    def _make_curves(self, model: PavementModel, measured: Slots, estimated: Slots) -> None:
         stations, window = np.concatenate([measured, estimated]), self.network.window()
         features = features_of(window)[measured]
         if len(estimated):
@@ -154,7 +154,7 @@ class Forecasting:
         self.state.width[:, stations] = np.hypot(np.vstack([width[0] / 3, width]), estimate_width)
         self.state.made_at[stations] = self.network.step
 
-    def _weather(self, stations: NDArray[np.intp]) -> Values:
+    def _weather(self, stations: Slots) -> Values:
         """The weather forecast's change of air temperature, and its share of cloud, at each lead."""
         weather = np.full((2, len(LEADS), len(stations)), np.nan, np.float32)
         state, ids, now = self.state, list(self.network.slots), self.network.time

@@ -115,9 +115,8 @@ class IcingAlerts:
         }
         evidence: dict[str, Any] = {"mechanism": mechanism, "present": bool(present), "estimated": estimated}
         evidence |= {name: round(float(value), 2) for name, value in numbers.items() if not math.isnan(value)}
-        evidence |= {
-            name: text for name in ("surface_state", "precipitation_type") if (text := network.text(name, slot))
-        }
+        texts = {name: network.text(name, slot) for name in ("surface_state", "precipitation_type")}
+        evidence |= {name: text for name, text in texts.items() if text}
         message = TEXTS[mechanism].present if present else TEXTS[mechanism].expected
         if not present:
             horizon = context.settings.pavement.warn_hours

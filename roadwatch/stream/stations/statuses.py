@@ -35,15 +35,9 @@ def statuses(
     night, soon = slice(1, NIGHT_HOURS + 1), slice(context.settings.pavement.warn_hours + 1)
     cold = surface[soon].min(axis=0) <= 0
     unmoved = _unmoved(network)
-    shown = (
-        surface[0],
-        network.now("air_temp"),
-        network.now("dew_point"),
-        chance_below(0, surface[night], width[night])[-1],
-    )
-    numbers = [
-        [None if math.isnan(n) else n for n in row] for row in np.stack(shown, axis=1).astype(float).round(2).tolist()
-    ]
+    p_freeze = chance_below(0, surface[night], width[night])[-1]
+    shown = np.stack([surface[0], network.now("air_temp"), network.now("dew_point"), p_freeze], axis=1)
+    numbers = [[None if math.isnan(n) else n for n in row] for row in shown.astype(float).round(2).tolist()]
     hours, time = hours_until(0, surface).tolist(), moment(network.time)
 
     def reason_for_doubt(slot: int) -> str:

@@ -1,4 +1,4 @@
-"""Outside weather forecasts, from a file or from Open-Meteo. Reading blocks, so it is done away from the engine."""
+"""Outside weather forecasts, from a file or from Open-Meteo. Reading blocks, so it is done outside the engine."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -15,7 +15,7 @@ from roadwatch.telemetry.events import WeatherForecast, moment
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.lists import Station
 
-PLACES_A_REQUEST = 50
+PLACES_PER_REQUEST = 50
 MAX_ANSWER_BYTES = 5_000_000
 TIMEOUT_S = 30
 _LIMITS = {"air_temp": (FIELDS["air_temp"].low, FIELDS["air_temp"].high), "cloud_cover": (0.0, 100.0)}
@@ -36,8 +36,8 @@ def fetch_weather(
 ) -> list[WeatherForecast]:
     """The latest forecast for each station that had been issued by `now`."""
     if settings.file:
-        issued = (notice for notice in read_weather(settings.file, group) if notice.issued.timestamp() <= now)
-        return list({notice.station: notice for notice in issued}.values())
+        issued = (forecast for forecast in read_weather(settings.file, group) if forecast.issued.timestamp() <= now)
+        return list({forecast.station: forecast for forecast in issued}.values())
     if not stations:
         raise InputError("a weather forecast from a server needs the stations' coordinates: give a station list")
     ids = list(stations)
@@ -47,26 +47,25 @@ def fetch_weather(
             station=station,
             issued=moment(now),
             time=hourly.time,
-            air_temp=_possible("air_temp", hourly.temperature_2m),
-            cloud_cover=_possible("cloud_cover", hourly.cloud_cover),
+            air_temp=_in_range("air_temp", hourly.temperature_2m),
+            cloud_cover=_in_range("cloud_cover", hourly.cloud_cover),
         )
-        for part in (ids[start : start + PLACES_A_REQUEST] for start in range(0, len(ids), PLACES_A_REQUEST))
-        for station, hourly in zip(part, _ask(settings, [stations[station] for station in part]), strict=True)
+        for part in (ids[start : start + PLACES_PER_REQUEST] for start in range(0, len(ids), PLACES_PER_REQUEST))
+        for station, hourly in zip(part, _request(settings, [stations[station] for station in part]), strict=True)
     ]
 
 
 def read_weather(path: Path, group: str = "") -> list[WeatherForecast]:
     """From a table of `station`, `issued`, `time`, `air_temp` and, if known, `cloud_cover`; in order of issue."""
     table = read_table(path)
-    if table.skipped:
-        raise InputError(f"{table.source}, line {table.skipped[0][0]}: {table.skipped[0][1]}")
+    table.require_all_rows_valid()
     if absent := [name for name in ("station", "issued", "time", "air_temp") if name not in table]:
         raise InputError(f"{table.source}: a weather forecast needs the column {absent[0]!r}")
     values = {name: table.numbers(name) for name in _LIMITS if name in table}
     for name, column in values.items():
         low, high = _LIMITS[name]
-        for row in np.flatnonzero((column < low) | (column > high))[:1]:
-            raise InputError(f"{table.where(row)}: {name} {column[row]:g} is outside {low:g} to {high:g}")
+        if len(bad := np.flatnonzero((column < low) | (column > high))):
+            raise InputError(f"{table.where(bad[0])}: {name} {column[bad[0]]:g} is outside {low:g} to {high:g}")
     issued, time = (read_times(table, name, None) for name in ("issued", "time"))
     rows = defaultdict(list)
     for row, station in enumerate(table.texts("station")):
@@ -79,18 +78,18 @@ def read_weather(path: Path, group: str = "") -> list[WeatherForecast]:
             station=station,
             issued=moment(at),
             time=time[own].tolist(),
-            **{name: _possible(name, values[name][own].tolist()) if name in values else [] for name in _LIMITS},
+            **{name: _in_range(name, values[name][own].tolist()) if name in values else [] for name in _LIMITS},
         )
         for (at, station), own in sorted(rows.items())
     ]
 
 
-def _possible(name: str, values: list[float | None]) -> list[float | None]:
+def _in_range(name: str, values: list[float | None]) -> list[float | None]:
     low, high = _LIMITS[name]
     return [value if value is not None and low <= value <= high else None for value in values]
 
 
-def _ask(settings: WeatherSettings, places: list[Station]) -> list[_Hourly]:
+def _request(settings: WeatherSettings, places: list[Station]) -> list[_Hourly]:
     query = {
         "latitude": ",".join(f"{place.lat:.3f}" for place in places),
         "longitude": ",".join(f"{place.lon:.3f}" for place in places),

@@ -1,4 +1,4 @@
-"""Cases to learn from, gathered by stepping through history just as the worker steps through live readings."""
+"""Training cases, gathered by stepping through history just as the worker steps through live readings."""
 
 from dataclasses import dataclass, replace
 
@@ -13,9 +13,10 @@ from roadwatch.models.pavement.network import MAX_AGE_S, STEP_S, STEPS_PER_HOUR,
 from roadwatch.progress import progress
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats, Mask, Readings, is_present
+from roadwatch.telemetry.units import HOUR_S
 
-MAX_CASES = 110_000  # stations share their weather, so more cases from the same hours add cost and no knowledge
-_NEWCOMERS = 0.06  # the share of hours that are also learned as if the network had only just started
+MAX_CASES = 110_000  # stations share their weather, so more cases from the same hours cost time and add little
+_COLD_START_SHARE = 0.06  # of the hours are added a second time, as if the network had only just started
 
 
 @dataclass
@@ -26,20 +27,19 @@ class Cases:
     change: Values  # what then happened: a row for each lead, NaN where nothing was measured
     time: Floats
     station: NDArray[np.intp]
-    newcomer: Mask
+    cold_start: Mask  # a copy of another case, with most of its history removed
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: Mask | NDArray[np.intp]) -> "Cases":
-        return Cases(
-            self.features[rows], self.change[:, rows], self.time[rows], self.station[rows], self.newcomer[rows]
-        )
+        features, change = self.features[rows], self.change[:, rows]
+        return Cases(features, change, self.time[rows], self.station[rows], self.cold_start[rows])
 
     def before(self, time: float) -> "Cases":
-        """With nothing that was measured from `time` on."""
+        """The cases before `time`, without the outcomes that were measured from then on."""
         cases = self[self.time < time]
-        cases.change[cases.time + 3600 * LEADS[:, None] >= time] = np.nan
+        cases.change[cases.time + HOUR_S * LEADS[:, None] >= time] = np.nan
         return cases
 
 
@@ -55,7 +55,7 @@ def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
     random, network = np.random.default_rng(0), Network()
     steps = np.ceil(readings.time / STEP_S).astype(np.int64)
     reporting = np.unique(steps)
-    # A step with no reading matters only while older values are still held.
+    # A step with no reading matters only while older values still count.
     wanted = np.unique(reporting[:, None] + np.arange(MAX_AGE_S // STEP_S + 1))
     wanted = wanted[wanted <= steps[-1]]
     starts, ends = np.searchsorted(steps, wanted), np.searchsorted(steps, wanted, "right")
@@ -75,22 +75,22 @@ def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
             taken_hour, stations = step // STEPS_PER_HOUR, np.sort(random.permutation(np.flatnonzero(fresh))[:quota])
             weather.append(np.stack([network.now(name)[stations] for name in ("surface_temp", *CANDIDATES)], axis=1))
             window = network.window()
-            for newcomer in (False, True) if random.random() < _NEWCOMERS else (False,):
-                parts.append(features_of(_just_started(window, random) if newcomer else window)[stations])
-                labels.append(np.column_stack(np.broadcast_arrays(step, stations, newcomer)))
+            for cold_start in (False, True) if random.random() < _COLD_START_SHARE else (False,):
+                parts.append(features_of(_as_cold_start(window, random) if cold_start else window)[stations])
+                labels.append(np.column_stack(np.broadcast_arrays(step, stations, cold_start)))
     if not parts:
         raise InputError("every surface_temp reading failed the sensor checks, so there is nothing to learn from")
-    step, station, newcomer = np.concatenate(labels).T
+    step, station, cold_start = np.concatenate(labels).T
     features = Features.concat(parts)
     parts.clear()
     change = _measured_after(measured, step, station) - features.state["surface.now"]
-    cases = Cases(features, change, step * float(STEP_S), station, newcomer.astype(bool))
+    cases = Cases(features, change, step * float(STEP_S), station, cold_start.astype(bool))
     hourly = pd.DataFrame(np.concatenate(weather).astype(float).round(3), columns=["surface_temp", *CANDIDATES])
-    return cases, hourly.assign(time=cases.time[~cases.newcomer], station=station[~cases.newcomer])
+    return cases, hourly.assign(time=cases.time[~cases.cold_start], station=station[~cases.cold_start])
 
 
-def _just_started(window: Window, random: np.random.Generator) -> Window:
-    """So that the interval learns to widen for a new station, and for one with no coordinates."""
+def _as_cold_start(window: Window, random: np.random.Generator) -> Window:
+    """Removes most of the history, and at times the coordinates, so that the interval learns to widen without them."""
     hours = random.choice([1, 2, 4, 8, 16])
     hourly = {name: values.copy() for name, values in window.hourly.items()}
     for values in hourly.values():
@@ -104,5 +104,4 @@ def _measured_after(measured: dict[int, Values], step: NDArray[np.int64], statio
     table = np.stack([padded(values, count) for values in (*measured.values(), np.zeros(0, np.float32))])
     then = step + STEPS_PER_HOUR * LEADS[:, None]
     row = np.searchsorted(steps, then)
-    found: Values = np.where(steps[row] == then, table[row, station], np.nan)
-    return found
+    return np.where(steps[row] == then, table[row, station], np.nan)

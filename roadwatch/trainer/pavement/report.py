@@ -1,40 +1,121 @@
-"""The forecaster's part of the training report."""
-
-from typing import NamedTuple
+"""The training report: the key factors and their rules, the surface estimator, and the forecaster."""
 
 import numpy as np
 import pandas as pd
-from plotly.graph_objects import Figure, Scatter
+from plotly.graph_objects import Bar, Figure, Scatter
 
+from roadwatch.models.pavement import key_factors
 from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.features import LEADS
 from roadwatch.models.pavement.forecaster import SCORED_LEADS
-from roadwatch.telemetry.events import moment
+from roadwatch.models.pavement.key_factors import CANDIDATES, SURFACE, Factor, Selection
+from roadwatch.telemetry.events import Score, moment
+from roadwatch.telemetry.readings import Floats
 from roadwatch.trainer.pavement.cases import Cases
 from roadwatch.trainer.report import Report
 
-
-class Trial(NamedTuple):
-    """Forecasts for cases later than those that the forecaster learned from."""
-
-    cases: Cases
-    change: Values
-    spread: Values
+RULES_SHOWN = 6  # for each surface grade
+ESTIMATOR_HEADING = "The surface now, from the weather now"
 
 
-def describe_forecaster(report: Report, trial: Trial, key_factors: list[str]) -> None:
-    cases, truth = trial.cases, trial.cases.change
+def label(field: str) -> str:
+    return field.replace("_temp", " temperature").replace("_", " ")
+
+
+def _verdict(factor: Factor, key: list[str]) -> str:
+    by_rules = abs(factor.shift) >= key_factors.MIN_SHIFT
+    if factor.name in key:
+        return "key" if by_rules and factor.is_key else "key, by its correlation alone"
+    if by_rules:
+        return "dropped: it does not correlate with the surface"
+    why = "in the rules of under two surface grades" if np.isnan(factor.shift) else "its grade stays put"
+    return f"dropped: {why}"
+
+
+def describe_factors(report: Report, selection: Selection) -> None:
+    key, factors, surface = selection.key, selection.factors, selection.gradings[SURFACE]
+    report.heading("Key factors").text(
+        f"The key factors are: {', '.join(map(label, key))}. A factor is key when it appears in the rules of several "
+        "surface grades and its own grade changes with them. The middle columns give its mean grade in the rules for "
+        "each surface grade, counted from 1. Pearson's r with the surface temperature is the cross-check."
+    )
+    grades = sorted({grade for factor in factors for grade in factor.mean_grades})
+    columns = {f"Surface {surface.name(g)}": [f.mean_grades.get(g, np.nan) + 1 for f in factors] for g in grades}
+    table = {
+        "Factor": [label(factor.name) for factor in factors],
+        "Hours measured": [factor.coverage for factor in factors],
+        **columns,
+        "Pearson's r": [factor.pearson_r for factor in factors],
+        "Verdict": [_verdict(factor, key) for factor in factors],
+    }
+    report.table(pd.DataFrame(table), {"Hours measured": ".0%", "Pearson's r": "+.2f", **dict.fromkeys(columns, ".1f")})
+    if absent := [label(name) for name in CANDIDATES if name not in selection.gradings]:
+        report.text(f"Not considered, being constant or seldom measured: {', '.join(absent)}.")
+    bars = [
+        Bar(name=name, x=[label(f.name) for f in chosen], y=[f.pearson_r for f in chosen])
+        for name, wanted in (("key", True), ("dropped", False))
+        if (chosen := [factor for factor in factors if (factor.name in key) == wanted])
+    ]
+    axis = {"title": "Pearson's r with the surface", "range": [-1, 1]}
+    report.figure(Figure(bars, {"yaxis": axis, "height": 320}))
+    _describe_rules(report, selection)
+
+
+def _describe_rules(report: Report, selection: Selection) -> None:
+    rules, gradings = selection.rules, selection.gradings
+    report.heading("Grades and rules", 3)
+    edges = [(label(name), ", ".join(f"{edge:g}" for edge in g.edges), g.unit) for name, g in gradings.items()]
+    report.table(pd.DataFrame(edges, columns=["Quantity", "Edges between its grades", "Unit"]))
+    report.text(
+        f"Apriori found {len(rules):,} rules that no shorter rule explains, in {rules.rows:,} station hours, with "
+        f"support {selection.min_support:.2g}, confidence {key_factors.MIN_CONFIDENCE} and at most "
+        f"{key_factors.MAX_BODY} conditions. These are the commonest for each surface grade."
+    )
+    by_support = rules[np.argsort(-rules.count, kind="stable")]
+    shown = [
+        (
+            " and ".join(f"{label(name)} {gradings[name].name(grade)}" for name, grade in rule.body),
+            gradings[SURFACE].name(rule.head[1]),
+            rule.hits,
+            rule.confidence,
+            rule.lift,
+        )
+        for head in range(len(rules.heads))
+        for rule in by_support[by_support.head == head][:RULES_SHOWN]
+    ]
+    table = pd.DataFrame(shown, columns=["If", "The surface is", "Hours", "Confidence", "Lift"])
+    report.table(table, {"Confidence": ".1%", "Lift": ".2f"})
+
+
+def describe_estimator(report: Report, estimates: dict[str, Floats], later: pd.DataFrame, score: Score) -> None:
+    truth = later[SURFACE].to_numpy(float)
+    report.heading(ESTIMATOR_HEADING).text(
+        "This model stands in for a surface sensor that has failed. It is no forecast. Each model below learned from "
+        f"the hours before {moment(later['time'].min()):%Y-%m-%d %H:%M} UTC and is scored on {len(later):,} station "
+        "hours from then on. The model in use is built like the first, from the whole span."
+    )
+    errors = {name: estimate - truth for name, estimate in estimates.items()}
+    rows = [(name, np.nanmean(e**2), np.nanmean(np.abs(e)), np.nanmean(e)) for name, e in errors.items()]
+    columns = ["Model", "MSE (°C²)", "MAE (°C)", "Mean error (°C)"]
+    report.table(pd.DataFrame(rows, columns=columns), dict(zip(columns[1:], (".2f", ".2f", "+.2f"), strict=True)))
+    if score.value >= 0.95 * score.baseline:
+        report.warning(f"On these hours the model is little or no better than taking {score.baseline_name}.")
+
+
+def describe_forecaster(report: Report, cases: Cases, change: Values, width: Values, key: list[str]) -> None:
+    """`change` and `width` are forecasts for `cases`, which are later than the forecaster's training data."""
+    truth = cases.change
     forecasts = {
-        "Forecast": trial.change,
+        "Forecast": change,
         "No change": np.zeros_like(truth),
         "As yesterday": np.nan_to_num(cases.features.ahead["shape.yesterday"]),
     }
-    errors = {name: np.nanmean(np.abs(change - truth), axis=1) for name, change in forecasts.items()}
+    errors = {name: np.nanmean(np.abs(forecast - truth), axis=1) for name, forecast in forecasts.items()}
     counts = (~np.isnan(truth)).sum(axis=1)
-    inside = (np.abs(trial.change - truth) <= trial.spread).sum(axis=1) / counts
+    inside = (np.abs(change - truth) <= width).sum(axis=1) / counts
     table = pd.DataFrame({"Lead (h)": LEADS, **errors, "Inside the 80% interval": inside, "Cases": counts})
     report.heading("The forecast").text(
-        f"The forecaster sees the history of the surface{''.join(f', {name}' for name in key_factors)} and the sun. "
+        f"The forecaster sees the history of the surface{''.join(f', {name}' for name in key)} and the sun. "
         f"These are its mean absolute errors in °C from {moment(cases.time[0]):%Y-%m-%d} to "
         f"{moment(cases.time[-1]):%Y-%m-%d}, having learned only from earlier hours. The bundle then learned from "
         "all hours. In service, each station's errors and the interval's width are also corrected as readings arrive."

@@ -12,35 +12,36 @@ from roadwatch.store.bundles import load_bundle
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Score, moment
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.units import DAY_S
 from roadwatch.trainer.pavement.cases import Cases, gather
 from roadwatch.trainer.pavement.factors import fit_factors
 from roadwatch.trainer.pavement.fit import MIN_CASES, can_fit, fit_forecaster
-from roadwatch.trainer.pavement.report import Trial, describe_forecaster
+from roadwatch.trainer.pavement.report import describe_forecaster
 from roadwatch.trainer.report import Report
 
-HISTORY_DAYS = 183  # back to the season that had the same sun
+HISTORY_DAYS = 183  # half a year, which reaches back to a season with the same sun
 TEST_SHARE = 0.2
 TRIAL_HOURS = 48
 _TRIAL_CASES = 40_000
 
 
 def train(readings: Readings, settings: GroupSettings) -> Bundle:
-    """Learns from all the readings. The scores are those of the same recipe, tried on their last fifth."""
+    """Learns from all the readings. The scores are from a trial that is tested on their last fifth."""
     cases, hourly = gather(readings)
     start = float(np.quantile(np.unique(cases.time), 1 - TEST_SHARE, method="higher"))
     sample = np.sort(np.random.default_rng(0).permutation(len(cases))[:_TRIAL_CASES])
     earlier, later = cases[sample].before(start), _measured_from(cases, start)
     if not (can_fit(earlier) and _can_score(later)):
-        days = np.ptp(cases.time) / 86400
+        days = np.ptp(cases.time) / DAY_S
         raise InputError(
             f"too little history to train on: {len(hourly):,} station-hours over {days:.1f} days. "
             f"Training needs about a week, with {MIN_CASES} station-hours whose next day is known. "
             "Until then the starter model gives forecasts."
         )
     report = Report("Pavement temperature model")
-    factors = fit_factors(hourly, _edges(settings), report)
-    trial = Trial(later, *fit_forecaster(earlier, factors.key).predict(later.features))
-    scores = _scores(later, trial.change, np.zeros_like(trial.change), "no change")
+    factors = fit_factors(hourly, settings.pavement.grades, report)
+    change, width = fit_forecaster(earlier, factors.key).predict(later.features)
+    scores = _scores(later, change, np.zeros_like(change), "no change")
     if not _wins(scores):
         worst = max(scores, key=_ratio)
         raise InputError(
@@ -49,7 +50,7 @@ def train(readings: Readings, settings: GroupSettings) -> Bundle:
             "Train on a longer history."
         )
     forecaster = fit_forecaster(cases, factors.key)
-    describe_forecaster(report, trial, factors.key)
+    describe_forecaster(report, later, change, width, factors.key)
     files = PavementModel(forecaster, factors.estimator).to_files() | {REPORT_FILE: report.html().encode()}
     return Bundle("pavement", moment(cases.time[0]), moment(readings.time.max()), scores + factors.scores, files)
 
@@ -67,20 +68,20 @@ def retrain(readings: Readings, present: Bundle | None, settings: GroupSettings)
     later, cases = _measured_from(cases, start), cases.before(start)
     if not (can_fit(cases) and _can_score(later)):
         return None
-    rival = PavementModel.of(present or load_bundle(STARTER_FOLDER))
-    factors = fit_factors(hourly[hourly["time"] < start], _edges(settings))
+    live = PavementModel.of(present or load_bundle(STARTER_FOLDER))
+    factors = fit_factors(hourly[hourly["time"] < start], settings.pavement.grades)
     forecaster = fit_forecaster(cases, factors.key)
-    ours, theirs = (model.predict(later.features)[0] for model in (forecaster, rival.forecaster))
+    ours, theirs = (model.predict(later.features)[0] for model in (forecaster, live.forecaster))
     scores = _scores(later, ours, theirs, "the bundle before" if present else "the starter model")
     if not _wins(scores):
         return None
     scores = _scores(later, ours, np.zeros_like(ours), "no change") + scores + factors.scores
-    files = PavementModel(forecaster, factors.estimator or rival.estimator).to_files()
+    files = PavementModel(forecaster, factors.estimator or live.estimator).to_files()
     return Bundle("pavement", moment(cases.time[0]), moment(start), scores, files)
 
 
 def _wins(scores: list[Score]) -> bool:
-    """By ratios, so that the large errors of the far leads do not drown the near ones that a crew acts on."""
+    """Compares ratios, so that the large errors of long leads do not outweigh the short leads that crews act on."""
     return bool(np.mean([_ratio(score) for score in scores]) < 1)
 
 
@@ -88,12 +89,8 @@ def _ratio(score: Score) -> float:
     return score.value / max(score.baseline, 1e-6)
 
 
-def _edges(settings: GroupSettings) -> dict[str, list[float]]:
-    return {str(name): edges for name, edges in settings.pavement.grades.items()}
-
-
 def _measured_from(cases: Cases, start: float) -> Cases:
-    return cases[(cases.time >= start) & ~cases.newcomer]
+    return cases[(cases.time >= start) & ~cases.cold_start]
 
 
 def _can_score(cases: Cases) -> bool:

@@ -19,7 +19,7 @@ from roadwatch.telemetry.readings import Mask
 from roadwatch.trainer.studies.crashes import Crashes
 from roadwatch.trainer.studies.splits import Indices, folds
 
-_RUNS_WORTH_PROCESSES = 4
+_MIN_RUNS_FOR_PARALLEL = 4
 _C = [0.02, 0.1, 0.5, 2, 10, 100]
 _HIDDEN = [2, 5, 8, 10, 20, 50, 100]
 MACHINES: dict[str, tuple[BaseELM, dict[str, list[Any]]]] = {
@@ -51,7 +51,7 @@ def search(model: str, train: Crashes, test: Crashes, runs: int, seed: int, adva
     machine, tuning = _tune(*MACHINES[model], train, first)
     advance(1)
     done: list[_Run] = []
-    in_parallel = Parallel(n_jobs=-1 if runs >= _RUNS_WORTH_PROCESSES else 1, return_as="generator")
+    in_parallel = Parallel(n_jobs=-1 if runs >= _MIN_RUNS_FOR_PARALLEL else 1, return_as="generator")
     for run in in_parallel(delayed(_run)(machine, train, test, random) for random in randoms):
         done.append(run)
         advance(1)
@@ -73,7 +73,7 @@ def search(model: str, train: Crashes, test: Crashes, runs: int, seed: int, adva
 def _tune(
     machine: BaseELM, grid: dict[str, list[Any]], train: Crashes, random: np.random.Generator
 ) -> tuple[BaseELM, pd.DataFrame]:
-    """On all the factors, before any search."""
+    """A grid search by cross-validation on all the factors, before any genetic search."""
     X, y, splits = train.dummies(), train.codes, folds(train.codes, train.groups, 3, random)
     settings = list(ParameterGrid(grid))
     accuracies = []

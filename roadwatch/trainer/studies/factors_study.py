@@ -4,21 +4,22 @@ import numpy as np
 import pandas as pd
 
 from roadwatch.progress import progress
+from roadwatch.telemetry.text import counted
 from roadwatch.trainer.report import Report
 from roadwatch.trainer.studies import figures
 from roadwatch.trainer.studies.crashes import Crashes
 from roadwatch.trainer.studies.factor_search import MACHINES, Search, search
-from roadwatch.trainer.studies.findings import Findings, count_of, describe_data, describe_scores, open_report
+from roadwatch.trainer.studies.findings import Findings, describe_data, describe_scores, open_report
 from roadwatch.trainer.studies.options import FactorOptions
-from roadwatch.trainer.studies.preparation import Account
+from roadwatch.trainer.studies.preparation import PreparationLog
 from roadwatch.trainer.studies.scores import compare
 
 _PROFILED = 6  # factors
 
 
-def study_factors(crashes: Crashes, account: Account, options: FactorOptions) -> Findings:
+def study_factors(crashes: Crashes, log: PreparationLog, options: FactorOptions) -> Findings:
     random = np.random.default_rng(options.seed)
-    sample = _balanced(crashes, options.per_class, account, random)
+    sample = _balanced(crashes, options.per_class, log, random)
     train, test = sample.hold_out(3, random)
     with progress("Genetic searches", len(MACHINES) * (options.runs + 1)) as advance:
         searches = {model: search(model, train, test, options.runs, options.seed, advance) for model in MACHINES}
@@ -29,10 +30,10 @@ def study_factors(crashes: Crashes, account: Account, options: FactorOptions) ->
     steady = list(kept.index[kept["All runs"] >= 0.5])
     accuracies = ", ".join(f"{model} {score:.1%}" for model, score in comparison.scores[["Model", "Accuracy"]].values)
     results = [
-        f"Kept in at least half of the runs, out of {count_of(len(kept), 'factor')}: {', '.join(steady) or 'none'}.",
-        f"Accuracy on {len(test):,} test rows, over {count_of(options.runs, 'run')}: {accuracies}.",
+        f"Kept in at least half of the runs, out of {counted(len(kept), 'factor')}: {', '.join(steady) or 'none'}.",
+        f"Accuracy on {len(test):,} test rows, over {counted(options.runs, 'run')}: {accuracies}.",
     ]
-    report, summary = open_report(f"Severity factors for {crashes.target}", results, comparison, account)
+    report, summary = open_report(f"Severity factors for {crashes.target}", results, comparison, log)
     report.heading("Factors kept").text(
         f"The share of runs that kept each factor. To be kept, a factor has to add {0.25 / len(kept):.1%} to the "
         "accuracy, so one that is dropped may still matter, or may say the same as another. One that few runs keep "
@@ -45,7 +46,7 @@ def study_factors(crashes: Crashes, account: Account, options: FactorOptions) ->
     runs = _by_model({model: found.runs for model, found in searches.items()})
     report.figure(figures.run_accuracies(runs, comparison.scores.iloc[len(MACHINES) :]))
     _describe_searches(report, searches)
-    columns = describe_data(report, account, {"All rows": crashes, "Training": train, "Test": test})
+    columns = describe_data(report, log, {"All rows": crashes, "Training": train, "Test": test})
     tables = {
         "factors.csv": kept.rename_axis("Factor").reset_index(),
         "factors-profiles.csv": profiles,
@@ -57,12 +58,12 @@ def study_factors(crashes: Crashes, account: Account, options: FactorOptions) ->
     return Findings(summary, report, tables)
 
 
-def _balanced(crashes: Crashes, per_class: int, account: Account, random: np.random.Generator) -> Crashes:
+def _balanced(crashes: Crashes, per_class: int, log: PreparationLog, random: np.random.Generator) -> Crashes:
     counts = crashes.severity.value_counts()
     size = min(per_class, counts.min())
-    account.notes.append(f"The searches use {size:,} rows of each severity, drawn at random.")
+    log.notes.append(f"The searches use {size:,} rows of each severity, drawn at random.")
     if size < per_class:
-        account.warnings.append(
+        log.warnings.append(
             f"{counts.idxmin()!r} has only {size} rows, so every class is cut to that, not to {per_class:,}."
             + (" --merge or --where can give a larger sample." if len(counts) > 2 else "")
         )
@@ -71,7 +72,7 @@ def _balanced(crashes: Crashes, per_class: int, account: Account, random: np.ran
 
 
 def _describe_profiles(report: Report, crashes: Crashes, factors: list[str]) -> pd.DataFrame:
-    """The search says that a factor matters, but not which way: the plain shares do."""
+    """Each category's shares of the severities, which show in which direction a factor acts."""
     profiles = {}
     for name, values in crashes.factors.items():
         counts = pd.crosstab(values, crashes.severity).rename_axis(index="Category", columns=None)

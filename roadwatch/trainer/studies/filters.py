@@ -1,4 +1,4 @@
-"""Choosing rows, and merging severity classes, as the command line spells them."""
+"""The options `--where` and `--merge`: choosing rows, and merging severity classes."""
 
 import operator
 import re
@@ -77,7 +77,7 @@ def merge_classes(severity: "pd.Series[str]", merges: Sequence[str]) -> "pd.Seri
 
 
 def _is_one_of(values: "pd.Series[str]", alternatives: str, option: str) -> "pd.Series[bool]":
-    """Capitals do not matter, `*` stands for any text, and nothing stands for a blank. A typo is an error."""
+    """Ignores case. `*` matches any text and an empty value matches a blank. A value in no row is an error."""
     matched, present = pd.Series(False, values.index), in_natural_order(values)
     numbers = Column(values).numbers
     for wanted in map(str.strip, alternatives.split("|")):

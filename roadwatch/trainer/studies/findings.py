@@ -1,4 +1,4 @@
-"""What a study hands over: a report, CSV files and a few lines for the terminal."""
+"""A study's results: a report, CSV files and a few lines for the terminal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.text import as_text
 from roadwatch.trainer.report import Report
 from roadwatch.trainer.studies.crashes import Crashes
-from roadwatch.trainer.studies.preparation import FACTOR, Account
+from roadwatch.trainer.studies.preparation import FACTOR, PreparationLog
 from roadwatch.trainer.studies.scores import Comparison
 
 CAUTION = "These are associations among recorded crashes. They do not show causes, nor how likely a crash is to happen."
@@ -36,13 +36,15 @@ class Findings:
             safe.to_csv(path, index=False, float_format="%.6g", encoding="utf-8-sig")
 
 
-def open_report(title: str, results: list[str], comparison: Comparison, account: Account) -> tuple[Report, list[str]]:
-    """A report that starts with the findings and the warnings, and the same as lines."""
+def open_report(
+    title: str, results: list[str], comparison: Comparison, log: PreparationLog
+) -> tuple[Report, list[str]]:
+    """A report that starts with the findings and the warnings, and the same text as lines for the terminal."""
     report = Report(title).bullets([*results, *comparison.verdicts])
-    warnings = [*comparison.doubts, *account.warnings]
+    warnings = [*comparison.doubts, *log.warnings]
     for warning in warnings:
         report.warning(warning)
-    return report.text(CAUTION), [*account.notes, *account.warnings, *results, *comparison.verdicts, *comparison.doubts]
+    return report.text(CAUTION), [*log.notes, *log.warnings, *results, *comparison.verdicts, *comparison.doubts]
 
 
 def describe_scores(report: Report, comparison: Comparison) -> None:
@@ -53,11 +55,11 @@ def describe_scores(report: Report, comparison: Comparison) -> None:
     )
 
 
-def describe_data(report: Report, account: Account, parts: dict[str, Crashes]) -> pd.DataFrame:
-    """Adds the account of the rows and columns, and returns that of the columns."""
+def describe_data(report: Report, log: PreparationLog, parts: dict[str, Crashes]) -> pd.DataFrame:
+    """Adds what became of the rows and columns. Returns the table of the columns."""
     sizes = pd.DataFrame({name: part.severity.value_counts(sort=False) for name, part in parts.items()})
-    report.heading("The data").bullets(account.notes).table(sizes.rename_axis("Severity").reset_index())
-    columns = pd.DataFrame([(name, *use) for name, use in account.columns.items()], columns=["Column", "Use", "Detail"])
+    report.heading("The data").bullets(log.notes).table(sizes.rename_axis("Severity").reset_index())
+    columns = pd.DataFrame([(name, *use) for name, use in log.columns.items()], columns=["Column", "Use", "Detail"])
     used = columns["Use"] == FACTOR
     if not used.all():
         reasons = columns[~used].groupby("Detail", sort=False)["Column"].agg(", ".join)
@@ -66,7 +68,3 @@ def describe_data(report: Report, account: Account, parts: dict[str, Crashes]) -
     categories = columns.loc[used, "Detail"].str.replace(r"(?s)^(.{200}).+", r"\1…", regex=True)
     report.heading("Factors", 3).table(pd.DataFrame({"Factor": columns.loc[used, "Column"], "Categories": categories}))
     return columns
-
-
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

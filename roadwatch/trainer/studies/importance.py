@@ -7,8 +7,8 @@ import pandas as pd
 import xgboost
 
 from roadwatch.progress import progress
+from roadwatch.telemetry.readings import Floats
 from roadwatch.trainer.studies.crashes import Crashes
-from roadwatch.trainer.studies.evidence import Floats
 from roadwatch.trainer.studies.splits import Indices, folds
 
 FOLDS = 10
@@ -51,7 +51,7 @@ def _sweep(train: Crashes, scores: "pd.Series[float]", importance: str, random: 
     with progress("Choosing factors", FOLDS * len(sizes)) as advance:
         for fit_rows, check_rows in folds(sample.codes, sample.groups, FOLDS, random):
             fit, check = sample.take(fit_rows), sample.take(check_rows)
-            # Ranked again in each fold: a ranking that had seen the fold's rows would favour their noise.
+            # Ranked again in each fold: a ranking that had seen the fold's rows would overfit them.
             ranking = list(_scores(fit, importance).index)
             for place, size in enumerate(sizes):
                 probabilities = _probabilities(fit, check, ranking[:size])
@@ -59,7 +59,7 @@ def _sweep(train: Crashes, scores: "pd.Series[float]", importance: str, random: 
                 hits[place, check_rows] = probabilities.argmax(axis=1) == check.codes
                 advance(1)
     thresholds = scores.to_numpy()[sizes - 1]
-    # The curve is flat near its lowest point, so that point alone would keep dozens of factors by chance.
+    # The one-standard-error rule. The curve is flat near its minimum, which would keep many factors by chance.
     extra = losses - losses[losses.mean(axis=1).argmin()]
     return pd.DataFrame(
         {

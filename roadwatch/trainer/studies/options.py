@@ -1,4 +1,4 @@
-"""What an analyst can ask of a study. The commands take their defaults from here, so it imports nothing heavy."""
+"""The studies' options. The commands take their defaults from here, so this module imports nothing heavy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""From the analyst's files to crash records, with an account of every row and column that was left out."""
+"""From the analyst's files to crash records, with a log of every row and column that was left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,9 @@ FACTOR, LEAK, LEFT_OUT = "factor", "gives the severity away", "left out"
 
 
 @dataclass
-class Account:
+class PreparationLog:
+    """What preparation did to the rows and columns, for the report."""
+
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     columns: dict[str, tuple[str, str]] = field(default_factory=dict)  # each one's use, and the detail or the reason
@@ -33,13 +35,13 @@ class Account:
         return [name for name, (use, _) in self.columns.items() if use == LEAK]
 
 
-def prepare(options: TableOptions) -> tuple[Crashes, Account]:
-    account = Account()
-    table = read_sources(options, account.notes)
+def prepare(options: TableOptions) -> tuple[Crashes, PreparationLog]:
+    log = PreparationLog()
+    table = read_sources(options, log.notes)
     target = find_column(options.target, table.columns, "--target")
-    table, severity = _choose_rows(table, target, options, account)
+    table, severity = _choose_rows(table, target, options, log)
     if copies := count_copies(table):
-        account.warnings.append(
+        log.warnings.append(
             f"{copies:,} rows repeat another row in every cell. If they were exported twice, remove them: "
             "they count twice, which makes chance rules look confirmed."
         )
@@ -48,15 +50,15 @@ def prepare(options: TableOptions) -> tuple[Crashes, Account]:
         raise InputError(f"--group: {target!r} is the target; name the column with the crash's id")
     keys = keys or [find_column(name, table.columns, "--join") for name in options.join[:1]]
     severities = [severity, table[target]] if options.merge else [severity]
-    factors = _factors(table, severities, keys, options, account)
+    factors = _factors(table, severities, keys, options, log)
     present = in_natural_order(severity)
     as_merged = [name for merge in options.merge if (name := merge.partition("=")[0].strip()) in present]
     classes = severity.astype(pd.CategoricalDtype(list(dict.fromkeys([*as_merged, *present]))))
-    return Crashes(factors, classes, _groups(table.drop(columns=target), factors, keys, copies, account)), account
+    return Crashes(factors, classes, _groups(table.drop(columns=target), factors, keys, copies, log)), log
 
 
 def _choose_rows(
-    table: pd.DataFrame, target: str, options: TableOptions, account: Account
+    table: pd.DataFrame, target: str, options: TableOptions, log: PreparationLog
 ) -> tuple[pd.DataFrame, "pd.Series[str]"]:
     chosen = pd.Series(True, table.index)
     for condition in options.where:
@@ -65,12 +67,12 @@ def _choose_rows(
         if not chosen.any():
             raise InputError(f"no rows are left after --where {condition!r}")
         aside = f" It drops values that it cannot compare: {listing(not_numbers, limit=5)}." if not_numbers else ""
-        account.notes.append(f"The filter {condition} leaves {chosen.sum():,} rows.{aside}")
+        log.notes.append(f"The filter {condition} leaves {chosen.sum():,} rows.{aside}")
     if blank := (chosen & table[target].isna()).sum():
-        account.notes.append(f"Rows with no {target} are left out: {blank:,}.")
+        log.notes.append(f"Rows with no {target} are left out: {blank:,}.")
     severity = merge_classes(table[target], options.merge)[chosen & table[target].notna()]
     if options.merge:
-        account.notes.append(f"Merged classes: {'; '.join(options.merge)}.")
+        log.notes.append(f"Merged classes: {'; '.join(options.merge)}.")
 
     counts = severity.value_counts()
     if counts.empty:
@@ -87,22 +89,17 @@ def _choose_rows(
     if len(counts) - len(small) < 2:
         raise InputError(f"--target: a study needs two classes of {MIN_CLASS_ROWS} rows or more, but {sizes}")
     if len(small):
-        account.warnings.append(f"Classes of under {MIN_CLASS_ROWS} rows are left out: {sizes}. --merge can keep them.")
+        log.warnings.append(f"Classes of under {MIN_CLASS_ROWS} rows are left out: {sizes}. --merge can keep them.")
     severity = severity[~severity.isin(small.index)]
     return table.loc[severity.index].reset_index(drop=True), severity.reset_index(drop=True)
 
 
 def _factors(
-    table: pd.DataFrame, severities: list["pd.Series[str]"], keys: list[str], options: TableOptions, account: Account
+    table: pd.DataFrame, severities: list["pd.Series[str]"], keys: list[str], options: TableOptions, log: PreparationLog
 ) -> pd.DataFrame:
-    ignored, kept, codes = (
-        _named(patterns, table.columns, option)
-        for patterns, option in [
-            (options.ignore, "--ignore"),
-            (options.keep, "--keep"),
-            (options.categorical, "--categorical"),
-        ]
-    )
+    ignored = _named(options.ignore, table.columns, "--ignore")
+    kept = _named(options.keep, table.columns, "--keep")
+    codes = _named(options.categorical, table.columns, "--categorical")
     factors: dict[str, pd.Series[str]] = {}
     partitions: dict[bytes, str] = {}
     names = table.columns.drop([severities[0].name])
@@ -115,38 +112,37 @@ def _factors(
                     raise NoFactorError("--ignore names it")
                 if name in set(keys) - kept and len(column.counts) > MAX_CATEGORIES:
                     raise NoFactorError("it names the crash")
-                if _is_leak(name, column, severities, name in kept, account):
+                if _is_leak(name, column, severities, name in kept, log):
                     continue
                 factor = column.factor(options.bins, insist=name in kept)
                 if (twin := partitions.setdefault(factor.factorize()[0].tobytes(), name)) != name:
                     raise NoFactorError(f"it says the same as {twin}")
             except NoFactorError as reason:
-                account.columns[name] = LEFT_OUT, str(reason)
+                log.columns[name] = LEFT_OUT, str(reason)
             else:
                 factors[name] = factor
-                account.columns[name] = FACTOR, " | ".join(factor.cat.categories)
+                log.columns[name] = FACTOR, " | ".join(factor.cat.categories)
     if not factors:
-        reasons = "".join(f"\n  {name}: {reason}" for name, (_, reason) in list(account.columns.items())[:30])
+        reasons = "".join(f"\n  {name}: {reason}" for name, (_, reason) in list(log.columns.items())[:30])
         raise InputError(f"no column is left to use as a factor{reasons}")
     if len(factors) > MAX_FACTORS:
         raise InputError(f"there are {len(factors)} factors, and a study takes at most {MAX_FACTORS}: --ignore some")
     return pd.DataFrame(factors)
 
 
-def _is_leak(name: str, column: Column, severities: list["pd.Series[str]"], kept: bool, account: Account) -> bool:
+def _is_leak(name: str, column: Column, severities: list["pd.Series[str]"], kept: bool, log: PreparationLog) -> bool:
     suspicion = suspect(column, severities)
     if suspicion is None:
         return False
-    if not suspicion.is_leak:
-        account.warnings.append(
-            f"{name} is very strong: {suspicion.reason}. If it follows from the injury, --ignore it."
-        )
+    reason, is_leak = suspicion.reason, suspicion.is_leak
+    if not is_leak:
+        log.warnings.append(f"{name} is very strong: {reason}. If it follows from the injury, --ignore it.")
     elif kept:
-        account.warnings.append(f"{name} is kept as asked, but seems to give the severity away: {suspicion.reason}.")
+        log.warnings.append(f"{name} is kept as asked, but seems to give the severity away: {reason}.")
     else:
-        account.warnings.append(f"{name} gives the severity away and is left out: {suspicion.reason}.")
-        account.columns[name] = LEAK, suspicion.reason
-    return suspicion.is_leak and not kept
+        log.warnings.append(f"{name} gives the severity away and is left out: {reason}.")
+        log.columns[name] = LEAK, reason
+    return is_leak and not kept
 
 
 def _split(patterns: Sequence[str], columns: "pd.Index[str]") -> list[str]:
@@ -155,24 +151,23 @@ def _split(patterns: Sequence[str], columns: "pd.Index[str]") -> list[str]:
 
 def _named(patterns: Sequence[str], columns: "pd.Index[str]", option: str) -> set[str]:
     """Each pattern is a column, or several between commas, with `*` for any text."""
-    return {
-        column
-        for name in _split(patterns, columns)
-        for column in ("*" in name and [c for c in columns if fnmatchcase(c.casefold(), name.strip().casefold())])
-        or [find_column(name, columns, option)]
-    }
+    found: set[str] = set()
+    for name in _split(patterns, columns):
+        matches = [c for c in columns if "*" in name and fnmatchcase(c.casefold(), name.strip().casefold())]
+        found.update(matches or [find_column(name, columns, option)])
+    return found
 
 
-def _groups(table: pd.DataFrame, factors: pd.DataFrame, keys: list[str], copies: int, account: Account) -> Indices:
+def _groups(table: pd.DataFrame, factors: pd.DataFrame, keys: list[str], copies: int, log: PreparationLog) -> Indices:
     if keys:
         groups = group_numbers(table[keys])
-        account.notes.append(f"Rows with the same {' and '.join(keys)} stay in one fold: {groups.max() + 1:,} groups.")
+        log.notes.append(f"Rows with the same {' and '.join(keys)} stay in one fold: {groups.max() + 1:,} groups.")
         return groups
-    if guess := guess_crash_column(table.drop(columns=account.leaks), factors):
-        account.notes.append(f"Rows with the same {guess} are alike, so they stay in one fold; --group overrides.")
+    if guess := guess_crash_column(table.drop(columns=log.leaks), factors):
+        log.notes.append(f"Rows with the same {guess} are alike, so they stay in one fold; --group overrides.")
         return group_numbers(table[[guess]])
     if copies:
-        account.notes.append("Rows that are the same in every column stay in one fold; --group overrides.")
+        log.notes.append("Rows that are the same in every column stay in one fold; --group overrides.")
         return group_numbers(table.fillna(""))
-    account.notes.append("Each row counts as a crash of its own. If rows can share a crash, name its id with --group.")
+    log.notes.append("Each row counts as a crash of its own. If rows can share a crash, name its id with --group.")
     return table.index.to_numpy()

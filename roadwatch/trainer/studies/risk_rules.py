@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import hypergeom
+from scipy.stats import false_discovery_control, hypergeom
 
 from roadwatch.models.rules.apriori import association_rules
 from roadwatch.models.rules.bitsets import count_covers
@@ -10,17 +10,18 @@ from roadwatch.models.rules.results import RuleSet
 from roadwatch.models.rules.search import SearchTooLargeError
 from roadwatch.models.rules.transactions import Transactions
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.readings import Floats
 from roadwatch.trainer.studies.crashes import Crashes
-from roadwatch.trainer.studies.evidence import Floats, excess, lower_bound
 from roadwatch.trainer.studies.options import RuleOptions
+from roadwatch.trainer.studies.proportions import lower_bound, z_score
 
 CONFIRMED = "confirmed"
-PADDED = "shorter will do"
+SHORTER_WILL_DO = "shorter will do"
 UNCONFIRMED = "may be chance"
-VERDICTS = [CONFIRMED, UNCONFIRMED, PADDED]
+VERDICTS = [CONFIRMED, UNCONFIRMED, SHORTER_WILL_DO]
 FALSE_DISCOVERY_RATE = 0.05
-MAX_RULES = 100_000  # more fit in no spreadsheet that anyone reads
-_MATTERS = 2.33  # standard errors: 1%, one-sided
+MAX_RULES = 100_000  # limits the time that testing takes, and the size of rules.csv
+_MIN_GAIN = 2.33  # standard errors that each condition must add: 1%, one-sided
 
 
 def mine_rules(
@@ -28,20 +29,14 @@ def mine_rules(
 ) -> tuple[pd.DataFrame, int]:
     """The rules, confirmed ones first, and how many were found; past MAX_RULES the least significant are left off."""
     mined, held_out = (part.factors[weights.index].assign(**{part.target: part.severity}) for part in (train, test))
+    limits = options.support, options.confidence
     try:
-        rules = association_rules(
-            mined,
-            train.target,
-            options.support,
-            options.confidence,
-            min_lift=1,
-            max_body=options.max_conditions or None,
-        )
+        rules = association_rules(mined, train.target, *limits, min_lift=1, max_body=options.max_conditions or None)
     except SearchTooLargeError:
         raise InputError("there are too many rules: raise --support, or lower --max-conditions or --factors") from None
     rules = rules[rules.lift > 1]
     found = len(rules)
-    strength = excess(rules.count, rules.body_count, rules.head_counts[rules.head], rules.rows)
+    strength = z_score(rules.count, rules.body_count, rules.head_counts[rules.head], rules.rows)
     rules = rules[np.argsort(-strength, kind="stable")[:MAX_RULES]]
 
     least_gain = _least_gain(rules, mined)
@@ -50,8 +45,8 @@ def mine_rules(
     checked = rules.counted_on(held_out)
     q = _q_values(checked)
     conditions = (rules.bodies >= 0).sum(axis=1)
-    padded = (conditions > 1) & (least_gain < _MATTERS)
-    verdict = np.select([padded, q <= FALSE_DISCOVERY_RATE], [PADDED, CONFIRMED], UNCONFIRMED)
+    too_long = (conditions > 1) & (least_gain < _MIN_GAIN)
+    verdict = np.select([too_long, q <= FALSE_DISCOVERY_RATE], [SHORTER_WILL_DO, CONFIRMED], UNCONFIRMED)
 
     item_weights = np.array([weights.get(factor, 0.0) for factor, _ in rules.items] + [0.0]) * len(weights)
     weight = item_weights[rules.bodies].sum(axis=1) / conditions
@@ -103,7 +98,7 @@ def _least_gain(rules: RuleSet, mined: pd.DataFrame) -> Floats:
         shorter[:, place] = len(bits) - 1
         counts = np.zeros((2, len(shorter)), np.int64)
         count_covers(bits, shorter, heads[long_enough], np.empty(bits.shape[1], np.uint64), counts)
-        gain = excess(rules.count[long_enough], rules.body_count[long_enough], counts[1], counts[0])
+        gain = z_score(rules.count[long_enough], rules.body_count[long_enough], counts[1], counts[0])
         least[long_enough] = np.minimum(least[long_enough], gain)
     return least
 
@@ -112,14 +107,11 @@ def _q_values(checked: RuleSet) -> Floats:
     """Fisher's exact test that the severity is commoner under each rule, with Benjamini and Hochberg's correction.
 
     The rules come most promising first, as judged on the mined rows alone, and the nth gets a share of the allowed
-    error in proportion to 1/n. Equal shares would let thousands of weak rules drown the few that are real.
+    error in proportion to 1/n. Equal shares would let thousands of weak rules hide the few that are real.
     """
     counts = np.column_stack([checked.count, checked.head_counts[checked.head], checked.body_count])
     distinct, inverse = np.unique(counts, axis=0, return_inverse=True)
     p = hypergeom.sf(distinct[:, 0] - 1, checked.rows, distinct[:, 1], distinct[:, 2])[inverse.ravel()]
     ranks = np.arange(1, len(p) + 1)
-    weighted = p * ranks * (1 / ranks).sum()
-    order = np.argsort(weighted)
-    q = np.empty(len(p))
-    q[order] = np.minimum.accumulate((weighted[order] / ranks)[::-1])[::-1]
-    return np.asarray(np.clip(q, p, 1))
+    weighted = np.minimum(p * ranks * (1 / ranks).sum() / len(p), 1)
+    return np.asarray(np.maximum(false_discovery_control(weighted), p))

@@ -4,16 +4,23 @@ import numpy as np
 import pandas as pd
 
 from roadwatch.progress import progress
+from roadwatch.telemetry.text import counted
 from roadwatch.trainer.report import Report
 from roadwatch.trainer.studies import figures
 from roadwatch.trainer.studies.columns import MISSING
 from roadwatch.trainer.studies.crashes import Crashes
-from roadwatch.trainer.studies.evidence import lower_bound
-from roadwatch.trainer.studies.findings import Findings, count_of, describe_data, describe_scores, open_report
+from roadwatch.trainer.studies.findings import Findings, describe_data, describe_scores, open_report
 from roadwatch.trainer.studies.importance import FOLDS, Selection, predict, select_factors
 from roadwatch.trainer.studies.options import RuleOptions
-from roadwatch.trainer.studies.preparation import Account
-from roadwatch.trainer.studies.risk_rules import CONFIRMED, FALSE_DISCOVERY_RATE, PADDED, UNCONFIRMED, mine_rules
+from roadwatch.trainer.studies.preparation import PreparationLog
+from roadwatch.trainer.studies.proportions import lower_bound
+from roadwatch.trainer.studies.risk_rules import (
+    CONFIRMED,
+    FALSE_DISCOVERY_RATE,
+    SHORTER_WILL_DO,
+    UNCONFIRMED,
+    mine_rules,
+)
 from roadwatch.trainer.studies.scores import compare
 
 _LISTED = 5  # rules for each severity in each list
@@ -21,7 +28,7 @@ _PLAIN = ["If", "Then", "Count", "Support", "Confidence", "Lift"]
 _FORMATS = {"Support": ".1%", "Confidence": ".0%", "Lift": ".2f"}
 
 
-def study_rules(crashes: Crashes, account: Account, options: RuleOptions) -> Findings:
+def study_rules(crashes: Crashes, log: PreparationLog, options: RuleOptions) -> Findings:
     random = np.random.default_rng(options.seed)
     train, test = crashes.hold_out(5, random)
     importance = "weight" if options.importance == "splits" else "total_gain"
@@ -34,19 +41,19 @@ def study_rules(crashes: Crashes, account: Account, options: RuleOptions) -> Fin
     confirmed = rules[rules["Verdict"] == CONFIRMED]
     accuracy = comparison.scores["Accuracy"]
     results = [
-        f"{len(kept)} of {count_of(crashes.factors.shape[1], 'factor')} kept, on {len(crashes):,} rows: "
+        f"{len(kept)} of {counted(crashes.factors.shape[1], 'factor')} kept, on {len(crashes):,} rows: "
         f"{', '.join(kept)}.",
-        f"{count_of(found, 'rule')} found; {len(confirmed):,} confirmed on the {len(test):,} held-out rows.",
+        f"{counted(found, 'rule')} found; {len(confirmed):,} confirmed on the {len(test):,} held-out rows.",
         *(_strongest(confirmed[confirmed["Then"] == name], name, test) for name in crashes.classes),
         f"Held-out accuracy: XGBoost {accuracy[0]:.1%}, logistic regression {accuracy[1]:.1%}, "
         f"majority class {accuracy[2]:.1%}.",
     ]
-    report, summary = open_report(f"Risk rules for {crashes.target}", results, comparison, account)
+    report, summary = open_report(f"Risk rules for {crashes.target}", results, comparison, log)
     _describe_rules(report, rules, found, train, options)
     _describe_selection(report, selection, options)
     report.heading("Prediction on the held-out rows")
     describe_scores(report, comparison)
-    columns = describe_data(report, account, {"All rows": crashes, "Mined": train, "Held out": test})
+    columns = describe_data(report, log, {"All rows": crashes, "Mined": train, "Held out": test})
     tables = {
         "rules.csv": rules,
         "rules-weights.csv": selection.factors,
@@ -88,22 +95,20 @@ def _describe_rules(report: Report, rules: pd.DataFrame, found: int, train: Cras
             "Relative measures are these times the mean weight of the rule's factors, where equal weights are 1.",
             f"'{CONFIRMED.capitalize()}': the severity is commoner than usual on held-out rows too, at a false "
             f"discovery rate of {FALSE_DISCOVERY_RATE:.0%}, and every condition adds something.",
-            f"'{PADDED.capitalize()}': one of the conditions adds no more than chance would.",
+            f"'{SHORTER_WILL_DO.capitalize()}': one of the conditions adds no more than chance would.",
             f"'{UNCONFIRMED.capitalize()}': the held-out rows do not show it, or are too few to.",
             "Confirmed rules head every list. Quote the held-out confidence: the mined one is flattered by the search.",
             f"A condition of {MISSING} may say more about how the form was filled in than about the crash.",
         ]
     )
-    report.heading("Highest relative support", 3)
-    _list(report, rules, "Relative support")
-    report.heading("Highest relative confidence", 3)
-    _list(report, rules, "Relative confidence")
+    for measure in ("Relative support", "Relative confidence"):
+        _list_best(report.heading(f"Highest {measure.lower()}", 3), rules, measure)
     report.heading("High in both", 3).text(
-        f"{count_of(int(rules['Strong'].sum()), 'rule')} with relative support of at least {options.strong_support:g}, "
+        f"{counted(int(rules['Strong'].sum()), 'rule')} with relative support of at least {options.strong_support:g}, "
         f"relative confidence of at least {options.strong_confidence:g} and relative lift over 1, ranked by that lift."
     )
     if rules["Strong"].any():
-        _list(report, rules[rules["Strong"]], "Relative lift")
+        _list_best(report, rules[rules["Strong"]], "Relative lift")
     report.heading("Support against confidence", 3).figure(figures.rule_scatter(rules))
     report.heading("Conditions against severities", 3).text(
         "Rules are grouped by their weightiest condition. A larger dot is more support, and a darker one more lift."
@@ -111,7 +116,7 @@ def _describe_rules(report: Report, rules: pd.DataFrame, found: int, train: Cras
     report.figure(figures.rule_matrix(rules))
 
 
-def _list(report: Report, rules: pd.DataFrame, measure: str) -> None:
+def _list_best(report: Report, rules: pd.DataFrame, measure: str) -> None:
     best = rules.sort_values(["Verdict", measure], ascending=[True, False]).groupby("Then").head(_LISTED)
     best = best.sort_values(["Verdict", "Then"], kind="stable")
     held_out = best[["Held-out confidence", "Held-out count", "Held-out rows matched"]].itertuples(index=False)
@@ -125,11 +130,8 @@ def _list(report: Report, rules: pd.DataFrame, measure: str) -> None:
 
 def _describe_selection(report: Report, selection: Selection, options: RuleOptions) -> None:
     score = "how often it splits a node" if options.importance == "splits" else "the gain of its splits"
-    chosen = (
-        "as --factors asks"
-        if options.factors
-        else f"the fewest whose {FOLDS}-fold log loss is within a standard error of the least"
-    )
+    by_sweep = f"the fewest whose {FOLDS}-fold log loss is within a standard error of the least"
+    chosen = "as --factors asks" if options.factors else by_sweep
     report.heading("Factor weights").text(
         f"A factor's score is {score} in XGBoost. The list is cut after {len(selection.weights)}, {chosen}. "
         "A weight is a factor's share of the kept scores."

@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from roadwatch.telemetry.readings import Floats
 from roadwatch.trainer.studies.crashes import Crashes
-from roadwatch.trainer.studies.evidence import Floats
 from roadwatch.trainer.studies.splits import Indices, folds
 
 MAJORITY = "Majority class"
@@ -20,8 +20,8 @@ _RESAMPLES = 1000
 @dataclass(frozen=True)
 class Comparison:
     scores: pd.DataFrame  # a row for each model
-    verdicts: list[str]
-    doubts: list[str]  # the verdicts on models that do not beat a baseline
+    verdicts: list[str]  # sentences on the models that beat both baselines
+    doubts: list[str]  # those on the models that fail to beat both baselines
 
     @property
     def formats(self) -> dict[str, str]:
@@ -70,7 +70,7 @@ def compare(models: dict[str, Indices], train: Crashes, test: Crashes, random: n
 
 
 def _logistic(train: Crashes, random: np.random.Generator) -> LogisticRegression:
-    """On all the factors, and tuned, so that the baseline is no straw man."""
+    """On all the factors, with its regularisation tuned, so that the baseline is a fair one."""
     X, y = train.dummies(), train.codes
     fit, check = folds(y, train.groups, 4, random)[0]
 
@@ -83,8 +83,8 @@ def _logistic(train: Crashes, random: np.random.Generator) -> LogisticRegression
 
 def _measures(confusion: Floats) -> dict[str, Floats]:
     """From counts whose last two axes are the true and the predicted class."""
-    right, true, named = np.diagonal(confusion, axis1=-2, axis2=-1), confusion.sum(axis=-1), confusion.sum(axis=-2)
-    f1 = 2 * right / np.maximum(true + named, 1)
+    right, true, predicted = np.diagonal(confusion, axis1=-2, axis2=-1), confusion.sum(axis=-1), confusion.sum(axis=-2)
+    f1 = 2 * right / np.maximum(true + predicted, 1)
     return {
         "Accuracy": right.sum(axis=-1) / true.sum(axis=-1),
         "Balanced accuracy": (right / np.maximum(true, 1)).sum(axis=-1) / (true > 0).sum(axis=-1),

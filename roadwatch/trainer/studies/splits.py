@@ -1,4 +1,4 @@
-"""Folds that keep each crash whole: people in one crash are alike, so splitting them flatters a model."""
+"""Folds that keep each crash whole: people in one crash are alike, so splitting them inflates a model's score."""
 
 from typing import Any
 
@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 Indices = NDArray[np.intp]
 Split = tuple[Indices, Indices]
 
-_ROWS_A_CRASH = 5  # at most, on average
-# Cohen's kappa between rows of one crash. Less will do where they also follow each other in the file.
-_ALIKE = 0.4
-_ALIKE_IF_ADJACENT = 0.05
+_MAX_ROWS_PER_CRASH = 5  # on average
+# The least Cohen's kappa between rows of one crash. It is lower where they are also adjacent in the file.
+_MIN_KAPPA = 0.4
+_MIN_KAPPA_IF_ADJACENT = 0.05
 
 
 def folds(classes: Indices, groups: Indices, count: int, random: np.random.Generator) -> list[Split]:
-    """(training, held-out) positions. Groups are dealt out like cards, in order of their rarest class."""
+    """(training, held-out) positions. Groups go to the folds in turn, in order of their rarest class."""
     names, group_of = np.unique(groups, return_inverse=True)
     rarity = np.argsort(np.argsort(np.bincount(classes), kind="stable"))
     rarest = np.full(len(names), len(rarity))
@@ -35,13 +35,13 @@ def group_numbers(keys: pd.DataFrame) -> Indices:
 
 
 def guess_crash_column(table: pd.DataFrame, factors: pd.DataFrame) -> str | None:
-    """The column whose small sets of equal values bring together the most rows that are alike in their factors."""
+    """The likeliest crash id: a column whose values each join a few rows that agree in their factors."""
     codes = np.column_stack([values.cat.codes for _, values in factors.items()])
     chances = np.array([_chance_of_agreeing(values) for _, values in factors.items()])
     strength = {}
     for name in table.columns:
         others = factors.columns != name  # a column's own factor agrees by definition
-        if table[name].nunique() < max(30, table[name].count() / _ROWS_A_CRASH) or not others.any():
+        if table[name].nunique() < max(30, table[name].count() / _MAX_ROWS_PER_CRASH) or not others.any():
             continue
         groups = group_numbers(table[[name]])
         order = np.argsort(groups, kind="stable")
@@ -50,14 +50,14 @@ def guess_crash_column(table: pd.DataFrame, factors: pd.DataFrame) -> str | None
             continue
         first, second = order[paired], order[paired + 1]
         chance = chances[others].mean()
-        likeness = ((codes[first] == codes[second])[:, others].mean() - chance) / (1 - chance)
-        if likeness >= (_ALIKE_IF_ADJACENT if (second - first == 1).mean() > 0.2 else _ALIKE):
-            strength[name] = len(paired) * likeness
+        kappa = ((codes[first] == codes[second])[:, others].mean() - chance) / (1 - chance)
+        if kappa >= (_MIN_KAPPA_IF_ADJACENT if (second - first == 1).mean() > 0.2 else _MIN_KAPPA):
+            strength[name] = len(paired) * kappa
     return max(strength, key=strength.__getitem__, default=None)
 
 
 def count_copies(table: pd.DataFrame) -> int:
-    """The rows that repeat an earlier one in every cell; 0 if they are few, or the table is coarse enough for it."""
+    """The rows that repeat an earlier one in every cell; 0 if they are few, or no more than chance explains."""
     copies = int(table.duplicated().sum())
     by_chance = len(table) ** 2 / 2 * np.prod([_chance_of_agreeing(values) for _, values in table.items()])
     return copies if copies > max(len(table) / 100, 100 * by_chance) else 0

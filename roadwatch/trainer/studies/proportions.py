@@ -1,9 +1,9 @@
-"""How much a count of rows shows."""
+"""Confidence limits and tests for proportions."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = NDArray[np.float64]
+from roadwatch.telemetry.readings import Floats
 
 
 def lower_bound(hits: ArrayLike, rows: ArrayLike, z: float = 1.645) -> Floats:
@@ -13,8 +13,8 @@ def lower_bound(hits: ArrayLike, rows: ArrayLike, z: float = 1.645) -> Floats:
     return np.asarray(np.maximum(hits + z**2 / 2 - spread, 0) / (rows + z**2))
 
 
-def excess(hits: ArrayLike, rows: ArrayLike, wider_hits: ArrayLike, wider_rows: ArrayLike) -> Floats:
-    """By how many standard errors some rows have more hits than the rest of a wider set that holds them."""
+def z_score(hits: ArrayLike, rows: ArrayLike, wider_hits: ArrayLike, wider_rows: ArrayLike) -> Floats:
+    """By how many standard errors the hits in some rows exceed those expected from a wider set that contains them."""
     hits, rows, wider_hits, wider_rows = (np.asarray(count, float) for count in (hits, rows, wider_hits, wider_rows))
     share = wider_hits / wider_rows
     variance = rows * share * (1 - share) * (1 - rows / wider_rows)
