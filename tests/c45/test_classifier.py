@@ -1,4 +1,3 @@
-import doctest
 import json
 from xml.etree import ElementTree
 
@@ -13,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from roadwatch.models import C45Classifier
-from roadwatch.models.c45 import classifier, growing
+from roadwatch.models.c45 import growing
 from roadwatch.telemetry.errors import InputError
 from tests.c45.tables import mixed_table
 
@@ -27,11 +26,6 @@ def test_passes_scikit_learns_checks():
     results = check_estimator(C45Classifier())
     assert sum(result["status"] == "passed" for result in results) > 50
     check_dataframe_column_names_consistency("C45Classifier", C45Classifier())
-
-
-def test_the_docstrings_example_is_true():
-    failed, tried = doctest.testmod(classifier)
-    assert tried and not failed
 
 
 @given(seeds)

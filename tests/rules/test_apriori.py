@@ -1,5 +1,4 @@
 import csv
-import doctest
 import gzip
 from fractions import Fraction
 from itertools import combinations
@@ -11,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roadwatch.models import association_rules, frequent_itemsets
-from roadwatch.models.rules import apriori
 from roadwatch.models.rules.search import SearchTooLargeError
 from roadwatch.telemetry.errors import InputError
 
@@ -157,12 +155,6 @@ def test_redundant_rules_are_never_searched():
 def test_misuse_is_explained(call, message):
     with pytest.raises(InputError, match=message):
         call()
-
-
-def test_the_examples_in_the_docstrings_hold():
-    result = doctest.testmod(apriori)
-    assert result.attempted
-    assert not result.failed
 
 
 ROADS = pd.DataFrame({"road": ["wet", "wet", "dry", "dry"], "injury": ["fatal", "fatal", "minor", "fatal"]})

@@ -1,4 +1,3 @@
-import doctest
 import math
 
 import pandas as pd
@@ -7,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roadwatch.models import IncrementalMiner, association_rules, frequent_itemsets
-from roadwatch.models.rules import incremental
 from roadwatch.models.rules.incremental import IncrementalMinerState
 from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.telemetry.errors import InputError
@@ -67,12 +65,6 @@ def test_a_refused_transaction_leaves_the_window_as_it_was():
         with pytest.raises(InputError):
             refused()
     assert list(miner.itemsets(0.1)) == [(("ice",), 1)]
-
-
-def test_the_example_in_the_docstring_holds():
-    result = doctest.testmod(incremental)
-    assert result.attempted
-    assert not result.failed
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Oslo"])

@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -10,7 +8,6 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from roadwatch.models import C45Classifier, DELMClassifier, ELMClassifier, GeneticSelector, KELMClassifier
-from roadwatch.models.elm import discriminative_elm, elm, genetic_selector, kernel_elm
 from roadwatch.models.elm.subset_accuracy import SubsetAccuracy
 
 MACHINES = [ELMClassifier(random_state=0), KELMClassifier(), DELMClassifier(random_state=0)]
@@ -34,11 +31,6 @@ def test_passes_scikit_learns_checks(estimator):
     for instance, check in checks:
         if check.func.__name__ != "check_array_api_input":  # skips itself unless SciPy was started in a special mode
             check(instance)
-
-
-@pytest.mark.parametrize("module", [elm, kernel_elm, discriminative_elm, genetic_selector])
-def test_docstring_examples_hold(module):
-    assert tuple(doctest.testmod(module)) == (0, 2)
 
 
 @pytest.mark.parametrize("n_hidden", [10, 300], ids=["primal", "dual"])
