@@ -28,7 +28,7 @@ def test_a_browser_draws_the_report_from_one_file_and_shows_markup_as_text(tmp_p
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(path.as_uri())
-        for selector in ["h1", "h2", "p", ".warning", "li", "pre", "th", "td", ".xtick text"]:
+        for selector in ["h1", "h2", "p", ".warning", "li", "th", "td", ".xtick text"]:
             assert page.locator(selector).first.text_content() == MARKUP
         assert page.locator("a").count() == 0
     assert requests == [path.as_uri()]

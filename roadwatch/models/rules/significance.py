@@ -1,6 +1,6 @@
 """Which rules are more than chance, when rows come in clusters and rules overlap.
 
-Every item of a body must earn its place: the head has to be commoner with the whole body than in the rows that lack
+Every item of a body must contribute: the head has to be commoner with the whole body than in the rows that lack
 only that item (Webb's productive rules). Counts are first divided by their design effect (Rao and Scott), so that a
 burst of alerts in one cluster weighs about as much as one alert. Rules are tried strongest first, and each is tested
 on the rows that stronger ones for its head have not explained, so that one cause gives one rule.
@@ -19,18 +19,18 @@ from roadwatch.models.rules.transactions import Item, Transactions
 Key = tuple[frozenset[Item], Item]  # body and head
 
 MIN_CLUSTERS = 4  # with the body and the head; fewer cannot show how much clusters differ
-_HELD_LEVEL = 0.01
-_HELD_ADVANTAGE = 1.5  # keeps two near-equal explanations from taking turns
+_ACTIVE_LEVEL = 0.01
+_ACTIVE_ADVANTAGE = 1.5  # keeps two nearly equal explanations from alternating
 _TRIALS_PER_RULE = 5
 
 
-class Bar(NamedTuple):
-    """What a rule must reach."""
+class Threshold(NamedTuple):
+    """What a rule must reach to be significant."""
 
     level: float  # the largest p-value
     ratio: float  # the least ratio of the head's rate with the body to its rate without
 
-    def is_cleared(self, hits: Any, rows: Any, wider_hits: Any, wider_rows: Any, design_effect: float = 1) -> Any:
+    def is_met(self, hits: Any, rows: Any, wider_hits: Any, wider_rows: Any, design_effect: float = 1) -> Any:
         """Compares some rows with the rest of a wider set, by a one-sided test of how the hits divide between them."""
         other_hits, other_rows = wider_hits - hits, wider_rows - rows
         chance = betainc(hits / design_effect, other_hits / design_effect + 1, rows / wider_rows)
@@ -48,14 +48,14 @@ def key_of(rule: Rule) -> Key:
 
 
 def significant_rules(
-    rules: RuleSet, data: Transactions, cluster: Integers, bar: Bar, held: Collection[Key], limit: int
+    rules: RuleSet, data: Transactions, cluster: Integers, threshold: Threshold, active: Collection[Key], limit: int
 ) -> Iterator[Finding]:
     """Up to `limit` of `rules`, which were mined from `data` with no pruning. `cluster` numbers each row's cluster.
 
-    Those `held` from an earlier look have a lower bar, so that a rule near the edge does not come and go.
+    Those still `active` from an earlier search have a lower threshold, so that a borderline rule does not flap.
     """
-    held_bar = Bar(max(_HELD_LEVEL, bar.level), bar.ratio**0.5)
-    candidates = _candidates(rules, bar, held_bar, held)[: _TRIALS_PER_RULE * limit]
+    lower = Threshold(max(_ACTIVE_LEVEL, threshold.level), threshold.ratio**0.5)
+    candidates = _candidates(rules, threshold, lower, active)[: _TRIALS_PER_RULE * limit]
     if not candidates:
         return
     needed = list(dict.fromkeys(item for rule in candidates for item in (*rule.body, rule.head)))
@@ -70,36 +70,38 @@ def significant_rules(
             [np.bitwise_and.reduce([left, *conditions[:j], *conditions[j + 1 :]]) for j in range(len(conditions))]
         )
         counts = count_rows(cover & head), count_rows(cover), count_rows(wider & head), count_rows(wider)
-        own_bar = held_bar if key_of(rule) in held else bar
-        if not counts[0] or not own_bar.is_cleared(*counts).all():
+        required = lower if key_of(rule) in active else threshold
+        if not counts[0] or not required.is_met(*counts).all():
             continue
         with_hits, design_effect = clusters.measure(cover, rule.head, head)
-        if with_hits >= MIN_CLUSTERS and own_bar.is_cleared(*counts, design_effect).all():
+        if with_hits >= MIN_CLUSTERS and required.is_met(*counts, design_effect).all():
             yield Finding(rule, float(count_rows(head) - rule.hits) / (len(data) - rule.body_count), with_hits)
             left &= ~cover
             if (limit := limit - 1) == 0:
                 return
 
 
-def _candidates(rules: RuleSet, bar: Bar, held_bar: Bar, held: Collection[Key]) -> list[Rule]:
+def _candidates(rules: RuleSet, threshold: Threshold, lower: Threshold, active: Collection[Key]) -> list[Rule]:
     """The rules that would be significant if rows were independent, strongest first."""
     hits, rows, all_hits = rules.count, rules.body_count, rules.head_counts[rules.head]
-    plausible = np.flatnonzero((held_bar if held else bar).is_cleared(hits, rows, all_hits, rules.rows))
+    plausible = np.flatnonzero((lower if active else threshold).is_met(hits, rows, all_hits, rules.rows))
     if not len(plausible):
         return []
     hits, rows, all_hits = hits[plausible], rows[plausible], all_hits[plausible]
     share, other_hits = rows / rules.rows, all_hits - hits
     log_likelihood = xlogy(hits, hits / all_hits / share) + xlogy(other_hits, other_hits / all_hits / (1 - share))
-    is_clear = bar.is_cleared(hits, rows, all_hits, rules.rows)
+    is_significant = threshold.is_met(hits, rows, all_hits, rules.rows)
 
     counts_of = {key_of(rule): (rule.hits, rule.body_count) for rule in rules[rules.bodies[:, -1] == NO_ITEM]}
     ranked = []
-    for rule, strength, clear in zip(rules[plausible], log_likelihood.tolist(), is_clear.tolist(), strict=True):
+    for rule, strength, significant in zip(
+        rules[plausible], log_likelihood.tolist(), is_significant.tolist(), strict=True
+    ):
         body, head = key_of(rule)
         wider = (counts_of[body - {item}, head] for item in body if len(body) > 1)
-        if (body, head) in held:
-            ranked.append((strength * _HELD_ADVANTAGE, rule))
-        elif clear and all(bar.is_cleared(rule.hits, rule.body_count, *counts) for counts in wider):
+        if (body, head) in active:
+            ranked.append((strength * _ACTIVE_ADVANTAGE, rule))
+        elif significant and all(threshold.is_met(rule.hits, rule.body_count, *counts) for counts in wider):
             ranked.append((strength, rule))
     return [rule for _, rule in sorted(ranked, key=lambda pair: -pair[0])]
 
@@ -115,7 +117,7 @@ class _Clusters:
         if head not in self._hits:
             self._hits[head] = self._count(head_rows)
         hits, rows = self._count(cover & head_rows), self._count(cover)
-        # The few clusters of a narrow rule can agree by luck, so they are taken to be as alike as the others are.
+        # The few clusters of a narrow rule can agree by luck, so they get at least the other clusters' correlation.
         other_hits, other_rows = self._hits[head] - hits, self._rows - rows
         pairs = other_rows @ (other_rows - 1)
         correlation = (_dispersion(other_hits, other_rows) - 1) * other_rows.sum() / max(pairs, 1)

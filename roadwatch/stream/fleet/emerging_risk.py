@@ -12,7 +12,7 @@ from roadwatch.models.driving.risk_trees.periods import HOUR_S, Calendar, SpeedB
 from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.rules.apriori import association_rules
 from roadwatch.models.rules.incremental import IncrementalMiner, IncrementalMinerState
-from roadwatch.models.rules.significance import MIN_CLUSTERS, Bar, Finding, Key, key_of, significant_rules
+from roadwatch.models.rules.significance import MIN_CLUSTERS, Finding, Key, Threshold, key_of, significant_rules
 from roadwatch.models.rules.transactions import Item, Transactions, numbering, starts_of
 from roadwatch.models.settings import GroupSettings
 from roadwatch.models.state import State
@@ -132,7 +132,7 @@ class EmergingRisk:
         level = self._settings.false_alerts_per_month / (_LOOKS_PER_MONTH * bodies * len(heads))
         vehicles = data.codes[data.starts[:-1]]  # each row's first item
         _, vehicle_day = np.unique(days * len(data.items) + vehicles, return_inverse=True)
-        bar = Bar(level, self._settings.min_ratio)
+        bar = Threshold(level, self._settings.min_ratio)
         return list(significant_rules(rules[~moot], data, vehicle_day, bar, self._held, self._settings.max_rules))
 
     def _raise(self, key: Key, told: dict[str, Any], time: float, late: bool) -> Alert:
