@@ -55,7 +55,8 @@ def run_console(
         server = _web_server(console)
         web = threading.Thread(target=server.run, args=([listener],), name="console-web", daemon=True)
         web.start()
-        print(f"Console: {link or settings.url}", flush=True)
+        # The link is a secret, so it goes to the terminal and never to the log.
+        print(f"Console: {link or settings.url}", flush=True)  # noqa: T201
         if link:
             log.info(_LINK_ADVICE)
         leaving = threading.Event()
