@@ -15,6 +15,7 @@ import pandas as pd
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.tree import DecisionTreeClassifier
 
+from roadwatch.models.driving.risk_trees.hours import EXPECTED_ALERT
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.readers.column_maps import load_map
@@ -74,7 +75,7 @@ def main(data, cut, until):
     numeric = ["day", *later.select_dtypes("number")]
     answers = {
         "roadwatch": [p for d, of_driver in rows.items() for p in trees.of(d).predict(of_driver)],
-        "its map alone, with no tree": [row["roads"] or trees.usual_of(d) for d in rows for row in rows[d]],
+        "its map alone, with no tree": [row[EXPECTED_ALERT] or trees.usual_of(d) for d in rows for row in rows[d]],
         "each device's majority": [trees.usual_of(device) for device in later["device"]],
         "CART: day, hour, mean speed": cart_predictions(earlier, later, ["day", "clock", "mean_speed"]),
         "CART: all our numeric features": cart_predictions(earlier, later, numeric),

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from roadwatch.broker.settings import BrokerSettings
-from roadwatch.edge.cab import News
+from roadwatch.edge.cab import RepeatFilter
 from roadwatch.edge.pipeline import DevicePipeline, DevicePipelineState, FeedPipeline
 from roadwatch.edge.settings import AgentSettings
 from roadwatch.edge.source_threads import SourceThreads
@@ -31,7 +31,7 @@ OUTBOX_FILE = "outbox.sqlite"
 
 _TICK_S = 0.2
 _IDLE_S = 1.5  # with no sample for this long, the last second is complete
-_FAREWELL_S = 2.0
+_LAST_ACKS_S = 2.0
 _REMEMBERED_SOURCES = 100
 
 
@@ -51,7 +51,7 @@ class Agent:
         tell: Callable[[Alert], None],
         on_backlog: Callable[[int], None] | None = None,
     ) -> int:
-        """Until the sources have ended and all is acknowledged, or until `stop`. Returns the readings still unsent.
+        """Run until the sources have ended and all is acknowledged, or `stop`. Returns the count of unsent readings.
 
         `tell` gets the alerts for the cab. `on_backlog` gets that count every second.
         """
@@ -65,9 +65,9 @@ class Agent:
             run.read(stop)
             outbox.linger_s = 0
             while not stop.is_set() and not outbox.is_empty():
-                run.attend()
+                run.do_housekeeping()
                 stop.wait(_TICK_S / 2)
-            deadline = time.monotonic() + _FAREWELL_S
+            deadline = time.monotonic() + _LAST_ACKS_S
             while uplink.connected and not outbox.is_empty() and time.monotonic() < deadline:
                 time.sleep(_TICK_S / 4)
             if not outbox.is_saved:
@@ -77,14 +77,14 @@ class Agent:
 
 class AgentState(State):
     positions: dict[str, Any] = {}  # where each source goes on, the least recently read first
-    told: dict[str, int] = {}  # see `News`
+    told: dict[str, int] = {}  # see `RepeatFilter`
     sources: list[str] = []
     is_open: bool = False  # from the first reading until the `final` batch is in the outbox
     pipeline: DevicePipelineState | None = None
 
 
 class _Run:
-    """Each commit holds a parcel, the sources' positions after it and the detectors' state after it."""
+    """One run of the agent. Each commit holds a batch and the state after it, so a kill loses and repeats nothing."""
 
     def __init__(
         self,
@@ -99,23 +99,17 @@ class _Run:
         self._on_backlog, self._counted_at = on_backlog, 0.0
         self._agent, self._current = agent, False
         saved, names = outbox.state(), [source.name for source in sources]
-        state = unpack_snapshot("agent", saved, AgentState) if saved else AgentState()
-        if state.is_open and state.sources != names:  # end the run of the old sources first
-            self.restore(state)
-            self._end()
-            state = self.snapshot()
-        self.restore(replace(state, sources=names))
+        self.restore(unpack_snapshot("agent", saved, AgentState) if saved else AgentState())
+        if self._state.sources != names:
+            if self._state.is_open:
+                self._end()
+            self.restore(replace(self.snapshot(), sources=names))
 
     def snapshot(self) -> AgentState:
-        state = AgentState(self._positions, self._news.told, self._names, self._is_open)
-        if self._is_open and isinstance(self._pipeline, DevicePipeline):
-            state.pipeline = self._pipeline.snapshot()
-        return state
+        return replace(self._state, pipeline=self._pipeline.snapshot() if self._state.is_open else None)
 
     def restore(self, state: AgentState) -> None:
-        self._positions, self._news = state.positions, News(state.told)
-        self._names, self._is_open = state.sources, state.is_open
-        agent = self._agent
+        self._state, self._repeats, agent = state, RepeatFilter(state.told), self._agent
         self._pipeline: FeedPipeline | DevicePipeline = FeedPipeline()
         if not is_feed(agent.device):
             self._pipeline = DevicePipeline(agent.group, agent.device, agent.group_settings, state.sources)
@@ -123,11 +117,11 @@ class _Run:
                 self._pipeline.restore(state.pipeline)
 
     def read(self, stop: threading.Event) -> None:
-        intake = SourceThreads(self._sources, self._positions, stop)
+        threads = SourceThreads(self._sources, self._state.positions, stop)
         idle_from: float | None = None
-        while not intake.ended and not intake.failure:
+        while not threads.ended and not threads.failure:
             stopping, has_room = stop.is_set(), self._outbox.has_room()
-            chunks = intake.take(_TICK_S, has_room=has_room)
+            chunks = threads.take(_TICK_S, has_room=has_room)
             if chunks:
                 self._take(chunks)
                 idle_from = time.monotonic() + _IDLE_S
@@ -136,15 +130,15 @@ class _Run:
             elif has_room and idle_from and time.monotonic() > idle_from:
                 self._commit(self._pipeline.process({}, flush=True))
                 idle_from = None
-            self.attend()
-        if self._is_open and intake.ended:
+            self.do_housekeeping()
+        if self._state.is_open and threads.ended:
             self._end()
-        elif self._is_open:  # a recording will go on in the very second where it stopped
+        elif self._state.is_open:  # a recording will go on in the very second where it stopped
             self._commit(self._pipeline.process({}, flush=self._current), always=True)
-        if intake.failure:
-            raise intake.failure
+        if threads.failure:
+            raise threads.failure
 
-    def attend(self) -> None:
+    def do_housekeeping(self) -> None:
         self._outbox.save()
         if self._uplink.failure:
             raise self._uplink.failure
@@ -153,27 +147,28 @@ class _Run:
             with suppress(OutboxBusyError):
                 self._on_backlog(self._outbox.backlog())
         while not self._uplink.warnings.empty():
-            if self._news.is_news(warning := self._uplink.warnings.get()):
+            if self._repeats.is_news(warning := self._uplink.warnings.get()):
                 self._tell(warning)
 
     def _end(self) -> None:
         self._commit(self._pipeline.process({}, flush=True))
-        self._is_open = False
+        self._state.is_open = False
         self._commit(self._pipeline.finish())
 
     def _take(self, chunks: dict[str, Chunk]) -> None:
-        parcel = self._pipeline.process({name: chunk.readings for name, chunk in chunks.items()})
-        self._is_open, self._current = True, any(chunk.current for chunk in chunks.values())
+        batch = self._pipeline.process({name: chunk.readings for name, chunk in chunks.items()})
+        self._state.is_open, self._current = True, any(chunk.current for chunk in chunks.values())
+        positions = self._state.positions
         for name, chunk in chunks.items():
-            self._positions.pop(name, None)
-            self._positions[name] = chunk.position
-        while len(self._positions) > max(_REMEMBERED_SOURCES, len(self._names)):
-            del self._positions[next(iter(self._positions))]
-        self._commit(parcel)
+            positions.pop(name, None)
+            positions[name] = chunk.position
+        while len(positions) > max(_REMEMBERED_SOURCES, len(self._sources)):
+            del positions[next(iter(positions))]
+        self._commit(batch)
 
-    def _commit(self, parcel: OutboxBatch, *, always: bool = False) -> None:
-        news = [alert for alert in parcel.alerts if self._news.is_news(alert)]
-        if len(parcel.readings) or parcel.alerts or parcel.final or always:
-            self._outbox.append(parcel, pack_snapshot("agent", self.snapshot()), current=self._current)
+    def _commit(self, batch: OutboxBatch, *, always: bool = False) -> None:
+        news = [alert for alert in batch.alerts if self._repeats.is_news(alert)]
+        if len(batch.readings) or batch.alerts or batch.final or always:
+            self._outbox.append(batch, pack_snapshot("agent", self.snapshot()), current=self._current)
         for alert in news:
             self._tell(alert)

@@ -22,13 +22,13 @@ _REMEMBERED = 200
 
 
 def describe(alert: Alert) -> str:
-    """One line for a terminal, which the text of a reading must not be able to control."""
+    """One line for a terminal. Control characters are removed, since the text can come from a reading."""
     line = f"{alert.start:%Y-%m-%d %H:%M:%S}Z  {alert.severity:8}  {alert.kind}  {alert.device}: {alert.message}"
     return "".join(character if character.isprintable() else " " for character in line)
 
 
-class News:
-    """Tells the first sight of an alert, or its escalation, from its other revisions and repeats."""
+class RepeatFilter:
+    """Lets an alert through when it is first seen or becomes more severe, but not for other revisions and repeats."""
 
     def __init__(self, told: dict[str, int]) -> None:
         self.told = told  # the rank of each alert's severity, by id

@@ -11,9 +11,9 @@ from roadwatch.telemetry.readings import Readings, blank_column, is_present
 
 log = logging.getLogger(__name__)
 
-_HOLD_S = 0.4  # the most that the cab's second can spare
-_SKEW_S = 2.0
-_HANDOVER_S = 3.0
+_HOLD_S = 0.4  # the longest wait that still lets an alert reach the cab within a second
+_SKEW_S = 2.0  # a row that is later than this keeps its own time
+_HANDOVER_S = 3.0  # a field passes to the next source once a preferred one has lacked it for this long
 
 
 def with_pseudonyms(readings: Readings, pseudonymise: Pseudonymise) -> Readings:
@@ -48,8 +48,8 @@ class Merger:
     def merge(self, arrived: dict[str, Readings], *, flush: bool) -> Readings:
         if len(self._sources) == 1:
             return Readings.concat(list(arrived.values()))
-        parts = [self._own_fields(name, arrived[name]) for name in self._sources if name in arrived]
-        rows = self._caught_up(Readings.concat([self._state.held, *parts]).in_time_order())
+        parts = [self._without_ceded_fields(name, arrived[name]) for name in self._sources if name in arrived]
+        rows = self._retime_late_rows(Readings.concat([self._state.held, *parts]).in_time_order())
         if not len(rows):
             return rows
         self._state.reached |= {name: float(readings.time[-1]) for name, readings in arrived.items()}
@@ -61,7 +61,7 @@ class Merger:
             self._state.released = float(rows.time[cut - 1])
         return rows[:cut]
 
-    def _caught_up(self, rows: Readings) -> Readings:
+    def _retime_late_rows(self, rows: Readings) -> Readings:
         behind = self._state.released - rows.time
         if len(rows) and behind[0] > _SKEW_S and not self._warned:
             self._warned = True
@@ -73,7 +73,7 @@ class Merger:
         time[late] = self._state.released + 1e-3 * np.arange(1, late.sum() + 1) / late.sum()
         return Readings(time, rows.device, rows.columns).in_time_order()
 
-    def _own_fields(self, source: str, readings: Readings) -> Readings:
+    def _without_ceded_fields(self, source: str, readings: Readings) -> Readings:
         preferred = self._sources[: self._sources.index(source)]
         ceded = {}
         for name, column in readings.columns.items():

@@ -1,4 +1,4 @@
-"""From what the sources gave to what the outbox holds. It has no clock and no I/O."""
+"""Turns the sources' readings into the outbox's batches: merges them, runs the detectors, and thins them."""
 
 from collections.abc import Sequence
 
@@ -18,13 +18,16 @@ _NOTHING = Readings.concat([])
 
 
 class FeedPipeline:
-    """Forwards many devices' readings as they are. The worker runs the detectors, so a feed has no state."""
+    """Forwards many devices' readings as they are. The worker runs the detectors."""
 
     def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> OutboxBatch:
         return OutboxBatch(Readings.concat(list(arrived.values())))
 
     def finish(self) -> OutboxBatch:
         return OutboxBatch(_NOTHING, final=True)
+
+    def snapshot(self) -> None:
+        """A feed has no state."""
 
 
 class DevicePipelineState(State):

@@ -13,10 +13,17 @@ def _group_from_format_1(group: Saved) -> None:
     """Format 1 has no settings, so the group goes on under today's."""
     group["settings"] = None
     if fleet := group["monitors"].get("drivers"):
-        vehicles = fleet["vehicles"] = fleet.pop("fleet")
-        _vehicles_from_format_1(vehicles["tracks"], vehicles.pop("ids"), fleet["reporter"])
-        fleet["openings"] = {id_: (late, None) for id_, late in fleet.pop("lateness").items()}
-        fleet |= fleet.pop("advisors")
+        _fleet_from_format_1(fleet)
+
+
+def _fleet_from_format_1(fleet: Saved) -> None:
+    fleet |= fleet.pop("advisors")
+    vehicles, mining = fleet.pop("fleet"), fleet["emerging_risk"]
+    _vehicles_from_format_1(vehicles["tracks"], vehicles.pop("ids"), fleet["reporter"])
+    fleet.update(vehicles=vehicles, openings={id_: (late, None) for id_, late in fleet["lateness"].items()})
+    mining.update(mined_at=mining["looked"], stints_wanted=mining["news_wanted"])
+    for driver in fleet["driver_risk"]["drivers"].values():
+        driver["hour"]["stint_count"] = driver["hour"]["stretches"]
 
 
 def _agent_from_format_1(agent: Saved) -> None:
@@ -29,8 +36,15 @@ def _agent_from_format_1(agent: Saved) -> None:
 
 
 def _vehicles_from_format_1(vehicles: Saved, devices: list[str], reporter: Saved) -> None:
-    """`zone` was an index into the zone file. It is dropped, and the next move looks the zone up again."""
-    layout = rename_fields(vehicles["layout"], {"zone": "zone_index"})
+    renamed = {
+        "journey": "trip",
+        "tally": "stint",
+        "spots": "positions",
+        "placed": "position_count",
+        "sag": "tilt_odds",
+    }
+    # `zone` was an index into the zone file. No field has its new name, so it is dropped until the next look-up.
+    layout = rename_fields(vehicles["layout"], renamed | {"zone": "zone_index"})
     vehicles.update(devices=devices, names=reporter.pop("names"), layout=layout)
 
 

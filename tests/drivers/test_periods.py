@@ -60,5 +60,5 @@ def test_an_unknown_country_is_refused():
 def test_a_speed_band_includes_its_lower_edge():
     bands, speeds = SpeedBands(GroupSettings(trees={"speed_bands": [50, 30]})), [29.9, 30, 50, np.nan]
     expected = ["under 30 km/h", "30-50 km/h", "50 km/h or more", None]
-    assert bands.of(np.array(speeds)).tolist() == [bands.name(speed) for speed in speeds] == expected
+    assert [bands.name(speed) for speed in speeds] == expected
     assert SpeedBands(GroupSettings(speed_unit="mph")).name(49) == "25-31 mph"

@@ -13,7 +13,7 @@ from roadwatch.models.driving.risk_trees import rule_text
 from roadwatch.models.driving.risk_trees.fitting import select_features
 from roadwatch.models.driving.risk_trees.hours import STUDY_FEATURES
 from roadwatch.models.driving.risk_trees.scores import Outcome, tree_scores
-from roadwatch.models.driving.risk_trees.trees import FleetTrees, Habit
+from roadwatch.models.driving.risk_trees.trees import FleetTrees, LeafRule
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
 from roadwatch.store.group_settings import resolve
@@ -37,9 +37,9 @@ def test_each_drivers_planted_habit_is_found(bundle):
     trees = FleetTrees.from_bundle(bundle)
     assert sorted(trees.drivers) == ["Asha <b>", "van-2"]
     assert trees.of("new") is trees.of("never seen") is trees.fleet
-    (habit,) = trees.of("Asha <b>").reliable_habits
+    (habit,) = trees.of("Asha <b>").reliable_rules
     assert rule_text.sentence(habit, "km/h") == "Before 09:00: mostly close following (HMW)"
-    by_speed = trees.of("van-2").habits
+    by_speed = trees.of("van-2").rules
     assert [habit.label for habit in by_speed if not habit.reliable] == [trees.usual_of("van-2")]
     assert {habit.label for habit in by_speed} == {"LDWL", "PCW"}
     assert all("km/h" in rule_text.sentence(habit, "km/h") for habit in by_speed)
@@ -63,8 +63,8 @@ def test_scores_come_from_later_hours():
 
 def test_chance_makes_hardly_any_rule_reliable():
     trees = FleetTrees.from_bundle(trained(together(*(drive(f"v{n}", aimless, range(25), seed=n) for n in range(12)))))
-    assert sum(len(tree.habits) for tree in trees.drivers.values()) > 50
-    assert sum(len(tree.reliable_habits) for tree in trees.drivers.values()) <= 1
+    assert sum(len(tree.rules) for tree in trees.drivers.values()) > 50
+    assert sum(len(tree.reliable_rules) for tree in trees.drivers.values()) <= 1
 
 
 def test_features_do_not_depend_on_the_hours_alert_types():
@@ -132,7 +132,7 @@ def test_rules_read_as_plain_words_in_the_groups_unit():
         Condition("hours_driven", above=2.5),
         Condition("previous", "speeding"),
     )
-    assert rule_text.sentence(Habit(conditions, "harsh_braking", 10, 9, 2, True), "mph") == (
+    assert rule_text.sentence(LeafRule(conditions, "harsh_braking", 10, 9, 2, True), "mph") == (
         "On a workday, in the evening peak, with a mean speed of over 30 mph but at most 50 mph, with over 20% of "
         "speeds under 6 mph, over 2.5 h into a trip, after an hour of mostly speeding: mostly harsh braking"
     )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from roadwatch.models.driving.step import GPS_ERA
+from roadwatch.telemetry.gps_week import ROLLOVER_S
 from roadwatch.telemetry.readings import Readings
 from tests.driving.drives import DAY, LAT, LON, START, changed, detect, drive, place, seconds, watch, without
 
@@ -128,10 +128,10 @@ def test_readings_that_are_sent_twice_count_once():
 
 def test_the_week_rollover_changes_nothing():
     readings = drive(400, (2, -0.5), 100, speed=90, speed_limit=70)
-    rolled = changed(readings, slice(150, None), time=readings.time[150:] - GPS_ERA)
+    rolled = changed(readings, slice(150, None), time=readings.time[150:] - ROLLOVER_S)
     assert watch(rolled, now=readings.time).events == watch(readings).events
     assert detect(rolled).events == detect(readings).events
-    throughout = changed(readings, slice(None), time=readings.time - GPS_ERA)
+    throughout = changed(readings, slice(None), time=readings.time - ROLLOVER_S)
     assert watch(throughout, now=readings.time).events == watch(readings).events
 
 

@@ -1,10 +1,15 @@
 """The same readings give the same alerts: however they are batched, across a restart, and compiled or not."""
 
+import inspect
+from pathlib import Path
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from roadwatch.models.driving.records import KERNELS
+from roadwatch.stream.fleet.compiled import source_files
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Readings
@@ -95,3 +100,8 @@ def test_the_agent_finds_what_the_worker_finds_across_restarts(seed, cuts):
 def test_more_findings_in_one_batch_than_the_queue_holds_are_all_given():
     seen = watch(Readings.concat([drive(20, device=f"van-{n}", speed_limit=30) for n in range(400)]).in_time_order())
     assert (len(seen.revisions), len(seen.trips)) == (800, 400)
+
+
+def test_an_edit_to_any_kernel_is_compiled_again():
+    files = {Path(inspect.getfile(function)) for function in KERNELS}
+    assert "gps_week.py" in {file.name for file in files} and files <= set(source_files())

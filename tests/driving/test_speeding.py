@@ -91,6 +91,12 @@ def test_zones_give_limits_with_holes_and_the_lowest_wins(tmp_path):
     assert [15 * seconds(alert.end) for alert in seen.alerts] == pytest.approx([2000, 4000], abs=60)
 
 
+def test_a_peak_in_a_zone_is_the_zones_after_the_vehicle_has_left_it(tmp_path):
+    zones = zones_file(tmp_path, ({"name": "School", "speed_limit": 30}, "Polygon", [square(1000, 2000)]))
+    (alert,) = watch(drive(200, speed=72), zones=zones, speed_limit=50).alerts
+    assert [alert.evidence[key] for key in ("threshold", "limit_from", "zone")] == [30, "zone", "School"]
+
+
 @pytest.mark.parametrize(
     ("feature", "cause"),
     [

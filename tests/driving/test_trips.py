@@ -125,7 +125,7 @@ def test_nobody_is_blamed_outside_a_shift(tmp_path):
         ("van,bob,2026-01-14T09:00:00Z,2026-01-14T08:00:00Z", "line 3.*before its end"),
         ("van,bob,2026-01-14 09:00:00,", "zone"),
         ("van,bob,14/01/2026 09:00,", "line 3.*write times as 2026-01-13 06:00"),
-        ("3.56307E+14,bob,2026-01-14T09:00:00Z,", "line 3: the device is an id that a spreadsheet has rounded"),
+        ("3.56307E+14,bob,2026-01-14T09:00:00Z,", "line 3: device .* is an id that a spreadsheet has rounded"),
     ],
 )
 def test_a_bad_roster_names_the_line(tmp_path, line, cause):

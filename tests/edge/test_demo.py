@@ -50,7 +50,7 @@ def test_the_demo_raises_each_kind_of_alert_and_leaves_nothing_behind(tmp_path):
 def test_each_of_the_demos_drivers_gets_a_tree(tmp_path):
     subprocess.run([sys.executable, "-m", "roadwatch.app.demo.trees", tmp_path], check=True)
     trees = FleetTrees.from_bundle(Bundles(tmp_path).live("drivers", FLEET))
-    assert sum(bool(tree.habits) for tree in trees.drivers.values()) == VEHICLES
+    assert sum(bool(tree.rules) for tree in trees.drivers.values()) == VEHICLES
 
 
 def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path, roadwatch):

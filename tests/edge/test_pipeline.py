@@ -30,11 +30,11 @@ def new_pipeline():
 
 def sent(readings, cuts):
     """With a restart at each cut."""
-    parcels, pipeline = [], new_pipeline()
+    batches, pipeline = [], new_pipeline()
     for start, end in itertools.pairwise([0, *sorted(cuts), len(readings)]):
         pipeline = restored(pipeline, new_pipeline())
-        parcels.append(pipeline.process({"file": readings[start:end]}))
-    return OutboxBatch.join([*parcels, pipeline.process({}, flush=True), pipeline.finish()])
+        batches.append(pipeline.process({"file": readings[start:end]}))
+    return OutboxBatch.join([*batches, pipeline.process({}, flush=True), pipeline.finish()])
 
 
 @given(st.sets(st.integers(1, 1499), max_size=6))
@@ -57,8 +57,8 @@ def test_jittery_one_hertz_readings_and_events_are_not_thinned():
 
 def test_a_stations_reading_is_passed_on_at_once():
     reading = Network(1, start=DUSK).observe(DUSK + 1)
-    parcel = DevicePipeline("g", "station-01", GroupSettings(), ["file"]).process({"file": reading})
-    assert (len(parcel.readings), parcel.detected) == (1, False)
+    batch = DevicePipeline("g", "station-01", GroupSettings(), ["file"]).process({"file": reading})
+    assert (len(batch.readings), batch.detected) == (1, False)
 
 
 def test_sensors_that_take_turns_keep_their_times_and_a_late_fix_is_not_lost():

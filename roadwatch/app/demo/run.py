@@ -20,7 +20,7 @@ from roadwatch.app.serve import STOP_WAIT_S
 from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.broker.topics import ANY, topic
-from roadwatch.edge.cab import News, describe, is_for_the_cab
+from roadwatch.edge.cab import RepeatFilter, describe, is_for_the_cab
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.uplink import Uplink
 from roadwatch.settings import load_settings
@@ -140,7 +140,7 @@ def _drive(
     traffic: Traffic, broker: BrokerSettings, server: subprocess.Popen[bytes], stop: threading.Event, deadline: float
 ) -> Iterator[Alert]:
     subscriptions = {topic(group, ANY, "alerts"): 1 for group in (FLEET, ROADS)}
-    news, next_step = News({}), 0.0
+    news, next_step = RepeatFilter({}), 0.0
     with closing(Session(broker, f"demo-{os.getpid()}", subscriptions)) as session:
         while not stop.is_set() and time.monotonic() < deadline:
             for message in session.poll(0.05):

@@ -1,4 +1,4 @@
-"""From a sensor mounted any way up to the vehicle's own forward and sideways acceleration."""
+"""Finds the vehicle's forward and sideways acceleration, from a sensor that is mounted any way up."""
 
 from math import inf, isnan, nan, sqrt
 
@@ -9,10 +9,10 @@ SLOWEST_PACE = 0.25  # slower samples show vibration as if it were motion
 SMOOTHING_S = 0.12  # of each of two stages: passes a manoeuvre (under 1 Hz), stops wheel hop (over 10 Hz)
 SETTLING_S = 2.0
 REST_S = 30.0
-REST_PULL = 0.05  # a manoeuvre drags the estimate of rest no faster than a reading this far from it
+REST_PULL = 0.05  # g; a reading that is further from rest moves the estimate of rest no faster
 HIGHEST = 1.2  # no tyre gives more: the excess is a knock
-CALM = 0.2
-TILT = 0.25  # half way between driving, 0, and tilting, 1/2
+CALM = 0.2  # g; ordinary driving stays under it
+TILT = 0.25  # the vertical loss over the squared horizontal is 0 for driving and 1/2 for tilting
 SURE = 3.0  # the log of odds of 20 to 1
 BOUNCE_MEMORY_S = 10.0
 LEAST_BOUNCE = 0.01**2
@@ -59,12 +59,6 @@ def is_confirmed(vehicle: Vehicle, time: float) -> bool:
 
 
 @kernel
-def _forget(mounting: Mounting) -> None:
-    _set(mounting.forward, 0.0, 0.0, 0.0)
-    mounting.agreement = mounting.excitation = 0.0
-
-
-@kernel
 def sense(vehicle: Vehicle, row: Row, tuning: Tuning) -> bool:
     """Set the manoeuvre's `forward` and `left`, or else its `horizontal`. False if they are not to be trusted."""
     sensor, motion = vehicle.accelerometer, vehicle.manoeuvre
@@ -98,36 +92,16 @@ def sense(vehicle: Vehicle, row: Row, tuning: Tuning) -> bool:
     if gravity > 0.5:
         up_x, up_y, up_z = rest.x / gravity, rest.y / gravity, rest.z / gravity
     else:
-        up_x, up_y, up_z = float(tuning.up[0]), float(tuning.up[1]), float(tuning.up[2])
+        up_x, up_y, up_z = tuning.up.x, tuning.up.y, tuning.up.z
     vertical = x * up_x + y * up_y + z * up_z
     x, y, z = x - vertical * up_x, y - vertical * up_y, z - vertical * up_z
     horizontal = _length(x, y, z)
 
-    # Driving adds to gravity at right angles. Tilting the sensor only turns gravity, so the vertical part shrinks,
-    # by half the square of the horizontal. The road's bounce can be as large, so this is Wald's sequential test
-    # between the two: the rougher the road, the longer it takes to be sure.
-    if gravity <= 0.5:
-        sensor.sag = -inf
-    elif horizontal > CALM:
-        noise = max(sensor.bounce, LEAST_BOUNCE) * 4 * SMOOTHING_S
-        sensor.sag -= (vertical + TILT * horizontal * horizontal) * horizontal * horizontal / 2 * elapsed / noise
+    if gravity <= 0.5:  # the sensor removes it, and then a tilt does not show
+        sensor.tilt_odds = -inf
     else:
-        sensor.bounce += elapsed / min(age / 2, BOUNCE_MEMORY_S) * (vertical * vertical - sensor.bounce)
-        if motion.phase == IDLE:
-            sensor.sag = 0.0
-    tilted = sensor.sag > 0 and not is_confirmed(vehicle, row.time)
-    spun = abs(row.yaw_rate) > SPIN
-    if spun or abs(vertical) > JOLT:
-        sensor.disturbed_time = row.time
-    if size < CALM:
-        sensor.calm_time = row.time
-    disturbed = (tilted and sensor.sag > SURE) or row.time - sensor.disturbed_time < DISTURBED_S
-    put_down_anew = (tilted or disturbed) and row.time - sensor.calm_time > MOVED_S
-    if put_down_anew:
-        sensor.time = -inf
-    if put_down_anew or spun:
-        _forget(vehicle.mounting)
-    if disturbed or put_down_anew:
+        _test_for_tilt(vehicle, horizontal, vertical, elapsed)
+    if _is_handled(vehicle, row, size, vertical):
         sensor.total_s = nan
         return False
     _set(sensor.total, sensor.total.x + x * elapsed, sensor.total.y + y * elapsed, sensor.total.z + z * elapsed)
@@ -142,26 +116,58 @@ def sense(vehicle: Vehicle, row: Row, tuning: Tuning) -> bool:
         return True
     left = x * (up_y * ahead_z - up_z * ahead_y) + y * (up_z * ahead_x - up_x * ahead_z)
     left += z * (up_x * ahead_y - up_y * ahead_x)
-    motion.forward, motion.left, motion.horizontal = (
-        (x * ahead_x + y * ahead_y + z * ahead_z) / level,
-        left / level,
-        nan,
-    )
+    motion.forward = (x * ahead_x + y * ahead_y + z * ahead_z) / level
+    motion.left, motion.horizontal = left / level, nan
     return True
+
+
+@kernel
+def _test_for_tilt(vehicle: Vehicle, horizontal: float, vertical: float, elapsed: float) -> None:
+    """Wald's sequential test between driving and tilting. The rougher the road, the longer it takes to be sure.
+
+    Driving adds to gravity at right angles. Tilting the sensor only turns gravity, so the vertical part shrinks by
+    half the square of the horizontal. The road's bounce can be as large, and is the test's noise.
+    """
+    sensor = vehicle.accelerometer
+    if horizontal > CALM:
+        noise = max(sensor.bounce, LEAST_BOUNCE) * 4 * SMOOTHING_S
+        sensor.tilt_odds -= (vertical + TILT * horizontal * horizontal) * horizontal * horizontal / 2 * elapsed / noise
+    else:
+        memory_s = min((sensor.time - sensor.since) / 2, BOUNCE_MEMORY_S)
+        sensor.bounce += elapsed / memory_s * (vertical * vertical - sensor.bounce)
+        if vehicle.manoeuvre.phase == IDLE:
+            sensor.tilt_odds = 0.0
+
+
+@kernel
+def _is_handled(vehicle: Vehicle, row: Row, size: float, vertical: float) -> bool:
+    """Whether the sensor is being tilted, jolted or spun. One that is left in a new position is learned again."""
+    sensor, mounting = vehicle.accelerometer, vehicle.mounting
+    tilted = sensor.tilt_odds > 0 and not is_confirmed(vehicle, row.time)
+    spun = abs(row.yaw_rate) > SPIN
+    if spun or abs(vertical) > JOLT:
+        sensor.disturbed_time = row.time
+    if size < CALM:
+        sensor.calm_time = row.time
+    disturbed = (tilted and sensor.tilt_odds > SURE) or row.time - sensor.disturbed_time < DISTURBED_S
+    repositioned = (tilted or disturbed) and row.time - sensor.calm_time > MOVED_S
+    if repositioned:
+        sensor.time = -inf
+    if repositioned or spun:
+        _set(mounting.forward, 0.0, 0.0, 0.0)
+        mounting.agreement = mounting.excitation = 0.0
+    return disturbed or repositioned
 
 
 @kernel
 def _ahead(mounting: Mounting, tuning: Tuning) -> tuple[float, float, float]:
     """The vehicle's forward direction in the sensor's axes, or zeros while it is unknown."""
-    forward = mounting.forward
+    forward, stated = mounting.forward, tuning.forward
     length = _length(forward.x, forward.y, forward.z)
-    stated = tuning.forward[0] != 0 or tuning.forward[1] != 0 or tuning.forward[2] != 0
-    learned = mounting.excitation >= ENOUGH_EXCITATION and length > max(
-        0.8 * mounting.agreement, 0.4 * mounting.excitation
-    )
-    if learned and not stated:
+    consistent = length > max(0.8 * mounting.agreement, 0.4 * mounting.excitation)
+    if stated.x == stated.y == stated.z == 0 and consistent and mounting.excitation >= ENOUGH_EXCITATION:
         return forward.x / length, forward.y / length, forward.z / length
-    return float(tuning.forward[0]), float(tuning.forward[1]), float(tuning.forward[2])
+    return stated.x, stated.y, stated.z
 
 
 @kernel

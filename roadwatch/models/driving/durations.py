@@ -2,6 +2,8 @@
 
 from math import isnan, nan
 
+from roadwatch.models.driving.inputs import active_rules
+from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, title
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
     ENGINE,
@@ -10,16 +12,15 @@ from roadwatch.models.driving.state import (
     IGNITION,
     NEVER,
     RPM,
-    RULE_CLOSED,
-    RULE_FOLLOWED,
-    RULE_OPENED,
     SPEED,
     Row,
+    Signal,
     Sink,
     Tuning,
     Vehicle,
     report,
 )
+from roadwatch.models.driving.trace import read_trace
 
 WHEN, THEN = range(2)
 FOR, CLEAR, WITHIN = range(3)
@@ -29,14 +30,14 @@ SLOW_GAUGE_S = 120.0
 
 
 @kernel
-def read_gauges(vehicle: Vehicle, row: Row, outage: float) -> None:
-    """Sources report at their own rates, so each value is held for a while: longer for those that change slowly."""
+def read_gauges(vehicle: Vehicle, row: Row) -> None:
+    """Part of the reconcile stage. Sources report at their own rates, so values are held: slow ones for longer."""
     gauges, times = vehicle.rules.gauges, vehicle.rules.gauge_times
     for gauge in range(GAUGE_COUNT):
         value = row.speed if gauge == SPEED else row.gauges[gauge]
         if not isnan(value):
             gauges[gauge], times[gauge] = value, row.time
-        elif row.time - times[gauge] > (outage / 2 if gauge < FUEL else max(outage, SLOW_GAUGE_S)):
+        elif row.time - times[gauge] > (row.outage_s / 2 if gauge < FUEL else max(row.outage_s, SLOW_GAUGE_S)):
             gauges[gauge] = nan
     if isnan(gauges[RPM]) or (gauges[IGNITION] == 0 and times[IGNITION] > times[RPM]):
         gauges[ENGINE], times[ENGINE] = gauges[IGNITION], times[IGNITION]
@@ -57,43 +58,64 @@ def _holds(vehicle: Vehicle, tuning: Tuning, rule: int, clause: int, since: floa
 
 
 @kernel
-def watch_rules(vehicle: Vehicle, time: float, tuning: Tuning, sink: Sink) -> None:
+def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
+    if not row.has_gauges:
+        return
     state = vehicle.rules
     for rule in range(tuning.rule_count):
-        bit = 1 << rule
         holds = _holds(vehicle, tuning, rule, WHEN, NEVER)
-        if not (holds or (state.active | state.open) & bit):
-            continue
-        follows = tuning.condition_count[rule, THEN] > 0
         if holds:
-            if not state.active & bit:
-                state.active |= bit
-                state.times[rule, FIRST] = time
-            state.times[rule, LAST] = time
-            first, needed = state.times[rule, FIRST], tuning.seconds[rule, FOR]
-            # Values that were only held, from a source that has since gone quiet, prove no duration.
-            fresh = first + needed / 2 if needed else NEVER
-            if not state.open & bit and time - first >= needed and _holds(vehicle, tuning, rule, WHEN, fresh):
-                state.open |= bit
-                if not follows:
-                    report(sink, RULE_OPENED, rule, vehicle)
-        since = time - state.times[rule, LAST]
-        if follows and state.open & bit:
-            # For a rule with `then`, open means armed.
-            expired = since > tuning.seconds[rule, WITHIN]
-            if expired or _holds(vehicle, tuning, rule, THEN, NEVER):
-                state.open &= ~bit
-                state.active &= ~bit
-                if not expired:
-                    report(sink, RULE_FOLLOWED, rule, vehicle)
+            _extend(vehicle, tuning, rule, sink)
+        elif not (state.active | state.open) >> rule & 1:
+            continue
+        since = row.time - state.times[rule, LAST]
+        if tuning.condition_count[rule, THEN] and state.open >> rule & 1:  # armed
+            if since > tuning.seconds[rule, WITHIN]:
+                _close_rule(vehicle, tuning, rule, sink)
+            elif _holds(vehicle, tuning, rule, THEN, NEVER):
+                report(sink, Signal.RULE, vehicle, rule, ended=True)
+                _close_rule(vehicle, tuning, rule, sink)
         elif not holds and since > tuning.seconds[rule, CLEAR]:
-            close_rule(vehicle, tuning, rule, sink)
+            _close_rule(vehicle, tuning, rule, sink)
 
 
 @kernel
-def close_rule(vehicle: Vehicle, tuning: Tuning, rule: int, sink: Sink) -> None:
+def _extend(vehicle: Vehicle, tuning: Tuning, rule: int, sink: Sink) -> None:
+    """Take a reading at which the rule's `when` holds."""
+    state, time, bit = vehicle.rules, vehicle.time, 1 << rule
+    if not state.active & bit:
+        state.active |= bit
+        state.times[rule, FIRST] = time
+    state.times[rule, LAST] = time
+    first, needed = state.times[rule, FIRST], tuning.seconds[rule, FOR]
+    # Values that were only held, from a source that has since gone quiet, prove no duration.
+    fresh = first + needed / 2 if needed else NEVER
+    if not state.open & bit and time - first >= needed and _holds(vehicle, tuning, rule, WHEN, fresh):
+        state.open |= bit
+        if not tuning.condition_count[rule, THEN]:
+            report(sink, Signal.RULE, vehicle, rule)
+
+
+@kernel
+def close(vehicle: Vehicle, tuning: Tuning, sink: Sink) -> None:
+    for rule in range(tuning.rule_count):
+        _close_rule(vehicle, tuning, rule, sink)
+
+
+@kernel
+def _close_rule(vehicle: Vehicle, tuning: Tuning, rule: int, sink: Sink) -> None:
     state, bit = vehicle.rules, 1 << rule
-    if state.open & bit and tuning.condition_count[rule, THEN] == 0:
-        report(sink, RULE_CLOSED, rule, vehicle)
+    if state.open & bit and not tuning.condition_count[rule, THEN]:
+        report(sink, Signal.RULE, vehicle, rule, ended=True)
     state.open &= ~bit
     state.active &= ~bit
+
+
+def describe(vehicle: Vehicle, number: int, wording: Wording) -> AlertDraft:
+    kind, rule = active_rules(wording.settings)[number]
+    start, end = (vehicle.time, vehicle.time) if rule.then else vehicle.rules.times[number].tolist()
+    message, lasted = rule.message or title(kind), end - start
+    if lasted > 0:
+        message += f" for {lasted:.0f} s" if lasted < 120 else f" for {lasted / 60:.0f} min"
+    evidence = Evidence(source="rule", duration_s=round(lasted, 1), trace=read_trace(vehicle, start, end))
+    return AlertDraft(kind, rule.severity, message, evidence, start, end)

@@ -8,44 +8,17 @@ from roadwatch.models.driving.state import KMH_PER_G_SECOND, LONGEST_GAP, NEVER,
 
 WORST_ACCURACY = 100.0
 POSITION_NOISE = 50.0
-STUBBORNNESS = 30  # the most positions that are refused in a row
+MOST_REFUSED = 30  # positions in a row
 DRIVING = 8.0  # km/h; reflections seldom make a parked receiver show more
 GAP_MEMORY_S = 600.0
 
 
 @kernel
-def patience(fix: Fix) -> float:
-    """The seconds without a reading that make an outage, for a device that reports as often as this one."""
-    return max(10.0, 5 * fix.usual_gap)
-
-
-@kernel
-def check_fix(vehicle: Vehicle, row: Row, outage: float) -> None:
+def check_fix(vehicle: Vehicle, row: Row) -> None:
     """Blank a position or speed that cannot be true, remember the rest, and set `fix.moved`."""
-    fix = vehicle.fix
-    claimed = row.speed
-    elapsed = row.time - fix.time
-    believed = True
-    if isnan(row.lat) or isnan(row.lon):
-        row.lat = nan
-    elif (abs(row.lat) < 1e-3 and abs(row.lon) < 1e-3) or row.accuracy > WORST_ACCURACY:
-        believed = False
-    elif elapsed == 0:
-        row.lat = nan
-    elif row.lat == fix.lat and row.lon == fix.lon and row.speed >= DRIVING:
-        # At speed the same position is an old one. So is the speed, unless it changes: then it is the engine's.
-        believed = row.speed != fix.claimed_speed
-        row.lat = nan
-    elif fix.time > NEVER:
-        metres = offset(fix.lat, fix.lon, row.lat, row.lon)[2]
-        if metres > vehicle.thresholds.top_speed / 3.6 * elapsed + POSITION_NOISE:
-            fix.jumps += 1
-            # Once more positions have been refused than had agreed, it is the old one that was wrong.
-            believed = fix.jumps > min(fix.agreed, STUBBORNNESS)
-            if believed:
-                fix.time, fix.agreed = NEVER, 0
-        elif 0.9 <= elapsed <= 60 and row.speed > 1.3 * 3.6 * metres / elapsed + 30 + 2.5 * elapsed:
-            row.speed = nan
+    fix, claimed = vehicle.fix, row.speed
+    fix.moved, fix.anchored = 0.0, False
+    believed = _check_position(fix, row, vehicle.profile.top_speed)
     if not isnan(claimed):
         fix.claimed_speed = claimed
     if not believed:
@@ -54,7 +27,7 @@ def check_fix(vehicle: Vehicle, row: Row, outage: float) -> None:
 
     since_speed = row.time - fix.speed_time
     reachable = KMH_PER_G_SECOND * max(since_speed, vehicle.refresh.seconds, 1.0)  # tyres give about 1 g
-    if row.speed > vehicle.thresholds.top_speed or abs(row.speed - fix.speed) > reachable or since_speed == 0:
+    if row.speed > vehicle.profile.top_speed or abs(row.speed - fix.speed) > reachable or since_speed == 0:
         row.speed = nan
     if isnan(row.speed) and isnan(row.lat):
         return
@@ -66,18 +39,45 @@ def check_fix(vehicle: Vehicle, row: Row, outage: float) -> None:
         fix.pace += 0.1 * (interval - fix.pace)
         fix.usual_gap += interval / GAP_MEMORY_S * (interval - fix.usual_gap)
     if not isnan(row.speed):
-        _take_speed(vehicle, row, outage)
+        _take_speed(vehicle, row)
     if not isnan(row.lat):
-        _take_position(fix, row, outage)
-    elif row.time - fix.time > min(outage, 10.0):
+        _take_position(fix, row)
+    elif row.time - fix.time > min(row.outage_s, 10.0):
         fix.moved, fix.rolled, fix.anchor_time = fix.rolled, 0.0, NEVER
 
 
 @kernel
-def _take_speed(vehicle: Vehicle, row: Row, outage: float) -> None:
+def _check_position(fix: Fix, row: Row, top_speed: float) -> bool:
+    """False if the whole fix is wrong. Otherwise it may still blank a stale position, or a speed that it disproves."""
+    elapsed = row.time - fix.time
+    if isnan(row.lat + row.lon):
+        row.lat = nan
+    elif max(abs(row.lat), abs(row.lon)) < 1e-3 or row.accuracy > WORST_ACCURACY:
+        return False
+    elif elapsed == 0:
+        row.lat = nan
+    elif row.lat == fix.lat and row.lon == fix.lon and row.speed >= DRIVING:
+        # At speed, the same position is stale. So is the speed unless it has changed, when it comes from the wheels.
+        row.lat = nan
+        return row.speed != fix.claimed_speed
+    elif fix.time > NEVER:
+        metres = offset(fix.lat, fix.lon, row.lat, row.lon)[2]
+        if metres > top_speed / 3.6 * elapsed + POSITION_NOISE:
+            fix.jumps += 1
+            if fix.jumps <= min(fix.agreed, MOST_REFUSED):
+                return False
+            # More positions have been refused than had agreed, so it was the old one that was wrong.
+            fix.time, fix.agreed = NEVER, 0
+        elif 0.9 <= elapsed <= 60 and row.speed > 1.3 * 3.6 * metres / elapsed + 30 + 2.5 * elapsed:
+            row.speed = nan
+    return True
+
+
+@kernel
+def _take_speed(vehicle: Vehicle, row: Row) -> None:
     fix, refresh = vehicle.fix, vehicle.refresh
     elapsed = row.time - fix.speed_time
-    if elapsed <= outage and max(row.speed, fix.speed) >= ROLLING:
+    if elapsed <= row.outage_s and max(row.speed, fix.speed) >= ROLLING:
         metres = (row.speed + fix.speed) / 7.2 * elapsed
         fix.rolled += metres
         fix.run += metres
@@ -97,10 +97,10 @@ def _take_speed(vehicle: Vehicle, row: Row, outage: float) -> None:
 
 
 @kernel
-def _take_position(fix: Fix, row: Row, outage: float) -> None:
+def _take_position(fix: Fix, row: Row) -> None:
     """Distance is counted in straight hops, each too long to be the jitter of a parked receiver."""
-    fix.placed = row.time - fix.time > outage or fix.anchor_time == NEVER
-    if not fix.placed:
+    fix.anchored = row.time - fix.time > row.outage_s or fix.anchor_time == NEVER
+    if not fix.anchored:
         east, north, metres = offset(fix.anchor_lat, fix.anchor_lon, row.lat, row.lon)
         speedless = isnan(fix.claimed_speed)
         if speedless:
@@ -111,13 +111,13 @@ def _take_position(fix: Fix, row: Row, outage: float) -> None:
             hop = 200.0 if fix.speed >= ROLLING else 500.0
         elapsed = row.time - fix.anchor_time
         if metres >= hop and not metres < 2 * row.accuracy:
-            fix.placed, fix.moved, fix.east, fix.north = True, metres, east / metres, north / metres
-        if speedless and (fix.placed or elapsed > 60) and elapsed > 0:
+            fix.anchored, fix.moved, fix.east, fix.north = True, metres, east / metres, north / metres
+        if speedless and (fix.anchored or elapsed > 60) and elapsed > 0:
             fix.speed = row.speed = 3.6 * fix.moved / elapsed
             fix.speed_time = row.time
-            if fix.placed:
+            if fix.anchored:
                 fix.rolling_time = row.time
-    if fix.placed:
+    if fix.anchored:
         fix.anchor_lat, fix.anchor_lon, fix.anchor_time, fix.rolled = row.lat, row.lon, row.time, 0.0
     fix.lat, fix.lon, fix.time, fix.jumps = row.lat, row.lon, row.time, 0
     fix.agreed += 1

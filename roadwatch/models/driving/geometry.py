@@ -1,6 +1,6 @@
 """Distances on the ground, and a spatial index that the detectors can search."""
 
-from math import cos, radians, sqrt
+from math import copysign, cos, radians, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +13,15 @@ _MAX_SIDE = 256
 
 
 @kernel
+def wrapped(degrees: float) -> float:
+    """The difference of two longitudes or headings, the short way round."""
+    return degrees - copysign(360, degrees) if abs(degrees) > 180 else degrees
+
+
+@kernel
 def offset(lat: float, lon: float, to_lat: float, to_lon: float) -> tuple[float, float, float]:
-    """Metres east, north and in all. The earth is taken as flat, which is true to 0.1% over 100 km."""
-    degrees = to_lon - lon
-    if abs(degrees) > 180:
-        degrees -= 360 if degrees > 0 else -360
-    east = degrees * METRES_PER_DEGREE * cos(radians((lat + to_lat) / 2))
+    """Metres east, metres north, and the distance. The earth is taken as flat, which is true to 0.1% over 100 km."""
+    east = wrapped(to_lon - lon) * METRES_PER_DEGREE * cos(radians((lat + to_lat) / 2))
     north = (to_lat - lat) * METRES_PER_DEGREE
     return east, north, sqrt(east * east + north * north)
 

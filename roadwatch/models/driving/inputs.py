@@ -1,15 +1,15 @@
 """Readings and settings as the numbers that the detectors take."""
 
-from collections.abc import Iterable
 from math import inf, nextafter
 
 import numpy as np
 
 from roadwatch.models.driving.records import blanks
 from roadwatch.models.driving.settings import GAUGES, Axis, DrivingSettings, DurationRule, parse_condition
-from roadwatch.models.driving.state import COLLISION, NOBODY, Row, Thresholds, Tuning
+from roadwatch.models.driving.state import COLLISION, NOBODY, Profile, Row, Tuning, Vector
 from roadwatch.telemetry.fields import TRACKER_ALARMS
-from roadwatch.telemetry.readings import Column, Floats, Readings
+from roadwatch.telemetry.lists import Roster
+from roadwatch.telemetry.readings import Column, Readings
 
 MAX_NAMES = 500_000
 MAX_VEHICLES = 100_000
@@ -18,11 +18,12 @@ _NUMBERS = {"lat", "lon", "accuracy", "speed", "heading", "speed_limit", "accel_
 
 
 class Names(dict[str | None, int]):
-    """Numbers texts in the order in which they are first looked up. Past the limit, a new one counts as missing."""
+    """Gives each text a number when it is first looked up. None, and any new text past the limit, is `NOBODY`."""
 
-    def __init__(self, texts: Iterable[str] = (), limit: int = MAX_NAMES) -> None:
-        self.texts, self._limit = list(texts), limit
-        super().__init__({None: NOBODY} | {text: number for number, text in enumerate(self.texts)})
+    def __init__(self, limit: int = MAX_NAMES) -> None:
+        super().__init__({None: NOBODY})
+        self.texts: list[str] = []
+        self._limit = limit
 
     def __missing__(self, text: str) -> int:
         if len(self.texts) >= self._limit:
@@ -31,8 +32,8 @@ class Names(dict[str | None, int]):
         self.texts.append(text)
         return self[text]
 
-    def numbers(self, texts: Column) -> Column:
-        return np.fromiter(map(self.__getitem__, texts.tolist()), np.int64, len(texts))
+    def numbers(self, texts: Column | list[str]) -> Column:
+        return np.fromiter(map(self.__getitem__, texts), np.int64, len(texts))
 
     def text(self, number: int) -> str | None:
         return None if number == NOBODY else self.texts[number]
@@ -55,17 +56,18 @@ def as_rows(readings: Readings, names: Names) -> Column:
     return rows
 
 
-def active_rules(settings: DrivingSettings) -> dict[str, DurationRule]:
-    return {kind: rule for kind, rule in settings.rules.items() if rule.enabled}
+def active_rules(settings: DrivingSettings) -> list[tuple[str, DurationRule]]:
+    return [(kind, rule) for kind, rule in settings.rules.items() if rule.enabled]
 
 
-def thresholds_of(device: str, settings: DrivingSettings) -> Thresholds:
+def profile_of(device: str, settings: DrivingSettings, roster: Roster) -> Profile:
     chosen = settings.classes[settings.vehicles.get(device, settings.vehicle_class)]
-    return Thresholds(chosen.braking, chosen.acceleration, chosen.cornering, chosen.top_speed)
+    shifts = roster.ranges.get(device, (0, 0))
+    return Profile(chosen.braking, chosen.acceleration, chosen.cornering, chosen.top_speed, *shifts)
 
 
 def tuning_of(settings: DrivingSettings) -> Tuning:
-    rules = active_rules(settings).values()
+    rules = active_rules(settings)
     tuning = Tuning(
         fleet_limit=settings.speed_limit or inf,
         speeding_margin=settings.speeding_margin,
@@ -80,7 +82,7 @@ def tuning_of(settings: DrivingSettings) -> Tuning:
         up=_unit_vector(settings.up_axis),
         rule_count=len(rules),
     )
-    for number, rule in enumerate(rules):
+    for number, (_, rule) in enumerate(rules):
         tuning.seconds[number] = rule.for_s, rule.clear_s, rule.within_s
         for clause, conditions in enumerate((rule.when, rule.then)):
             tuning.condition_count[number, clause] = len(conditions)
@@ -90,11 +92,8 @@ def tuning_of(settings: DrivingSettings) -> Tuning:
     return tuning
 
 
-def _unit_vector(axis: Axis | None) -> Floats:
-    vector = np.zeros(3)
-    if axis:
-        vector["xyz".index(axis[-1])] = -1 if axis.startswith("-") else 1
-    return vector
+def _unit_vector(axis: Axis | None) -> Vector:
+    return Vector(**{axis[-1]: -1.0 if axis.startswith("-") else 1.0}) if axis else Vector()
 
 
 def _bounds(comparison: str, value: float) -> tuple[float, float]:

@@ -1,12 +1,15 @@
-"""The kinds of driving alert, and the shape of their evidence."""
+"""The kinds of driving alert, the shape of their evidence, and the draft in which a detector describes one."""
 
-from typing import Literal, TypedDict, get_args
+from typing import Literal, NamedTuple, TypedDict
 
-from roadwatch.telemetry.events import Alert
+from roadwatch.models.driving.inputs import Names
+from roadwatch.models.driving.settings import DrivingSettings
+from roadwatch.telemetry.events import Alert, Severity
+from roadwatch.telemetry.units import CONVERSIONS
 
 MANOEUVRES = ("harsh_manoeuvre", "harsh_braking", "harsh_acceleration", "harsh_cornering", "harsh_swerving")
-LimitSource = Literal["road", "zone", "fleet"]
-LIMIT_SOURCES: tuple[LimitSource, ...] = get_args(LimitSource)
+LIMIT_SOURCES = ("road", "zone", "fleet")
+KM_PER_MILE = CONVERSIONS["km/h"]["mph"][0]
 NOT_BEHAVIOUR = frozenset({"ice_ahead", "driver_risk", "emerging_risk", "coolant_fault", "device_silent"})
 
 
@@ -27,12 +30,44 @@ class Evidence(TypedDict, total=False):
     unit: str
     speed: float  # km/h, when the alert was raised
     duration_s: float
-    limit_from: LimitSource
+    limit_from: str  # one of LIMIT_SOURCES
     zone: str
     station: str
     hazard: str  # the id of the station's icing alert
     distance_km: float  # to the station
     trace: Trace
+
+
+class AlertDraft(NamedTuple):
+    """The reporter adds the id, the driver and the position."""
+
+    kind: str
+    severity: Severity
+    message: str
+    evidence: Evidence
+    start: float
+    end: float  # so far, if the episode is still open
+    detail: str = ""
+
+
+class Wording(NamedTuple):
+    """What it takes to put a vehicle's numbers into words."""
+
+    settings: DrivingSettings
+    speed_unit: str
+    names: Names
+
+
+def title(kind: str) -> str:
+    return kind.replace("_", " ").capitalize()
+
+
+def speed_number(kmh: float, unit: str) -> str:
+    return f"{kmh / KM_PER_MILE if unit == 'mph' else kmh:.0f}"
+
+
+def speed_text(kmh: float, unit: str) -> str:
+    return f"{speed_number(kmh, unit)} {unit}"
 
 
 def behaviour(alert: Alert) -> str | None:

@@ -1,8 +1,8 @@
-"""Lets one detector run both as Python and compiled.
+"""Lets one detector run both as plain Python and compiled.
 
-A detector is a scalar function, marked `@kernel`, over dataclasses. The agent calls it as it stands. The worker
-compiles it with numba, where each dataclass is a numpy record with the same attributes. So a kernel function may use
-only what numba has, allocates nothing, and never gives NaN to `min` or `max`, on which the two disagree.
+A kernel is a scalar function over dataclasses. The agent calls it as it stands. The worker compiles it with numba,
+where each dataclass is a numpy record with the same attributes. So a kernel may use only what numba supports, must not
+allocate, and must not give NaN to `min` or `max`, on which the two disagree.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ import numpy as np
 from roadwatch.telemetry.readings import Column
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-State = TypeVar("State")
+Fields = TypeVar("Fields")
 
 KERNELS: list[Callable[..., Any]] = []
 
@@ -54,8 +54,15 @@ def blanks(cls: type, count: int) -> Column:
     return np.tile(blank(cls).view(np.uint8), count).view(blank(cls).dtype)
 
 
-def freeze(cls: type, states: list[Any]) -> Column:
-    return np.array([astuple(state) for state in states], blank(cls).dtype)
+def resized(cls: type, records: Column, count: int) -> Column:
+    """A longer copy, filled up with defaults."""
+    larger = blanks(cls, count)
+    larger[: len(records)].view(np.uint8)[:] = records.view(np.uint8)
+    return larger
+
+
+def to_records(cls: type, instances: list[Any]) -> Column:
+    return np.array([astuple(instance) for instance in instances], blank(cls).dtype)
 
 
 @cache
@@ -63,9 +70,9 @@ def _parts(cls: type) -> list[tuple[int, type]]:
     return [(place, type(member)) for place, member in enumerate(vars(cls()).values()) if is_dataclass(member)]
 
 
-def thaw(cls: type[State], values: tuple[Any, ...]) -> State:
-    """From a record's `item()`. Its arrays are still views of the record."""
+def from_record(cls: type[Fields], values: tuple[Any, ...]) -> Fields:
+    """The dataclass for a record's `item()`. Its arrays are still views of the record."""
     members = list(values)
     for place, inner in _parts(cls):  # type: ignore[arg-type]
-        members[place] = thaw(inner, members[place])
+        members[place] = from_record(inner, members[place])
     return cls(*members)

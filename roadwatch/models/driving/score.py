@@ -64,7 +64,7 @@ class PartScore(Struct, frozen=True):
 class DriverScore(Struct, frozen=True):
     status: Status
     value: int | None
-    low: int | None  # with `high`, an 80% interval for the luck in the counts; it narrows with distance
+    low: int | None  # with `high`, an 80% interval for the chance variation in the counts; it narrows with distance
     high: int | None
     parts: list[PartScore]
     coach: str | None  # the name of the part that costs the most points, if any does
@@ -99,10 +99,8 @@ def score(alerts: Mapping[tuple[str, str], int], measured_km: Mapping[str, float
         if events:
             lost[name] = part.weight * (100 - value)
     if not weight:
-        measured = any(part.status == "not enough data" for part in parts)
-        return DriverScore(
-            "not enough data" if measured or not measured_km else "not measured", None, None, None, parts, None
-        )
+        too_little = not measured_km or any(part.status == "not enough data" for part in parts)
+        return DriverScore("not enough data" if too_little else "not measured", None, None, None, parts, None)
     low, overall, high = (
         round(total / weight) for total in (mean - sqrt(low_squared), mean, mean + sqrt(high_squared))
     )

@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from roadwatch.telemetry.events import Severity
 from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.section import Section
 
@@ -16,22 +17,16 @@ _CONDITION = re.compile(r"\s*(\w+)\s*(<=|>=|==|<|>)\s*(-?\d+(?:\.\d+)?)\s*")
 _BUILT_IN = re.compile(r"harsh_.*|speeding|adas_alert|ice_ahead|too_fast_for_conditions|driver_risk|emerging_risk")
 
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
-Severity = Literal["info", "warning", "critical"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class Condition(NamedTuple):
-    gauge: str
-    comparison: str
-    value: float
-
-
-def parse_condition(text: str) -> Condition:
+def parse_condition(text: str) -> tuple[str, str, float]:
+    """The gauge, the comparison and the number."""
     match = _CONDITION.fullmatch(text)
     if not match or match[1] not in GAUGES:
         raise ValueError(f"write a condition like 'rpm > 4000', with <, <=, ==, >= or > and one of {', '.join(GAUGES)}")
-    return Condition(match[1], match[2], float(match[3]))
+    return match[1], match[2], float(match[3])
 
 
 def _checked(text: str) -> str:
@@ -117,7 +112,7 @@ _CLASSES: dict[str, dict[str, Any]] = {
 }
 
 
-def _laid_over(defaults: dict[str, dict[str, Any]], given: Any) -> Any:
+def _with_defaults(defaults: dict[str, dict[str, Any]], given: Any) -> Any:
     if not isinstance(given, dict):
         return given
     changed = {
@@ -162,12 +157,12 @@ class DrivingSettings(Section):
     @field_validator("classes", mode="before")
     @classmethod
     def _keep_default_classes(cls, given: Any) -> Any:
-        return _laid_over(_CLASSES, given)
+        return _with_defaults(_CLASSES, given)
 
     @field_validator("rules", mode="before")
     @classmethod
     def _keep_default_rules(cls, given: Any) -> Any:
-        return _laid_over(_RULES, given)
+        return _with_defaults(_RULES, given)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

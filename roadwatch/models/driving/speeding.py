@@ -2,6 +2,7 @@
 
 from math import ceil, exp, inf, isnan
 
+from roadwatch.models.driving.kinds import LIMIT_SOURCES, AlertDraft, Evidence, Wording, speed_text
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
     FROM_FLEET,
@@ -10,38 +11,38 @@ from roadwatch.models.driving.state import (
     IDLE,
     OPEN,
     PENDING,
-    SPEEDING_CLOSED,
-    SPEEDING_OPENED,
-    SPEEDING_WORSENED,
     Row,
+    Signal,
     Sink,
     Tuning,
     Vehicle,
     report,
 )
+from roadwatch.models.driving.trace import read_trace
 
 SETTLED_S = 5.0  # map matching borrows the limit of a crossing road for a few seconds
 CLEAR_S = 15.0
-BLIND_S = 60.0  # an episode outlasts so long a loss of the speed
+BLIND_S = 60.0  # an episode survives a loss of the speed for this long
 OUTLASTS_S = 25.0  # the mean time for which an episode goes on once it has opened, as in the Curitiba recordings
 
 
 @kernel
 def share_caught(interval: float, tuning: Tuning) -> float:
-    """Of episodes with exponential lengths, the share that readings so many seconds apart would open."""
+    """The share of episodes that readings `interval` seconds apart would open, if their lengths are exponential."""
     needed = ceil(tuning.speeding_for_s / interval) * interval - tuning.speeding_for_s
     return exp(-needed / OUTLASTS_S) * (1 - exp(-interval / OUTLASTS_S)) * OUTLASTS_S / interval
 
 
 @kernel
-def follow_limit(vehicle: Vehicle, row: Row, tuning: Tuning, outage: float) -> None:
+def follow_limit(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
+    """Part of the reconcile stage. A new limit takes effect once it has lasted, or at once for a slow tracker."""
     state = vehicle.speeding
     if not isnan(row.speed_limit):
         state.road_limit, state.road_time = row.speed_limit, row.time
     if isnan(row.speed):
         return
     road = state.road_limit if row.time - state.road_time <= SETTLED_S else inf
-    zone = state.zone_limit if row.time - vehicle.fix.time <= outage else inf
+    zone = state.zone_limit if row.time - vehicle.fix.time <= row.outage_s else inf
     limit = min(road, zone, tuning.fleet_limit)
     if limit != state.next_limit:
         state.next_limit, state.next_since = limit, row.time
@@ -53,41 +54,64 @@ def follow_limit(vehicle: Vehicle, row: Row, tuning: Tuning, outage: float) -> N
 
 
 @kernel
-def watch_speeding(vehicle: Vehicle, row: Row, tuning: Tuning, outage: float, sink: Sink) -> None:
+def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
     state = vehicle.speeding
-    if state.phase != IDLE and row.time - state.end > max(outage, BLIND_S):
-        close_speeding(vehicle, sink)
+    if state.phase != IDLE and row.time - state.end > max(row.outage_s, BLIND_S):
+        close(vehicle, tuning, sink)
     if isnan(row.speed):
         return
     # While a change of limit is in doubt, the driver has the benefit of the higher one.
     limit = max(state.limit, state.next_limit)
     excess = row.speed - limit
-    confirmed = min(excess, state.excess_before)
+    if excess > (0.0 if state.phase == OPEN else tuning.speeding_margin):
+        _extend(vehicle, row, limit, tuning, sink)
+    elif state.phase == PENDING or (state.phase == OPEN and row.time - state.end >= CLEAR_S):
+        close(vehicle, tuning, sink)
     state.excess_before = excess
-    if excess <= (0.0 if state.phase == OPEN else tuning.speeding_margin):
-        if state.phase == PENDING or (state.phase == OPEN and row.time - state.end >= CLEAR_S):
-            close_speeding(vehicle, sink)
-        return
-    if state.phase == IDLE or (state.phase == PENDING and row.time - state.end > outage):
-        state.phase, state.start, state.critical = PENDING, row.time, False
-        state.peak, state.peak_limit = row.speed, limit
-    state.end = row.time
-    if excess > state.peak - state.peak_limit:
-        state.peak, state.peak_limit = row.speed, limit
-    if limit == state.peak_limit:
-        state.peak_source, state.peak_zone = state.limit_source, state.limit_zone
-    worsened = confirmed >= tuning.speeding_critical and not state.critical
-    if worsened:
-        state.critical = True
-    if state.phase == PENDING and row.time - state.start >= tuning.speeding_for_s:
-        state.phase = OPEN
-        report(sink, SPEEDING_OPENED, 0, vehicle)
-    elif state.phase == OPEN and worsened:
-        report(sink, SPEEDING_WORSENED, 0, vehicle)
 
 
 @kernel
-def close_speeding(vehicle: Vehicle, sink: Sink) -> None:
+def _extend(vehicle: Vehicle, row: Row, limit: float, tuning: Tuning, sink: Sink) -> None:
+    """Take a reading that is over the limit."""
+    state, excess = vehicle.speeding, row.speed - limit
+    begins = state.phase == IDLE or (state.phase == PENDING and row.time - state.end > row.outage_s)
+    if begins:
+        state.phase, state.start, state.critical = PENDING, row.time, False
+    state.end = row.time
+    if begins or excess > state.peak - state.peak_limit:
+        state.peak, state.peak_limit = row.speed, limit
+    if limit == state.peak_limit:
+        state.peak_source, state.peak_zone = state.limit_source, state.limit_zone
+    worsens = min(excess, state.excess_before) >= tuning.speeding_critical and not state.critical  # twice in a row
+    if worsens:
+        state.critical = True
+    opens = state.phase == PENDING and row.time - state.start >= tuning.speeding_for_s
+    if opens or (state.phase == OPEN and worsens):
+        state.phase = OPEN
+        report(sink, Signal.SPEEDING, vehicle)
+
+
+@kernel
+def close(vehicle: Vehicle, tuning: Tuning, sink: Sink) -> None:
     if vehicle.speeding.phase == OPEN:
-        report(sink, SPEEDING_CLOSED, 0, vehicle)
+        report(sink, Signal.SPEEDING, vehicle, ended=True)
     vehicle.speeding.phase = IDLE
+
+
+def describe(vehicle: Vehicle, subject: int, wording: Wording) -> AlertDraft:
+    state, unit = vehicle.speeding, wording.speed_unit
+    evidence = Evidence(
+        source="speed",
+        peak=round(state.peak, 1),
+        threshold=float(state.peak_limit),
+        unit="km/h",
+        duration_s=round(state.end - state.start, 1),
+        limit_from=LIMIT_SOURCES[state.peak_source],
+        trace=read_trace(vehicle, state.start, state.start),
+    )
+    if state.peak_source == FROM_ZONE and (zone := wording.names.text(state.peak_zone)) is not None:
+        evidence["zone"] = zone
+    message = f"Speeding: {speed_text(state.peak, unit)} where the limit is {speed_text(state.peak_limit, unit)}"
+    return AlertDraft(
+        "speeding", "critical" if state.critical else "warning", message, evidence, state.start, state.end
+    )

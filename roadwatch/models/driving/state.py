@@ -3,6 +3,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from math import inf, nan
 
 import numpy as np
@@ -15,8 +16,9 @@ G = 9.80665
 KMH_PER_G_SECOND = 3.6 * G
 ROLLING = 3.0  # km/h; a parked receiver shows less
 NEVER = -inf
-NOBODY = -1
-LONGEST_GAP = 120.0
+NOBODY = -1  # no name, track or shift
+LONGEST_GAP = 120.0  # the slowest tracker that is allowed for
+LONGEST_INTERVAL = 2.5  # a manoeuvre can hide between speeds or headings that are further apart
 TRACE_LENGTH = 64
 IDLE, PENDING, OPEN = range(3)  # the phases of an episode
 FROM_ROAD, FROM_ZONE, FROM_FLEET = range(3)  # the sources of a speed limit, as in `kinds.LIMIT_SOURCES`
@@ -27,14 +29,25 @@ GAUGE_COUNT = len(GAUGES)
 # The parts of the score, as bits, in the order of `score.PARTS`. The first four are also `TRACKER_ALARMS`.
 BRAKING, ACCELERATION, CORNERING, SPEEDING, COLLISION, CARE = (1 << place for place in range(6))
 
-MANOEUVRE_OPENED, MANOEUVRE_CLOSED, SPEEDING_OPENED, SPEEDING_WORSENED, SPEEDING_CLOSED = range(5)
-RULE_OPENED, RULE_CLOSED, RULE_FOLLOWED, ADAS_ALERT, TRACKER_ALARM = range(5, 10)
-SIGNAL_COUNT = 10
+
+class Signal(IntEnum):
+    """What a kernel can `report`. The comments say what the report's `subject` is."""
+
+    MANOEUVRE = auto()
+    SPEEDING = auto()
+    RULE = auto()  # the rule's number
+    ADAS_ALERT = auto()  # the number of its type's name
+    TRACKER_ALARM = auto()  # its part's bit
+    # Only in the worker:
+    TRIP_BEGAN = auto()
+    STINT_ENDED = auto()  # with `ended`, so did the trip
+    ICE_AHEAD = auto()  # the hazard's number
+    TOO_FAST = auto()  # the hazard's number
 
 
 @dataclass
 class Row:
-    """One reading. The checks blank what they do not believe, so the detectors after them never see it."""
+    """One reading. The reconcile stage blanks what it does not believe, so the detectors never see it."""
 
     time: float = nan
     lat: float = nan
@@ -49,14 +62,26 @@ class Row:
     yaw_rate: float = nan
     gauges: Column = array(GAUGE_COUNT, nan)
     has_gauges: bool = False
-    driver: int = NOBODY  # names are numbered
+    driver: int = NOBODY  # these three are numbers from `inputs.Names`
     area: int = NOBODY
     adas_alert: int = NOBODY
     alarm: int = 0  # a part's bit
-    detected: bool = False
-    now: float = nan
+    detected: bool = False  # the device ran the detectors itself
+    now: float = nan  # the worker's clock at its arrival
     lane: int = 0
     device: int = 0
+    is_repeat: bool = False  # its time has been counted already
+    # Set by the reconcile stage:
+    rostered: int = NOBODY  # the driver on shift
+    outage_s: float = 0.0  # for this device, a longer gap between readings is an outage
+    repeats_alarm: bool = False
+
+
+@dataclass
+class Vector:
+    x: float = 0.0
+    y: float = 0.0
+    z: float = 0.0
 
 
 @dataclass
@@ -72,8 +97,8 @@ class Tuning:
     ice_warning_m: float = 0.0
     ice_speed: float = 0.0
     device_alarms: int = 0
-    forward: Column = array(3, 0.0)  # all zero when it is to be learned
-    up: Column = array(3, 0.0)
+    forward: Vector = part(Vector)  # all zero when it is to be learned
+    up: Vector = part(Vector)
     rule_count: int = 0
     seconds: Column = array((MAX_RULES, 3), 0.0)  # for, clear, within
     condition_count: Column = array((MAX_RULES, 2), 0, np.int64)  # when, then
@@ -82,11 +107,15 @@ class Tuning:
 
 
 @dataclass
-class Thresholds:
+class Profile:
+    """What the settings say of one vehicle: its class's thresholds, and its rows in the roster."""
+
     braking: float = inf
     acceleration: float = inf
     cornering: float = inf
     top_speed: float = inf
+    first_shift: int = 0
+    last_shift: int = 0
 
 
 @dataclass
@@ -98,19 +127,19 @@ class Fix:
     time: float = NEVER
     speed: float = nan
     speed_time: float = NEVER
-    claimed_speed: float = nan  # believed or not
+    claimed_speed: float = nan  # the last that was reported, believed or not
     rolling_time: float = NEVER
-    pace: float = nan  # the usual seconds between readings of either
+    pace: float = nan  # the usual seconds between readings that have a position or a speed
     usual_gap: float = LONGEST_GAP  # the same weighted by time, so that a tracker's bursts in bends hardly count
     agreed: int = 0  # positions that have agreed with the one before
     jumps: int = 0  # positions refused in a row
-    anchor_lat: float = nan  # where distance was last counted to
+    anchor_lat: float = nan  # the point up to which distance has been counted
     anchor_lon: float = nan
     anchor_time: float = NEVER
-    rolled: float = 0.0  # by the speedometer since then
-    run: float = 0.0  # by the speedometer since the vehicle last stood
+    rolled: float = 0.0  # metres by the speedometer since the anchor
+    run: float = 0.0  # metres by the speedometer since the vehicle last stood
     moved: float = 0.0  # the distance that this reading adds
-    placed: bool = False  # this reading moved the anchor
+    anchored: bool = False  # this reading moved the anchor
     east: float = 0.0  # the direction of the last move, as a unit vector
     north: float = 0.0
 
@@ -137,13 +166,6 @@ class Refresh:
 
 
 @dataclass
-class Vector:
-    x: float = 0.0
-    y: float = 0.0
-    z: float = 0.0
-
-
-@dataclass
 class Mounting:
     """Sums for regressing the sensor's horizontal reading on the change of speed."""
 
@@ -155,7 +177,7 @@ class Mounting:
 @dataclass
 class Accelerometer:
     time: float = NEVER
-    pace: float = inf
+    pace: float = inf  # the usual seconds between samples
     since: float = NEVER  # when it began to learn `rest`
     rest: Vector = part(Vector)  # gravity and bias
     rough: Vector = part(Vector)  # the two stages of the low-pass filter
@@ -163,7 +185,7 @@ class Accelerometer:
     total: Vector = part(Vector)  # the horizontal reading, summed over the speed's present interval
     total_s: float = 0.0
     bounce: float = 0.0  # the mean square of the smoothed vertical reading, between pushes
-    sag: float = 0.0  # the log of the odds that the present push is a tilt
+    tilt_odds: float = 0.0  # the log of the odds that the present push is a tilt
     calm_time: float = NEVER
     disturbed_time: float = NEVER
 
@@ -178,13 +200,13 @@ class Manoeuvre:
     sensed: bool = False  # by the accelerometer
     doubted: bool = False  # as far as is known yet, it is more likely a tilt
     start: float = NEVER
-    crossed: float = NEVER
+    crossed: float = NEVER  # when it was first seen over the threshold
     end: float = NEVER
     peak: float = 0.0
     threshold: float = inf
-    side: float = 0.0
+    side: float = 0.0  # the last strong sideways acceleration
     side_time: float = NEVER
-    reversed_time: float = NEVER
+    reversed_time: float = NEVER  # when that last changed its sign
 
 
 @dataclass
@@ -194,7 +216,7 @@ class Speeding:
     zone: int = NOBODY  # the name of the zone that the vehicle is in
     zone_limit: float = inf
     limit: float = inf  # in force
-    next_limit: float = inf
+    next_limit: float = inf  # the latest, which may still be settling
     next_since: float = NEVER
     limit_source: int = FROM_ROAD  # of the higher of those two limits
     limit_zone: int = NOBODY
@@ -211,8 +233,8 @@ class Speeding:
 
 @dataclass
 class Rules:
-    active: int = 0  # bits: the conditions hold, or did until a moment ago
-    open: int = 0  # bits
+    active: int = 0  # a bit for each rule: the conditions hold, or did until a moment ago
+    open: int = 0  # a bit for each rule: its alert is open or, for a rule with `then`, it is armed
     gauges: Column = array(GAUGE_COUNT, nan)
     gauge_times: Column = array(GAUGE_COUNT, NEVER)
     times: Column = array((MAX_RULES, 2), NEVER)  # when the conditions first and last held
@@ -220,17 +242,18 @@ class Rules:
 
 @dataclass
 class Vehicle:
+    number: int = 0  # the place of this record among the fleet's
     time: float = NEVER
     leap: float = nan  # a time that waits for a second reading to confirm it
-    unbroken_since: float = NEVER
-    driver: int = NOBODY
+    unbroken_since: float = NEVER  # the end of the last outage
+    driver: int = NOBODY  # as the readings name them
     driver_time: float = NEVER
     last_alarm: int = 0
     last_was_adas: bool = False
     own_alarms: int = 0  # the parts for which the device has raised alarms itself
     trace_count: int = 0
-    traced: float = NEVER
-    thresholds: Thresholds = part(Thresholds)
+    traced: float = NEVER  # the time of the trace's last point
+    profile: Profile = part(Profile)
     fix: Fix = part(Fix)
     refresh: Refresh = part(Refresh)
     speed_slope: Slope = part(Slope)
@@ -244,9 +267,9 @@ class Vehicle:
     trace: Column = array((TRACE_LENGTH, 4), nan, np.float32)  # speed, forward, left, horizontal
 
 
-Sink = Callable[[int, int, Vehicle], None]
+Sink = Callable[[Signal, Vehicle, int, bool], None]
 
 
-def report(sink: Sink, signal: int, subject: int, vehicle: Vehicle) -> None:
-    """Hand out the vehicle's state as it is at this moment. Compiled code queues a copy instead."""
-    sink(signal, subject, vehicle)
+def report(sink: Sink, signal: Signal, vehicle: Vehicle, subject: int = 0, ended: bool = False) -> None:
+    """Say that an episode has opened, changed or `ended`. Compiled code queues a copy of the vehicle instead."""
+    sink(signal, vehicle, subject, ended)

@@ -5,6 +5,7 @@ from numpy.lib.recfunctions import assign_fields_by_name
 
 from roadwatch.models.driving.inputs import Names
 from roadwatch.models.driving.records import blanks
+from roadwatch.models.driving.state import NOBODY
 from roadwatch.models.state import Pseudonymise, State
 from roadwatch.telemetry.readings import Column, Texts
 
@@ -24,7 +25,7 @@ class StoredVehicles(State):
     def of(cls, records: Column, devices: Names, names: Names) -> "StoredVehicles":
         """Changes and keeps `records`, so pass a copy."""
         used = Names()
-        _renumber(records, np.array([*names.texts, None], object), used)
+        _renumber(records, np.array(names.texts, object), used)
         return cls(list(devices.texts), list(used.texts), np.empty(0, records.dtype), records.view(np.uint8).data)
 
     def load(self, record_type: type, names: Names) -> Column:
@@ -32,7 +33,7 @@ class StoredVehicles(State):
         stored = np.frombuffer(self.bytes, self.layout.dtype)
         records = blanks(record_type, len(stored))
         assign_fields_by_name(records, stored, zero_unassigned=False)
-        _renumber(records, np.array([*self.names, None], object), names)
+        _renumber(records, np.array(self.names, object), names)
         return records
 
     def forget_driver(self, pseudonymise: Pseudonymise) -> None:
@@ -40,9 +41,11 @@ class StoredVehicles(State):
 
 
 def _renumber(records: Column, texts: Texts, names: Names) -> None:
-    """`texts` gives the name for each old number, and ends with None for `NOBODY`."""
+    """`texts` gives the name for each old number."""
     for field in records.dtype.names or ():
         if field in _NAME_FIELDS:
-            records[field] = names.numbers(texts[records[field]])
+            column = records[field]
+            named = np.flatnonzero(column != NOBODY)
+            column[named] = names.numbers(texts[column[named]])
         elif records.dtype[field].names:
             _renumber(records[field], texts, names)

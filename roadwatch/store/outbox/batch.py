@@ -1,4 +1,4 @@
-"""What an outbox holds: readings and alerts that travel together, and the account of any that it could not keep."""
+"""What an outbox holds: readings and alerts that travel together, and the record of any that it had to drop."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -25,12 +25,12 @@ class OutboxBatch:
     final: bool = False  # the recording ends here
 
     @classmethod
-    def join(cls, parcels: Sequence["OutboxBatch"]) -> "OutboxBatch":
+    def join(cls, batches: Sequence["OutboxBatch"]) -> "OutboxBatch":
         return cls(
-            Readings.concat([parcel.readings for parcel in parcels if len(parcel.readings)]),
-            [alert for parcel in parcels for alert in parcel.alerts],
-            any(parcel.detected for parcel in parcels),
-            parcels[-1].final,
+            Readings.concat([batch.readings for batch in batches if len(batch.readings)]),
+            [alert for batch in batches for alert in batch.alerts],
+            any(batch.detected for batch in batches),
+            batches[-1].final,
         )
 
     @classmethod
@@ -52,7 +52,7 @@ class OutboxBatch:
         return times or [alert.start.timestamp() for alert in self.alerts]
 
     def pieces(self) -> Iterator["OutboxBatch"]:
-        """This parcel, cut so that each piece fits in a batch."""
+        """This batch, cut so that each piece fits in one message."""
         rows, alerts = self.readings, self.alerts
         if len(rows) + len(alerts) <= 1 or (len(rows) <= BATCH_ROWS and len(self.packed) <= BATCH_BYTES):
             yield self

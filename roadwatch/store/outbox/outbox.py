@@ -15,7 +15,7 @@ from pathlib import Path
 from roadwatch.store.database import DamagedFileError, connect, is_damage, transaction
 from roadwatch.store.outbox.batch import BATCH_BYTES, Gap, OutboxBatch
 from roadwatch.store.outbox.salvage import readable_rows, set_aside
-from roadwatch.store.outbox.send_order import TABLES, Lanes
+from roadwatch.store.outbox.send_order import TABLES, SendQueue
 from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.readings import Readings
@@ -39,7 +39,9 @@ class OutboxBusyError(RoadwatchError):
 
 
 @dataclass
-class _Ledger:
+class _Header:
+    """Whose outbox this is, and how far its batches are numbered. It is stored as the note "ledger"."""
+
     group: str
     device: str
     epoch: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -48,13 +50,13 @@ class _Ledger:
 
 
 class Outbox:
-    """Numbered batches in a live and a backlog lane, for `delivery.Sender`. Safe to share between threads."""
+    """Numbered batches in a live and a backlog lane, for the sender. Safe to share between threads."""
 
     def __init__(self, path: Path, group: str, device: str, max_bytes: float, linger_s: float = 0) -> None:
         self.lock = threading.RLock()
         self.linger_s = linger_s  # the least time between batches of a vehicle's ordinary readings
         self._path, self._max_bytes = path, max_bytes
-        self._ledger = _Ledger(group, device)
+        self._header = _Header(group, device)
         self._unwritten: list[tuple[OutboxBatch, bool]] = []
         self._unwritten_state = b""
         self._dropped: list[Gap] = []
@@ -66,12 +68,12 @@ class Outbox:
             self._salvage()
         try:
             self._claim(group, device)
-        except OutboxBusyError:  # perhaps damage, now mended
+        except OutboxBusyError:  # the file may have been damaged, and has now been salvaged
             self._claim(group, device)
 
     @property
     def epoch(self) -> str:
-        return self._ledger.epoch
+        return self._header.epoch
 
     @property
     def is_saved(self) -> bool:
@@ -82,13 +84,13 @@ class Outbox:
         with self._guarded():
             return self._note("state")
 
-    def append(self, parcel: OutboxBatch, state: bytes, *, current: bool = False) -> None:
-        """Commits the parcel together with the state that produced it, or holds both until the disk takes them.
+    def append(self, batch: OutboxBatch, state: bytes, *, current: bool = False) -> None:
+        """Commits the batch together with the state that produced it, or holds both until the disk takes them.
 
-        A `current` parcel goes ahead of those that an outage has held up, and old ones are thinned to make room.
+        A `current` batch goes ahead of those that an outage has held up, and old ones are thinned to make room.
         """
         with self.lock:
-            self._unwritten.append((parcel, current))
+            self._unwritten.append((batch, current))
             self._unwritten_state = zlib.compress(state, 1)
             if sum(len(held.readings) for held, _ in self._unwritten[:-1]) > _MOST_UNWRITTEN:
                 whole = OutboxBatch.join([held for held, _ in self._unwritten[:-1]])
@@ -102,10 +104,10 @@ class Outbox:
                 with self._changing():
                     for gap in self._dropped:
                         self._record(gap)
-                    for parcel, current in self._unwritten:
-                        if current and len(parcel.readings):
-                            self._give_way(float(parcel.readings.time.max()))
-                        self._lanes.add(parcel)
+                    for batch, current in self._unwritten:
+                        if current and len(batch.readings):
+                            self._make_way(float(batch.readings.time.max()))
+                        self._queue.add(batch)
                     self._database.execute("REPLACE INTO notes VALUES ('state', ?)", (self._unwritten_state,))
                 self._unwritten, self._dropped = [], []
 
@@ -116,51 +118,55 @@ class Outbox:
 
     def is_empty(self) -> bool:
         with suppress(OutboxBusyError), self._guarded():
-            return self.is_saved and not (self._lanes.holds(LIVE) or self._lanes.holds(BACKLOG) or self._ledger.gaps)
+            return self.is_saved and not (self._queue.holds(LIVE) or self._queue.holds(BACKLOG) or self._header.gaps)
         return False
 
     def backlog(self) -> int:
         """How many readings await acknowledgement."""
         with self._guarded():
-            return self._lanes.readings()
+            return self._queue.readings()
 
     def awaits_answer(self) -> bool:
+        """Whether a batch has been sent and not yet acknowledged."""
         with self._guarded():
-            return self._lanes.holds_numbered()
+            return self._queue.holds_numbered()
 
     def batches(self, lane: int, after: int, limit: int) -> list[tuple[int, bytes]]:
         with self._guarded():
-            found = self._lanes.numbered(lane, after, limit)
-            reporting = lane == LIVE and bool(self._ledger.gaps)
+            found = self._queue.numbered(lane, after, limit)
+            reporting = lane == LIVE and bool(self._header.gaps)
             lingering = lane == LIVE and time.monotonic() < self._numbered_at + self.linger_s
-            if len(found) < limit and (reporting or self._lanes.is_due(lane, lingering=lingering)):
+            if len(found) < limit and (reporting or self._queue.is_due(lane, lingering=lingering)):
                 with self._changing():
                     if lane == LIVE:
                         self._report_gaps()
                         self._numbered_at = time.monotonic()
-                    numbered = self._ledger.numbered
-                    while len(found) < limit and (parcel := self._lanes.number_next(lane, numbered[lane] + 1)):
+                    numbered = self._header.numbered
+                    while len(found) < limit and (batch := self._queue.number_next(lane, numbered[lane] + 1)):
                         numbered[lane] += 1
-                        found.append((numbered[lane], parcel))
-        feed = is_feed(self._ledger.device)
+                        found.append((numbered[lane], batch))
+        feed = is_feed(self._header.device)
         return [
-            (seq, encode_body(p.readings, feed=feed, alerts=p.alerts, detected=p.detected, final=p.final))
-            for seq, p in found
+            (
+                seq,
+                encode_body(batch.readings, feed=feed, alerts=batch.alerts, detected=batch.detected, final=batch.final),
+            )
+            for seq, batch in found
         ]
 
     def acknowledge(self, lane: int, seq: int) -> None:
         with self._changing():
-            self._lanes.delete(lane, seq)
+            self._queue.delete(lane, seq)
         self._acknowledged_at = time.monotonic()
 
     def renumber(self) -> None:
         """Starts a new epoch, in which all that is unacknowledged is sent again."""
         with self._changing():
-            self._lanes.forget_numbers()
-            self._ledger = _Ledger(self._ledger.group, self._ledger.device, gaps=self._ledger.gaps)
+            self._queue.forget_numbers()
+            self._header = _Header(self._header.group, self._header.device, gaps=self._header.gaps)
 
     def was_numbered(self, lane: int, seq: int) -> bool:
-        return seq <= self._ledger.numbered[lane]
+        return seq <= self._header.numbered[lane]
 
     def close(self) -> None:
         with self.lock:
@@ -168,23 +174,24 @@ class Outbox:
 
     def _open(self) -> None:
         self._database = connect(self._path, _SCHEMA)
-        self._lanes = Lanes(self._database)
+        self._queue = SendQueue(self._database)
 
     def _claim(self, group: str, device: str) -> None:
+        """Load the header. Another device's outbox is taken over only if it is empty."""
         with self._changing():
             self._note("state")  # damage is better found now than when it is read
             note = self._note("ledger")
-            stored = typed(unpack(note), _Ledger) if note else self._ledger
+            stored = typed(unpack(note), _Header) if note else self._header
             if (stored.group, stored.device) == (group, device):
-                self._ledger = stored
-            elif self._lanes.holds(LIVE) or self._lanes.holds(BACKLOG):
+                self._header = stored
+            elif self._queue.holds(LIVE) or self._queue.holds(BACKLOG):
                 raise InputError(
                     f"{self._path} holds unsent data: send it with --group {stored.group} --device {stored.device},"
                     " or choose another --data"
                 )
             else:
                 self._database.execute("DELETE FROM notes")
-                self._ledger = _Ledger(group, device)
+                self._header = _Header(group, device)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -202,20 +209,20 @@ class Outbox:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        """One transaction, which the ledger in memory joins."""
+        """One transaction. If it fails, the header in memory is rolled back too."""
         with self._guarded():
-            before = self._ledger
-            self._ledger = replace(before, numbered=list(before.numbered), gaps=dict(before.gaps))
+            before = self._header
+            self._header = replace(before, numbered=list(before.numbered), gaps=dict(before.gaps))
             try:
                 with transaction(self._database):
                     yield
-                    self._write_ledger()
+                    self._write_header()
             except BaseException:
-                self._ledger = before
+                self._header = before
                 raise
 
-    def _write_ledger(self) -> None:
-        self._database.execute("REPLACE INTO notes VALUES ('ledger', ?)", (zlib.compress(pack(self._ledger), 1),))
+    def _write_header(self) -> None:
+        self._database.execute("REPLACE INTO notes VALUES ('ledger', ?)", (zlib.compress(pack(self._header), 1),))
 
     def _note(self, name: str) -> bytes | None:
         row = self._database.execute("SELECT body FROM notes WHERE name = ?", (name,)).fetchone()
@@ -227,52 +234,53 @@ class Outbox:
         disk_allows = pages * page_size + shutil.disk_usage(self._path.parent).free - _DISK_RESERVE
         return float((pages - spare) * page_size / min(self._max_bytes, max(disk_allows, 2 * BATCH_BYTES)))
 
-    def _give_way(self, now: float) -> None:
+    def _make_way(self, now: float) -> None:
+        """Before current readings are added, move old ones to the backlog, and thin it if the file is full."""
         stalled = time.monotonic() > self._acknowledged_at + _STALLED_AFTER_S
         full = self._fullness() >= 1
-        self._lanes.overtake(now - (_OVERTAKEN_AFTER_S if stalled or full else CURRENT_S), _OVERTAKEN_AFTER_S)
+        self._queue.overtake(now - (_OVERTAKEN_AFTER_S if stalled or full else CURRENT_S), _OVERTAKEN_AFTER_S)
         while full and self._fullness() > 0.98:
-            full, gap = self._lanes.thin()
+            full, gap = self._queue.thin()
             if gap:
                 self._record(gap)
 
     def _record(self, gap: Gap) -> None:
-        if earlier := self._ledger.gaps.get(gap.cause):
+        if earlier := self._header.gaps.get(gap.cause):
             gap = earlier + gap
         else:
             log.warning("%s", gap.message)
-        self._ledger.gaps[gap.cause] = gap
+        self._header.gaps[gap.cause] = gap
 
     def _report_gaps(self) -> None:
-        alerts = [gap.alert(self._ledger.group, self._ledger.device) for gap in self._ledger.gaps.values()]
-        self._lanes.add(OutboxBatch(Readings.concat([]), alerts))
-        self._ledger.gaps.clear()
+        alerts = [gap.alert(self._header.group, self._header.device) for gap in self._header.gaps.values()]
+        self._queue.add(OutboxBatch(Readings.concat([]), alerts))
+        self._header.gaps.clear()
 
     def _salvage(self) -> None:
         """Moves what can be read into a new file, under a new epoch: the worker knows repeats by device and time."""
         aside = set_aside(self._path)
         self._open()
-        self._ledger = _Ledger(self._ledger.group, self._ledger.device, gaps=self._ledger.gaps)
+        self._header = _Header(self._header.group, self._header.device, gaps=self._header.gaps)
         saved, whole = 0, True
         with transaction(self._database):
             for row in readable_rows(aside, "parcels", "lane, body"):
                 try:
                     lane, body = row or (LIVE, b"")
-                    parcel = OutboxBatch.from_stored(body)
+                    batch = OutboxBatch.from_stored(body)
                 except (zlib.error, TypeError):
                     whole = False
                     continue
-                self._lanes.add(parcel, BACKLOG if lane == BACKLOG else LIVE)
-                saved += len(parcel.readings)
+                self._queue.add(batch, BACKLOG if lane == BACKLOG else LIVE)
+                saved += len(batch.readings)
             for name, body in filter(None, readable_rows(aside, "notes", "name, body")):
                 with suppress(zlib.error, TypeError):
                     note = zlib.decompress(body)
                     if name == "ledger":
-                        stored = typed(unpack(note), _Ledger)
-                        self._ledger = _Ledger(stored.group, stored.device, gaps=self._ledger.gaps)
+                        stored = typed(unpack(note), _Header)
+                        self._header = _Header(stored.group, stored.device, gaps=self._header.gaps)
                     elif whole:  # otherwise files are read again from their start, which makes up for the loss
                         self._database.execute("REPLACE INTO notes VALUES ('state', ?)", (body,))
             rest = "none" if whole else "any others that no source file still holds"
-            story = f"it was set aside as {aside.name}; {saved:,} unsent readings were saved, and {rest} were lost"
-            self._record(Gap("damaged", time.time(), time.time(), note=story))
-            self._write_ledger()
+            what = f"it was set aside as {aside.name}; {saved:,} unsent readings were saved, and {rest} were lost"
+            self._record(Gap("damaged", time.time(), time.time(), note=what))
+            self._write_header()

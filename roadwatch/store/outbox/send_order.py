@@ -1,4 +1,4 @@
-"""The order in which an outbox gives out its parcels, and what it gives up when it is full."""
+"""The order in which an outbox sends its batches, and what it drops when it is full."""
 
 import sqlite3
 from dataclasses import replace
@@ -14,20 +14,21 @@ TABLES = """
     CREATE INDEX thinning ON parcels (thinned, id) WHERE lane = 1 AND seq IS NULL
 """
 _WAITING = "lane = ? AND seq IS NULL"
-_MOST_MOVED = 10  # runs at a time, so that a long queue never holds up the cab
+_MOST_MOVED = 10  # messages at a time, so that a long queue never holds up the cab
 
 
-class Lanes:
-    """A parcel waits with no number, so that it can still be merged, overtaken or thinned.
+class SendQueue:
+    """The table `parcels`, which has a row for each batch. The caller holds the transaction.
 
-    It becomes a numbered batch when it is first sent, and never changes again. The caller holds the transaction.
+    A batch waits with no number, so that it can still be merged, overtaken or thinned. It is numbered when it is first
+    sent, and never changes again.
     """
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def add(self, parcel: OutboxBatch, lane: int = LIVE) -> None:
-        for piece in parcel.pieces():
+    def add(self, batch: OutboxBatch, lane: int = LIVE) -> None:
+        for piece in batch.pieces():
             self._put(piece, lane)
 
     def holds(self, lane: int) -> bool:
@@ -57,12 +58,12 @@ class Lanes:
         return False
 
     def number_next(self, lane: int, seq: int) -> OutboxBatch | None:
-        ids, parcel = self._oldest_run(lane, self._may_leave(lane))
-        if parcel is not None:
+        ids, batch = self._join_oldest(lane, self._may_leave(lane))
+        if batch is not None:
             if len(ids) > 1:
-                self._put(parcel, lane, replacing=ids)
+                self._put(batch, lane, replacing=ids)
             self._database.execute("UPDATE parcels SET seq = ? WHERE id = ?", (seq, ids[0]))
-        return parcel
+        return batch
 
     def delete(self, lane: int, seq: int) -> None:
         self._database.execute("DELETE FROM parcels WHERE lane = ? AND seq <= ?", (lane, seq))
@@ -71,25 +72,25 @@ class Lanes:
         self._database.execute("UPDATE parcels SET seq = NULL WHERE seq IS NOT NULL")
 
     def overtake(self, before: float, slack_s: float) -> None:
-        """Moves live parcels older than `before` to the backlog, once one is `slack_s` older, so that they merge."""
+        """Moves live batches older than `before` to the backlog, once one is `slack_s` older, so that they merge."""
         query = f"SELECT newest FROM parcels WHERE {_WAITING} AND newest <= ? ORDER BY id LIMIT 1"
         if not self._database.execute(query, (LIVE, before - slack_s)).fetchone():
             return
         for _ in range(_MOST_MOVED):
-            ids, parcel = self._oldest_run(LIVE, "newest < ?", before)
-            if parcel is None:
+            ids, batch = self._join_oldest(LIVE, "newest < ?", before)
+            if batch is None:
                 return
-            self._put(replace(parcel, final=False), BACKLOG, replacing=ids)
+            self._put(replace(batch, final=False), BACKLOG, replacing=ids)
         self._database.execute(
             f"UPDATE parcels SET lane = ? WHERE {_WAITING} AND newest < ? AND NOT final", (BACKLOG, LIVE, before)
         )
 
     def thin(self) -> tuple[bool, Gap | None]:
-        """Thins the oldest of the backlog's least thinned parcels. Returns whether there were any, and what went."""
+        """Thins the oldest of the backlog's least thinned batches. Returns whether there were any, and what went."""
         query = "SELECT min(thinned) FROM parcels INDEXED BY thinning WHERE lane = 1 AND seq IS NULL"
         if (times := self._database.execute(query).fetchone()[0]) is None:
             return False, None
-        ids, whole = self._oldest_run(BACKLOG, "thinned = ?", times, index="thinning")
+        ids, whole = self._join_oldest(BACKLOG, "thinned = ?", times, index="thinning")
         assert whole is not None
         self._put(kept := whole.thinned(times), BACKLOG, replacing=ids, thinned=times + 1)
         return True, Gap.between(whole, kept)
@@ -98,18 +99,18 @@ class Lanes:
         """The end of a recording is announced only when none of it is still to come by the other lane."""
         return "NOT final" if lane == LIVE and self.holds(BACKLOG) else "1"
 
-    def _oldest_run(
+    def _join_oldest(
         self, lane: int, condition: str, *values: float, index: str = "queue"
     ) -> tuple[list[int], OutboxBatch | None]:
-        """As many waiting parcels as fit in one batch, joined."""
+        """As many waiting batches as fit in one message, joined."""
         query = (
             f"SELECT id, readings, size, body FROM parcels INDEXED BY {index}"
             f" WHERE lane = {lane} AND seq IS NULL AND {condition} ORDER BY id"
         )
         run: dict[int, OutboxBatch] = {}
         rows = size = 0
-        for id_, parcel_rows, parcel_size, body in self._database.execute(query, values):
-            rows, size = rows + parcel_rows, size + parcel_size
+        for id_, batch_rows, batch_size, body in self._database.execute(query, values):
+            rows, size = rows + batch_rows, size + batch_size
             if run and (rows > BATCH_ROWS or size > BATCH_BYTES):
                 break
             run[id_] = OutboxBatch.from_stored(body)
@@ -117,14 +118,14 @@ class Lanes:
                 break
         return list(run), OutboxBatch.join(list(run.values())) if run else None
 
-    def _put(self, parcel: OutboxBatch, lane: int, replacing: list[int] | None = None, thinned: int = 0) -> None:
-        """A parcel takes the place in the queue of the first that it replaces."""
+    def _put(self, batch: OutboxBatch, lane: int, replacing: list[int] | None = None, thinned: int = 0) -> None:
+        """A batch takes the place in the queue of the first that it replaces."""
         self._database.executemany("DELETE FROM parcels WHERE id = ?", [(id_,) for id_ in replacing or ()])
-        if not (len(parcel.readings) or parcel.alerts or parcel.final):
+        if not (len(batch.readings) or batch.alerts or batch.final):
             return
-        urgent = bool(parcel.alerts) or parcel.final or not parcel.detected
-        facts = max(parcel.times(), default=None), urgent, parcel.final, len(parcel.readings), len(parcel.packed)
+        urgent = bool(batch.alerts) or batch.final or not batch.detected
+        facts = max(batch.times(), default=None), urgent, batch.final, len(batch.readings), len(batch.packed)
         self._database.execute(
             "INSERT INTO parcels VALUES (?, ?, NULL, ?, ?, ?, ?, ?, ?, ?)",
-            (replacing[0] if replacing else None, lane, thinned, *facts, parcel.stored()),
+            (replacing[0] if replacing else None, lane, thinned, *facts, batch.stored()),
         )

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from roadwatch.models.driving.risk_trees.periods import HOUR_S, Calendar, SpeedBands
+from roadwatch.models.driving.risk_trees.periods import Calendar, SpeedBands
 from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.rules.apriori import association_rules
 from roadwatch.models.rules.incremental import IncrementalMiner, IncrementalMinerState
@@ -18,13 +18,13 @@ from roadwatch.models.settings import GroupSettings
 from roadwatch.models.state import State
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Alert, Rules, RuleText, event_id, moment
-from roadwatch.telemetry.units import DAY_S
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 KIND = "emerging_risk"
-WHOLE_FLEET = ""  # the device of an alert whose rule names no vehicle
 
 _ALERT = "alert"
 _PHRASES = {"vehicle": "for {}", "area": "in {}", "period": "in the {}", "speed": "at {}", "road": "on {} roads"}
+# Conditions that go with an alert by its definition.
 _BY_DEFINITION = {
     ("speed", "speeding"),
     ("speed", "Overspeed"),
@@ -34,20 +34,21 @@ _BY_DEFINITION = {
 _MAX_BODY = 2
 _MAX_KINDS = 32  # devices name their own collision-avoidance types
 _MIN_SHARE_OF_ALERTS = 0.001  # bounds the search in a large fleet
-_MIN_NEWS, _MIN_NEWS_SHARE = 100, 0.02  # a look costs in proportion to the window, so it waits for this much news
-_LOOKS_PER_MONTH = 31 * 24
+# Mining costs in proportion to the window, so an hourly pass waits for this many new stints. A daily one does not.
+_MIN_NEW_STINTS, _MIN_NEW_SHARE = 100, 0.02
+_PASSES_PER_MONTH = 31 * 24
 
 
-class _Held(msgspec.Struct):
+class _OpenAlert(msgspec.Struct):
     alert: Alert
-    confirmed: float
+    confirmed: float  # when mining last found its rule
 
 
 class EmergingRiskState(State):
     miner: IncrementalMinerState
-    held: list[tuple[list[tuple[str, str]], tuple[str, str], _Held]]  # each with its rule's body and head
-    looked: float
-    news_wanted: int
+    held: list[tuple[list[tuple[str, str]], tuple[str, str], _OpenAlert]]  # each with its rule's body and head
+    mined_at: float
+    stints_wanted: int
 
 
 class EmergingRisk:
@@ -57,9 +58,9 @@ class EmergingRisk:
         self._group, self._settings = group, settings.mining
         self._calendar, self._bands = Calendar(settings), SpeedBands(settings)
         self._miner = IncrementalMiner(self._settings.window_stints, self._settings.window_days * DAY_S)
-        self._held: dict[Key, _Held] = {}
-        self._looked = -math.inf
-        self._news_wanted = 0
+        self._open: dict[Key, _OpenAlert] = {}
+        self._mined_at = -math.inf
+        self._stints_wanted = 0
 
     def observe(self, stint: Stint, out: Outputs) -> None:
         items = [("vehicle", stint.device), ("period", self._calendar.hour(stint.start).period)]
@@ -72,18 +73,18 @@ class EmergingRisk:
         if stint.alerts:
             items += [(_ALERT, kind) for kind in dict.fromkeys(stint.alerts)]
         self._miner.learn_one(items, stint.end)
-        self._news_wanted -= 1
-        if self._miner.newest - self._looked >= (DAY_S if self._news_wanted > 0 else HOUR_S):
-            self._look(stint.now, out)
+        self._stints_wanted -= 1
+        if self._miner.newest - self._mined_at >= (DAY_S if self._stints_wanted > 0 else HOUR_S):
+            self._mine(stint.now, out)
 
     def snapshot(self) -> EmergingRiskState:
-        held = [(sorted(body), head, held) for (body, head), held in self._held.items()]
-        return EmergingRiskState(self._miner.snapshot(), held, self._looked, self._news_wanted)
+        held = [(sorted(body), head, held) for (body, head), held in self._open.items()]
+        return EmergingRiskState(self._miner.snapshot(), held, self._mined_at, self._stints_wanted)
 
     def restore(self, state: EmergingRiskState) -> None:
         self._miner.restore(self._with_current_periods(state.miner))
-        self._held = {(frozenset(body), head): held for body, head, held in state.held}
-        self._looked, self._news_wanted = state.looked, state.news_wanted
+        self._open = {(frozenset(body), head): held for body, head, held in state.held}
+        self._mined_at, self._stints_wanted = state.mined_at, state.stints_wanted
 
     def _with_current_periods(self, miner: IncrementalMinerState) -> IncrementalMinerState:
         """Names each stored stint's period again, since the time zone or the periods may have changed."""
@@ -93,23 +94,23 @@ class EmergingRisk:
         codes[starts_of(miner.lengths)[:-1] + 1] = np.array(periods)[slot_of_row]  # each row's second item
         return replace(miner, items=list(code_of), codes=codes)
 
-    def _look(self, now: float, out: Outputs) -> None:
-        time = self._looked = self._miner.newest
+    def _mine(self, now: float, out: Outputs) -> None:
+        time = self._mined_at = self._miner.newest
         data, times = self._miner.contents()
-        self._news_wanted = max(_MIN_NEWS, int(_MIN_NEWS_SHARE * len(data)))
-        had_rules = bool(self._held)
+        self._stints_wanted = max(_MIN_NEW_STINTS, int(_MIN_NEW_SHARE * len(data)))
+        had_rules = bool(self._open)
         for finding in self._findings(data, times // DAY_S):
-            key, told = key_of(finding.rule), _describe(finding)
-            if key in self._held:
-                self._held[key] = _Held(replace(self._held[key].alert, **told), time)
+            key, description = key_of(finding.rule), _describe(finding)
+            if key in self._open:
+                self._open[key] = _OpenAlert(replace(self._open[key].alert, **description), time)
             else:
-                self._held[key] = _Held(self._raise(key, told, time, late=now - time > HOUR_S), time)
-                out.events.append(self._held[key].alert)
+                self._open[key] = _OpenAlert(self._new_alert(key, description, time, late=now - time > HOUR_S), time)
+                out.events.append(self._open[key].alert)
         # A day's grace, since in a large fleet the window may be too short to hold every period at once.
-        for key in [key for key, held in self._held.items() if time - held.confirmed > DAY_S]:
-            out.events.append(replace(self._held.pop(key).alert, end=moment(time), revision=1))
-        if had_rules or self._held:
-            rules = [_rule_text(held.alert) for held in self._held.values()]
+        for key in [key for key, held in self._open.items() if time - held.confirmed > DAY_S]:
+            out.events.append(replace(self._open.pop(key).alert, end=moment(time), revision=1))
+        if had_rules or self._open:
+            rules = [_rule_text(held.alert) for held in self._open.values()]
             out.events.append(Rules(group=self._group, time=moment(time), driver=None, rules=rules))
 
     def _findings(self, data: Transactions, days: Any) -> list[Finding]:
@@ -121,23 +122,25 @@ class EmergingRisk:
         heads = sorted(item for item, _ in alerts.most_common(_MAX_KINDS))
         min_count = max(MIN_CLUSTERS, _MIN_SHARE_OF_ALERTS * alerts.total())
         rules = association_rules(data, heads, min_count / len(data), 0, max_body=_MAX_BODY, prune_redundant=False)
-        is_moot = [
+        is_trivial = [
             [field == _ALERT or (field, kind) in _BY_DEFINITION for _, kind in heads] for field, _ in rules.items
         ]
-        moot = np.array([*is_moot, [False] * len(heads)])[rules.bodies, rules.head[:, None]].any(axis=1)
+        trivial = np.array([*is_trivial, [False] * len(heads)])[rules.bodies, rules.head[:, None]].any(axis=1)
 
-        # Each rule that could have been found, at each look that could have been taken, has a share of the allowance.
+        # Each rule that could have been found, in each pass that could have run, takes a share of the false alerts.
         values = Counter(field for field, _ in occurrences if field != _ALERT)
         bodies = np.poly([-count for count in values.values()])[1 : _MAX_BODY + 1].sum()
-        level = self._settings.false_alerts_per_month / (_LOOKS_PER_MONTH * bodies * len(heads))
+        level = self._settings.false_alerts_per_month / (_PASSES_PER_MONTH * bodies * len(heads))
         vehicles = data.codes[data.starts[:-1]]  # each row's first item
         _, vehicle_day = np.unique(days * len(data.items) + vehicles, return_inverse=True)
-        bar = Threshold(level, self._settings.min_ratio)
-        return list(significant_rules(rules[~moot], data, vehicle_day, bar, self._held, self._settings.max_rules))
+        threshold = Threshold(level, self._settings.min_ratio)
+        return list(
+            significant_rules(rules[~trivial], data, vehicle_day, threshold, self._open, self._settings.max_rules)
+        )
 
-    def _raise(self, key: Key, told: dict[str, Any], time: float, late: bool) -> Alert:
+    def _new_alert(self, key: Key, description: dict[str, Any], time: float, late: bool) -> Alert:
         body, (_, behaviour) = key
-        device, start, detail = dict(body).get("vehicle", WHOLE_FLEET), moment(time), _rule_name(body, behaviour)
+        device, start, detail = dict(body).get("vehicle", ""), moment(time), _rule_name(body, behaviour)
         return Alert(
             group=self._group,
             id=event_id(self._group, device, KIND, start, detail),
@@ -147,7 +150,7 @@ class EmergingRisk:
             start=start,
             detail=detail,
             late=late,
-            **told,
+            **description,
         )
 
 

@@ -1,27 +1,27 @@
-"""What the worker remembers of a vehicle besides the detectors' state."""
+"""The records of the worker's compiled loop, besides those that it shares with the agent."""
 # ruff: noqa: RUF009 - `array` and `part` make fields with default factories
 
 from dataclasses import dataclass
 from math import inf, nan
+from typing import NamedTuple
 
 import numpy as np
 
 from roadwatch.models.driving.records import array, part
 from roadwatch.models.driving.score import PARTS
-from roadwatch.models.driving.state import NEVER, NOBODY, SIGNAL_COUNT, Thresholds, Vehicle
-from roadwatch.telemetry.readings import Column
+from roadwatch.models.driving.state import NEVER, NOBODY, Profile, Signal, Vehicle
+from roadwatch.models.driving.stint import SPEED_BINS
+from roadwatch.telemetry.readings import Column, Floats
 
-TRIP_BEGAN, STINT_ENDED, TRIP_ENDED, ICE_AHEAD, TOO_FAST = range(SIGNAL_COUNT, SIGNAL_COUNT + 5)
 PART_COUNT = len(PARTS)
 ROUTE_POINTS = 64
-SPEED_BANDS = 13
-SPOTS = 16
+POSITIONS = 16
 SPANS = 8
 WARNINGS = 8
 
 
 @dataclass
-class Tally:
+class StintTotals:
     """The present stint."""
 
     start: float = NEVER
@@ -35,14 +35,14 @@ class Tally:
     zone: int = NOBODY
     lat: float = nan
     lon: float = nan
-    speed_counts: Column = array(SPEED_BANDS, 0, np.int32)
-    placed: int = 0  # readings that could have been among the spots
-    halvings: int = 0  # the spots are of every reading, every second, every fourth, ...
-    spots: Column = array(SPOTS, 0, np.int64)
+    speed_counts: Column = array(SPEED_BINS, 0, np.int32)
+    position_count: int = 0  # the readings from which `positions` is a sample
+    halvings: int = 0  # the sample has every reading, every second one, every fourth, ...
+    positions: Column = array(POSITIONS, 0, np.int64)
 
 
 @dataclass
-class Journey:
+class TripTotals:
     """The present trip. It is announced only once it has gone somewhere."""
 
     under_way: bool = False
@@ -57,8 +57,8 @@ class Journey:
     route_count: int = 0
     route_spacing: float = 0.0
     route_metres: float = 0.0  # at the route's last point
-    measured: Column = array(PART_COUNT, 0.0)
-    tally: Tally = part(Tally)
+    measured: Column = array(PART_COUNT, 0.0)  # metres, for each part of the score
+    stint: StintTotals = part(StintTotals)
     route: Column = array((ROUTE_POINTS, 2), nan, np.float32)
 
 
@@ -69,19 +69,18 @@ class Warnings:
     count: int = 0
     hazards: Column = array(WARNINGS, 0, np.int64)
     times: Column = array(WARNINGS, NEVER)
-    speeds: Column = array(WARNINGS, inf)  # infinite once there is no more to say
+    speeds: Column = array(WARNINGS, inf)  # at the warning; infinite once `too_fast_for_conditions` has followed
 
 
 @dataclass
 class Track(Vehicle):
-    """One unbroken thread of a vehicle's readings: the newest, or a backlog that is catching up."""
+    """One time-ordered sequence of a vehicle's readings: the live one, or a backlog that is catching up."""
 
-    number: int = 0
     device: int = 0
     area: int = NOBODY
     late: bool = False
     behind: bool = False  # late, or sent as a backlog
-    journey: Journey = part(Journey)
+    trip: TripTotals = part(TripTotals)
     warnings: Warnings = part(Warnings)
     span_count: int = 0
     spans: Column = array((SPANS, 2), nan)  # the last stretches of time that it has seen
@@ -91,6 +90,33 @@ class Track(Vehicle):
 class Device:
     front: int = NOBODY  # the track with the latest time
     back: int = NOBODY
-    first_shift: int = 0  # its rows in the roster
-    last_shift: int = 0
-    thresholds: Thresholds = part(Thresholds)
+    profile: Profile = part(Profile)
+
+
+@dataclass
+class LoopState:
+    track_count: int = 0
+    queued: int = 0  # signals
+    row: int = 0  # the next to take
+    now: float = -inf
+    next_sweep: float = inf  # the earliest time at which a track is due
+
+
+@dataclass
+class QueuedSignal:
+    """The arguments of a `report`, with the loop's row and time."""
+
+    signal: Signal = Signal.MANOEUVRE
+    subject: int = 0
+    ended: bool = False
+    row: int = 0
+    now: float = 0.0
+
+
+class FleetArrays(NamedTuple):
+    """These are numpy records, which compiled code reads like the dataclasses."""
+
+    loop: LoopState
+    devices: Column  # of `Device`
+    tracks: Column  # of `Track`
+    due: Floats  # for each track, when silence ends its trip

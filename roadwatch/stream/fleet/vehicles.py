@@ -1,36 +1,27 @@
-"""The arrays that hold a fleet's state, and the compiled loop over them."""
+"""Owns the arrays that hold a fleet's vehicles, and feeds the compiled loop."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, thresholds_of, tuning_of
-from roadwatch.models.driving.records import blanks, freeze
-from roadwatch.models.driving.settings import DrivingSettings
-from roadwatch.models.driving.state import NOBODY, Row, Tuning
+from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, profile_of, tuning_of
+from roadwatch.models.driving.reconcile import Context
+from roadwatch.models.driving.records import blanks, resized, to_records
+from roadwatch.models.driving.state import NOBODY, Tuning
 from roadwatch.models.driving.stored_vehicles import StoredVehicles
-from roadwatch.models.driving.zones import Zones
+from roadwatch.models.driving.zones import index_zones
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
 from roadwatch.stream.fleet import compiled
-from roadwatch.stream.fleet.ice import Hazards
-from roadwatch.stream.fleet.track import Device, Track
-from roadwatch.telemetry.lists import Roster
+from roadwatch.stream.fleet.ice import IceMap
+from roadwatch.stream.fleet.track import Device, FleetArrays, LoopState, QueuedSignal, Track
 from roadwatch.telemetry.readings import Column, Floats, Texts
 from roadwatch.telemetry.units import DAY_S
 
-NO_ROWS = blanks(Row, 0)
 DRIVER_KEPT_S = 7 * DAY_S  # a backlog may yet continue their drive
-
-
-class Finding(NamedTuple):
-    signal: int
-    subject: int
-    row: int
-    now: float
-    track: Any  # a record, valid until the next finding is asked for
 
 
 class VehicleTableState(State):
@@ -41,25 +32,26 @@ class VehicleTableState(State):
 
 
 class VehicleTable:
-    def __init__(self, settings: DrivingSettings, zones: Zones, roster: Roster, names: Names) -> None:
+    def __init__(self, resolved: ResolvedSettings, names: Names) -> None:
         self.ids = Names(limit=MAX_VEHICLES)
-        self.hazards = Hazards(1000 * settings.ice_warning_km)
-        self._settings, self._zones, self._roster, self._names = settings, zones, roster, names
-        self._tuning = freeze(Tuning, [tuning_of(settings)])[0]
-        self._desk = blanks(compiled.Desk, 1)[0]
+        self._settings, self._roster, self._names = resolved.settings.driving, resolved.roster, names
+        tuning, zones = to_records(Tuning, [tuning_of(self._settings)])[0], index_zones(resolved.zones, names)
+        self._context = Context(tuning, zones, self._roster.shifts, names.numbers(self._roster.drivers))
+        self._loop = blanks(LoopState, 1)[0]
         self._devices, self._tracks, self._due = blanks(Device, 0), blanks(Track, 0), np.empty(0)
-        self._enrolled = 0
-        self._copies, self._notes = blanks(Track, compiled.QUEUE_LENGTH), blanks(compiled.Note, compiled.QUEUE_LENGTH)
-        self._shift_drivers = names.numbers(np.array(roster.drivers, object))
+        self._signals, self._copies = blanks(QueuedSignal, compiled.QUEUE_LENGTH), blanks(Track, compiled.QUEUE_LENGTH)
 
-    def numbers(self, devices: Texts) -> Column:
-        """`NOBODY` for a device past the limit."""
-        numbers = self.ids.numbers(devices)
-        self._enrol()
+    def enrol(self, devices: Texts | list[str]) -> Column:
+        """Each device's number, or `NOBODY` for a new one past the limit."""
+        known, numbers = len(self.ids.texts), self.ids.numbers(devices)
+        if len(self.ids.texts) > len(self._devices):
+            self._devices = resized(Device, self._devices, 2 * len(self.ids.texts))
+        for number, device in enumerate(self.ids.texts[known:], known):
+            self._devices["profile"][number] = astuple(profile_of(device, self._settings, self._roster))
         return numbers
 
     def is_due(self, now: float) -> bool:
-        return bool(self._desk["next_sweep"] <= now)
+        return bool(self._loop["next_sweep"] <= now)
 
     def mark_ended(self, devices: Iterable[str]) -> None:
         """Their episodes and trips end at the next `run`."""
@@ -67,60 +59,42 @@ class VehicleTable:
             if device in self.ids:
                 record = self._devices[self.ids[device]]
                 self._due[[track for track in (record["front"], record["back"]) if track != NOBODY]] = -inf
-                self._desk["next_sweep"] = -inf
+                self._loop["next_sweep"] = -inf
 
-    def run(self, rows: Column, until: float) -> Iterator[Finding]:
-        desk, done = self._desk, False
-        desk["row"] = 0
+    def run(self, rows: Column, until: float, ice: IceMap) -> Iterator[tuple[QueuedSignal, Any]]:
+        """Each signal, with its track's record at that moment. The record is valid only until the next is asked for."""
+        loop, done = self._loop, False
+        loop["row"] = 0
         while not done:
-            if desk["track_count"] == len(self._tracks):
-                self._make_room(max(64, len(self._tracks) * 5 // 4, self._enrolled + 64))
-            desk["queued"] = 0
-            done = compiled.run(
-                *(rows, float(until), desk, self._devices, self._tracks, self._due, self._copies, self._notes),
-                *(self._tuning, self._zones, self.hazards.map(), self._roster.shifts, self._shift_drivers),
-            )
-            for place, note in enumerate(self._notes[: desk["queued"]].tolist()):
-                yield Finding._make((*note, self._copies[place]))
+            if loop["track_count"] == len(self._tracks):
+                count = max(len(self._tracks) * 5 // 4, len(self.ids.texts)) + 64
+                self._tracks = resized(Track, self._tracks, count)
+                self._due = np.append(self._due, np.full(count - len(self._due), inf))
+            loop["queued"] = 0
+            fleet, sink = FleetArrays(loop, self._devices, self._tracks, self._due), (self._signals, self._copies, loop)
+            done = compiled.run(rows, float(until), fleet, self._context, ice, sink)
+            for place, values in enumerate(self._signals[: loop["queued"]].tolist()):
+                yield QueuedSignal(*values), self._copies[place]
 
     def tracks(self) -> Column:
-        return self._tracks[: self._desk["track_count"]]
+        return self._tracks[: self._loop["track_count"]]
 
     def snapshot(self) -> VehicleTableState:
-        tracks, now = self.tracks().view(np.uint8).copy().view(self._tracks.dtype), float(self._desk["now"])
+        tracks, now = self.tracks().view(np.uint8).copy().view(self._tracks.dtype), float(self._loop["now"])
         # Names are personal data, so those that are no longer needed are not stored.
-        between_trips = tracks["journey"]["under_way"] == 0
-        tracks["journey"]["driver"][between_trips] = NOBODY
+        between_trips = tracks["trip"]["under_way"] == 0
+        tracks["trip"]["driver"][between_trips] = NOBODY
         tracks["driver"][between_trips & (tracks["driver_time"] <= now - DRIVER_KEPT_S)] = NOBODY
-        lanes = np.column_stack([self._devices[lane][: self._enrolled] for lane in ("front", "back")])
+        lanes = np.column_stack([self._devices["front"], self._devices["back"]])[: len(self.ids.texts)]
         stored = StoredVehicles.of(tracks, self.ids, self._names)
         return VehicleTableState(stored, lanes, self._due[: len(tracks)].copy(), now)
 
     def restore(self, state: VehicleTableState) -> None:
-        self.ids = Names(state.tracks.devices, MAX_VEHICLES)
-        self._enrol()
-        self._devices["front"][: self._enrolled], self._devices["back"][: self._enrolled] = state.lanes.T
-        self._tracks, self._due = state.tracks.load(Track, self._names), state.due.copy()
-        self._tracks["thresholds"] = self._devices["thresholds"][self._tracks["device"]]
-        latest = compiled.silence_deadline(state.now, self._settings.trip_gap_s)  # the gap may now be shorter
-        self._due[np.isfinite(self._due) & (self._due > latest)] = latest
-        self._desk["track_count"], self._desk["now"] = len(self._tracks), state.now
-        self._desk["next_sweep"] = self._due.min(initial=inf)
-
-    def _enrol(self) -> None:
-        if len(self.ids.texts) > len(self._devices):
-            self._devices = _grown(Device, self._devices, 2 * len(self.ids.texts))
-        for device in self.ids.texts[self._enrolled :]:
-            shifts = self._roster.ranges.get(device, (0, 0))
-            self._devices[self._enrolled] = (NOBODY, NOBODY, *shifts, astuple(thresholds_of(device, self._settings)))
-            self._enrolled += 1
-
-    def _make_room(self, count: int) -> None:
-        self._tracks = _grown(Track, self._tracks, count)
-        self._due = np.concatenate([self._due, np.full(count - len(self._due), inf)])
-
-
-def _grown(cls: type, records: Column, count: int) -> Column:
-    larger = blanks(cls, count)
-    larger[: len(records)].view(np.uint8)[:] = records.view(np.uint8)
-    return larger
+        numbers = self.enrol(state.tracks.devices)
+        self._devices["front"][numbers], self._devices["back"][numbers] = state.lanes.T
+        self._tracks = state.tracks.load(Track, self._names)
+        self._tracks["profile"] = self._devices["profile"][self._tracks["device"]]
+        latest = compiled.silence_deadline(max(state.now, 0), self._settings.trip_gap_s)  # the gap may now be shorter
+        self._due = np.where(state.due < inf, state.due.clip(max=latest), inf)
+        self._loop["track_count"], self._loop["now"] = len(self._tracks), state.now
+        self._loop["next_sweep"] = self._due.min(initial=inf)

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from math import nan
 from typing import TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
 from roadwatch.models.driving.kinds import behaviour
-from roadwatch.models.driving.risk_trees.hours import PastHour, Stretch
+from roadwatch.models.driving.manoeuvres import RECEIVER_LAG_S
+from roadwatch.models.driving.position_codes import position_code
+from roadwatch.models.driving.risk_trees.hours import PastHour
 from roadwatch.models.driving.risk_trees.periods import Calendar
-from roadwatch.models.driving.spots import spot_at
 from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
 from roadwatch.telemetry.events import Alert, Trip
 
-_TICK_S = 1e-6  # a datetime holds no less
-_LEAD_S = 2.0
+_TICK_S = 1e-6  # the resolution of a datetime
 
 Revised = TypeVar("Revised", Alert, Trip)
 
@@ -44,7 +44,7 @@ def driver_hours(
         own = by_device[stint.device]
         # A manoeuvre that is seen in the speeds starts two seconds before the reading that shows it.
         end = bisect_right(own, stint.end + _TICK_S, key=_start)
-        _add(hours[-1], stint, own[bisect_left(own, stint.start - _LEAD_S, hi=end, key=_start) : end])
+        _add(hours[-1], stint, own[bisect_left(own, stint.start - RECEIVER_LAG_S, hi=end, key=_start) : end])
         del own[:end]
     return dict(sorted(history.items()))
 
@@ -55,13 +55,13 @@ def _start(alert: Alert) -> float:
 
 def _add(hour: PastHour, stint: Stint, alerts: Sequence[Alert]) -> None:
     behaviours = [(label, alert) for alert in alerts if (label := behaviour(alert))]
-    happened = msgspec.structs.replace(
+    happened = replace(
         stint,
         alerts=tuple(label for label, _ in behaviours),
         road_state="icy" if any(alert.kind == "ice_ahead" for alert in alerts) else "normal",
     )
-    hour.add(msgspec.convert(happened, Stretch, from_attributes=True))
-    hour.spots.append((stint.spots, stint.spot_weight))
+    hour.add(happened)
+    hour.positions.append((stint.positions, stint.position_weight))
     for label, alert in behaviours:
         if alert.lat is not None and alert.lon is not None:
-            hour.alert_spots.append((label, spot_at(alert.lat, alert.lon, alert.evidence.get("speed", nan))))
+            hour.alert_positions.append((label, position_code(alert.lat, alert.lon, alert.evidence.get("speed", nan))))

@@ -9,7 +9,7 @@ from plotly.graph_objects import Figure
 
 from roadwatch.models.driving.risk_trees import rule_text
 from roadwatch.models.driving.risk_trees.fitting import fit_tree
-from roadwatch.models.driving.risk_trees.hours import NO_ALERT, Hour
+from roadwatch.models.driving.risk_trees.hours import EXPECTED_ALERT, NO_ALERT, Hour
 from roadwatch.models.driving.risk_trees.scores import Outcome, tree_scores
 from roadwatch.models.driving.risk_trees.trees import DriverTree, FleetTrees
 from roadwatch.models.settings import GroupSettings
@@ -26,7 +26,7 @@ _FEATURE_NAMES = {
     "clock": "time of day",
     "previous": "the hour before",
     "hours_driven": "time into the trip",
-    "roads": "the alert that the roads and speeds tend to bring",
+    EXPECTED_ALERT: "the alert that the alert map expects",
 }
 
 
@@ -67,19 +67,19 @@ def write_report(
     _add_trend(report, trend(fleet_days), fleet_days, with_chart=True)
     _add_rules(report, trees.fleet, settings)
     report.heading("Each driver")
-    if trees.roads:
+    if trees.alert_map:
         report.text(
-            "What roads and speeds tend to bring comes from the alerts of the whole fleet there, scaled by the "
-            "driver's own leaning at each speed. Such rules predict best, but the road is not the driver's doing: "
-            "the rules that leave it out say more about what to coach. Those are not scored and give no advisories."
+            "The alert map gives the alerts that each place and speed tend to bring, from those of the whole fleet, "
+            "scaled by the driver's own tendencies. Rules that use it predict best, but the route is not the driver's "
+            "doing: the rules without it say more about what to coach. Those are not scored and give no advisories."
         )
     for place, driver in enumerate(overview["Driver"]):
         report.heading(driver, 3)
         _add_trend(report, trends[driver], days_of[driver], with_chart=place < _MAX_CHARTS)
         if driver in trees.drivers:
             _add_rules(report, trees.drivers[driver], settings)
-            if any(c.feature == "roads" for habit in trees.drivers[driver].habits for c in habit.conditions):
-                report.text("Leaving the roads out:")
+            if any(c.feature == EXPECTED_ALERT for rule in trees.drivers[driver].rules for c in rule.conditions):
+                report.text("Without the alert map:")
                 report.table(_rules(fit_tree(history[driver], settings), settings).iloc[:, :3], {"Right": ".0%"})
         else:
             report.text(f"Too few hours ({len(history[driver])}) for a tree of their own: the fleet's applies.")
@@ -143,12 +143,12 @@ def _add_trend(report: Report, change: Trend, days: pd.DataFrame, with_chart: bo
 
 
 def _rules(tree: DriverTree, settings: GroupSettings) -> pd.DataFrame:
-    habits = [habit for habit in tree.habits if habit.hits]
+    rules = [rule for rule in tree.rules if rule.hits]
     # Reliable rules come first already; after them, alerts matter more than quiet hours.
-    habits.sort(key=lambda habit: habit.label == NO_ALERT)
+    rules.sort(key=lambda rule: rule.label == NO_ALERT)
     rows = [
-        (rule_text.sentence(habit, settings.speed_unit), habit.hours, habit.hits / habit.hours, habit.reliable)
-        for habit in habits[:_RULES_SHOWN]
+        (rule_text.sentence(rule, settings.speed_unit), rule.hours, rule.hits / rule.hours, rule.reliable)
+        for rule in rules[:_RULES_SHOWN]
     ]
     return pd.DataFrame(rows, columns=["Rule", "Hours", "Right", "Gives advisories"])
 
@@ -157,7 +157,7 @@ def _add_rules(report: Report, tree: DriverTree, settings: GroupSettings) -> Non
     rules = _rules(tree, settings)
     report.table(rules, {"Right": ".0%"})
     features = dict.fromkeys(_feature_name(feature.name) for feature in tree.saved.features)
-    hidden = sum(habit.hits > 0 for habit in tree.habits) - len(rules)
+    hidden = sum(rule.hits > 0 for rule in tree.rules) - len(rules)
     rest = f" {hidden} more rules are not shown." if hidden else ""
     report.text(f"Features offered to the tree: {', '.join(features)}.{rest}")
 

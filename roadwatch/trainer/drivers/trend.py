@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.stats import kendalltau
 
 from roadwatch.models.driving.risk_trees.hours import Hour
-from roadwatch.models.driving.risk_trees.periods import HOUR_S
 from roadwatch.models.settings import GroupSettings
 from roadwatch.telemetry.events import Trip
+from roadwatch.telemetry.units import HOUR_S
 
 _MIN_DAYS = 8
 _MIN_HOURS_A_DAY = 0.25  # a rate from a few minutes is mostly noise

@@ -1,21 +1,22 @@
-"""Learns the fleet's map of alerts and the drivers' leanings, and tells each hour what they would have expected."""
+"""Fits the alert map and the drivers' tendencies, and gives each training hour its expected alerts."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from roadwatch.models.driving.risk_trees.alert_map import SPEED_BITS, VIEWS, Leaning, Roads, keys_of
+from roadwatch.models.driving.position_codes import BANDS
+from roadwatch.models.driving.risk_trees.alert_map import SPEED_BITS, VIEWS, AlertMap, Tendencies, keys_of
 from roadwatch.models.driving.risk_trees.hours import PastHour
-from roadwatch.models.driving.spots import BANDS
 from roadwatch.telemetry.readings import Column, Floats, Mask
+from roadwatch.telemetry.units import DAY_S
 
 History = Mapping[str, Sequence[PastHour]]
 
 _FOLDS = 5
-_DAY_S = 86_400
 _MAX_ALERTS = 12
 _MAX_KEYS = 30_000  # of one view
 _PRIOR = 3.0  # a factor is (seen + this) / (expected + this)
@@ -24,50 +25,50 @@ _LEAST_GAIN = 0.02  # in the log of the chance given to an unseen alert's type, 
 
 
 class _Points(NamedTuple):
-    """Sampled readings and alerts, each with its spot."""
+    """Sampled readings and alerts, each with its position."""
 
-    spot: Column
+    position: Column
     hour: Column
     driver: Column
-    readings: Floats  # that it stands for; 0 for an alert
+    readings: Floats  # how many it stands for; 0 for an alert
     alerts: Floats  # a column for each kind
 
     def where(self, chosen: Mask) -> "_Points":
         return _Points(*(column[chosen] for column in self))
 
 
-class Survey(NamedTuple):
-    roads: Roads | None
-    leanings: dict[str, Leaning]
-    history: History  # each hour with what a map of the other days expects, so never from its own alerts
+class FittedAlertMap(NamedTuple):
+    alert_map: AlertMap | None
+    tendencies: dict[str, Tendencies]
+    history: History  # with each hour's `expected` from a map of other days, so that its own alerts do not leak in
 
 
-def survey(history: History, with_leaning: Collection[str]) -> Survey:
+def fit_alert_map(history: History, with_tendencies: Collection[str]) -> FittedAlertMap:
     """There is no map unless, on days that it has not seen, places say more about the alert than speed and driver."""
-    hours = [hour for own in history.values() for hour in own]
-    counts = Counter(alert for hour in hours for alert, _ in hour.alert_spots)
+    hours = list(chain.from_iterable(history.values()))
+    counts = Counter(alert for hour in hours for alert, _ in hour.alert_positions)
     alerts = sorted(alert for alert, _ in counts.most_common(_MAX_ALERTS))
     if len(alerts) < 2 or len(history) < _MIN_DRIVERS:
-        return Survey(None, {}, history)
+        return FittedAlertMap(None, {}, history)
     points = _points(history, alerts)
-    leans = np.array([driver in with_leaning for driver in history])
-    folds = np.unique([hour.when.start // _DAY_S for hour in hours], return_inverse=True)[1] % _FOLDS
+    has_tendencies = np.array([driver in with_tendencies for driver in history])
+    folds = np.unique([hour.when.start // DAY_S for hour in hours], return_inverse=True)[1] % _FOLDS
 
     expected, gain = np.zeros((len(hours), len(alerts))), 0.0
     for fold in range(folds.max() + 1):
         held_out = folds[points.hour] == fold
         seen, unseen = points.where(~held_out), points.where(held_out)
-        placed, placeless = (_rates(*_fit(seen, alerts, leans, views), unseen) for views in (len(VIEWS), 1))
+        placed, placeless = (_rates(*_fit(seen, alerts, has_tendencies, views), unseen) for views in (len(VIEWS), 1))
         expected += _sums(unseen.hour, placed * unseen.readings[:, None], len(hours))
         gain += _log_chance(placed, unseen) - _log_chance(placeless, unseen)
     if gain < max(_LEAST_GAIN * points.alerts.sum(), _PRIOR):
-        return Survey(None, {}, history)
+        return FittedAlertMap(None, {}, history)
 
-    roads, leanings = _fit(points, alerts, leans, len(VIEWS))
+    alert_map, tendencies = _fit(points, alerts, has_tendencies, len(VIEWS))
     rows = (dict(zip(alerts, row, strict=True)) if any(row) else {} for row in expected.tolist())
-    return Survey(
-        roads,
-        {driver: leaning.round(3).tolist() for driver, leaning in zip(history, leanings, strict=True)},
+    return FittedAlertMap(
+        alert_map,
+        {driver: tendencies.round(3).tolist() for driver, tendencies in zip(history, tendencies, strict=True)},
         {driver: [replace(hour, expected=next(rows)) for hour in own] for driver, own in history.items()},
     )
 
@@ -77,41 +78,47 @@ def _points(history: History, alerts: list[str]) -> _Points:
     rows = []
     hours = ((driver, hour) for driver, own in enumerate(history.values()) for hour in own)
     for number, (driver, hour) in enumerate(hours):
-        rows += [(spot, number, driver, weight, -1) for spots, weight in hour.spots for spot in spots]
-        rows += [(spot, number, driver, 0, kinds[alert]) for alert, spot in hour.alert_spots if alert in kinds]
-    spot, hour_of, driver_of, weight, kind = np.array(rows).T
-    return _Points(spot, hour_of, driver_of, weight.astype(float), (kind[:, None] == np.arange(len(alerts))) * 1.0)
+        rows += [
+            (position, number, driver, weight, -1) for positions, weight in hour.positions for position in positions
+        ]
+        rows += [
+            (position, number, driver, 0, kinds[alert]) for alert, position in hour.alert_positions if alert in kinds
+        ]
+    position, hour_of, driver_of, weight, kind = np.array(rows).T
+    return _Points(position, hour_of, driver_of, weight.astype(float), (kind[:, None] == np.arange(len(alerts))) * 1.0)
 
 
-def _fit(points: _Points, alerts: list[str], leans: Mask, views: int) -> tuple[Roads, Floats]:
-    """Each factor corrects what those before it expect."""
+def _fit(points: _Points, alerts: list[str], has_tendencies: Mask, views: int) -> tuple[AlertMap, Floats]:
+    """Fits the views in turn, each as a correction to those before it."""
     overall = (points.alerts.sum(axis=0) + 1) / (points.readings.sum() + 1)
     expected = points.readings[:, None] * overall
     keys, factors = [], []
-    for view, of_points in enumerate(keys_of(points.spot)[:views]):
+    for view, of_points in enumerate(keys_of(points.position)[:views]):
         distinct, group = np.unique(of_points, return_inverse=True)
-        seen, due = _sums(group, points.alerts, len(distinct)), _sums(group, expected, len(distinct))
-        evidence = (seen + due).sum(axis=1)
+        seen, predicted = _sums(group, points.alerts, len(distinct)), _sums(group, expected, len(distinct))
+        evidence = (seen + predicted).sum(axis=1)
         if view:
-            drivers = np.bincount(np.unique(group * len(leans) + points.driver) // len(leans), minlength=len(distinct))
+            drivers = np.bincount(
+                np.unique(group * len(has_tendencies) + points.driver) // len(has_tendencies), minlength=len(distinct)
+            )
             evidence[drivers < _MIN_DRIVERS] = 0
         kept = np.sort(np.argsort(-evidence, kind="stable")[: min(_MAX_KEYS, np.count_nonzero(evidence >= 1))])
         factor = np.ones_like(seen)
-        factor[kept] = (seen[kept] + _PRIOR) / (due[kept] + _PRIOR)
+        factor[kept] = (seen[kept] + _PRIOR) / (predicted[kept] + _PRIOR)
         expected = expected * factor[group]
         keys.append(distinct[kept].astype("<i8").tobytes())
         factors.append(np.log(factor[kept]).astype("<f4").tobytes())
 
-    general = _factors(points.driver, points.alerts, expected, len(leans))
-    by_band = points.driver * BANDS + (points.spot & SPEED_BITS)
-    banded = _factors(by_band, points.alerts, expected * general[points.driver], len(leans) * BANDS)
-    leanings = general[:, None] * banded.reshape(len(leans), BANDS, -1)
-    leanings[~leans] = 1
-    return Roads(alerts, b"".join(keys), b"".join(factors), overall.tolist()), leanings
+    general = _factors(points.driver, points.alerts, expected, len(has_tendencies))
+    by_band = points.driver * BANDS + (points.position & SPEED_BITS)
+    banded = _factors(by_band, points.alerts, expected * general[points.driver], len(has_tendencies) * BANDS)
+    tendencies = general[:, None] * banded.reshape(len(has_tendencies), BANDS, -1)
+    tendencies[~has_tendencies] = 1
+    return AlertMap(alerts, b"".join(keys), b"".join(factors), overall.tolist()), tendencies
 
 
-def _rates(roads: Roads, leanings: Floats, points: _Points) -> Floats:
-    rates: Floats = roads.rates_at(points.spot, None) * leanings[points.driver, points.spot & SPEED_BITS]
+def _rates(alert_map: AlertMap, tendencies: Floats, points: _Points) -> Floats:
+    rates: Floats = alert_map.rates_at(points.position, None) * tendencies[points.driver, points.position & SPEED_BITS]
     return rates
 
 

@@ -10,11 +10,19 @@ from scipy.special import betaincinv
 from roadwatch.models.c45.classifier import C45Classifier
 from roadwatch.models.c45.rules import rule_at
 from roadwatch.models.c45.tree import Tree
-from roadwatch.models.driving.risk_trees.alert_map_fitting import History, survey
-from roadwatch.models.driving.risk_trees.hours import NO_ALERT, SHARES_UNDER, STUDY_FEATURES, Hour, Value, commonest
+from roadwatch.models.driving.risk_trees.alert_map_fitting import History, fit_alert_map
+from roadwatch.models.driving.risk_trees.hours import (
+    EXPECTED_ALERT,
+    NO_ALERT,
+    SHARES_UNDER,
+    STUDY_FEATURES,
+    Hour,
+    Value,
+    commonest,
+)
 from roadwatch.models.driving.risk_trees.periods import SpeedBands
 from roadwatch.models.driving.risk_trees.settings import DriverTreeSettings
-from roadwatch.models.driving.risk_trees.trees import DriverTree, FleetTrees, Habit, encode
+from roadwatch.models.driving.risk_trees.trees import DriverTree, FleetTrees, LeafRule, encode
 from roadwatch.models.rules.apriori import association_rules
 from roadwatch.models.settings import GroupSettings
 from roadwatch.progress import Advance
@@ -25,25 +33,25 @@ _MIN_RELIABLE_HOURS = 10
 _NEAR_TIE_POWER, _LEAST_WEIGHT = 3, 0.02
 _MIN_AREA_HOURS = 12  # a branch for each place ever visited would leave too little in any
 _MIN_CASES = 4
-_ROADS_CREDIT = 4.0  # hours
-_DOUBT = 0.01  # strict, since a rule is counted on the very hours that suggested it
+_MAP_CREDIT = 4.0  # hours
+_SIGNIFICANCE = 0.01  # strict, since a rule is counted on the very hours that suggested it
 
 
 def fit_fleet(history: History, settings: GroupSettings, advance: Advance) -> FleetTrees:
     """`advance` is told of each driver."""
     drivers, usual = {}, {}
     well_known = {driver for driver, hours in history.items() if len(hours) >= settings.trees.min_hours}
-    roads, leanings, history = survey(history, well_known)
+    alert_map, tendencies, history = fit_alert_map(history, well_known)
     for driver, hours in history.items():
         if hours:
             usual[driver] = _usual(hours)
         if driver in well_known:
             drivers[driver] = fit_tree(hours, settings)
-            drivers[driver].leaning = leanings.get(driver)
+            drivers[driver].tendencies = tendencies.get(driver)
         advance(1)
     everyone = [hour for hours in history.values() for hour in hours]
     calendar = settings.timezone.key, settings.country, settings.trees.periods, settings.trees.days_off
-    return FleetTrees(fit_tree(everyone, settings), drivers, _usual(everyone), usual, *calendar, roads)
+    return FleetTrees(fit_tree(everyone, settings), drivers, _usual(everyone), usual, *calendar, alert_map)
 
 
 def _usual(hours: Sequence[Hour]) -> str:
@@ -56,24 +64,24 @@ def fit_tree(hours: Sequence[Hour], settings: GroupSettings) -> DriverTree:
     frame = pd.DataFrame([row if visits[row["area"]] >= _MIN_AREA_HOURS else row | {"area": None} for row in rows])
     frame = frame.reindex(columns=select_features(frame, labels, settings))
     cases = _weighted_labels(hours)
-    if "roads" in frame:
-        # A driver has too few hours to prove each verdict of the map anew, so the map starts with a little credit.
-        verdicts = sorted({alert for hour in hours for alert in hour.expected})
-        cases += [(len(frame) + place, verdict, _ROADS_CREDIT) for place, verdict in enumerate(verdicts)]
-        frame = pd.concat([frame, pd.DataFrame({"roads": verdicts})])
+    if EXPECTED_ALERT in frame:
+        # One driver has too few hours to confirm each of the map's answers, so each starts with a few hours' weight.
+        alerts = sorted({alert for hour in hours for alert in hour.expected})
+        cases += [(len(frame) + place, alert, _MAP_CREDIT) for place, alert in enumerate(alerts)]
+        frame = pd.concat([frame, pd.DataFrame({EXPECTED_ALERT: alerts})])
     places, classes, weights = zip(*cases, strict=True)
     limits = settings.trees
     model = C45Classifier(min_cases=_MIN_CASES, min_gain=limits.min_gain, min_share=limits.min_share)
     tree = model.fit(frame.iloc[list(places)], np.array(classes, dtype=object), np.array(weights)).tree_
-    return DriverTree(tree.saved(), len(hours), _habits(tree, rows, labels, limits))
+    return DriverTree(tree.saved(), len(hours), _leaf_rules(tree, rows, labels, limits))
 
 
 def select_features(frame: pd.DataFrame, labels: Sequence[str], settings: GroupSettings) -> list[str]:
-    """Those in a pruned rule for some alert; if there is no such rule, the study's three."""
+    """The features that appear in a pruned association rule for some alert, or else `STUDY_FEATURES`."""
     bands = SpeedBands(settings)
     graded = {str(name): column.to_numpy() for name, column in frame.items()}
     for name in graded.keys() & {"mean_speed", "top_speed"}:
-        graded[name] = bands.of(graded[name].astype(float))
+        graded[name] = np.array(list(map(bands.name, graded[name].tolist())), object)
     for name in graded.keys() & SHARES_UNDER.keys():
         graded[name] = np.ceil(graded[name] / 25)
     graded["clock"] = graded["clock"] // 3
@@ -92,7 +100,7 @@ def select_features(frame: pd.DataFrame, labels: Sequence[str], settings: GroupS
 
 
 def _weighted_labels(hours: Sequence[Hour]) -> list[tuple[int, str, float]]:
-    """An hour is one case, shared with the alerts that were nearly commonest: a near tie is mostly luck."""
+    """Shares each hour's weight among the alerts that were nearly its commonest, since a near tie is mostly luck."""
     cases = []
     for place, hour in enumerate(hours):
         powers = {label: count**_NEAR_TIE_POWER for label, count in hour.alerts.items()} or {NO_ALERT: 1}
@@ -102,25 +110,27 @@ def _weighted_labels(hours: Sequence[Hour]) -> list[tuple[int, str, float]]:
     return cases
 
 
-def _habits(tree: Tree, rows: list[dict[str, Value]], labels: list[str], settings: DriverTreeSettings) -> list[Habit]:
+def _leaf_rules(
+    tree: Tree, rows: list[dict[str, Value]], labels: list[str], settings: DriverTreeSettings
+) -> list[LeafRule]:
     row, leaf, share = tree.descend(encode(tree, rows))
     whole = share == 1  # an hour with a missing value meets no rule's conditions
     hours = Counter(leaf[whole].tolist())
     hits = Counter(zip(leaf[whole].tolist(), (labels[place] for place in row[whole]), strict=True))
     overall = Counter(labels)
-    habits = []
+    leaf_rules = []
     for node, count in hours.items():
         rule = rule_at(tree, node)
         label = str(rule.label)
         right = hits[node, label]
         usual_share = overall[label] / len(labels)
         lift = right / count / usual_share if right else 0.0
-        at_least = float(betaincinv(right, count - right + 1, _DOUBT)) if right else 0.0  # Clopper and Pearson
+        at_least = float(betaincinv(right, count - right + 1, _SIGNIFICANCE)) if right else 0.0  # Clopper and Pearson
         reliable = (
             label not in (NO_ALERT, commonest(overall))
             and count >= _MIN_RELIABLE_HOURS
             and lift >= settings.min_lift
             and at_least > max(settings.min_reliability, usual_share)
         )
-        habits.append(Habit(rule.conditions, label, count, right, lift, reliable))
-    return sorted(habits, key=lambda habit: (not habit.reliable, -habit.hours))
+        leaf_rules.append(LeafRule(rule.conditions, label, count, right, lift, reliable))
+    return sorted(leaf_rules, key=lambda rule: (not rule.reliable, -rule.hours))

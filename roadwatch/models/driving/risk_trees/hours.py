@@ -7,30 +7,19 @@ from typing import Self
 
 from msgspec import Struct
 
-from roadwatch.models.driving.risk_trees.periods import HOUR_S, LocalHour
+from roadwatch.models.driving.risk_trees.periods import LocalHour
+from roadwatch.models.driving.stint import SPEED_BINS, SPEED_STEP, Stint
+from roadwatch.telemetry.units import HOUR_S
 
 Value = str | float | None
 
 NO_ALERT, NOT_DRIVING = "no alert", "not driving"
-SPEED_STEP, SPEED_BINS = 10, 13
 # The percentage of the hour's speeds that are under each of these, in km/h.
 SHARES_UNDER = {f"under_{edge}": edge for edge in range(SPEED_STEP, SPEED_STEP * SPEED_BINS, SPEED_STEP)}
+# The alert that the alert map expects most of in the hour. Bundles store the feature under this name.
+EXPECTED_ALERT = "roads"
 STUDY_FEATURES = ["day", "period", "mean_speed"]
-SPEED_FEATURES = frozenset({"mean_speed", "top_speed", "roads", *SHARES_UNDER})
-
-
-class Stretch(Struct, frozen=True):
-    """A few minutes of one driver's driving, within one local hour."""
-
-    start: float
-    readings: int  # how many had a speed
-    mean_speed: float | None
-    max_speed: float | None
-    speed_counts: tuple[int, ...]  # in SPEED_BINS bins of SPEED_STEP; the last has no upper edge
-    hours_driven: float
-    area: str | None
-    road_state: str
-    alerts: tuple[str, ...]
+SPEED_FEATURES = frozenset({"mean_speed", "top_speed", EXPECTED_ALERT, *SHARES_UNDER})
 
 
 def commonest(counts: Mapping[str, float]) -> str | None:
@@ -42,8 +31,8 @@ class Hour(Struct):
     """What has been seen of an hour so far. No feature looks at the types of the hour's own alerts."""
 
     when: LocalHour
-    previous: str
-    stretches: int = 0
+    previous: str  # the label of the hour before
+    stint_count: int = 0
     readings: int = 0
     speed_sum: float = 0.0
     top_speed: float = 0.0
@@ -52,25 +41,25 @@ class Hour(Struct):
     road_state: str = "normal"
     areas: dict[str, int] = {}
     alerts: dict[str, int] = {}
-    expected: dict[str, float] = {}  # of each alert, from the roads and speeds
+    expected: dict[str, float] = {}  # of each alert, by the alert map
 
     @classmethod
     def after(cls, last: "Hour | None", when: LocalHour) -> Self:
         return cls(when, last.label if last and when.start - last.when.start <= HOUR_S else NOT_DRIVING)
 
-    def add(self, stretch: Stretch) -> None:
-        self.stretches += 1
-        self.hours_driven = max(self.hours_driven, stretch.hours_driven)
-        if stretch.mean_speed is not None and stretch.max_speed is not None:
-            self.readings += stretch.readings
-            self.speed_sum += stretch.mean_speed * stretch.readings
-            self.top_speed = max(self.top_speed, stretch.max_speed)
-            self.speed_counts = tuple(map(int.__add__, self.speed_counts, stretch.speed_counts))
-        if stretch.road_state != "normal":
-            self.road_state = stretch.road_state
-        if stretch.area:
-            self.areas[stretch.area] = self.areas.get(stretch.area, 0) + max(stretch.readings, 1)
-        for alert in stretch.alerts:
+    def add(self, stint: Stint) -> None:
+        self.stint_count += 1
+        self.hours_driven = max(self.hours_driven, stint.hours_driven)
+        if stint.mean_speed is not None and stint.max_speed is not None:
+            self.readings += stint.readings
+            self.speed_sum += stint.mean_speed * stint.readings
+            self.top_speed = max(self.top_speed, stint.max_speed)
+            self.speed_counts = tuple(map(int.__add__, self.speed_counts, stint.speed_counts))
+        if stint.road_state != "normal":
+            self.road_state = stint.road_state
+        if stint.area:
+            self.areas[stint.area] = self.areas.get(stint.area, 0) + max(stint.readings, 1)
+        for alert in stint.alerts:
             self.alerts[alert] = self.alerts.get(alert, 0) + 1
 
     def expect(self, counts: Mapping[str, float]) -> None:
@@ -93,12 +82,12 @@ class Hour(Struct):
         row["road_state"] = self.road_state
         row["hours_driven"] = max(ceil(self.hours_driven * 2), 1) / 2
         row["area"] = commonest(self.areas)
-        row["roads"] = commonest(self.expected)
+        row[EXPECTED_ALERT] = commonest(self.expected)
         return row
 
 
 class PastHour(Hour):
-    """With the places, which only training needs."""
+    """With the positions, which only training needs."""
 
-    spots: list[tuple[tuple[int, ...], int]] = []  # each stint's, and their weight
-    alert_spots: list[tuple[str, int]] = []
+    positions: list[tuple[tuple[int, ...], int]] = []  # each stint's, and their weight
+    alert_positions: list[tuple[str, int]] = []

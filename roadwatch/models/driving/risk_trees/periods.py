@@ -1,4 +1,4 @@
-"""The words in which rules describe a time and a speed: the kind of day, the period of the day, the speed band."""
+"""How rules describe a time and a speed: the kind of day, the period of the day, the speed band."""
 
 from bisect import bisect_right
 from datetime import date, datetime
@@ -6,17 +6,13 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
+from roadwatch.models.driving.kinds import speed_number
 from roadwatch.models.settings import GroupSettings
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.readings import Floats, Texts
-from roadwatch.telemetry.units import CONVERSIONS
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
 
-HOUR_S = 3600
 WORKDAY, DAY_OFF = "workday", "day off"
 # Every time zone's offset, and every change of it, falls on a quarter of an hour.
 _QUARTER_S = 900
@@ -78,12 +74,3 @@ class SpeedBands:
 
     def name(self, speed: float | None) -> str | None:
         return None if speed is None or speed != speed else self.names[bisect_right(self.edges, speed)]
-
-    def of(self, speeds: Floats) -> Texts:
-        """Each speed's band, or None where it is missing."""
-        bands = np.where(np.isnan(speeds), -1, np.searchsorted(self.edges, speeds, side="right"))
-        return np.array([*self.names, None], dtype=object)[bands]
-
-
-def speed_number(kmh: float, unit: str) -> str:
-    return f"{kmh / CONVERSIONS['km/h']['mph'][0] if unit == 'mph' else kmh:.0f}"

@@ -1,11 +1,12 @@
 """A driver's rules in plain words."""
 
 from collections.abc import Callable
+from functools import partial
 
 from roadwatch.models.c45.rules import Condition
-from roadwatch.models.driving.risk_trees.hours import NO_ALERT, NOT_DRIVING, SHARES_UNDER
-from roadwatch.models.driving.risk_trees.periods import speed_number
-from roadwatch.models.driving.risk_trees.trees import Habit
+from roadwatch.models.driving.kinds import speed_text
+from roadwatch.models.driving.risk_trees.hours import EXPECTED_ALERT, NO_ALERT, NOT_DRIVING, SHARES_UNDER
+from roadwatch.models.driving.risk_trees.trees import LeafRule
 
 _COLLISION_AVOIDANCE = {
     "FCW": "forward collision warnings (FCW)",
@@ -24,25 +25,23 @@ def alert_name(label: str) -> str:
     return _COLLISION_AVOIDANCE.get(label, label.replace("_", " "))
 
 
-def circumstances(habit: Habit, speed_unit: str) -> str:
+def circumstances(rule: LeafRule, speed_unit: str) -> str:
     """Such as "On a workday, in the morning peak, with a mean speed over 40 km/h"."""
-    text = ", ".join(_phrase(condition, speed_unit) for condition in habit.conditions) or "in any hour"
+    text = ", ".join(_phrase(condition, speed_unit) for condition in rule.conditions) or "in any hour"
     return text[0].upper() + text[1:]
 
 
-def sentence(habit: Habit, speed_unit: str) -> str:
-    how_often = "mostly" if 2 * habit.hits > habit.hours else "often"
-    return f"{circumstances(habit, speed_unit)}: {how_often} {alert_name(habit.label)}"
+def sentence(rule: LeafRule, speed_unit: str) -> str:
+    how_often = "mostly" if 2 * rule.hits > rule.hours else "often"
+    return f"{circumstances(rule, speed_unit)}: {how_often} {alert_name(rule.label)}"
 
 
 def _phrase(condition: Condition, speed_unit: str) -> str:
-    def speed(kmh: float) -> str:
-        return f"{speed_number(kmh, speed_unit)} {speed_unit}"
-
+    speed = partial(speed_text, unit=speed_unit)
     match condition:
         case Condition("previous", str(label)):
             return _PREVIOUS.get(label, f"after an hour of mostly {alert_name(label)}")
-        case Condition("roads", str(label)):
+        case Condition(feature, str(label)) if feature == EXPECTED_ALERT:
             return f"on roads and at speeds that tend to bring {alert_name(label)}"
         case Condition(feature, str(category)):
             return _CATEGORIES[feature].format(category)

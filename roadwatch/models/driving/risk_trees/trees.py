@@ -1,4 +1,7 @@
-"""The trees of a fleet as a bundle holds them. Applying them needs numpy alone."""
+"""The trees of a fleet as a bundle holds them. Applying them needs numpy alone.
+
+A field with a `name` is stored under that name, which released bundles use.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -12,7 +15,7 @@ import numpy as np
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.c45.rules import Condition
 from roadwatch.models.c45.tree import SavedTree, Tree
-from roadwatch.models.driving.risk_trees.alert_map import Leaning, Roads
+from roadwatch.models.driving.risk_trees.alert_map import AlertMap, Tendencies
 from roadwatch.models.driving.risk_trees.hours import PastHour, Value
 from roadwatch.models.driving.risk_trees.periods import Calendar
 from roadwatch.models.settings import GroupSettings
@@ -22,7 +25,7 @@ from roadwatch.telemetry.readings import Floats
 TREES_FILE = "trees.json"
 
 
-class Habit(msgspec.Struct, frozen=True):
+class LeafRule(msgspec.Struct, frozen=True):
     """One path of a tree, counted on the hours that the tree learned from."""
 
     conditions: tuple[Condition, ...]
@@ -43,20 +46,20 @@ def encode(tree: Tree, rows: Sequence[Mapping[str, Value]]) -> Floats:
 class DriverTree(msgspec.Struct, dict=True):
     saved: SavedTree
     hours: int
-    habits: list[Habit]  # the reliable first, then by hours
-    leaning: Leaning | None = None
+    rules: list[LeafRule] = msgspec.field(name="habits")  # the reliable first, then by hours
+    tendencies: Tendencies | None = msgspec.field(default=None, name="leaning")
 
     @cached_property
-    def leaning_factors(self) -> Floats | None:
-        return None if self.leaning is None else np.array(self.leaning)
+    def tendency_factors(self) -> Floats | None:
+        return None if self.tendencies is None else np.array(self.tendencies)
 
     @cached_property
     def tree(self) -> Tree:
         return Tree.load(self.saved)
 
     @cached_property
-    def reliable_habits(self) -> list[Habit]:
-        return [habit for habit in self.habits if habit.reliable]
+    def reliable_rules(self) -> list[LeafRule]:
+        return [rule for rule in self.rules if rule.reliable]
 
     def predict(self, rows: Sequence[Mapping[str, Value]]) -> list[str]:
         return [str(self.tree.classes[label]) for label in self.tree.predict(encode(self.tree, rows))]
@@ -71,7 +74,7 @@ class FleetTrees(msgspec.Struct):
     country: str | None
     periods: dict[str, int]
     days_off: list[date]
-    roads: Roads | None = None
+    alert_map: AlertMap | None = msgspec.field(default=None, name="roads")
     version: Literal[1] = 1
 
     def of(self, driver: str) -> DriverTree:
@@ -80,19 +83,19 @@ class FleetTrees(msgspec.Struct):
     def usual_of(self, driver: str) -> str:
         return self.usual.get(driver, self.fleet_usual)
 
-    def advice(self, driver: str, features: Mapping[str, Value]) -> Habit | None:
+    def advice(self, driver: str, features: Mapping[str, Value]) -> LeafRule | None:
         """A reliable rule that holds, unless it names what this driver gets in most hours anyway."""
-        news = (habit for habit in self.of(driver).reliable_habits if habit.label != self.usual_of(driver))
-        return next((habit for habit in news if habit.holds(features)), None)
+        candidates = (rule for rule in self.of(driver).reliable_rules if rule.label != self.usual_of(driver))
+        return next((rule for rule in candidates if rule.holds(features)), None)
 
-    def expected(self, driver: str, spots: Sequence[int], weight: int) -> dict[str, float]:
-        return self.roads.expected(spots, weight, self.of(driver).leaning_factors) if self.roads else {}
+    def expected(self, driver: str, positions: Sequence[int], weight: int) -> dict[str, float]:
+        return self.alert_map.expected(positions, weight, self.of(driver).tendency_factors) if self.alert_map else {}
 
     def features(self, driver: str, hour: PastHour) -> dict[str, Value]:
-        """As the worker would have had them at the end of the hour."""
+        """An hour's features as the worker would have had them at the end of the hour."""
         hour = msgspec.structs.replace(hour, expected={})
-        for spots, weight in hour.spots:
-            hour.expect(self.expected(driver, spots, weight))
+        for positions, weight in hour.positions:
+            hour.expect(self.expected(driver, positions, weight))
         return hour.features()
 
     def calendar(self, settings: GroupSettings) -> Calendar:

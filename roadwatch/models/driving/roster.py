@@ -13,6 +13,7 @@ def rostered_driver(roster: Roster, device: str, time: float) -> str | None:
 
 @kernel
 def shift_at(shifts: Floats, first: int, last: int, time: float) -> int:
+    """The shift from `first` up to `last` that covers the time, by bisection."""
     low, high = first, last
     while low < high:
         middle = (low + high) // 2

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from roadwatch.models.bundle import REPORT_FILE
+from roadwatch.models.driving.position_codes import position_code
 from roadwatch.models.driving.risk_trees import rule_text
-from roadwatch.models.driving.risk_trees.alert_map_fitting import survey
+from roadwatch.models.driving.risk_trees.alert_map_fitting import fit_alert_map
+from roadwatch.models.driving.risk_trees.hours import EXPECTED_ALERT
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
-from roadwatch.models.driving.spots import spot_at
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.group_settings import resolve
 from roadwatch.stream.fleet.driver_risk import DriverRisk
@@ -63,9 +64,9 @@ def mapped():
 def test_a_road_that_brings_its_own_alert_is_found_and_put_in_words(mapped):
     accuracy = mapped.scores[0]
     assert accuracy.value == 1 and accuracy.baseline < 0.8
-    (habit,) = FleetTrees.from_bundle(mapped).of("van-0").reliable_habits
+    (habit,) = FleetTrees.from_bundle(mapped).of("van-0").reliable_rules
     assert rule_text.sentence(habit, "km/h").startswith("On roads and at speeds that tend to bring pedestrian warnings")
-    assert "Leaving the roads out" in mapped.files[REPORT_FILE].decode()
+    assert "Without the alert map" in mapped.files[REPORT_FILE].decode()
 
 
 def test_the_worker_advises_on_that_road_and_not_on_the_other(mapped):
@@ -83,16 +84,23 @@ def test_the_worker_expects_what_the_trainer_does(mapped, monkeypatch):
     watch(later, mapped)
     trees, hours = FleetTrees.from_bundle(mapped), history_of(later)["van-1"][:-1]
     assert [hour.features() for hour in live] == [trees.features("van-1", hour) for hour in hours]
-    assert {hour.features()["roads"] for hour in live} == {"PCW", "HMW"}
+    assert {hour.features()[EXPECTED_ALERT] for hour in live} == {"PCW", "HMW"}
+
+
+def test_a_bundle_keeps_the_names_that_the_first_release_stored(mapped):
+    stored = json.loads(mapped.files["trees.json"])
+    tree = stored["drivers"]["van-0"]
+    assert stored["roads"]["alerts"] == ["HMW", "PCW"] and tree["leaning"]
+    assert '"roads"' in json.dumps(tree["habits"])
 
 
 def test_there_is_no_map_where_places_say_nothing():
-    assert FleetTrees.from_bundle(trained(fleet(range(15), by_chance))).roads is None
+    assert FleetTrees.from_bundle(trained(fleet(range(15), by_chance))).alert_map is None
 
 
 def test_what_an_hour_expects_does_not_come_from_that_days_alerts():
     def expected(readings):
-        return [hour.expected for hour in survey(history_of(readings), {"van-0"}).history["van-0"]]
+        return [hour.expected for hour in fit_alert_map(history_of(readings), {"van-0"}).history["van-0"]]
 
     usual = expected(fleet(range(10)))
     changed = expected(together(fleet([0], lambda road, random: "PCW"), fleet(range(10))[1080:]))
@@ -102,17 +110,19 @@ def test_what_an_hour_expects_does_not_come_from_that_days_alerts():
 
 def test_the_map_holds_no_place_that_only_one_driver_has_been():
     home = drives("van-0", range(15, 20), lambda road, random: "PCW", roads=[78.5])
-    roads = FleetTrees.from_bundle(trained(together(fleet(range(15)), home))).roads
-    visited, unknown, market = roads.rates_at(np.array([spot_at(13.05, lon, 40) for lon in (78.5, 60, MARKET)]), None)
+    alert_map = FleetTrees.from_bundle(trained(together(fleet(range(15)), home))).alert_map
+    visited, unknown, market = alert_map.rates_at(
+        np.array([position_code(13.05, lon, 40) for lon in (78.5, 60, MARKET)]), None
+    )
     assert visited.tolist() == unknown.tolist() != market.tolist()
 
 
-def test_a_stints_spots_are_spread_evenly_however_many_readings_it_has():
+def test_a_stints_positions_are_spread_evenly_however_many_readings_it_has():
     stints, seconds = [], np.arange(310.0)
     readings = Readings.of(MONDAY + seconds, "van", lat=12.9 + seconds * 1e-4, lon=RING, speed=40)
     FleetMonitor("vans", resolve(SETTINGS), stints.append).process(Arrivals.on_time(readings), Outputs())
-    assert stints[0].spot_weight == 32
-    assert list(stints[0].spots) == [spot_at(12.9 + second * 1e-4, RING, 40) for second in range(0, 300, 32)]
+    assert stints[0].position_weight == 32
+    assert list(stints[0].positions) == [position_code(12.9 + second * 1e-4, RING, 40) for second in range(0, 300, 32)]
 
 
 def test_a_zones_name_is_the_area_in_training_too(tmp_path):
