@@ -20,7 +20,7 @@ from roadwatch.broker.certificates import validity
 from roadwatch.broker.delivery import RESEND, decode_envelope
 from roadwatch.broker.events import EventBatch
 from roadwatch.broker.session import CONNECT_TIMEOUT_S, Session
-from roadwatch.console.database import FILE as CONSOLE_FILE
+from roadwatch.console.database import CONSOLE_FILE
 from roadwatch.models.pavement.model import STARTER_FOLDER
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles, load_bundle

@@ -14,8 +14,7 @@ import msgspec
 
 from roadwatch.broker.events import EventBatch
 from roadwatch.console import erasure as console_erasure
-from roadwatch.console.database import FILE as CONSOLE_FILE
-from roadwatch.console.database import Database
+from roadwatch.console.database import CONSOLE_FILE, Database
 from roadwatch.console.latest import rules_key
 from roadwatch.models.driving.risk_trees.trees import TREES_FILE, FleetTrees
 from roadwatch.progress import progress

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roadwatch.store.database import connect, transaction
 
-FILE = "console.sqlite"
+CONSOLE_FILE = "console.sqlite"
 OPEN_ENDED = 1e18  # stands for a time that has not come, such as the end of an open alert
 
 # Times are epoch seconds; `heard`, `stored`, `at`, `due` and `expires` are by the wall clock, the rest by the group's.
@@ -129,7 +129,7 @@ class Database:
     """Gives each thread a connection of its own."""
 
     def __init__(self, data: Path) -> None:
-        self._path = data / FILE
+        self._path = data / CONSOLE_FILE
         self._local = threading.local()
 
     @property

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from roadwatch.console.database import FILE, Database
+from roadwatch.console.database import CONSOLE_FILE, Database
 from roadwatch.console.latest import rules_key
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import DeviceStatus, Rules
@@ -17,7 +17,7 @@ _DELETE_ROWS = 500
 
 def erase_driver(data: Path, group: str, driver: str) -> int:
     """Remove the driver's alerts with their notes, trips, rules and last position. Return the count of records."""
-    if not (data / FILE).exists():
+    if not (data / CONSOLE_FILE).exists():
         return 0
     database = Database(data)
     with database.writing() as sql:

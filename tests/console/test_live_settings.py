@@ -2,7 +2,7 @@
 
 from zoneinfo import ZoneInfo
 
-from roadwatch.console.database import FILE, SCHEMA_STEPS
+from roadwatch.console.database import CONSOLE_FILE, SCHEMA_STEPS
 from roadwatch.console.event_index import follow_time_zones
 from roadwatch.console.handling import set_state
 from roadwatch.console.views import fleet
@@ -35,7 +35,7 @@ def test_after_a_change_of_zone_the_daily_totals_are_as_if_it_had_always_applied
 
 
 def test_a_database_from_before_zones_were_stored_follows_too(tmp_path):
-    connect(tmp_path / FILE, SCHEMA_STEPS[:2]).close()
+    connect(tmp_path / CONSOLE_FILE, SCHEMA_STEPS[:2]).close()
     scene = Scene(tmp_path)
     scene.feed(driving("Ann", NOW))
     scene.edit("vans", timezone=TOKYO)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date
 
@@ -65,7 +65,7 @@ class TripDetail(Struct):
 
 def _standing(driver: str, amounts: Iterable[tuple[str, float]]) -> Standing:
     """From rows of `totals`, whose item is either `kind/severity` for a count or a part's name for a distance."""
-    counts: Counter[tuple[str, str]] = Counter()
+    counts: defaultdict[tuple[str, str], int] = defaultdict(int)
     measured_km: defaultdict[str, float] = defaultdict(float)
     for item, amount in amounts:
         kind, is_count, severity = item.rpartition("/")
@@ -74,7 +74,7 @@ def _standing(driver: str, amounts: Iterable[tuple[str, float]]) -> Standing:
         elif kind in SCORED_KINDS:
             counts[kind, severity] += round(amount)
     distance = measured_km.pop(ALL_DISTANCE, 0.0)
-    return Standing(driver, score(counts, measured_km), distance, counts.total())
+    return Standing(driver, score(counts, measured_km), distance, sum(counts.values()))
 
 
 def _scored(console: Console, group: Group, days: tuple[int, int], drivers: Sequence[str] = ()) -> dict[str, Standing]:
