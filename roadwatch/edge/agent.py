@@ -133,7 +133,7 @@ class _Run:
             self.do_housekeeping()
         if self._state.is_open and threads.ended:
             self._end()
-        elif self._state.is_open:  # a recording will go on in the very second where it stopped
+        elif self._state.is_open:  # a recording is not flushed, since it resumes within the same second
             self._commit(self._pipeline.process({}, flush=self._current), always=True)
         if threads.failure:
             raise threads.failure

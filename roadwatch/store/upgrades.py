@@ -36,15 +36,9 @@ def _agent_from_format_1(agent: Saved) -> None:
 
 
 def _vehicles_from_format_1(vehicles: Saved, devices: list[str], reporter: Saved) -> None:
-    renamed = {
-        "journey": "trip",
-        "tally": "stint",
-        "spots": "positions",
-        "placed": "position_count",
-        "sag": "tilt_odds",
-    }
+    renamed = {"journey": "trip", "tally": "stint", "spots": "positions", "placed": "position_count"}
     # `zone` was an index into the zone file. No field has its new name, so it is dropped until the next look-up.
-    layout = rename_fields(vehicles["layout"], renamed | {"zone": "zone_index"})
+    layout = rename_fields(vehicles["layout"], renamed | {"sag": "tilt_odds", "zone": "zone_index"})
     vehicles.update(devices=devices, names=reporter.pop("names"), layout=layout)
 
 

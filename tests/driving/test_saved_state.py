@@ -1,5 +1,8 @@
 """A snapshot holds everything, fits changed settings, and can forget a driver."""
 
+from contextlib import closing
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,9 +10,14 @@ from hypothesis import strategies as st
 
 from roadwatch.edge.agent import AgentState
 from roadwatch.edge.pipeline import DevicePipeline
+from roadwatch.models.driving.records import blank
 from roadwatch.models.settings import GroupSettings
-from roadwatch.store.packing import pack
+from roadwatch.store.backups import DATA, unpacked
+from roadwatch.store.journal import JOURNAL_FILE, Journal
+from roadwatch.store.packing import pack, unpack
 from roadwatch.store.snapshots import pack_snapshot, unpack_snapshot
+from roadwatch.store.upgrades import UPGRADES
+from roadwatch.stream.fleet.track import Track
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.readings import Readings
 from tests.driving.drives import START, Seen, arriving, detector, drive, hazard, monitor, restored, seconds, watch
@@ -188,3 +196,20 @@ def test_an_agents_state_forgets_a_driver():
     )
     state.forget_driver(erase_ann)
     assert b"Ann" not in pack(state)
+
+
+def test_the_upgrade_from_format_1_drops_no_field_of_a_vehicle_unawares(tmp_path):
+    def lost(stored, today):
+        kept = set(stored.names or ()) & set(today.names or ())
+        return set(stored.names or ()).difference(kept).union(*(lost(stored[name], today[name]) for name in kept))
+
+    with (
+        unpacked(Path(__file__).parents[1] / "store" / "format-1.zip", tmp_path) as (_, folder),
+        closing(Journal(folder / DATA / JOURNAL_FILE)) as journal,
+    ):
+        group = unpack(journal.snapshot("vans"))
+    for step in UPGRADES["group"]:
+        step(group)
+    stored = group["monitors"]["drivers"]["vehicles"]["tracks"]["layout"].dtype
+    # These come from the settings, or from the next reading: `Fix.placed` shared its name with the stint's count.
+    assert lost(stored, blank(Track).dtype) == {"thresholds", "zone_index", "position_count"}

@@ -16,7 +16,7 @@ from roadwatch.models.state import Pseudonymise, State
 from roadwatch.telemetry.events import Alert, event_id, moment
 from roadwatch.telemetry.readings import Column
 
-REMEMBERED = 50_000  # alerts, against repeats
+REMEMBERED = 50_000  # alerts whose last revision is remembered, to recognise repeats
 
 
 class ReporterState(State):
@@ -125,10 +125,13 @@ def _revised(before: Alert, latest: Alert) -> Alert:
     """The driver, position and speed stay as they were at the opening, and so does the trace of a long episode."""
     opening, evidence = before.evidence, latest.evidence
     kept = ["speed"]
+    if latest.kind in MANOEUVRES:
+        evidence["trace"] = joined(opening["trace"], evidence["trace"])
+    else:
+        kept.append("trace")
     if "limit_from" in evidence and evidence["threshold"] == opening["threshold"]:
         evidence.pop("zone", None)
         kept += ["limit_from", "zone"]
     evidence |= {key: opening[key] for key in kept if key in opening}
-    evidence["trace"] = joined(opening["trace"], evidence["trace"]) if latest.kind in MANOEUVRES else opening["trace"]
     changes = {"end": latest.end, "severity": latest.severity, "message": latest.message, "evidence": evidence}
     return replace(before, revision=before.revision + 1, **changes)

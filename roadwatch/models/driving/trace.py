@@ -8,11 +8,10 @@ import numpy as np
 
 from roadwatch.models.driving.kinds import Trace
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.state import TRACE_LENGTH, Vehicle
+from roadwatch.models.driving.state import LONGEST_INTERVAL, TRACE_LENGTH, Vehicle
 
-EVERY_S = 0.245
+EVERY_S = 0.245  # about 4 Hz, allowing for jitter
 BEFORE_S = 5.0
-FRESH_S = 2.5
 
 
 @kernel
@@ -22,7 +21,7 @@ def extend_trace(vehicle: Vehicle, time: float) -> None:
     place, motion = vehicle.trace_count % TRACE_LENGTH, vehicle.manoeuvre
     vehicle.trace_count += 1
     vehicle.traced = vehicle.trace_times[place] = time
-    vehicle.trace[place, 0] = vehicle.fix.speed if time - vehicle.fix.speed_time <= FRESH_S else nan
+    vehicle.trace[place, 0] = vehicle.fix.speed if time - vehicle.fix.speed_time <= LONGEST_INTERVAL else nan
     vehicle.trace[place, 1], vehicle.trace[place, 2] = motion.forward, motion.left
     vehicle.trace[place, 3] = motion.horizontal
 

@@ -1,4 +1,4 @@
-"""Advises when the conditions of a reliable rule of a driver's tree hold, and follows how well the trees do."""
+"""Raises `driver_risk` when a reliable rule of a driver's tree holds, and scores the trees on live hours."""
 
 from collections import Counter
 
@@ -23,7 +23,7 @@ WHOLE_FLEET = ""
 
 _RULES_SHOWN = 20
 _STINTS_FOR_SPEEDS = 3  # the first minutes' speeds say little about the hour's
-_MAX_OUTCOMES = 10_000  # devices name their own collision-avoidance types
+_MAX_OUTCOMES = 10_000  # a bound, since devices can invent collision-avoidance types
 
 
 class _DriverHour(msgspec.Struct):
@@ -33,10 +33,10 @@ class _DriverHour(msgspec.Struct):
 
 class DriverRiskState(State):
     bundle: str = ""  # the id of the bundle that is being scored
-    drivers: dict[str, _DriverHour] = {}
-    advised_trips: dict[str, str] = {}  # by device
+    drivers: dict[str, _DriverHour] = {}  # each one's present hour
+    advised_trips: dict[str, str] = {}  # by device, the last trip that had an advisory
     now: float = 0.0
-    reported: float = 0.0
+    reported: float = 0.0  # when the scores were last published
     predictions: list[tuple[Outcome, int]] = []
     advisories: list[tuple[Outcome, int]] = []
 
@@ -61,6 +61,7 @@ class DriverRisk:
     def install(self, bundle: Bundle | None, out: Outputs) -> None:
         if bundle and bundle.kind != "drivers":
             return
+        # An empty list withdraws the rules of a driver who no longer has a tree.
         shown = [WHOLE_FLEET, *self._model.trees.drivers] if self._model else []
         rules: dict[str, list[LeafRule]] = {driver: [] for driver in shown}
         if bundle is None:

@@ -32,7 +32,7 @@ _BY_DEFINITION = {
     ("road", "too_fast_for_conditions"),
 }
 _MAX_BODY = 2
-_MAX_KINDS = 32  # devices name their own collision-avoidance types
+_MAX_KINDS = 32  # a bound, since devices can invent collision-avoidance types
 _MIN_SHARE_OF_ALERTS = 0.001  # bounds the search in a large fleet
 # Mining costs in proportion to the window, so an hourly pass waits for this many new stints. A daily one does not.
 _MIN_NEW_STINTS, _MIN_NEW_SHARE = 100, 0.02

@@ -10,9 +10,9 @@ from roadwatch.telemetry.readings import Readings, is_present
 
 
 def stints_of(readings: Readings, settings: ResolvedSettings) -> list[Stint]:
-    """By the worker's own code, so with its zones and its checks of positions and speeds."""
+    """Runs the worker's own monitor, so the trainer sees the same zones and the same checked positions and speeds."""
     driver = readings.column("driver")
-    # The engine has named the drivers. A blank is nobody, and must not be taken for the driver before.
+    # The engine has already named the drivers, so a blank must not continue the driver before it.
     named = readings.with_columns({"driver": np.where(is_present(driver), driver, readings.device)}).in_time_order()
     stints: list[Stint] = []
     monitor, out = FleetMonitor("", settings, stints.append), Outputs()

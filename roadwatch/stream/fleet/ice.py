@@ -9,7 +9,7 @@ import numpy as np
 from roadwatch.models.driving.geometry import METRES_PER_DEGREE, Grid, build_grid, candidates, offset
 from roadwatch.models.driving.kinds import KM_PER_MILE, AlertDraft, Evidence, speed_text
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.state import NOBODY, Row, Signal, Sink, Tuning, report
+from roadwatch.models.driving.state import NOBODY, Row, Signal, Sink, Tuning, Vehicle, report
 from roadwatch.stream.fleet.track import WARNINGS, Track, Warnings
 from roadwatch.telemetry.events import Hazard, Severity
 from roadwatch.telemetry.readings import Column, Floats
@@ -109,8 +109,8 @@ def _warning_of(warnings: Warnings, key: int) -> int:
     return NOBODY
 
 
-def describe_ice(signal: Signal, track: Track, hazard: Hazard, speed_unit: str) -> AlertDraft:
-    km = offset(track.fix.lat, track.fix.lon, hazard.lat, hazard.lon)[2] / 1000
+def describe_ice(signal: Signal, vehicle: Vehicle, hazard: Hazard, speed_unit: str) -> AlertDraft:
+    km = offset(vehicle.fix.lat, vehicle.fix.lon, hazard.lat, hazard.lon)[2] / 1000
     evidence = Evidence(source="station", station=hazard.station, hazard=hazard.alert_id, distance_km=round(km, 2))
     where = f"{hazard.name or hazard.station} ({hazard.mechanism.replace('_', ' ')})"
     if signal == Signal.ICE_AHEAD:
@@ -118,6 +118,6 @@ def describe_ice(signal: Signal, track: Track, hazard: Hazard, speed_unit: str) 
         kind, message = "ice_ahead", f"Risk of ice {distance} ahead, at {where}. Slow down."
     else:
         kind = "too_fast_for_conditions"
-        message = f"Still at {speed_text(track.fix.speed, speed_unit)} after the warning of ice at {where}"
+        message = f"Still at {speed_text(vehicle.fix.speed, speed_unit)} after the warning of ice at {where}"
     severity: Severity = "critical" if hazard.severity == "critical" else "warning"
-    return AlertDraft(kind, severity, message, evidence, track.time, track.time, hazard.station)
+    return AlertDraft(kind, severity, message, evidence, vehicle.time, vehicle.time, hazard.station)

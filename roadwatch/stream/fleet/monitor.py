@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, as_rows
 from roadwatch.models.driving.kinds import Wording, behaviour
-from roadwatch.models.driving.records import blanks, from_record
+from roadwatch.models.driving.records import blank, blanks, from_record
 from roadwatch.models.driving.reporter import Reporter, ReporterState
 from roadwatch.models.driving.roster import rostered_driver
-from roadwatch.models.driving.state import NOBODY, Row, Signal
+from roadwatch.models.driving.state import NOBODY, Row, Signal, Vehicle
 from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import Pseudonymise, State
 from roadwatch.stream.fleet.driver_risk import DriverRisk, DriverRiskState
 from roadwatch.stream.fleet.emerging_risk import EmergingRisk, EmergingRiskState
 from roadwatch.stream.fleet.ice import Hazards, describe_ice
-from roadwatch.stream.fleet.track import QueuedSignal, Track, TripTotals
+from roadwatch.stream.fleet.track import QueuedSignal, TripTotals
 from roadwatch.stream.fleet.trip_events import stint_of, trip_of
 from roadwatch.stream.fleet.vehicles import VehicleTable, VehicleTableState
 from roadwatch.stream.monitor import Arrivals, Outputs
@@ -126,13 +126,13 @@ class FleetMonitor:
             if signal in (Signal.TRIP_BEGAN, Signal.STINT_ENDED):
                 self._report_trip(queued, record, device, out)
                 continue
-            track = from_record(Track, record.item())
+            vehicle = from_record(Vehicle, record.getfield(blank(Vehicle).dtype).item())  # a track begins with one
             if signal in (Signal.ICE_AHEAD, Signal.TOO_FAST):
-                draft = describe_ice(signal, track, self._hazards.latest[queued.subject], self._settings.speed_unit)
-                alert = self._reporter.complete(draft, device, track)
+                draft = describe_ice(signal, vehicle, self._hazards.latest[queued.subject], self._settings.speed_unit)
+                alert = self._reporter.complete(draft, device, vehicle)
             else:
                 row = rows[queued.row] if queued.row < len(rows) else None
-                alert = self._reporter.alert(signal, track, queued.subject, queued.ended, device, row)
+                alert = self._reporter.alert(signal, vehicle, queued.subject, queued.ended, device, row)
             self._emit(alert, queued.now, out)
 
     def _report_unwatched(self, refused: Arrivals, out: Outputs) -> None:
@@ -144,6 +144,7 @@ class FleetMonitor:
             )
 
     def _emit(self, alert: Alert, now: float, out: Outputs) -> None:
+        """Give out a revision once, with its lateness and its rostered driver."""
         is_new = not self._reporter.knows(alert) and alert.id not in self._openings
         if not self._reporter.is_news(alert):
             return

@@ -21,7 +21,7 @@ _MAX_ALERTS = 12
 _MAX_KEYS = 30_000  # of one view
 _PRIOR = 3.0  # a factor is (seen + this) / (expected + this)
 _MIN_DRIVERS = 2  # a square that one driver alone has passed may be their home
-_LEAST_GAIN = 0.02  # in the log of the chance given to an unseen alert's type, on average
+_LEAST_GAIN = 0.02  # in the mean log-likelihood of a held-out alert's type
 
 
 class _Points(NamedTuple):
@@ -58,9 +58,10 @@ def fit_alert_map(history: History, with_tendencies: Collection[str]) -> FittedA
     for fold in range(folds.max() + 1):
         held_out = folds[points.hour] == fold
         seen, unseen = points.where(~held_out), points.where(held_out)
-        placed, placeless = (_rates(*_fit(seen, alerts, has_tendencies, views), unseen) for views in (len(VIEWS), 1))
-        expected += _sums(unseen.hour, placed * unseen.readings[:, None], len(hours))
-        gain += _log_chance(placed, unseen) - _log_chance(placeless, unseen)
+        with_places = _rates(*_fit(seen, alerts, has_tendencies, len(VIEWS)), unseen)
+        speed_only = _rates(*_fit(seen, alerts, has_tendencies, 1), unseen)
+        expected += _sums(unseen.hour, with_places * unseen.readings[:, None], len(hours))
+        gain += _log_likelihood(with_places, unseen) - _log_likelihood(speed_only, unseen)
     if gain < max(_LEAST_GAIN * points.alerts.sum(), _PRIOR):
         return FittedAlertMap(None, {}, history)
 
@@ -68,7 +69,7 @@ def fit_alert_map(history: History, with_tendencies: Collection[str]) -> FittedA
     rows = (dict(zip(alerts, row, strict=True)) if any(row) else {} for row in expected.tolist())
     return FittedAlertMap(
         alert_map,
-        {driver: tendencies.round(3).tolist() for driver, tendencies in zip(history, tendencies, strict=True)},
+        dict(zip(history, tendencies.round(3).tolist(), strict=True)),
         {driver: [replace(hour, expected=next(rows)) for hour in own] for driver, own in history.items()},
     )
 
@@ -78,12 +79,8 @@ def _points(history: History, alerts: list[str]) -> _Points:
     rows = []
     hours = ((driver, hour) for driver, own in enumerate(history.values()) for hour in own)
     for number, (driver, hour) in enumerate(hours):
-        rows += [
-            (position, number, driver, weight, -1) for positions, weight in hour.positions for position in positions
-        ]
-        rows += [
-            (position, number, driver, 0, kinds[alert]) for alert, position in hour.alert_positions if alert in kinds
-        ]
+        rows += [(code, number, driver, weight, -1) for codes, weight in hour.positions for code in codes]
+        rows += [(code, number, driver, 0, kinds[alert]) for alert, code in hour.alert_positions if alert in kinds]
     position, hour_of, driver_of, weight, kind = np.array(rows).T
     return _Points(position, hour_of, driver_of, weight.astype(float), (kind[:, None] == np.arange(len(alerts))) * 1.0)
 
@@ -92,15 +89,13 @@ def _fit(points: _Points, alerts: list[str], has_tendencies: Mask, views: int) -
     """Fits the views in turn, each as a correction to those before it."""
     overall = (points.alerts.sum(axis=0) + 1) / (points.readings.sum() + 1)
     expected = points.readings[:, None] * overall
-    keys, factors = [], []
+    keys, factors, fleet_size = [], [], len(has_tendencies)
     for view, of_points in enumerate(keys_of(points.position)[:views]):
         distinct, group = np.unique(of_points, return_inverse=True)
         seen, predicted = _sums(group, points.alerts, len(distinct)), _sums(group, expected, len(distinct))
         evidence = (seen + predicted).sum(axis=1)
         if view:
-            drivers = np.bincount(
-                np.unique(group * len(has_tendencies) + points.driver) // len(has_tendencies), minlength=len(distinct)
-            )
+            drivers = np.bincount(np.unique(group * fleet_size + points.driver) // fleet_size, minlength=len(distinct))
             evidence[drivers < _MIN_DRIVERS] = 0
         kept = np.sort(np.argsort(-evidence, kind="stable")[: min(_MAX_KEYS, np.count_nonzero(evidence >= 1))])
         factor = np.ones_like(seen)
@@ -109,10 +104,10 @@ def _fit(points: _Points, alerts: list[str], has_tendencies: Mask, views: int) -
         keys.append(distinct[kept].astype("<i8").tobytes())
         factors.append(np.log(factor[kept]).astype("<f4").tobytes())
 
-    general = _factors(points.driver, points.alerts, expected, len(has_tendencies))
+    general = _factors(points.driver, points.alerts, expected, fleet_size)
     by_band = points.driver * BANDS + (points.position & SPEED_BITS)
-    banded = _factors(by_band, points.alerts, expected * general[points.driver], len(has_tendencies) * BANDS)
-    tendencies = general[:, None] * banded.reshape(len(has_tendencies), BANDS, -1)
+    banded = _factors(by_band, points.alerts, expected * general[points.driver], fleet_size * BANDS)
+    tendencies = general[:, None] * banded.reshape(fleet_size, BANDS, -1)
     tendencies[~has_tendencies] = 1
     return AlertMap(alerts, b"".join(keys), b"".join(factors), overall.tolist()), tendencies
 
@@ -122,7 +117,7 @@ def _rates(alert_map: AlertMap, tendencies: Floats, points: _Points) -> Floats:
     return rates
 
 
-def _log_chance(rates: Floats, points: _Points) -> float:
+def _log_likelihood(rates: Floats, points: _Points) -> float:
     return float((points.alerts * np.log(rates / rates.sum(axis=1, keepdims=True))).sum())
 
 

@@ -30,7 +30,7 @@ from roadwatch.progress import Advance
 _MAX_BODY = 2
 _MIN_RULE_HOURS = 3  # at a support of 0.01, a driver's single hour would be a rule
 _MIN_RELIABLE_HOURS = 10
-_NEAR_TIE_POWER, _LEAST_WEIGHT = 3, 0.02
+_NEAR_TIE_POWER, _LEAST_WEIGHT = 3, 0.02  # see `_weighted_labels`
 _MIN_AREA_HOURS = 12  # a branch for each place ever visited would leave too little in any
 _MIN_CASES = 4
 _MAP_CREDIT = 4.0  # hours
@@ -38,7 +38,7 @@ _SIGNIFICANCE = 0.01  # strict, since a rule is counted on the very hours that s
 
 
 def fit_fleet(history: History, settings: GroupSettings, advance: Advance) -> FleetTrees:
-    """`advance` is told of each driver."""
+    """Calls `advance` after each driver, to show progress."""
     drivers, usual = {}, {}
     well_known = {driver for driver, hours in history.items() if len(hours) >= settings.trees.min_hours}
     alert_map, tendencies, history = fit_alert_map(history, well_known)
