@@ -69,7 +69,7 @@ def read_nmea(source: str, numbers: range, lines: list[str], records: str | None
     for number, line in zip(numbers, lines, strict=True):
         try:
             if not line.startswith("#") and (fix := _fix(line)):
-                if (true_time := undo_rollover(fix["time"], now)) != fix["time"]:
+                if (true_time := undo_rollover(fix["time"], now, from_receiver=True)) != fix["time"]:
                     moved.append(number)
                 fixes[number] = fix | {"time": true_time}
         except ValueError as error:
