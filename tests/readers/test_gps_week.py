@@ -26,4 +26,8 @@ def year(number):
     ],
 )
 def test_a_time_moves_only_by_the_rollovers_that_a_reference_shows(time, now, previous, rollovers):
-    assert undo_rollover(time, now, previous) == time + rollovers * ROLLOVER_S
+    assert undo_rollover(time, now, previous, from_receiver=True) == time + rollovers * ROLLOVER_S
+
+
+def test_an_old_recording_that_is_sent_today_keeps_its_dates():
+    assert undo_rollover(year(2005), year(2026), year(2005) - 1) == year(2005)

@@ -41,7 +41,7 @@ def test_factors_study_keeps_the_planted_factors(roadwatch, crashes, tmp_path):
 
 
 def test_noise_confirms_no_rule_and_the_study_says_so(prepared, crashes):
-    crashes["injury"] = np.random.default_rng(1).permutation(crashes.injury)
+    crashes["injury"] = np.random.default_rng(1).permutation(crashes.injury.tolist())
     findings = study_rules(*prepared(crashes), RuleOptions(factors=5, importance="gain"))
     rules = findings.tables["rules.csv"]
     assert len(rules) > 100
