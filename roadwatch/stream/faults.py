@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from roadwatch.store.journal import Changes, Journal
-from roadwatch.telemetry.events import Alert, Severity, event_id, moment
+from roadwatch.telemetry.events import Alert, Severity, moment
 
 SEVERITY: dict[str, Severity] = {"settings_error": "warning", "worker_fault": "critical"}
 
@@ -22,8 +22,7 @@ class Faults:
         if message == (alert.message if alert else None):
             return []
         if alert is None:
-            identity = event_id(self._group, "", kind, time)
-            alert = Alert(group=self._group, id=identity, kind=kind, severity=SEVERITY[kind], device="", start=time)
+            alert = Alert.new(self._group, "", kind, SEVERITY[kind], time)
         else:
             alert = replace(alert, revision=alert.revision + 1)
         if message:

@@ -2,7 +2,7 @@
 
 import hashlib
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
@@ -10,6 +10,7 @@ from roadwatch.telemetry.units import HOUR_S
 
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
+Outlook = Literal["unknown", "clear", "cold_dry", "icing_expected", "icing"]
 
 
 def moment(seconds: float) -> datetime:
@@ -43,6 +44,12 @@ class Alert(Record, kw_only=True):
     lat: float | None = None
     lon: float | None = None
     late: bool = False
+
+    @classmethod
+    def new(cls, group: str, device: str, kind: str, severity: Severity, start: datetime, detail: str = "") -> Self:
+        """An open alert with no message yet, under the id that follows from these arguments."""
+        id = event_id(group, device, kind, start, detail)
+        return cls(group=group, id=id, kind=kind, severity=severity, device=device, start=start, detail=detail)
 
 
 class Forecast(Record, kw_only=True):
@@ -85,7 +92,7 @@ class StationStatus(Record, kw_only=True):
 
     station: str
     time: datetime
-    outlook: Literal["unknown", "clear", "cold_dry", "icing_expected", "icing"]
+    outlook: Outlook
     reason: str = ""  # the mechanism in words ("wet road"), or why the outlook is unknown
     name: str = ""
     lat: float | None = None

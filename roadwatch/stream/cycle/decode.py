@@ -18,7 +18,7 @@ from roadwatch.stream.monitor import Arrivals
 from roadwatch.stream.publishers import TOO_MANY_DEVICES, Publisher, Publishers
 from roadwatch.stream.quarantine import Quarantine
 from roadwatch.telemetry.cleaning import clean
-from roadwatch.telemetry.events import Alert, Hazard, event_id, moment
+from roadwatch.telemetry.events import Alert, Hazard, moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.wire import ID_RULE, MAX_MESSAGE_BYTES, MAX_ROWS, Batch, Joiner, Status, is_id
 
@@ -220,17 +220,9 @@ def _hazard(group: str, payload: bytes) -> Hazard:
 
 
 def _conflict_alert(publisher: Publisher, now: float) -> Alert:
-    group, device, time = publisher.group, publisher.device, moment(now)
-    return Alert(
-        id=event_id(group, device, "device_conflict", time),
-        kind="device_conflict",
-        severity="warning",
-        group=group,
-        device=device,
-        start=time,
-        end=time,
-        message="Two agents are sending under this id. Both are stored, as one device: give each its own id.",
-    )
+    message = "Two agents are sending under this id. Both are stored, as one device: give each its own id."
+    alert = Alert.new(publisher.group, publisher.device, "device_conflict", "warning", moment(now))
+    return msgspec.structs.replace(alert, end=alert.start, message=message)
 
 
 def _sample(row: dict[str, Any]) -> bytes:

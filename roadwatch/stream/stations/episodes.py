@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from roadwatch.stream.monitor import Outputs
 from roadwatch.stream.stations.context import Context
-from roadwatch.telemetry.events import Alert, Severity, event_id, moment
+from roadwatch.telemetry.events import Alert, Severity, moment
 from roadwatch.telemetry.lists import Station
 
 
@@ -28,19 +28,8 @@ class Episodes:
             self._revise(station, out, severity=severity, message=message, evidence=evidence)
             return
         lat, lon = context.place(station)
-        self.open[station] = Alert(
-            group=context.group,
-            id=event_id(context.group, station, self.kind, now, self.detail),
-            kind=self.kind,
-            severity=severity,
-            device=station,
-            start=now,
-            message=message,
-            evidence=evidence,
-            detail=self.detail,
-            lat=lat,
-            lon=lon,
-        )
+        alert = Alert.new(context.group, station, self.kind, severity, now, self.detail)
+        self.open[station] = replace(alert, message=message, evidence=evidence, lat=lat, lon=lon)
         out.events.append(self.open[station])
 
     def close(self, station: str, why: str, out: Outputs) -> None:

@@ -1,7 +1,6 @@
 """Each station's status: its outlook, the reason and its latest values. An unknown road is never shown as safe."""
 
 import math
-from typing import Literal
 
 import numpy as np
 
@@ -13,10 +12,9 @@ from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.forecasting import Curves, minute_after
 from roadwatch.stream.stations.health import FAULT_TEXTS, Health
 from roadwatch.stream.stations.icing_alerts import TEXTS
-from roadwatch.telemetry.events import Alert, StationStatus, moment
+from roadwatch.telemetry.events import Alert, Outlook, StationStatus, moment
 from roadwatch.telemetry.readings import Mask
 
-Outlook = Literal["unknown", "clear", "cold_dry", "icing_expected", "icing"]
 NIGHT_HOURS = 12  # the span of a status's chance of freezing
 UNMOVED_HOURS, AIR_FALL = 3, 3.0
 
