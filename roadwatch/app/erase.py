@@ -195,9 +195,7 @@ class _Scrubber:
 
     def _series_item(self, body: bytes) -> bytes:
         group, columns, stored = unpack(body)
-        readings = Readings(*columns)
-        if (kept := self._privacy.kept(group, readings)) is not None:
-            readings = readings[kept]
+        readings = self._privacy.without_erased(group, Readings(*columns))
         records = [record for record in msgspec.convert(stored, list[Stored]) if not self._privacy.is_erased(record)]
         return pack([group, readings_state(readings), records])
 

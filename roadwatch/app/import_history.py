@@ -37,9 +37,7 @@ def import_history(
 
 def _import(settings: Settings, journal: Journal, group: str, recording: Recording) -> Imported:
     privacy, series = Privacy(settings.data), open_series(settings.store, settings.data)
-    if (kept := privacy.kept(group, recording.readings)) is not None:
-        recording = recording._replace(readings=recording.readings[kept])
-    readings = recording.readings
+    readings = privacy.without_erased(group, recording.readings)
     if not len(readings):
         return Imported(0)
     of_stations = bool(readings.has_any("station").any())
@@ -48,7 +46,7 @@ def _import(settings: Settings, journal: Journal, group: str, recording: Recordi
     replay = Replay(group, recording.resolved, bundles, since)
     writer = SeriesWriter(journal, series, privacy, settings.store.retention_days)
     events: list[Event] = []
-    for out in replayed(replay, recording):
+    for out in replayed(replay, recording._replace(readings=readings)):
         journal.commit(Changes(queued=[("series", item)] if (item := series_item(group, out)) else []))
         while writer.write_some():
             pass

@@ -24,7 +24,7 @@ KEEPALIVE_S = 30
 CONNECT_TIMEOUT_S = 5.0
 RECONNECT = Backoff(first_s=0.1, longest_s=2)
 NEVER_EXPIRES = 0xFFFFFFFF
-MAX_POLL_BYTES = 2 << 20
+MAX_POLL_BYTES, MAX_POLL_S = 2 << 20, 0.05
 
 
 class Message(NamedTuple):
@@ -95,15 +95,15 @@ class Session:
     def url(self) -> str:
         return self._settings.addresses[self._attempts % len(self._settings.addresses)]
 
-    def poll(self, timeout: float, busy_for: float = 0.05) -> list[Message]:
-        """Waits up to `timeout` for messages, and goes on reading for up to `busy_for` while more are there."""
+    def poll(self, timeout: float) -> list[Message]:
+        """Waits up to `timeout` for messages, and goes on reading for up to `MAX_POLL_S` while more are there."""
         if self._client is None and time.monotonic() >= self._retry_at:
             self._connect()
         if self._client is None:
             time.sleep(min(timeout, max(self._retry_at - time.monotonic(), 0)))
             return []
         try:
-            self._exchange(self._client, timeout, busy_for)
+            self._exchange(self._client, timeout)
         except (OSError, ValueError) as error:
             self._refusal = self._refusal or str(error)
         if not self.connected and time.monotonic() > self._deadline:
@@ -144,7 +144,7 @@ class Session:
             self._client.loop_write()
         self._client, self.connected = None, False
 
-    def _exchange(self, client: Client, timeout: float, busy_for: float) -> None:
+    def _exchange(self, client: Client, timeout: float) -> None:
         link: Any = client.socket()
         if link is None:
             return
@@ -152,7 +152,7 @@ class Session:
             select.select([link], [link] if client.want_write() else [], [], timeout)
         if client.want_write():
             client.loop_write()
-        stop = time.monotonic() + busy_for
+        stop = time.monotonic() + MAX_POLL_S
         while True:
             before = len(self._inbox)
             self.busy = self._inbox_bytes > MAX_POLL_BYTES or time.monotonic() > stop

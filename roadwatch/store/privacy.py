@@ -77,6 +77,10 @@ class Privacy:
         until = {driver: self.erased_until(group, driver) for driver in set(drivers)}
         return readings.time >= np.fromiter(map(until.get, drivers), float, len(drivers))
 
+    def without_erased(self, group: str, readings: Readings) -> Readings:
+        kept = self.kept(group, readings)
+        return readings if kept is None else readings[kept]
+
     def is_erased(self, event: Event) -> bool:
         if not self.erasures:
             return False

@@ -28,9 +28,6 @@ class Groups:
     def __iter__(self) -> Iterator[GroupRuntime]:
         return iter(list(self._owned.values()))  # a copy, since the weather's thread looks too
 
-    def __getitem__(self, name: str) -> GroupRuntime:
-        return self._owned[name]
-
     def publishers_of(self, name: str) -> Publishers:
         """Raises ValueError, with the reason, for a group that this worker does not take."""
         if name not in self._owned:
@@ -56,10 +53,6 @@ class Groups:
                 self._owned.pop(group.name).release(changes)
         self._acquire_stored()
         return True
-
-    def allow_for_downtime(self, now: float, connected: bool) -> None:
-        for group in self:
-            group.allow_for_downtime(now, connected)
 
     def _acquire_stored(self) -> None:
         for name in self._journal.groups():

@@ -33,9 +33,9 @@ class Replay:
         since: float = -math.inf,
         retrain: Retrain | None = None,
     ) -> None:
-        self._bundles: dict[str, Bundle] = {}
+        self._bundles: dict[tuple[BundleKind, str], Bundle] = {}
         self._since, self._retrain = since, retrain
-        self.engine = Engine(group, resolved, self._bundle, warm_until=since)
+        self.engine = Engine(group, resolved, lambda kind, id: self._bundles[kind, id], warm_until=since)
         for bundle in bundles:
             self._install(bundle, Outputs())
 
@@ -69,9 +69,6 @@ class Replay:
             regular = regular[readings.time[regular] < self._since]
         return [int(cut) for cut in np.unique(np.concatenate([*cuts, regular]))]
 
-    def _bundle(self, kind: BundleKind, bundle_id: str) -> Bundle:
-        return self._bundles[f"{kind}/{bundle_id}"]
-
     def _install(self, bundle: Bundle, out: Outputs) -> None:
-        self._bundles[f"{bundle.kind}/{bundle.id}"] = bundle
+        self._bundles[bundle.kind, bundle.id] = bundle
         self.engine.apply(BundleSwap(self.engine.now, bundle.kind, bundle.id), out)

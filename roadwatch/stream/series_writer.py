@@ -87,8 +87,7 @@ class SeriesWriter:
 
     def _write(self, group: str, readings: Readings, records: Sequence[Stored]) -> None:
         privacy = self._privacy
-        kept = privacy.kept(group, readings)
-        readings = privacy.masked_readings(group, readings if kept is None else readings[kept])
+        readings = privacy.masked_readings(group, privacy.without_erased(group, readings))
         records = [r if isinstance(r, Forecast) else privacy.masked(r) for r in records if not privacy.is_erased(r)]
         refusals = self._series.write(group, readings, records)
         if refusals:

@@ -78,7 +78,8 @@ class Worker:
             self._decoder.forget_routes()
         self._subscriptions.update(is_idle=not messages)
         if not self._journal_is_full:
-            groups.allow_for_downtime(now, self.session.connected)
+            for group in groups:
+                group.allow_for_downtime(now, self.session.connected)
         if reporting := time.monotonic() >= self._report_at:
             self._report_at = time.monotonic() + REPORT_EVERY_S
 

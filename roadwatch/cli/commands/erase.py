@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer, confirm
 
-from roadwatch.cli.options import Config, Data, Group, Influx, Models
+from roadwatch.cli.options import Config, Data, Group, Influx, Models, read_settings
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.text import counted
 
@@ -24,9 +24,8 @@ def erase_driver(
     """Delete all of one driver's data so far, for good. Run it while `serve` is stopped."""
     from roadwatch.app.erase import erase_driver
     from roadwatch.broker.topics import checked_id
-    from roadwatch.settings import load_settings
 
-    settings = load_settings(config, data=data, models=models, store={"influx": influx})
+    settings = read_settings(config, data, models, influx=influx)
     checked_id(group, "group")
     if not yes:
         confirm(f"Erase {driver!r} from group {group}? No backup will bring the data back.", abort=True)
@@ -49,7 +48,6 @@ def erase_driver(
 def erase_again(data: Data = None, influx: Influx = None, config: Config = None) -> None:
     """Repeat every erasure in the series store, after InfluxDB alone has been restored."""
     from roadwatch.app.erase import erase_again
-    from roadwatch.settings import load_settings
 
-    settings = load_settings(config, data=data, store={"influx": influx})
+    settings = read_settings(config, data, influx=influx)
     print(f"Repeated {counted(erase_again(settings), 'erasure')} from {settings.data}.")

@@ -3,7 +3,7 @@
 from typer import Typer
 
 from roadwatch.app.arguments import DEFAULT_GROUP
-from roadwatch.cli.options import Config, Data, Device, Files, Group, Influx, Map, Models, Stations
+from roadwatch.cli.options import Config, Data, Device, Files, Group, Influx, Map, Models, Stations, read_settings
 
 app = Typer()
 
@@ -23,10 +23,9 @@ def import_history(
     """Store a group's history and warm its models, notifying nobody. Run it while `serve` is stopped."""
     from roadwatch.app.import_history import import_history
     from roadwatch.broker.topics import checked_id
-    from roadwatch.settings import load_settings
     from roadwatch.telemetry.text import counted
 
-    settings = load_settings(config, data=data, models=models, store={"influx": influx})
+    settings = read_settings(config, data, models, influx=influx)
     imported = import_history(settings, checked_id(group, "group"), files, map, stations, device)
     if not imported.readings:
         print("Nothing was imported: all of it is of erased drivers.")
