@@ -13,7 +13,7 @@ from roadwatch.models.driving.state import Signal, Vehicle
 from roadwatch.models.driving.step import DETECTORS
 from roadwatch.models.driving.trace import joined
 from roadwatch.models.state import Pseudonymise, State
-from roadwatch.telemetry.events import Alert, event_id, moment
+from roadwatch.telemetry.events import Alert, moment
 from roadwatch.telemetry.readings import Column
 
 REMEMBERED = 50_000  # alerts whose last revision is remembered, to recognise repeats
@@ -57,25 +57,17 @@ class Reporter:
         return alert
 
     def complete(self, draft: AlertDraft, device: str, vehicle: Vehicle, ended: bool = True) -> Alert:
-        fix, start = vehicle.fix, moment(draft.start)
+        fix = vehicle.fix
         if abs(vehicle.time - fix.speed_time) <= 10:
             draft.evidence.setdefault("speed", round(float(fix.speed), 1))
-        located = abs(vehicle.time - fix.time) <= 120
-        return Alert(
-            group=self._group,
-            id=event_id(self._group, device, draft.kind, start, draft.detail),
-            kind=draft.kind,
-            severity=draft.severity,
-            device=device,
-            start=start,
-            end=moment(draft.end) if ended else None,
-            message=draft.message,
-            evidence=dict(draft.evidence),
-            detail=draft.detail,
-            driver=self._wording.names.text(vehicle.driver),
-            lat=float(fix.lat) if located else None,
-            lon=float(fix.lon) if located else None,
-        )
+        alert = Alert.new(self._group, device, draft.kind, draft.severity, moment(draft.start), draft.detail)
+        alert.message, alert.evidence = draft.message, dict(draft.evidence)
+        alert.driver = self._wording.names.text(vehicle.driver)
+        if ended:
+            alert.end = moment(draft.end)
+        if abs(vehicle.time - fix.time) <= 120:
+            alert.lat, alert.lon = float(fix.lat), float(fix.lon)
+        return alert
 
     def is_news(self, alert: Alert) -> bool:
         """False for a revision that has been given out already."""

@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 
 from roadwatch.store.packing import pack, unpack
-from roadwatch.telemetry.events import Alert, event_id, moment
+from roadwatch.telemetry.events import Alert, moment
 from roadwatch.telemetry.readings import Readings, is_present
+from roadwatch.telemetry.wire import encode_body
 
 BATCH_ROWS = 1_000
 BATCH_BYTES = 128 << 10  # packed; as JSON it is under the limit on a message even if every character is escaped
@@ -46,6 +47,9 @@ class OutboxBatch:
 
     def stored(self) -> bytes:
         return zlib.compress(self.packed, 1)
+
+    def message_body(self, *, feed: bool) -> bytes:
+        return encode_body(self.readings, feed=feed, alerts=self.alerts, detected=self.detected, final=self.final)
 
     def times(self) -> list[float]:
         times: list[float] = self.readings.time.tolist()
@@ -100,16 +104,7 @@ class Gap:
         return f"The agent's outbox was {self.cause}: {what}."
 
     def alert(self, group: str, device: str) -> Alert:
-        start, detail = moment(self.start), f"{self.cause} {self.readings}"  # one span can be thinned twice
-        return Alert(
-            group=group,
-            id=event_id(group, device, "data_gap", start, detail),
-            kind="data_gap",
-            severity="warning",
-            device=device,
-            start=start,
-            end=moment(self.end),
-            message=self.message,
-            evidence={"readings_dropped": self.readings, "alerts_dropped": self.alerts} if self.cause == "full" else {},
-            detail=detail,
-        )
+        detail = f"{self.cause} {self.readings}"  # one span can be thinned twice
+        alert = Alert.new(group, device, "data_gap", "warning", moment(self.start), detail)
+        evidence = {"readings_dropped": self.readings, "alerts_dropped": self.alerts} if self.cause == "full" else {}
+        return msgspec.structs.replace(alert, end=moment(self.end), message=self.message, evidence=evidence)

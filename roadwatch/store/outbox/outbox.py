@@ -19,7 +19,7 @@ from roadwatch.store.outbox.send_order import TABLES, SendQueue
 from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.wire import BACKLOG, LIVE, encode_body, is_feed
+from roadwatch.telemetry.wire import BACKLOG, LIVE, is_feed
 
 log = logging.getLogger(__name__)
 
@@ -145,14 +145,7 @@ class Outbox:
                     while len(found) < limit and (batch := self._queue.number_next(lane, numbered[lane] + 1)):
                         numbered[lane] += 1
                         found.append((numbered[lane], batch))
-        feed = is_feed(self._header.device)
-        return [
-            (
-                seq,
-                encode_body(batch.readings, feed=feed, alerts=batch.alerts, detected=batch.detected, final=batch.final),
-            )
-            for seq, batch in found
-        ]
+        return [(seq, batch.message_body(feed=is_feed(self._header.device))) for seq, batch in found]
 
     def acknowledge(self, lane: int, seq: int) -> None:
         with self._changing():

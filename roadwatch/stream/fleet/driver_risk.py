@@ -15,7 +15,7 @@ from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
 from roadwatch.models.state import Pseudonymise, State
 from roadwatch.stream.monitor import Outputs
-from roadwatch.telemetry.events import Alert, ModelStatus, Rules, RuleText, event_id, moment
+from roadwatch.telemetry.events import Alert, ModelStatus, Rules, RuleText, moment
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 KIND = "driver_risk"
@@ -143,22 +143,9 @@ class DriverRisk:
             "lift": rule.lift,
             "bundle": model.bundle.id,
         }
-        out.events.append(
-            Alert(
-                group=self._group,
-                id=event_id(self._group, stint.device, KIND, time),
-                kind=KIND,
-                severity="info",
-                device=stint.device,
-                driver=stint.driver,
-                start=time,
-                end=time,
-                message=message,
-                evidence=evidence,
-                lat=stint.lat,
-                lon=stint.lon,
-            )
-        )
+        alert = Alert.new(self._group, stint.device, KIND, "info", time)
+        alert.driver, alert.lat, alert.lon = stint.driver, stint.lat, stint.lon
+        out.events.append(replace(alert, end=time, message=message, evidence=evidence))
 
     def _score_idle_drivers(self, model: _Model, before: float) -> None:
         drivers = self._state.drivers

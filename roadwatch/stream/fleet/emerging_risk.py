@@ -17,7 +17,7 @@ from roadwatch.models.rules.transactions import Item, Transactions, numbering, s
 from roadwatch.models.settings import GroupSettings
 from roadwatch.models.state import State
 from roadwatch.stream.monitor import Outputs
-from roadwatch.telemetry.events import Alert, Rules, RuleText, event_id, moment
+from roadwatch.telemetry.events import Alert, Rules, RuleText, moment
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 KIND = "emerging_risk"
@@ -140,18 +140,8 @@ class EmergingRisk:
 
     def _new_alert(self, key: Key, description: dict[str, Any], time: float, late: bool) -> Alert:
         body, (_, behaviour) = key
-        device, start, detail = dict(body).get("vehicle", ""), moment(time), _rule_name(body, behaviour)
-        return Alert(
-            group=self._group,
-            id=event_id(self._group, device, KIND, start, detail),
-            kind=KIND,
-            severity="info",
-            device=device,
-            start=start,
-            detail=detail,
-            late=late,
-            **description,
-        )
+        device, detail = dict(body).get("vehicle", ""), _rule_name(body, behaviour)
+        return replace(Alert.new(self._group, device, KIND, "info", moment(time), detail), late=late, **description)
 
 
 def _rule_name(body: Any, behaviour: str) -> str:
