@@ -13,9 +13,8 @@ from typing import NamedTuple
 import msgspec
 
 from roadwatch.broker.events import EventBatch
-from roadwatch.console import erasure as console_erasure
 from roadwatch.console.database import CONSOLE_FILE, Database
-from roadwatch.console.latest import rules_key
+from roadwatch.console.erasure import erase_drivers
 from roadwatch.models.driving.risk_trees.trees import TREES_FILE, FleetTrees
 from roadwatch.progress import progress
 from roadwatch.settings import Settings
@@ -34,7 +33,7 @@ from roadwatch.stream.engine import FLEET
 from roadwatch.stream.inputs import readings_state
 from roadwatch.stream.recovery import StateLog
 from roadwatch.telemetry.errors import InputError, RoadwatchError
-from roadwatch.telemetry.events import DeviceStatus, Event, Quarantined, Rules
+from roadwatch.telemetry.events import Event, Quarantined
 from roadwatch.telemetry.readings import Readings
 
 
@@ -173,19 +172,9 @@ class _Scrubber:
     def console(self, data: Path) -> int:
         if not (data / CONSOLE_FILE).exists():
             return 0
-        records = 0
-        with closing(Database(data).sql) as sql:
-            for group in self._groups:
-                named = "SELECT driver FROM alerts WHERE grp = ?1 UNION SELECT driver FROM trips WHERE grp = ?1"
-                names = {name for (name,) in sql.execute(named, [group])}
-                latest = "SELECT key, body FROM latest WHERE grp = ? AND type = ?"
-                for key, _ in sql.execute(latest, [group, Rules.__name__]):
-                    names.add(key.removeprefix(rules_key("")))
-                for _, body in sql.execute(latest, [group, "vehicle"]):
-                    names.add(msgspec.msgpack.decode(body, type=DeviceStatus).driver)
-                records += sum(console_erasure.erase_driver(data, group, n) for n in names if self._covers(group, n))
-                sql.execute("UPDATE quarantine SET sample = '' WHERE grp = ?", [group])  # raw input can name anyone
-        return records
+        database = Database(data)
+        with closing(database.sql):
+            return sum(erase_drivers(database, group, partial(self._covers, group)) for group in self._groups)
 
     def _covers(self, group: str, name: str | None) -> bool:
         return bool(name) and self._privacy.key(group, name) in self._keys

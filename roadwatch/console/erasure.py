@@ -2,12 +2,12 @@
 
 import json
 import time
-from pathlib import Path
+from collections.abc import Callable
 
 import msgspec
 
-from roadwatch.console.database import CONSOLE_FILE, Database
-from roadwatch.console.latest import rules_key
+from roadwatch.console.database import Database
+from roadwatch.console.latest import MINED_RULES, rules_key
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import DeviceStatus, Rules
 
@@ -15,22 +15,26 @@ QUARANTINE_ROWS = 1000  # for each group
 _DELETE_ROWS = 500
 
 
-def erase_driver(data: Path, group: str, driver: str) -> int:
-    """Remove the driver's alerts with their notes, trips, rules and last position. Return the count of records."""
-    if not (data / CONSOLE_FILE).exists():
-        return 0
-    database = Database(data)
+def erase_drivers(database: Database, group: str, is_erased: Callable[[str | None], bool]) -> int:
+    """Remove those drivers' alerts with their notes, trips, rules and last position. Return the count of records."""
+    latest, erased = "SELECT key, body FROM latest WHERE grp = ? AND type = ?", 0
     with database.writing() as sql:
-        vehicles = sql.execute("SELECT key, body FROM latest WHERE grp = ? AND type = 'vehicle'", [group]).fetchall()
-        driven = [key for key, body in vehicles if msgspec.msgpack.decode(body, type=DeviceStatus).driver == driver]
-        latest = [(group, Rules.__name__, rules_key(driver)), *((group, "vehicle", key) for key in driven)]
-        erased = sql.executemany("DELETE FROM latest WHERE grp = ? AND type = ? AND key = ?", latest).rowcount
-        for table in ("alerts", "trips"):
-            erased += sql.execute(f"DELETE FROM {table} WHERE grp = ? AND driver = ?", (group, driver)).rowcount
-        erased += sql.execute(
-            "DELETE FROM quarantine WHERE grp = ? AND (instr(sample || reason, ?) OR instr(sample, ?))",
-            (group, driver, json.dumps(driver)),
-        ).rowcount
+        # Whose each row of `latest` is, by its type and key.
+        trees = sql.execute(latest, (group, Rules.__name__))
+        owners = {(Rules.__name__, key): key.removeprefix(rules_key("")) for key, _ in trees if key != MINED_RULES}
+        for key, body in sql.execute(latest, (group, "vehicle")):
+            owners["vehicle", key] = msgspec.msgpack.decode(body, type=DeviceStatus).driver
+        named = "SELECT driver FROM alerts WHERE grp = ?1 UNION SELECT driver FROM trips WHERE grp = ?1"
+        for driver in filter(is_erased, {*owners.values(), *(name for (name,) in sql.execute(named, [group]))}):
+            own = [(group, *row) for row, owner in owners.items() if owner == driver]
+            erased += sql.executemany("DELETE FROM latest WHERE grp = ? AND type = ? AND key = ?", own).rowcount
+            for table in ("alerts", "trips"):
+                erased += sql.execute(f"DELETE FROM {table} WHERE grp = ? AND driver = ?", (group, driver)).rowcount
+            erased += sql.execute(
+                "DELETE FROM quarantine WHERE grp = ? AND (instr(sample || reason, ?) OR instr(sample, ?))",
+                (group, driver, json.dumps(driver)),
+            ).rowcount
+        sql.execute("UPDATE quarantine SET sample = '' WHERE grp = ?", [group])  # raw input can name anyone
     # Deleted rows are overwritten in the file, but their old pages stay in the write-ahead log until it is emptied.
     database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return erased

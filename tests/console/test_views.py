@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roadwatch.console.erasure import erase_driver, expire, forget_group
+from roadwatch.console.erasure import erase_drivers, expire, forget_group
 from roadwatch.console.handling import set_state
 from roadwatch.console.views import alerts, fleet, roads, station
 from roadwatch.console.views.paging import Paging
@@ -94,7 +94,7 @@ def test_erasure_leaves_no_byte_of_the_name_and_spares_other_drivers(scene):
         scene.feed(vehicle(device, driver))
     scene.feed(Quarantined(group="vans", device="van-1", time=moment(NOW), reason="no time", sample=name))
     set_state(scene.console, "vans", driving(name, NOW).id, "acknowledged", "boss", f"Spoke to {name}")
-    assert erase_driver(scene.data, "vans", name) == 5
+    assert erase_drivers(scene.console.database, "vans", lambda driver: driver == name) == 5
     assert not any(name.encode() in file.read_bytes() for file in scene.data.glob("console*"))
     assert [(s.driver, s.alerts) for s in fleet.ranking(scene.console, scene.group("vans"), 0)] == [("Ann", 1)]
 
