@@ -23,8 +23,8 @@ from roadwatch.readers.recordings import read_recording
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
-from roadwatch.telemetry.events import Alert, ModelStatus, Trip
-from roadwatch.trainer.drivers.history import driver_hours, latest
+from roadwatch.telemetry.events import Alert, ModelStatus, Trip, last_revisions
+from roadwatch.trainer.drivers.history import driver_hours
 from roadwatch.trainer.drivers.training import train
 
 TYPES = ["UFCW", "FCW", "HMW", "PCW", "Overspeed"]
@@ -38,7 +38,7 @@ def watch(readings, bundle=None):
     monitor.process(Arrivals.on_time(readings), out)
     monitor.finish(sorted(set(readings.device)), out)
     alerts, trips, statuses = ([e for e in out.events if isinstance(e, kind)] for kind in (Alert, Trip, ModelStatus))
-    return latest(alerts), latest(trips), statuses
+    return last_revisions(alerts), last_revisions(trips), statuses
 
 
 def as_frame(history):

@@ -8,10 +8,9 @@ from msgspec import structs
 from roadwatch.console.core import Group
 from roadwatch.telemetry.events import Alert, Score, StationStatus, moment
 from roadwatch.telemetry.fields import FIELDS
-from roadwatch.telemetry.units import CONVERSIONS, DAY_S, HOUR_S
+from roadwatch.telemetry.units import DAY_S, HOUR_S, KM_PER_MILE
 
 DASH = "–"
-KM_PER_MILE, _ = CONVERSIONS["km/h"]["mph"]
 OUTLOOK_TITLES = {
     "icing": "Ice now",
     "icing_expected": "Ice expected",

@@ -1,8 +1,9 @@
 """The events that the worker publishes, and those that it receives from outside."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from msgspec import Struct
 
@@ -85,6 +86,14 @@ class Trip(Record, kw_only=True):
     max_speed: float
     measured_km: dict[str, float]  # for each part of the score, the distance over which it could be measured
     route: list[tuple[float, float]]  # lat, lon; thinned
+
+
+Revised = TypeVar("Revised", Alert, Trip)
+
+
+def last_revisions(records: Iterable[Revised]) -> list[Revised]:
+    """Each alert or trip once."""
+    return list({record.id: record for record in sorted(records, key=lambda record: record.revision)}.values())
 
 
 class StationStatus(Record, kw_only=True):

@@ -20,8 +20,7 @@ def blank_column(name: str, length: int) -> Column:
 
 
 def is_present(column: Column) -> Mask:
-    present: Mask = column.astype(bool) if column.dtype == object else ~np.isnan(column)
-    return present
+    return column.astype(bool) if column.dtype == object else ~np.isnan(column)
 
 
 def filled(first: Column | None, second: Column) -> Column:

@@ -4,6 +4,8 @@ import math
 import unicodedata
 
 HOUR_S, DAY_S = 3600, 86_400
+KM_PER_MILE = 1.609344
+METRES_PER_DEGREE = 111_195.0  # of latitude
 
 # For each of our units: foreign unit -> (factor, offset), so that ours = foreign * factor + offset.
 CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
@@ -12,7 +14,7 @@ CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
     "%": {"fraction": (100, 0)},
     "hPa": {"Pa": (0.01, 0), "kPa": (10, 0), "inHg": (33.863886, 0), "mmHg": (1.333224, 0)},
     "m/s": {"km/h": (1 / 3.6, 0), "mph": (0.44704, 0), "knots": (1.852 / 3.6, 0)},
-    "km/h": {"m/s": (3.6, 0), "mph": (1.609344, 0), "knots": (1.852, 0)},
+    "km/h": {"m/s": (3.6, 0), "mph": (KM_PER_MILE, 0), "knots": (1.852, 0)},
     "mm/h": {"in/h": (25.4, 0), "mm/min": (60, 0), "mm/s": (3600, 0)},
     "m": {"km": (1000, 0), "ft": (0.3048, 0), "mi": (1609.344, 0)},
     "m/s2": {"g": (9.80665, 0)},

@@ -19,16 +19,16 @@ from roadwatch.readers.recordings import read_recording
 from roadwatch.store.group_settings import resolve
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.events import Alert, Trip
+from roadwatch.telemetry.events import Alert, Trip, last_revisions
 from roadwatch.telemetry.readings import Readings
-from roadwatch.trainer.drivers.history import driver_hours, latest
+from roadwatch.trainer.drivers.history import driver_hours
 from roadwatch.trainer.drivers.trend import daily_driving, trend
 from tests.drivers.habits import MONDAY, SETTINGS, aimless, drive, fast, only, rushed, together, trained, watch
 
 
 def history_of(readings):
     events = watch(readings)
-    return driver_hours(stints_of(readings, resolve(SETTINGS)), only(Alert, events), SETTINGS), latest(
+    return driver_hours(stints_of(readings, resolve(SETTINGS)), only(Alert, events), SETTINGS), last_revisions(
         only(Trip, events)
     )
 

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import numpy as np
 
 from roadwatch.models.driving.detector import Detector
-from roadwatch.models.driving.geometry import METRES_PER_DEGREE
 from roadwatch.models.driving.state import G
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.group_settings import resolve
@@ -15,6 +14,7 @@ from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Hazard, Trip, moment
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.units import METRES_PER_DEGREE
 
 START = datetime(2026, 1, 13, 9, tzinfo=UTC).timestamp()
 LAT, LON = 54.7, 25.3

@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.units import METRES_PER_DEGREE
 
 Points = NDArray[np.complex128]
 
 LAT, LON = 55.0, 24.0
 DUSK = 1_768_316_400.0  # 2026-01-13 15:00 UTC, just after sunset there: the rain has passed and the sky clears
-_METRES_PER_DEGREE = 111_195.0
 
 
 def scattered(count: int, radius: float, random: np.random.Generator) -> Points:
@@ -19,6 +19,6 @@ def scattered(count: int, radius: float, random: np.random.Generator) -> Points:
 
 
 def degrees(points: Points) -> tuple[Floats, Floats]:
-    lat = LAT + points.real / _METRES_PER_DEGREE
-    lon = LON + points.imag / (_METRES_PER_DEGREE * np.cos(np.radians(LAT)))
+    lat = LAT + points.real / METRES_PER_DEGREE
+    lon = LON + points.imag / (METRES_PER_DEGREE * np.cos(np.radians(LAT)))
     return lat.round(6), lon.round(6)

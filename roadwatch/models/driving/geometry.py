@@ -7,8 +7,8 @@ import numpy as np
 
 from roadwatch.models.driving.records import kernel
 from roadwatch.telemetry.readings import Column, Floats
+from roadwatch.telemetry.units import METRES_PER_DEGREE
 
-METRES_PER_DEGREE = 111_195.0
 _MAX_SIDE = 256
 
 

@@ -5,11 +5,10 @@ from typing import Literal, NamedTuple, TypedDict
 from roadwatch.models.driving.inputs import Names
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.telemetry.events import Alert, Severity
-from roadwatch.telemetry.units import CONVERSIONS
+from roadwatch.telemetry.units import KM_PER_MILE
 
 MANOEUVRES = ("harsh_manoeuvre", "harsh_braking", "harsh_acceleration", "harsh_cornering", "harsh_swerving")
 LIMIT_SOURCES = ("road", "zone", "fleet")
-KM_PER_MILE = CONVERSIONS["km/h"]["mph"][0]
 NOT_BEHAVIOUR = frozenset({"ice_ahead", "driver_risk", "emerging_risk", "coolant_fault", "device_silent"})
 
 

@@ -12,8 +12,8 @@ from roadwatch.readers.column_maps import FIXED_FORMAT_MAP, TimeSource
 from roadwatch.readers.times.column import TimeReader
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.units import METRES_PER_DEGREE
 
-METRES_PER_DEGREE = 111_195
 LONGEST_STEP_S = 60
 SLOWEST_WITH_HEADING = 3.0  # m/s; below it, GPS noise is larger than the distance travelled
 
@@ -86,5 +86,4 @@ def _motion(time: Floats, lat: Floats, lon: Floats) -> tuple[Floats, Floats]:
 
 def _running_median(values: Floats) -> Floats:
     """The median of each five neighbours, or NaN if any of them is missing."""
-    median: Floats = np.median(sliding_window_view(np.pad(values, 2, constant_values=np.nan), 5), axis=1)
-    return median
+    return np.median(sliding_window_view(np.pad(values, 2, constant_values=np.nan), 5), axis=1)

@@ -1,7 +1,7 @@
 """The series store in InfluxDB, through the `/write` and `/query` endpoints that versions 1, 2 and 3 share."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 from urllib.parse import unquote
@@ -16,7 +16,7 @@ from roadwatch.store.series import line_protocol
 from roadwatch.store.series.base import CHUNK_ROWS, EARLIEST, LATEST, R, Series, Stored, StoreUnavailableError
 from roadwatch.store.series.line_protocol import ADAS, ALERTS, FORECASTS, READINGS, TRIPS, tag
 from roadwatch.store.settings import StoreSettings
-from roadwatch.telemetry.events import Alert, Forecast, Trip
+from roadwatch.telemetry.events import Alert, Forecast, Trip, last_revisions
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import HOUR_S
@@ -73,8 +73,9 @@ class InfluxSeries(Series):
             where = f"lead_h = '1' AND {_where(group, device, since + HOUR_S, until + HOUR_S)}"
         found = self._query(f"SELECT record FROM {_MEASUREMENTS[kind]} WHERE {where}")
         for _, rows in groupby((row for series in found for row in series["values"]), key=lambda row: row[0]):
-            records = [msgspec.json.decode(text, type=kind) for _, text in rows]
-            yield from records if kind is Forecast else _last_revisions(records)
+            records: list[Any] = [msgspec.json.decode(text, type=kind) for _, text in rows]
+            # A revision that names the driver for the first time is a second point at the same time, under other tags.
+            yield from records if kind is Forecast else last_revisions(records)
 
     def groups(self) -> list[str]:
         return sorted(
@@ -148,11 +149,6 @@ class InfluxSeries(Series):
             raise _RefusedError(self._url, error.status, str(reason or error.reason).strip()) from None
         except (HTTPError, OSError) as error:
             raise StoreUnavailableError(f"No answer from InfluxDB at {self._url}: {error}") from None
-
-
-def _last_revisions(records: list[Any]) -> Iterable[Any]:
-    """A revision that names the driver for the first time is a second point at the same time, under other tags."""
-    return {record.id: record for record in sorted(records, key=lambda record: record.revision)}.values()
 
 
 def _where(group: str, device: str | None, since: float, until: float) -> str:

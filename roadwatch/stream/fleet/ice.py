@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadwatch.models.driving.geometry import METRES_PER_DEGREE, Grid, build_grid, candidates, offset
-from roadwatch.models.driving.kinds import KM_PER_MILE, AlertDraft, Evidence, speed_text
+from roadwatch.models.driving.geometry import Grid, build_grid, candidates, offset
+from roadwatch.models.driving.kinds import AlertDraft, Evidence, speed_text
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NOBODY, Row, Signal, Sink, Tuning, Vehicle, report
 from roadwatch.stream.fleet.track import WARNINGS, Track, Warnings
 from roadwatch.telemetry.events import Hazard, Severity
 from roadwatch.telemetry.readings import Column, Floats
+from roadwatch.telemetry.units import KM_PER_MILE, METRES_PER_DEGREE
 
 AHEAD = cos(radians(25))
 NEAR = 1000.0  # metres

@@ -4,7 +4,6 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from math import nan
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -15,16 +14,9 @@ from roadwatch.models.driving.risk_trees.hours import PastHour
 from roadwatch.models.driving.risk_trees.periods import Calendar
 from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
-from roadwatch.telemetry.events import Alert, Trip
+from roadwatch.telemetry.events import Alert, last_revisions
 
 _TICK_S = 1e-6  # the resolution of a datetime
-
-Revised = TypeVar("Revised", Alert, Trip)
-
-
-def latest(records: Sequence[Revised]) -> list[Revised]:
-    """Each alert or trip once, in its last revision."""
-    return list({record.id: record for record in sorted(records, key=lambda record: record.revision)}.values())
 
 
 def driver_hours(
@@ -33,7 +25,7 @@ def driver_hours(
     """In time order. What lies outside every trip is a long standstill, and is left out."""
     calendar = Calendar(settings)
     by_device = defaultdict(list)
-    for alert in sorted(latest(alerts), key=_start):
+    for alert in sorted(last_revisions(alerts), key=_start):
         by_device[alert.device].append(alert)
 
     history: dict[str, list[PastHour]] = defaultdict(list)

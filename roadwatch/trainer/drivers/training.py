@@ -14,8 +14,8 @@ from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
 from roadwatch.progress import progress
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.events import Alert, Trip, moment
-from roadwatch.trainer.drivers.history import driver_hours, latest
+from roadwatch.telemetry.events import Alert, Trip, last_revisions, moment
+from roadwatch.trainer.drivers.history import driver_hours
 from roadwatch.trainer.drivers.report import write_report
 from roadwatch.trainer.drivers.trend import daily_driving
 
@@ -24,7 +24,7 @@ _LEARNING_SHARE = 2 / 3
 
 def train(stints: Sequence[Stint], alerts: Sequence[Alert], trips: Sequence[Trip], settings: GroupSettings) -> Bundle:
     """The scores are of trees that saw the first two thirds of the hours. The bundle's trees then learn from all."""
-    trips = latest(trips)
+    trips = last_revisions(trips)
     history = driver_hours(stints, alerts, settings)
     starts = sorted(hour.when.start for hours in history.values() for hour in hours)
     if not starts:
