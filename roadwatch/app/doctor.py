@@ -95,7 +95,7 @@ class Doctor:
                     yield _certificate(f"that of {url.geturl()}", pem.encode())
 
     def _brokers(self) -> Iterator[Finding]:
-        broker, listened = self._settings.broker.for_doctor(), False
+        broker, listened = self._settings.broker.for_service("doctor"), False
         events = {topics.topic(topics.WORKERS, topics.ANY, "events"): 0}
         for url in broker.addresses:
             one = broker.model_copy(update={"urls": [url]})

@@ -1,6 +1,7 @@
 """Settings of the MQTT connection."""
 
 from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr, field_validator
@@ -36,14 +37,7 @@ class BrokerSettings(Section):
     def addresses(self) -> list[str]:
         return self.urls or [f"mqtt://127.0.0.1:{self.embedded_port}"]
 
-    def for_worker(self) -> "BrokerSettings":
-        return self._as_user(self.worker_username, self.worker_password)
-
-    def for_console(self) -> "BrokerSettings":
-        return self._as_user(self.console_username, self.console_password)
-
-    def for_doctor(self) -> "BrokerSettings":
-        return self._as_user(self.doctor_username, self.doctor_password)
-
-    def _as_user(self, username: str | None, password: SecretStr | None) -> "BrokerSettings":
+    def for_service(self, service: Literal["worker", "console", "doctor"]) -> "BrokerSettings":
+        """With the service's own login, if it has one."""
+        username, password = getattr(self, f"{service}_username"), getattr(self, f"{service}_password")
         return self.model_copy(update={"username": username, "password": password}) if username else self

@@ -140,7 +140,7 @@ def send_heartbeat(console: Console) -> None:
 def _receive_events(console: Console, broker: BrokerSettings, done: Callable[[], bool]) -> None:
     while not done():
         cursors = console.database.sql.execute("SELECT * FROM cursors").fetchall()
-        with closing(EventReceiver(broker.for_console(), cursors)) as receiver:
+        with closing(EventReceiver(broker.for_service("console"), cursors)) as receiver:
             try:
                 while not done():
                     follow_time_zones(console)

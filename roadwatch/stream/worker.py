@@ -44,7 +44,7 @@ class Worker:
         self._settings, self._journal, self._privacy = settings, journal, privacy
         name = settings().worker.name
         self.groups = Groups(settings(), journal, bundles, time.time())
-        self.session = Session(broker.for_worker(), f"roadwatch-{name}", {}, durable=True)
+        self.session = Session(broker.for_service("worker"), f"roadwatch-{name}", {}, durable=True)
         self._subscriptions = Subscriptions(self.session, self.groups)
         self._decoder = Decoder(self.groups.publishers_of)
         self._committer = Committer(self.groups, journal, bundles, privacy, writer, self._decoder.quarantine)
