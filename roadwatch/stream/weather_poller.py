@@ -25,5 +25,5 @@ def poll_weather(groups: Groups, stop: threading.Event) -> None:
                 try:
                     for forecast in fetch_weather(*request, engine.now, group.name):
                         group.weather.put(forecast)
-                except RoadwatchError as error:
+                except (RoadwatchError, OSError) as error:
                     log.warning("Group %s goes on without a new weather forecast: %s", group.name, error)

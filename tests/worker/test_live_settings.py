@@ -2,10 +2,12 @@
 
 import json
 import time
+from unittest.mock import Mock
 
 import httpx
 import pytest
 
+from roadwatch.stream.weather_poller import poll_weather
 from roadwatch.telemetry.events import Quarantined, StationStatus, moment
 from tests.rig import Rig
 from tests.servers import free_port, is_listening, wait_for
@@ -156,6 +158,17 @@ def test_a_weather_key_stays_out_of_the_journal(bench):
     bench.start('[defaults.pavement.weather]\nurl = "http://127.0.0.1:9/?k=SECRET"\napi_key = "SECRET"')
     bench.cycle(weather(NOW))
     assert b"retrain_days" in bench.journal.snapshot("g") and b"SECRET" not in bench.journal.snapshot("g")
+
+
+def test_a_weather_file_that_cannot_be_opened_only_warns(bench, caplog, monkeypatch):
+    def refuse(path, *_):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    (file := bench.folder / "weather.csv").touch()
+    bench.start(f'defaults.pavement.weather.file = "{file}"').cycle(weather(NOW))
+    monkeypatch.setattr("roadwatch.readers.files._ProgressFile", refuse)  # chmod would not stop root
+    poll_weather(bench.worker.groups, Mock(wait=Mock(side_effect=[False, True])))
+    assert "goes on without a new weather forecast: [Errno 13]" in caplog.text
 
 
 def test_a_change_that_needs_a_restart_says_so(bench, caplog):
