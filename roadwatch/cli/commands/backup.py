@@ -41,10 +41,9 @@ def restore(
 ) -> None:
     """Fill an empty data folder from a backup. Drivers who were erased since stay erased."""
     from roadwatch.app.restore import restore
-    from roadwatch.settings import load_settings
     from roadwatch.telemetry.text import counted
 
-    settings = load_settings(config, data=data, models=models)
+    settings = read_settings(config, data, models)
     manifest, erased = restore(settings, file, none_erased_since)
     taken = f"{manifest.taken:%Y-%m-%d %H:%M} UTC"
     print(f"Restored {settings.data} as it was at {taken}, with {counted(erased, 'later erasure')}.")
