@@ -1,10 +1,9 @@
 """Replay a recording inside your own tests.
 
-    from roadwatch.testing import replay
-
-    def test_the_depot_run_is_calm():
-        result = replay("depot.csv", settings={"driving": {"vehicle_class": "bus"}})
-        assert [alert for alert in result.alerts if alert.severity == "critical"] == []
+>>> drive = pd.DataFrame({"time": range(1_768_316_400, 1_768_316_430), "device": "van-1", "speed": 100})
+>>> result = replay(drive, settings={"driving": {"speed_limit": 80}})
+>>> [alert.message for alert in result.alerts]
+['Speeding: 100 km/h where the limit is 80 km/h']
 
 It runs the engine that `roadwatch serve` runs, and reads neither `roadwatch.toml` nor the environment.
 """
@@ -34,6 +33,8 @@ _Path = Path | str
 
 @dataclass(frozen=True)
 class Result:
+    """What a replay found. The module's docstring has an example."""
+
     alerts: list[Alert]  # the last revision of each, in order of start
     forecasts: list[Forecast]
     trips: list[Trip]

@@ -24,6 +24,7 @@ from roadwatch.console.database import CONSOLE_FILE
 from roadwatch.models.pavement.model import STARTER_FOLDER
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles, load_bundle
+from roadwatch.store.group_settings import resolve
 from roadwatch.store.journal import JOURNAL_FILE
 from roadwatch.store.series import EMBEDDED_FILE, open_series
 from roadwatch.stream.checks import MAX_AHEAD_S
@@ -67,6 +68,7 @@ class Doctor:
             "series": self._series,
             "clock": self._clock,
             "models": self._models,
+            "groups": self._groups,
         }
         for subject, check in checks.items():
             try:
@@ -83,6 +85,15 @@ class Doctor:
         for url in map(urlsplit, broker.urls):
             if url.scheme == "mqtt" and url.hostname not in ("127.0.0.1", "::1", "localhost"):
                 yield Finding("secrets", f"{url.geturl()} is not encrypted", "Use mqtts://; see `roadwatch init`.")
+
+    def _groups(self) -> Iterator[Finding]:
+        """Only on a worker's machine, since no other needs the groups' lists."""
+        settings = self._settings
+        if (settings.data / JOURNAL_FILE).exists():
+            owned = list(map(settings.group, settings.worker.groups))
+            for table in owned or [settings.defaults, *settings.groups.values()]:
+                resolve(table)
+            yield Finding("groups", "their maps, station lists, rosters and zones can be read")
 
     def _certificates(self) -> Iterator[Finding]:
         broker, store, console = self._settings.broker, self._settings.store, self._settings.console

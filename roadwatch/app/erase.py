@@ -1,5 +1,6 @@
 """Takes a driver out of everything in a data folder. It works from keys, since a restore knows no names."""
 
+import logging
 import shutil
 import sqlite3
 import time
@@ -35,6 +36,8 @@ from roadwatch.stream.recovery import StateLog
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import Event, Quarantined
 from roadwatch.telemetry.readings import Readings
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -129,13 +132,19 @@ class _Scrubber:
             # A snapshot takes the place of the inputs since the last, which hold the driver's readings.
             bundles = BundleCache(Bundles(settings.models_folder))
             for group in journal.groups():
-                log = StateLog(group, journal)
-                engine = log.recover(partial(resolve, settings.group(group)), bundles.load)
+                state_log = StateLog(group, journal)
+                try:
+                    engine = state_log.recover(partial(resolve, settings.group(group)), bundles.load)
+                except RoadwatchError as error:
+                    if group in self._groups:
+                        raise
+                    log.warning("Group %s was not searched for the name: %s", group, error)
+                    continue
                 for erased_in in self._groups:  # groups can share a roster, and each holds a copy
                     engine.resolved.forget_driver(partial(self._pseudonymise, erased_in))
                 state = engine.snapshot()
                 state.forget_driver(partial(self._pseudonymise, group))
-                log.save(state, changes)
+                state_log.save(state, changes)
             filters: dict[Queue, Callable[[bytes], bytes]] = {
                 "series": self._series_item,
                 "console": self._event_batch,
@@ -192,7 +201,7 @@ class _Scrubber:
         event_batch = msgspec.json.decode(body, type=EventBatch)
         event_batch.events = [event for event in event_batch.events if not self._privacy.is_erased(event)]
         for event in event_batch.events:
-            if isinstance(event, Quarantined) and event.group in self._groups:
+            if isinstance(event, Quarantined):
                 event.sample = ""
         return msgspec.json.encode(event_batch)
 

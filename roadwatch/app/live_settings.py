@@ -4,14 +4,17 @@ import logging
 import re
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.settings import DEFAULT_FILE, Settings, load_settings
 from roadwatch.store.group_settings import resolve
+from roadwatch.store.journal import Journal
+from roadwatch.stream.recovery import StateLog
 from roadwatch.stream.settings import CurrentSettings, SettingsVersion
 from roadwatch.telemetry.errors import InputError
 
@@ -23,22 +26,38 @@ FIXED_WORKER_KEYS = {"name", "clock", "retrain"}
 DEFAULTS = "_defaults"  # no group has this name, so it gets `[defaults]`
 
 
-class LiveSettings:
-    """One thread runs it. Any thread may read `current` and `console`."""
+class _Stamp(NamedTuple):
+    """Changes whenever a file is written, replaced or given other permissions."""
 
-    def __init__(self, file: Path | None, flags: Mapping[str, Any], *, runs_worker: bool) -> None:
-        self.file, self._flags, self._runs_worker = file, flags, runs_worker
+    size: int
+    inode: int
+    changed_ns: int
+
+
+class _Table(NamedTuple):
+    """One group's table in the settings file, or the defaults, as last resolved."""
+
+    source: object
+    has_lists: bool
+    version: SettingsVersion
+
+
+class LiveSettings:
+    """One thread runs it. Any thread may read `current` and `console`. Without a `journal` it serves no worker."""
+
+    def __init__(self, file: Path | None, flags: Mapping[str, Any], journal: Journal | None) -> None:
+        """Raises the error of any settings that are bad and have no last good version in the journal."""
+        self._file, self._flags, self._journal = file, flags, journal
         self.at_start = self._settings = self._load()
         self.console, self.console_changed = self.at_start.console, threading.Event()
-        self.first_error: Exception | None = None
-        self._refused_console: tuple[object, str] | None = None  # the file's stamp, and the cause
-        self._resolved: dict[str, tuple[object, SettingsVersion]] = {}  # for each table: from what, and the result
-        self._seen = self._loaded = self._stamps()
-        self._errors: set[str] = set()
-        self.current = self._resolve_all(self._settings, None, None)
+        self._console_error: str | None = None
+        self._first = self._seen = self._loaded = self._stamps()
+        self._logged: set[str] = set()
+        self._tables: dict[str, _Table] = {}
+        self._tables = self._resolve_tables(self._settings)
+        self._publish(None)
 
     def run(self, stop: threading.Event) -> None:
-        self._log_errors(None)
         try:
             while not stop.wait(CHECK_EVERY_S):
                 self.check()
@@ -50,67 +69,88 @@ class LiveSettings:
         before, self._seen = self._seen, self._stamps()
         if self._seen != before or self._seen == self._loaded:
             return
-        error = None
+        self._loaded = self._seen
         try:
             settings = self._load()
-            if self._refused_console and self._refused_console[0] == self._seen[0]:
-                raise InputError(self._refused_console[1])
-        except Exception as fault:
-            settings, error = self._settings, str(fault)
-        current = self._resolve_all(settings, error, self.current)
+            self._refuse_emptied(self._file)
+            if self._settings.worker.groups and not settings.worker.groups:
+                raise InputError("with no worker.groups this worker would own all groups. If that is meant, restart it")
+            tables = self._resolve_tables(settings)
+            file_error = None
+        except Exception as error:
+            settings, file_error = self._settings, str(error)
+            tables = self._resolve_tables(settings)  # an edited roster still counts
         if self._stamps() == self._seen:
             self._warn_of_fixed_keys(settings)
-            self._settings, self._loaded, self.current = settings, self._seen, current
-            self._log_errors(error)
-            if error is None and settings.console != self.console:
-                self.console = settings.console
+            if settings.console != self._settings.console:
+                self.console, self._console_error = settings.console, None
                 self.console_changed.set()
+            self._settings, self._tables = settings, tables
+            self._publish(file_error)
 
     def refuse_console(self, last_good: ConsoleSettings, error: Exception) -> None:
-        """The console could not start under the present `[console]`. It is tried again after the next edit."""
-        self._refused_console, self.console, self._loaded = (self._seen[0], str(error)), last_good, []
+        """The console could not start under the present `[console]`."""
+        self.console, self._console_error, self._loaded = last_good, f"[console]: {error}", {}
 
     def _load(self) -> Settings:
-        if self.file is None and DEFAULT_FILE.exists():
-            self.file = DEFAULT_FILE  # from now on, its loss is an error and not a return to the defaults
-        return load_settings(self.file, **self._flags)
+        if self._file is None and DEFAULT_FILE.exists():
+            self._file = DEFAULT_FILE  # from now on, its loss is an error and not a return to the defaults
+        return load_settings(self._file, **self._flags)
 
-    def _stamps(self) -> list[object]:
-        tables = (self._settings.defaults, *self._settings.groups.values())
-        return [_stamp(self.file or DEFAULT_FILE), *map(_file_stamps, tables)]
+    def _stamps(self) -> dict[Path, _Stamp | None]:
+        named = (path for table in (self._settings.defaults, *self._settings.groups.values()) for path in _files(table))
+        return {path: _stamp(path) for path in (self._file or DEFAULT_FILE, *named)}
 
-    def _resolve_all(self, settings: Settings, file_error: str | None, last: CurrentSettings | None) -> CurrentSettings:
-        worker = settings.worker.model_copy(update=self.at_start.worker.model_dump(include=FIXED_WORKER_KEYS))
-        versions = {}
+    def _refuse_emptied(self, path: Path | None) -> None:
+        """An empty file is valid, but it is also what a failed or slow program leaves behind."""
+        if path and (stamp := _stamp(path)) and not stamp.size and stamp != self._first.get(path):
+            raise InputError(f"{path} has been emptied. If that is meant, leave a comment in it")
+
+    def _resolve_tables(self, settings: Settings) -> dict[str, _Table]:
+        """Only a group's own worker reads its lists, which other machines may not have."""
+        worker, tables = settings.worker, {}
         for name in (DEFAULTS, *settings.groups):
+            table = settings.group(name)
             owned = worker.owns(name) or (name == DEFAULTS and not settings.groups.keys() >= set(worker.groups))
-            version = self._resolve(name, settings.group(name), last, with_lists=owned and self._runs_worker)
-            error = version.error or (file_error and _fit_for(name, file_error))
-            versions[name] = version._replace(error=error and f"{error}. The last good settings stay in use.")
-        return CurrentSettings(worker, versions.pop(DEFAULTS), versions)
-
-    def _resolve(
-        self, name: str, settings: GroupSettings, last: CurrentSettings | None, *, with_lists: bool
-    ) -> SettingsVersion:
-        """Only a group's own worker needs its lists, which other machines may not have."""
-        source = (settings, settings.model_fields_set, with_lists, _file_stamps(settings))
-        if name not in self._resolved or self._resolved[name][0] != source:
+            has_lists = owned and self._journal is not None
+            source = (table, table.model_fields_set, has_lists, list(map(_stamp, _files(table))))
+            last = self._tables.get(name) or self._tables.get(DEFAULTS)
+            if last and last.source == source:
+                tables[name] = last
+                continue
             try:
-                version = SettingsVersion(
-                    resolve(settings if with_lists else _without_lists(settings)), None, with_lists
-                )
+                self._refuse_emptied(table.map)
+                version = SettingsVersion(resolve(table if has_lists else _without_lists(table)))
             except Exception as error:
-                self.first_error = self.first_error or error
-                version = (last.of(name) if last else _stand_in(settings))._replace(error=str(error))
-            self._resolved[name] = source, version
-        return self._resolved[name][1]
+                usable = last and (last.has_lists or not has_lists)
+                if (last_good := last.version.resolved if last and usable else self._stored(name, settings)) is None:
+                    raise
+                version = SettingsVersion(last_good, str(error))
+            tables[name] = _Table(source, has_lists, version)
+        return tables
 
-    def _log_errors(self, file_error: str | None) -> None:
-        tables = (self._resolved[name][1] for name in (DEFAULTS, *self._settings.groups))
-        errors = {error for error in (file_error, *(version.error for version in tables)) if error}
-        for error in sorted(errors - self._errors):
+    def _stored(self, name: str, settings: Settings) -> ResolvedSettings | None:
+        """The journal's version of a table. It has no weather source, so that is taken from the table as it is now."""
+        for group in self._journal.groups() if self._journal else ():
+            uses_table = group == name or (name == DEFAULTS and group not in settings.groups)
+            if self._journal and uses_table and (stored := StateLog(group, self._journal).stored().settings):
+                weather = settings.group(name).pavement.weather
+                pavement = stored.settings.pavement.model_copy(update={"weather": weather})
+                return replace(stored, settings=stored.settings.model_copy(update={"pavement": pavement}))
+        return None
+
+    def _publish(self, file_error: str | None) -> None:
+        versions, errors = {}, set()
+        for name, (_, _, version) in self._tables.items():
+            if error := file_error or version.error or self._console_error:
+                errors.add(error)
+                error = f"{_redacted(error, name, self._settings.group(name))}. The last good settings stay in use."
+            versions[name] = version._replace(error=error)
+        for error in sorted(errors - self._logged):
             log.error("%s. The last good settings stay in use.", error)
-        self._errors = errors
+        self._logged = errors
+        worker = self._settings.worker.model_copy(update=self.at_start.worker.model_dump(include=FIXED_WORKER_KEYS))
+        self.current = CurrentSettings(worker, versions.pop(DEFAULTS), versions)
 
     def _warn_of_fixed_keys(self, settings: Settings) -> None:
         changed = [key for key in FIXED_TABLES if getattr(settings, key) != getattr(self._settings, key)]
@@ -120,33 +160,27 @@ class LiveSettings:
             log.warning("The change to %s takes effect when `serve` next starts.", ", ".join(sorted(changed)))
 
 
-def _stand_in(settings: GroupSettings) -> SettingsVersion:
-    """For settings whose files are bad at the start. A group that has a version in the journal keeps that."""
-    with suppress(InputError, OSError):
-        return SettingsVersion(resolve(_without_lists(settings)), is_complete=False)
-    return SettingsVersion(ResolvedSettings(settings), is_complete=False)
-
-
 def _without_lists(settings: GroupSettings) -> GroupSettings:
     driving = settings.driving.model_copy(update={"roster": None, "zones": None})
     return settings.model_copy(update={"stations": None, "driving": driving})
 
 
-def _fit_for(group: str, error: str) -> str:
-    """A group's users must not learn the names of other groups."""
-    names_others = re.search(rf"groups\W+(?!{re.escape(group)}\W)\w", error)
-    return "The settings file has an error, which is in the log of `serve`" if names_others else error
+def _redacted(error: str, group: str, settings: GroupSettings) -> str:
+    """For an alert, which must name no other group, and no driver, since an erasure would not find the name there."""
+    if re.search(rf"groups\W+(?!{re.escape(group)}\W)\w", error):
+        return "The settings file has an error, which is in the log of `serve`"
+    if settings.driving.roster and str(settings.driving.roster) in error:
+        return re.sub("['\"].*", "… (the rest is in the log of `serve`)", error, flags=re.DOTALL)
+    return error
 
 
-def _file_stamps(settings: GroupSettings) -> list[object]:
-    paths = (settings.map, settings.stations, settings.driving.roster, settings.driving.zones)
-    return [_stamp(path) for path in paths if path]
+def _files(settings: GroupSettings) -> list[Path]:
+    return list(filter(None, (settings.map, settings.stations, settings.driving.roster, settings.driving.zones)))
 
 
-def _stamp(path: Path) -> object:
-    """Changes whenever the file is written, replaced, removed or given other permissions."""
+def _stamp(path: Path) -> _Stamp | None:
     try:
         status = path.stat()
     except (OSError, ValueError):
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return _Stamp(status.st_size, status.st_ino, status.st_ctime_ns)

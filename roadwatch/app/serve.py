@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 from roadwatch.app.live_settings import LiveSettings
 from roadwatch.models.settings import GroupSettings
-from roadwatch.settings import Settings
+from roadwatch.settings import Settings, load_settings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import Journal, owned_journal
 from roadwatch.store.privacy import Privacy
@@ -24,7 +24,6 @@ from roadwatch.store.series import Series, open_series
 from roadwatch.stream.series_writer import SeriesWriter
 from roadwatch.stream.weather_poller import poll_weather
 from roadwatch.stream.worker import Worker
-from roadwatch.telemetry.errors import RoadwatchError
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +37,10 @@ def serve(
 ) -> None:
     """`flags` are those of `load_settings`."""
     _tune_memory()
-    live = LiveSettings(config, flags, runs_worker=only != "console")
-    settings = live.at_start
+    settings = load_settings(config, **flags)
     with ExitStack() as stack:
         journal = stack.enter_context(owned_journal(settings.data)) if only != "console" else None
-        if live.first_error and not (journal and journal.groups()):
-            raise live.first_error  # a first start, so there is no last good version to go on with
+        live = LiveSettings(config, flags, journal)
         series = stack.enter_context(closing(open_series(settings.store, settings.data)))
         jobs: list[Job] = [live.run]
         if journal:
@@ -98,7 +95,7 @@ def _console_job(live: LiveSettings, series: Series) -> Job:
                     tried, live.at_start.broker, series, group_settings, live.at_start.data, live.console_changed
                 )
                 last_good = tried
-            except RoadwatchError as error:
+            except Exception as error:
                 if tried is last_good:
                     raise
                 live.refuse_console(last_good, error)

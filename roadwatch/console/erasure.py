@@ -34,7 +34,7 @@ def erase_drivers(database: Database, group: str, is_erased: Callable[[str | Non
                 "DELETE FROM quarantine WHERE grp = ? AND (instr(sample || reason, ?) OR instr(sample, ?))",
                 (group, driver, json.dumps(driver)),
             ).rowcount
-        sql.execute("UPDATE quarantine SET sample = '' WHERE grp = ?", [group])  # raw input can name anyone
+        sql.execute("UPDATE quarantine SET sample = ''")  # raw input can name anyone, and be sent to the wrong group
     # Deleted rows are overwritten in the file, but their old pages stay in the write-ahead log until it is emptied.
     database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return erased

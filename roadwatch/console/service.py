@@ -82,7 +82,7 @@ def _listen(settings: ConsoleSettings) -> socket.socket:
                 "console.tls_certificate and tls_key (`roadwatch init` makes them), or put a proxy before 127.0.0.1"
             )
         listener = socket.create_server(settings.address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
+    except (OSError, UnicodeError) as error:
         raise RoadwatchError(f"the console cannot listen on {settings.http}: {error}. Try another --http") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

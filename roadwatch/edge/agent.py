@@ -77,7 +77,7 @@ class Agent:
 
 class AgentState(State):
     positions: dict[str, Any] = {}  # where each source goes on, the least recently read first
-    told: dict[str, int] = {}  # see `RepeatFilter`
+    announced: dict[str, int] = {}  # see `RepeatFilter`
     sources: list[str] = []
     is_open: bool = False  # from the first reading until the `final` batch is in the outbox
     pipeline: DevicePipelineState | None = None
@@ -109,7 +109,7 @@ class _Run:
         return replace(self._state, pipeline=self._pipeline.snapshot() if self._state.is_open else None)
 
     def restore(self, state: AgentState) -> None:
-        self._state, self._repeats, agent = state, RepeatFilter(state.told), self._agent
+        self._state, self._repeats, agent = state, RepeatFilter(state.announced), self._agent
         self._pipeline: FeedPipeline | DevicePipeline = FeedPipeline()
         if not is_feed(agent.device):
             self._pipeline = DevicePipeline(agent.group, agent.device, agent.group_settings, state.sources)

@@ -30,14 +30,14 @@ def describe(alert: Alert) -> str:
 class RepeatFilter:
     """Lets an alert through when it is first seen or becomes more severe, but not for other revisions and repeats."""
 
-    def __init__(self, told: dict[str, int]) -> None:
-        self.told = told  # the rank of each alert's severity, by id
+    def __init__(self, announced: dict[str, int]) -> None:
+        self.announced = announced  # the rank of each alert's severity, by id
 
     def is_news(self, alert: Alert) -> bool:
-        rank, before = SEVERITIES.index(alert.severity), self.told.pop(alert.id, -1)
-        self.told[alert.id] = max(rank, before)
-        if len(self.told) > _REMEMBERED:
-            del self.told[next(iter(self.told))]
+        rank, before = SEVERITIES.index(alert.severity), self.announced.pop(alert.id, -1)
+        self.announced[alert.id] = max(rank, before)
+        if len(self.announced) > _REMEMBERED:
+            del self.announced[next(iter(self.announced))]
         return rank > before
 
 

@@ -1,5 +1,6 @@
 """A fleet's roster: a table of `device`, `driver`, `start` and optionally `end`."""
 
+import re
 from math import inf, isnan
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -25,8 +26,9 @@ def read_roster(path: Path | None, zone: ZoneInfo | None) -> Roster:
         starts = read_times(table, "start", zone)
         ends = read_times(table, "end", zone) if "end" in table else np.full(len(table), np.nan)
     except InputError as error:
-        hint = "A roster takes no map: write times as 2026-01-13 06:00, with an offset or the group's timezone"
-        raise InputError(f"{error}. {hint}") from None
+        hint = "Write a roster's times as 2026-01-13 06:00, with an offset or the group's timezone"
+        cause = re.sub(": set time.format.*", "", str(error))  # that advice is for files that have a map
+        raise InputError(f"{cause}. {hint}") from None
     devices, drivers = table.texts("device", device_id), table.texts("driver")
     ends[np.isnan(ends)] = inf
     for row in range(len(table)):

@@ -38,7 +38,7 @@ def _concatenated(parts: list[Table]) -> Table:
 
 
 def _without_units_and_totals(table: Table) -> Table:
-    """In a recording such rows are skipped for having no time. Here they would pass for data."""
+    """A recording drops such rows because they have no time. A plain table has no such test, so they go here."""
     columns = [table.column_at(place) for place in range(len(table.names))]
     first, second, last = ([cells[row] for cells in columns] for row in (0, 1, len(table) - 1))
     start, end = int(is_words_over_numbers(first, second)), len(table) - is_total(last)

@@ -19,6 +19,7 @@ def _group_from_format_1(group: Saved) -> None:
 def _fleet_from_format_1(fleet: Saved) -> None:
     fleet |= fleet.pop("advisors")
     vehicles, mining = fleet.pop("fleet"), fleet["emerging_risk"]
+    vehicles["track_numbers"] = vehicles.pop("lanes")
     _vehicles_from_format_1(vehicles["tracks"], vehicles.pop("ids"), fleet["reporter"])
     fleet.update(vehicles=vehicles, openings={id_: (late, None) for id_, late in fleet["lateness"].items()})
     mining.update(mined_at=mining["looked"], stints_wanted=mining["news_wanted"])
@@ -27,6 +28,7 @@ def _fleet_from_format_1(fleet: Saved) -> None:
 
 
 def _agent_from_format_1(agent: Saved) -> None:
+    agent["announced"] = agent.pop("told")
     agent["is_open"] = agent["pipeline"] is not None
     pipeline = agent["pipeline"] = agent["pipeline"] or None  # a feed's was empty
     if pipeline:

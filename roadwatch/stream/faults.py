@@ -9,8 +9,8 @@ from roadwatch.telemetry.events import Alert, Severity, moment
 SEVERITY: dict[str, Severity] = {"settings_error": "warning", "worker_fault": "critical"}
 
 
-class Faults:
-    """One group's. They are stored apart from its engine, since the engine may be what has failed."""
+class GroupFaults:
+    """They are stored apart from the group's engine, since that may be what has failed. No message names a driver."""
 
     def __init__(self, group: str, journal: Journal) -> None:
         self._group, self._note = group, f"faults {group}"

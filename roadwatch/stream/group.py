@@ -11,7 +11,7 @@ from roadwatch.store.packing import pack
 from roadwatch.stream.bundle_cache import BundleCache
 from roadwatch.stream.clock import GroupClock
 from roadwatch.stream.engine import Engine
-from roadwatch.stream.faults import Faults
+from roadwatch.stream.faults import GroupFaults
 from roadwatch.stream.inputs import BundleSwap, Input, NewSettings, Notice, Tick
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.presence import Presence
@@ -45,9 +45,8 @@ class GroupRuntime:
         self.log, self._recover_at = StateLog(name, journal), 0.0
         self.engine = self._recovered(Changes())
         self.clock = GroupClock(live, self.engine.now if self.engine else 0.0, now)
-        in_force = self.engine.resolved if self.engine and not version.is_complete else version.resolved
-        self.publishers = Publishers(name, map_from(in_force.column_map), has_room_for_device, journal)
-        self.presence, self.faults = Presence(name), Faults(name, journal)
+        self.publishers = Publishers(name, map_from(version.resolved.column_map), has_room_for_device, journal)
+        self.presence, self.faults = Presence(name), GroupFaults(name, journal)
         self.weather: SimpleQueue[WeatherForecast] = SimpleQueue()  # filled by `poll_weather`
 
     @property
@@ -60,8 +59,7 @@ class GroupRuntime:
 
     def offer(self, version: SettingsVersion) -> None:
         """The map applies at once. The engine takes the rest as an input; see `updates`."""
-        if version.is_complete:
-            self.publishers.column_map = map_from(version.resolved.column_map)
+        self.publishers.column_map = map_from(version.resolved.column_map)
         self.version, self.has_new_version = version, True
 
     def allow_for_downtime(self, now: float, connected: bool) -> None:
@@ -75,7 +73,7 @@ class GroupRuntime:
         if (engine := self.engine) is None:
             return []
         inputs: list[Input] = []
-        if self.has_new_version and self.version.is_complete and pack(self.version.resolved) != pack(engine.resolved):
+        if self.has_new_version and pack(self.version.resolved) != pack(engine.resolved):
             log.info("Group %s now uses the changed settings.", self.name)
             inputs.append(NewSettings(engine.now, self.version.resolved))
         for kind, present in engine.bundle_ids.items():
@@ -104,7 +102,8 @@ class GroupRuntime:
             return
         out.readings += own.readings
         out.events += own.events
-        if type(item) is not Tick or own.events:  # the next input would repeat whatever a silent tick did
+        # A tick with no outputs need not be kept: in a recovery, the next input moves the clock just as far.
+        if type(item) is not Tick or own.events:
             self.log.append(item, changes)
 
     def _recovered(self, changes: Changes) -> Engine | None:

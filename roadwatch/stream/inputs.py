@@ -13,7 +13,7 @@ from roadwatch.telemetry.readings import Readings
 
 
 class Tick(Struct, tag="tick"):
-    """The group's clock has reached `now`. Every input but readings is a tick with something added."""
+    """The group's clock has reached `now`. The other inputs, apart from readings, also carry that time."""
 
     now: float
 

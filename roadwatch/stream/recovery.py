@@ -8,7 +8,7 @@ from roadwatch.models.settings import ResolvedSettings
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.store.snapshots import pack_snapshot, unpack_snapshot
 from roadwatch.stream.engine import Engine, EngineState, LoadBundle
-from roadwatch.stream.inputs import Input, pack_input, unpack_input
+from roadwatch.stream.inputs import Input, NewSettings, pack_input, unpack_input
 from roadwatch.stream.monitor import Outputs
 
 # A snapshot is due when replaying the inputs since the last would take longer than a second or two.
@@ -24,6 +24,11 @@ class StateLog:
         self._inputs = self._input_bytes = self._snapshot_bytes = 0
         self._saved_at = time.monotonic()
 
+    def stored(self) -> EngineState:
+        """The last snapshot. Its settings are the latest, since a change of settings is followed by a snapshot."""
+        body = self._journal.snapshot(self._group)
+        return unpack_snapshot("group", body, EngineState) if body else EngineState()
+
     def recover(
         self, todays_settings: Callable[[], ResolvedSettings], load_bundle: LoadBundle, pending: Iterable[bytes] = ()
     ) -> Engine:
@@ -31,8 +36,7 @@ class StateLog:
 
         Today's settings are used only for a new group, and for state in format 1, which has none.
         """
-        body = self._journal.snapshot(self._group)
-        state = unpack_snapshot("group", body, EngineState) if body else EngineState()
+        state = self.stored()
         self.needs_snapshot = state.settings is None  # or the inputs would be replayed under other settings
         engine = Engine(self._group, state.settings or todays_settings(), load_bundle)
         engine.restore(state)
@@ -44,6 +48,7 @@ class StateLog:
 
     def append(self, item: Input, changes: Changes) -> None:
         changes.inputs.append((self._group, body := pack_input(item)))
+        self.needs_snapshot |= isinstance(item, NewSettings)
         self._count(body)
 
     def snapshot_is_due(self) -> bool:

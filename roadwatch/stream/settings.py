@@ -29,7 +29,6 @@ class SettingsVersion(NamedTuple):
 
     resolved: ResolvedSettings
     error: str | None = None
-    is_complete: bool = True  # False if its files have been bad ever since the start, so `resolved` lacks them
 
 
 @dataclass(frozen=True)

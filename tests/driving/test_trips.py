@@ -124,7 +124,7 @@ def test_nobody_is_blamed_outside_a_shift(tmp_path):
         ("van,,2026-01-14T09:00:00Z,", "line 3.*needs a device, a driver"),
         ("van,bob,2026-01-14T09:00:00Z,2026-01-14T08:00:00Z", "line 3.*before its end"),
         ("van,bob,2026-01-14 09:00:00,", "zone"),
-        ("van,bob,14/01/2026 09:00,", "line 3.*write times as 2026-01-13 06:00"),
+        ("van,bob,14/01/2026 09:00,", "line 3.*Write a roster's times as 2026-01-13 06:00"),
         ("3.56307E+14,bob,2026-01-14T09:00:00Z,", "line 3: device .* is an id that a spreadsheet has rounded"),
     ],
 )

@@ -26,11 +26,13 @@ def test_each_fault_is_named_with_its_remedy(tmp_path, monkeypatch):
         urls = [f"mqtts://127.0.0.1:{site.port}", f"mqtts://localhost:{site.port}", f"mqtt://127.0.0.1:{free_port()}"]
         said = site.run(
             *("doctor", "--influx", f"http://127.0.0.1:{free_port()}", *(f"--broker={url}" for url in urls)),
-            env=os.environ | {"ROADWATCH_BROKER__DOCTOR_PASSWORD": "a-wrong-password"},
+            env=os.environ
+            | {"ROADWATCH_BROKER__DOCTOR_PASSWORD": "a-wrong-password", "ROADWATCH_DEFAULTS__MAP": "gone.toml"},
             status=1,
         )
     for remedy in (
         "chmod 600 roadwatch.toml",
+        "gone.toml: there is no such file",
         "Run `roadwatch renew-certificate`",
         "Check the user names and passwords",
         "Use a name that is in the certificate",

@@ -45,7 +45,7 @@ class Bench:
             self.config.write_text(settings)
         self.journal, privacy = Journal(self.folder / "journal.sqlite"), Privacy(self.folder)
         self.writer = SeriesWriter(self.journal, self.series, privacy, 400)
-        live = self.live = LiveSettings(self.config, {}, runs_worker=True)
+        live = self.live = LiveSettings(self.config, {}, self.journal)
         self.worker = Worker(lambda: live.current, BrokerSettings(), self.journal, self.bundles, privacy, self.writer)
         self.worker.session.connected = True
         return self

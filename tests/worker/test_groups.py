@@ -38,7 +38,7 @@ def test_a_group_that_is_released_and_acquired_again_goes_on_with_its_open_alert
     bench.edit("bench.toml", limit + 'worker.groups = ["other"]')
     bench.drive(2, speed=100)
     assert bench.stored() == 20
-    bench.edit("bench.toml", limit)
+    bench.edit("bench.toml", limit + 'worker.groups = ["other", "g"]')
     bench.drive(5, speed=100)
     bench.run_until(NOW + 1000)
     (alert,) = bench.alerts("speeding")

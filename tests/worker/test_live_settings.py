@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from roadwatch.stream.weather_poller import poll_weather
+from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Quarantined, StationStatus, moment
 from tests.rig import Rig
 from tests.servers import free_port, is_listening, wait_for
@@ -95,10 +96,11 @@ def test_an_edited_map_reads_the_next_message(bench):
         ("bench.toml", ROSTERED + "speed_limt = 130", "speed_limt"),
         ("bench.toml", ROSTERED + "[groups", "bench.toml"),
         ("bench.toml", None, "bench.toml"),
+        ("bench.toml", "", "has been emptied"),
         ("bench.toml", ROSTERED + '[groups.g]\ncountry = "XX"\ndriving.speed_limit = 130', "no calendar for 'XX'"),
         ("bench.toml", ROSTERED + 'zones = "absent.json"', "absent.json"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_edit_is_reported_until_it_is_mended_and_changes_nothing(bench, caplog, file, text, cause):
     bench.edit("roster.csv", ROSTER.format("driver-01"))
@@ -124,6 +126,35 @@ def test_the_last_good_version_outlasts_a_restart(bench):
     bench.drive(1, revs=900)
     assert [alert.driver for alert in bench.alerts("speeding")] == ["driver-01"]
     assert (bench.rows()[-1]["rpm"], len(bench.alerts("settings_error"))) == (900, 1)
+
+
+def test_a_new_group_gets_the_last_good_defaults_after_a_restart(bench):
+    bench.edit("roster.csv", ROSTER.format("driver-01"))
+    bench.start(ROSTERED).drive(1, speed=100)
+    bench.edit("roster.csv", ROSTER.format("driver-01") + OVERLAP)
+    bench.start().drive(20, "new/v/telemetry", speed=100)
+    assert [(alert.group, alert.driver) for alert in bench.alerts("speeding")] == [("new", "driver-01")]
+
+
+def test_bad_files_with_no_last_good_version_are_refused_at_the_start(bench):
+    bench.drive(1, speed=1)
+    with pytest.raises(InputError, match=r"absent\.toml"):
+        bench.start('groups.vans.map = "absent.toml"')
+
+
+def test_a_worker_whose_last_group_is_taken_out_does_not_take_all(bench):
+    bench.start('worker.groups = ["g"]').drive(1, speed=1)
+    bench.edit("bench.toml", "worker.groups = []")
+    bench.drive(1, "other/v/telemetry", speed=1)
+    assert (bench.stored("other"), len(bench.alerts("settings_error"))) == (0, 1)
+
+
+def test_an_alert_about_a_bad_roster_names_no_driver(bench, caplog):
+    bench.edit("roster.csv", ROSTER.format("driver-01"))
+    bench.start(ROSTERED).drive(1, speed=1)
+    bench.edit("roster.csv", ROSTER.format("driver-01") + "w,2027-01-01 00:00,driver-02,\n")
+    (alert,) = bench.alerts("settings_error")
+    assert "line 3" in alert.message and "driver-02" not in alert.message and "driver-02" in caplog.text
 
 
 def test_a_bad_roster_before_a_fleets_first_reading_stops_no_other_group(bench):
@@ -186,6 +217,7 @@ def test_erasure_takes_the_settings_that_serve_takes(tmp_path, roadwatch):
     roadwatch("import", "v.csv", "--group", "g")
     roadwatch("import", "v.csv", "--group", "other", "--device", "w")  # which has a copy of the roster too
     assert b"driver-01" in (tmp_path / "roadwatch-data/journal.sqlite").read_bytes()
+    (tmp_path / "roster.csv").write_text("not a roster")
     roadwatch("erase-driver", "driver-01", "--group", "g", "--yes")
     assert not [file for file in (tmp_path / "roadwatch-data").glob("*.*") if b"driver-01" in file.read_bytes()]
 
@@ -230,6 +262,7 @@ def test_a_running_serve_follows_its_settings_file(tmp_path, mosquitto):
         wait_for(lambda: is_listening(ports[1]) and not is_listening(ports[0]), "the console to move")
 
         edit(console(mosquitto.port) + LIMIT.format(80), "cannot listen")
+        edit(console(ports[0]).replace("0.1", "0..1") + LIMIT.format(80), "cannot listen")
         wait_for(lambda: "settings_error" in [alert.kind for alert in client.alerts()], "the report")
         wait_for(lambda: is_listening(ports[1]), "the console to come back")
         assert httpx.get(f"http://127.0.0.1:{ports[1]}/login").status_code == 200

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from roadwatch.models.driving.device_alarms import pass_on_alarms
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, as_rows, profile_of, tuning_of
 from roadwatch.models.driving.kinds import Wording
-from roadwatch.models.driving.reconcile import Context, correct_rollover, reconcile_time
+from roadwatch.models.driving.reconcile import LookUps, correct_rollover, reconcile_time
 from roadwatch.models.driving.records import from_record, to_records
 from roadwatch.models.driving.reporter import Reporter, ReporterState
 from roadwatch.models.driving.settings import DrivingSettings
@@ -42,7 +42,7 @@ class Detector:
     ) -> None:
         self._settings, self._names, self._devices = settings, Names(), Names(MAX_VEHICLES)
         zone_index, shift_drivers = index_zones(zones, self._names), self._names.numbers(_NO_ROSTER.drivers)
-        self._context = Context(tuning_of(settings), zone_index, _NO_ROSTER.shifts, shift_drivers)
+        self._look_ups = LookUps(tuning_of(settings), zone_index, _NO_ROSTER.shifts, shift_drivers)
         self._reporter = Reporter(group, Wording(settings, speed_unit, self._names))
         self._vehicles: list[Vehicle] = []
         self._found: list[Alert] = []
@@ -59,8 +59,8 @@ class Detector:
                 continue
             vehicle = self._vehicles[row.device]
             correct_rollover(vehicle, row)
-            if reconcile_time(vehicle, row, self._context):
-                step(vehicle, row, self._context, self._take)
+            if reconcile_time(vehicle, row, self._look_ups):
+                step(vehicle, row, self._look_ups, self._take)
             else:
                 pass_on_alarms(vehicle, row, self._take)
         return self._hand_over()
@@ -68,7 +68,7 @@ class Detector:
     def finish(self) -> list[Alert]:
         """End the open episodes."""
         for vehicle in self._vehicles:
-            close_episodes(vehicle, self._context.tuning, self._take)
+            close_episodes(vehicle, self._look_ups.tuning, self._take)
         return self._hand_over()
 
     def snapshot(self) -> DetectorState:

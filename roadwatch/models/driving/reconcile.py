@@ -22,7 +22,7 @@ SHUFFLED_S = 60.0  # a reading that is behind by less is out of order; by more, 
 kernel(undo_rollover)
 
 
-class Context(NamedTuple):
+class LookUps(NamedTuple):
     """The settings and the look-up tables."""
 
     tuning: Tuning
@@ -37,18 +37,18 @@ def correct_rollover(vehicle: Vehicle, row: Row) -> None:
 
 
 @kernel
-def reconcile_time(vehicle: Vehicle, row: Row, context: Context) -> bool:
+def reconcile_time(vehicle: Vehicle, row: Row, look_ups: LookUps) -> bool:
     """Look up the shift at the reading's time. False if the reading does not follow the vehicle's last one."""
-    shift = shift_at(context.shifts, vehicle.profile.first_shift, vehicle.profile.last_shift, row.time)
+    shift = shift_at(look_ups.shifts, vehicle.profile.first_shift, vehicle.profile.last_shift, row.time)
     if shift != NOBODY:
-        row.rostered = context.shift_drivers[shift]
-    if row.is_repeat or not _is_in_order(vehicle, row, context.tuning):
+        row.rostered = look_ups.shift_drivers[shift]
+    if row.is_repeat or not _is_in_order(vehicle, row, look_ups.tuning):
         row.driver = row.rostered if row.driver == NOBODY else row.driver
         row.repeats_alarm = row.alarm == SPEEDING
         return False
     # A unit that reports only its alerts is not out of touch between them.
     only_alerts = row.adas_alert != NOBODY and vehicle.last_was_adas
-    row.outage_s = context.tuning.trip_gap_s if only_alerts else max(10.0, 5 * vehicle.fix.usual_gap)
+    row.outage_s = look_ups.tuning.trip_gap_s if only_alerts else max(10.0, 5 * vehicle.fix.usual_gap)
     return True
 
 
@@ -60,15 +60,15 @@ def interrupts_episodes(vehicle: Vehicle, row: Row) -> bool:
 
 
 @kernel
-def reconcile(vehicle: Vehicle, row: Row, context: Context) -> None:
+def reconcile(vehicle: Vehicle, row: Row, look_ups: LookUps) -> None:
     """Bring the vehicle up to date with a reading whose time was accepted."""
     fix = vehicle.fix
     _advance_time(vehicle, row)
     check_fix(vehicle, row)
-    _follow_driver(vehicle, row, context.tuning)
+    _follow_driver(vehicle, row, look_ups.tuning)
     if fix.anchored:
-        vehicle.speeding.zone, vehicle.speeding.zone_limit = zone_at(context.zones, fix.lat, fix.lon)
-    follow_limit(vehicle, row, context.tuning)
+        vehicle.speeding.zone, vehicle.speeding.zone_limit = zone_at(look_ups.zones, fix.lat, fix.lon)
+    follow_limit(vehicle, row, look_ups.tuning)
     if row.has_gauges or not isnan(row.speed):
         row.has_gauges = True  # the speed is one
         read_gauges(vehicle, row)

@@ -232,7 +232,7 @@ class Speeding:
 
 
 @dataclass
-class Rules:
+class RuleTimers:
     active: int = 0  # a bit for each rule: the conditions hold, or did until a moment ago
     open: int = 0  # a bit for each rule: its alert is open or, for a rule with `then`, it is armed
     gauges: Column = array(GAUGE_COUNT, nan)
@@ -262,7 +262,7 @@ class Vehicle:
     speeding: Speeding = part(Speeding)
     accelerometer: Accelerometer = part(Accelerometer)
     mounting: Mounting = part(Mounting)
-    rules: Rules = part(Rules)
+    rules: RuleTimers = part(RuleTimers)
     trace_times: Column = array(TRACE_LENGTH, NEVER)
     trace: Column = array((TRACE_LENGTH, 4), nan, np.float32)  # speed, forward, left, horizontal
 

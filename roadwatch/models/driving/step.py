@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from roadwatch.models.driving import durations, manoeuvres, speeding
 from roadwatch.models.driving.device_alarms import note_sensors, pass_on_alarms
 from roadwatch.models.driving.kinds import AlertDraft, Wording
-from roadwatch.models.driving.reconcile import Context, interrupts_episodes, reconcile
+from roadwatch.models.driving.reconcile import LookUps, interrupts_episodes, reconcile
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import Row, Signal, Sink, Tuning, Vehicle
 
@@ -42,13 +42,13 @@ close_episodes = reduce(_in_turn, [detector.close for detector in DETECTORS.valu
 
 
 @kernel
-def step(vehicle: Vehicle, row: Row, context: Context, sink: Sink) -> None:
+def step(vehicle: Vehicle, row: Row, look_ups: LookUps, sink: Sink) -> None:
     """Take a reading that `reconcile_time` accepted."""
     if interrupts_episodes(vehicle, row):
-        close_episodes(vehicle, context.tuning, sink)
-    reconcile(vehicle, row, context)
+        close_episodes(vehicle, look_ups.tuning, sink)
+    reconcile(vehicle, row, look_ups)
     if row.detected:
         note_sensors(vehicle, row)
     else:
-        _run_detectors(vehicle, row, context.tuning, sink)
+        _run_detectors(vehicle, row, look_ups.tuning, sink)
     pass_on_alarms(vehicle, row, sink)

@@ -54,7 +54,7 @@ def _notices(group: GroupRuntime, hazards: list[Hazard]) -> Iterator[Input]:
 
 
 def _mark_missed_episodes(group: GroupRuntime, out: Outputs, now: float) -> None:
-    """In the cycle in which a station network catches up after downtime."""
+    """When a station network catches up after downtime, alerts that began long ago are marked `late`."""
     if 0 < group.clock.waits_until <= now:
         group.clock.waits_until = 0.0
         if group.clock.live and group.has_only_stations:

@@ -200,7 +200,7 @@ class Decoder:
                 raise ValueError(f"a group in a topic is {ID_RULE}, and does not start with _")
             publishers = self._publishers_of(group)
         except ValueError as error:
-            # Under one name, since the console limits what it keeps of each group but not the number of groups.
+            # All such groups share one name, since the console limits each group's list but not the number of groups.
             self.quarantine.add(REFUSED_GROUPS, f"{group}/{device}", str(error), now, payload)
             return None
         if not is_id(device):

@@ -14,7 +14,7 @@ import numba
 from numba.extending import overload, register_jitable
 
 from roadwatch.models.driving.device_alarms import pass_on_alarms
-from roadwatch.models.driving.reconcile import Context, correct_rollover, reconcile_time
+from roadwatch.models.driving.reconcile import LookUps, correct_rollover, reconcile_time
 from roadwatch.models.driving.records import KERNELS, kernel
 from roadwatch.models.driving.settings import MAX_RULES
 from roadwatch.models.driving.state import NOBODY, Row, Sink, Tuning, report
@@ -30,8 +30,8 @@ SWEEP_S = 60.0
 
 
 @kernel
-def _take_reading(row: Row, fleet: FleetArrays, context: Context, ice: IceMap, sink: Sink) -> None:
-    tuning = context.tuning
+def _take_reading(row: Row, fleet: FleetArrays, look_ups: LookUps, ice: IceMap, sink: Sink) -> None:
+    tuning = look_ups.tuning
     # 1. Choose the vehicle's live track, or its backlog's.
     front = front_track(fleet, row.device)
     correct_rollover(front, row)
@@ -39,13 +39,13 @@ def _take_reading(row: Row, fleet: FleetArrays, context: Context, ice: IceMap, s
     behind = late or row.lane == 1
     track = choose_track(fleet, front, row, behind, tuning)
     # 2. Reconcile the reading and run the detectors, as the agent does.
-    if not reconcile_time(track, row, context):
+    if not reconcile_time(track, row, look_ups):
         pass_on_alarms(track, row, sink)
         return
     if ends_shift(track, row):
         close_episodes(track, tuning, sink)
     span_start, span_end = track.unbroken_since, track.time
-    step(track, row, context, sink)
+    step(track, row, look_ups, sink)
     remember_span(track, span_start, span_end)
     # 3. Follow the trip, and warn of ice.
     follow_trip(track, row, tuning, sink)
@@ -99,28 +99,23 @@ def _queue(sink, signal, vehicle, subject=0, ended=False):  # type: ignore[no-un
     return queue
 
 
-def _compile(source_digest: str) -> Callable[..., bool]:
-    def run(rows: Any, until: float, fleet: FleetArrays, context: Context, ice: IceMap, sink: Sink) -> bool:
-        """Take the rows from `fleet.loop.row` on, reconciling them in place, then end what is silent by `until`.
+def _run(rows: Any, until: float, fleet: FleetArrays, look_ups: LookUps, ice: IceMap, sink: Sink) -> bool:
+    """Take the rows from `fleet.loop.row` on, reconciling them in place, then end what is silent by `until`.
 
-        Returns False when the queue or the tracks have run out of room: make some, and call it again.
-        """
-        _ = source_digest  # numba's cache notices changes only in this file and in the closure
-        loop = fleet.loop
-        while loop.row < len(rows):
-            row = rows[loop.row]
-            if not _end_silent(fleet, row.now, context.tuning, sink):
-                return False
-            if loop.queued > _QUEUE_FULL or loop.track_count == len(fleet.tracks):
-                return False
-            if row.device != NOBODY:
-                loop.now = row.now
-                _take_reading(row, fleet, context, ice, sink)
-            loop.row += 1
-        return _end_silent(fleet, until, context.tuning, sink)
-
-    compiled: Callable[..., bool] = numba.njit(cache=True, **_OPTIONS)(run)
-    return compiled
+    Returns False when the queue or the tracks have run out of room: make some, and call it again.
+    """
+    loop = fleet.loop
+    while loop.row < len(rows):
+        row = rows[loop.row]
+        if not _end_silent(fleet, row.now, look_ups.tuning, sink):
+            return False
+        if loop.queued > _QUEUE_FULL or loop.track_count == len(fleet.tracks):
+            return False
+        if row.device != NOBODY:
+            loop.now = row.now
+            _take_reading(row, fleet, look_ups, ice, sink)
+        loop.row += 1
+    return _end_silent(fleet, until, look_ups.tuning, sink)
 
 
 def source_files() -> list[Path]:
@@ -129,4 +124,7 @@ def source_files() -> list[Path]:
     return sorted(path for folder in folders for path in folder.glob("*.py"))
 
 
-run = _compile(hashlib.blake2b(b"".join(map(Path.read_bytes, source_files()))).hexdigest())
+# numba names its cache after the function, and notices edits in this file only. The cache of another release can
+# even fail to load, so each version of the kernels gets a name of its own.
+_run.__qualname__ = "run_" + hashlib.blake2b(b"".join(map(Path.read_bytes, source_files())), digest_size=8).hexdigest()
+run: Callable[..., bool] = numba.njit(cache=True, **_OPTIONS)(_run)

@@ -154,7 +154,7 @@ class DriverRisk:
 
     def _score(self, model: _Model, driver: str, current: _DriverHour) -> None:
         hour, usual = current.hour, model.trees.usual_of(driver)
-        # Hours that the trees learned from, as in a replay, would flatter them.
+        # Hours that the trees were trained on, as in a replay, are not scored: the score would be too good.
         if hour.when.start <= model.bundle.trained_until.timestamp() or len(self._predictions) >= _MAX_OUTCOMES:
             return
         (predicted,) = model.trees.of(driver).predict([hour.features()])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, profile_of, tuning_of
-from roadwatch.models.driving.reconcile import Context
+from roadwatch.models.driving.reconcile import LookUps
 from roadwatch.models.driving.records import blanks, resized, to_records
 from roadwatch.models.driving.state import NOBODY, Tuning
 from roadwatch.models.driving.stored_vehicles import StoredVehicles
@@ -26,7 +26,7 @@ DRIVER_KEPT_S = 7 * DAY_S  # a backlog may yet continue their drive
 
 class VehicleTableState(State):
     tracks: StoredVehicles
-    lanes: Column  # each device's front and back track
+    track_numbers: Column  # each device's front and back track
     due: Floats
     now: float
 
@@ -36,7 +36,7 @@ class VehicleTable:
         self.ids = Names(limit=MAX_VEHICLES)
         self._settings, self._roster, self._names = resolved.settings.driving, resolved.roster, names
         tuning, zones = to_records(Tuning, [tuning_of(self._settings)])[0], index_zones(resolved.zones, names)
-        self._context = Context(tuning, zones, self._roster.shifts, names.numbers(self._roster.drivers))
+        self._look_ups = LookUps(tuning, zones, self._roster.shifts, names.numbers(self._roster.drivers))
         self._loop = blanks(LoopState, 1)[0]
         self._devices, self._tracks, self._due = blanks(Device, 0), blanks(Track, 0), np.empty(0)
         self._signals, self._copies = blanks(QueuedSignal, compiled.QUEUE_LENGTH), blanks(Track, compiled.QUEUE_LENGTH)
@@ -72,7 +72,7 @@ class VehicleTable:
                 self._due = np.append(self._due, np.full(count - len(self._due), inf))
             loop["queued"] = 0
             fleet, sink = FleetArrays(loop, self._devices, self._tracks, self._due), (self._signals, self._copies, loop)
-            done = compiled.run(rows, float(until), fleet, self._context, ice, sink)
+            done = compiled.run(rows, float(until), fleet, self._look_ups, ice, sink)
             for place, values in enumerate(self._signals[: loop["queued"]].tolist()):
                 yield QueuedSignal(*values), self._copies[place]
 
@@ -85,13 +85,13 @@ class VehicleTable:
         between_trips = tracks["trip"]["under_way"] == 0
         tracks["trip"]["driver"][between_trips] = NOBODY
         tracks["driver"][between_trips & (tracks["driver_time"] <= now - DRIVER_KEPT_S)] = NOBODY
-        lanes = np.column_stack([self._devices["front"], self._devices["back"]])[: len(self.ids.texts)]
+        track_numbers = np.column_stack([self._devices["front"], self._devices["back"]])[: len(self.ids.texts)]
         stored = StoredVehicles.of(tracks, self.ids, self._names)
-        return VehicleTableState(stored, lanes, self._due[: len(tracks)].copy(), now)
+        return VehicleTableState(stored, track_numbers, self._due[: len(tracks)].copy(), now)
 
     def restore(self, state: VehicleTableState) -> None:
         numbers = self.enrol(state.tracks.devices)
-        self._devices["front"][numbers], self._devices["back"][numbers] = state.lanes.T
+        self._devices["front"][numbers], self._devices["back"][numbers] = state.track_numbers.T
         self._tracks = state.tracks.load(Track, self._names)
         self._tracks["profile"] = self._devices["profile"][self._tracks["device"]]
         latest = compiled.silence_deadline(max(state.now, 0), self._settings.trip_gap_s)  # the gap may now be shorter

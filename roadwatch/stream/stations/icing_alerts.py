@@ -17,18 +17,18 @@ from roadwatch.telemetry.events import Alert, Hazard, moment
 from roadwatch.telemetry.units import HOUR_S
 
 
-class Texts(NamedTuple):
+class MechanismTexts(NamedTuple):
     label: str
     present: str
     expected: str = ""  # empty for a mechanism that is never forecast
 
 
 TEXTS = {
-    "ice_reported": Texts("ice reported by the sensor", "the sensor reports ice"),
-    "rain_on_frozen_road": Texts("rain on a frozen road", "rain is falling on a frozen road"),
-    "snow": Texts("snow", "snow on a cold road", "snow may settle or freeze"),
-    "wet_road": Texts("wet road", "the road is wet and at or below freezing", "the wet road may freeze"),
-    "hoar_frost": Texts("hoar frost", "the road is cold enough for hoar frost", "hoar frost may form"),
+    "ice_reported": MechanismTexts("ice reported by the sensor", "the sensor reports ice"),
+    "rain_on_frozen_road": MechanismTexts("rain on a frozen road", "rain is falling on a frozen road"),
+    "snow": MechanismTexts("snow", "snow on a cold road", "snow may settle or freeze"),
+    "wet_road": MechanismTexts("wet road", "the road is wet and at or below freezing", "the wet road may freeze"),
+    "hoar_frost": MechanismTexts("hoar frost", "the road is cold enough for hoar frost", "hoar frost may form"),
 }
 EASE_AFTER_S = HOUR_S  # without ice; the alert falls back to a warning, so that new ice escalates it again
 CLEAR_AFTER_S = 3 * HOUR_S  # without risk, so that a road that hovers near freezing is one episode

@@ -67,7 +67,8 @@ def study_rules(crashes: Crashes, log: PreparationLog, options: RuleOptions) -> 
 def _strongest(confirmed: pd.DataFrame, severity: str, test: Crashes) -> str:
     if confirmed.empty:
         return f"{severity}: no rule is confirmed."
-    # Chosen on the mined rows, so that the held-out figure is not picked for being high. Blanks explain little.
+    # Chosen on the mined rows, so that the held-out figure is not picked for being high.
+    # Rules about missing values come last, since they say little about causes.
     floors = lower_bound(confirmed["Count"], confirmed["Rows matched"], z=3)
     rule = confirmed.iloc[int(np.argmax(floors - confirmed["If"].str.contains(MISSING, regex=False)))]
     return (
