@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from roadwatch.console.database import Database
+from roadwatch.console.database import OPEN_ENDED, Database
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.series import Series
@@ -93,9 +93,12 @@ class Console:
 
     def problems(self) -> list[str]:
         """Why alerts cannot reach the console, if they cannot. No group is named, since `/healthz` needs no login."""
+        failed = """SELECT 1 FROM groups CROSS JOIN alerts INDEXED BY alerts_by_device
+            WHERE grp = name AND device = '' AND kind = 'worker_fault' AND until = ?"""
         checks = {
             "the console is taking no events from the broker": not self.connected.is_set(),
             "a worker is silent": any(group.worker_silent for group in self.groups()),
+            "a worker cannot analyse a group": self.database.sql.execute(failed, [OPEN_ENDED]).fetchone(),
         }
         return [problem for problem, found in checks.items() if found]
 

@@ -161,11 +161,13 @@ def test_a_workers_fault_reaches_every_recipient_and_does_not_escalate_once_over
     assert (told["to"], told["title"]) == ("admin", "roads: Settings error, the whole group (warning)")
     assert "roster.csv, line 7" in told["text"]
     scene.report_fault(fault("roads", "worker_fault"))
+    assert "a worker cannot analyse a group" in scene.console.problems()
     assert [(message["to"], message["severity"]) for message in sent_by(40)] == [
         ("admin", "critical"),
         ("duty", "critical"),
     ]
     scene.report_fault(fault("roads", "worker_fault", revision=1, end=moment(NOW + 60)))
+    assert "a worker cannot analyse a group" not in scene.console.problems()
     assert sent_by(HOUR) == []
 
 
