@@ -90,8 +90,7 @@ class Doctor:
         """Only on a worker's machine, since no other needs the groups' lists."""
         settings = self._settings
         if (settings.data / JOURNAL_FILE).exists():
-            owned = list(map(settings.group, settings.worker.groups))
-            for table in owned or [settings.defaults, *settings.groups.values()]:
+            for table in settings.worker.owned_tables(settings.defaults, settings.groups):
                 resolve(table)
             yield Finding("groups", "their maps, station lists, rosters and zones can be read")
 

@@ -39,7 +39,7 @@ class GroupRuntime:
         now: float,
     ) -> None:
         self.name, self.version, self._bundles = name, version, bundles
-        self.is_active = name in journal.groups()  # False for as long as it has sent only bad input
+        self.is_active = False  # until it has stored state, or has sent anything but bad input
         self.has_new_version = True  # its settings, bundles and hazards are yet to be brought up to date
         self.failure: Exception | None = None  # why it has no engine
         self.log, self._recover_at = StateLog(name, journal), 0.0
@@ -59,8 +59,9 @@ class GroupRuntime:
 
     def offer(self, version: SettingsVersion) -> None:
         """The map applies at once. The engine takes the rest as an input; see `updates`."""
-        self.publishers.column_map = map_from(version.resolved.column_map)
-        self.version, self.has_new_version = version, True
+        if version.resolved is not self.version.resolved:  # an edit for another group leaves it the same object
+            self.publishers.column_map, self.has_new_version = map_from(version.resolved.column_map), True
+        self.version = version
 
     def allow_for_downtime(self, now: float, connected: bool) -> None:
         if seconds := self.clock.notice_downtime(now, connected):

@@ -58,6 +58,7 @@ class Groups:
         for name in self._journal.groups():
             if self.settings.worker.owns(name) and name not in self._owned:
                 self._acquire(name)
+                self._owned[name].is_active = True
 
     def _acquire(self, name: str) -> None:
         live = self.settings.worker.clock == "live"

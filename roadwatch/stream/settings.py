@@ -1,7 +1,7 @@
 """Settings of the worker."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from roadwatch.models.settings import ResolvedSettings
 from roadwatch.telemetry.section import Section
 
 _Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+_Table = TypeVar("_Table")
 
 
 class WorkerSettings(Section):
@@ -22,6 +23,10 @@ class WorkerSettings(Section):
 
     def owns(self, group: str) -> bool:
         return not self.groups or group in self.groups
+
+    def owned_tables(self, defaults: _Table, groups: dict[str, _Table]) -> list[_Table]:
+        """The groups' settings that this worker can come to use."""
+        return [groups.get(name, defaults) for name in self.groups] or [defaults, *groups.values()]
 
 
 class SettingsVersion(NamedTuple):
@@ -43,10 +48,7 @@ class CurrentSettings:
         return self.groups.get(group, self.defaults)
 
     @property
-    def owned(self) -> list[SettingsVersion]:
-        return list(map(self.of, self.worker.groups)) or [self.defaults, *self.groups.values()]
-
-    @property
     def hazard_groups(self) -> list[str]:
         """The station networks that warn this worker's fleets."""
-        return sorted({network for version in self.owned for network in version.resolved.settings.hazards_from})
+        owned = self.worker.owned_tables(self.defaults, self.groups)
+        return sorted({network for version in owned for network in version.resolved.settings.hazards_from})
