@@ -14,9 +14,10 @@ from roadwatch.console.settings import ConsoleSettings
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.series import Series
 from roadwatch.telemetry.events import Alert, DeviceStatus, Record, StationStatus
+from roadwatch.telemetry.group_faults import GROUP_FAULTS
 
 WORKER_SILENT_AFTER_S = 120
-GROUP_FAULTS = ("settings_error", "worker_fault")  # kinds of alert that the worker raises about itself
+
 
 R = TypeVar("R", bound=Record)
 

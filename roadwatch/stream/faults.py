@@ -4,9 +4,8 @@ import msgspec
 from msgspec.structs import replace
 
 from roadwatch.store.journal import Changes, Journal
-from roadwatch.telemetry.events import Alert, Severity, moment
-
-SEVERITY: dict[str, Severity] = {"settings_error": "warning", "worker_fault": "critical"}
+from roadwatch.telemetry.events import Alert, moment
+from roadwatch.telemetry.group_faults import GROUP_FAULTS
 
 
 class GroupFaults:
@@ -22,7 +21,7 @@ class GroupFaults:
         if message == (alert.message if alert else None):
             return []
         if alert is None:
-            alert = Alert.new(self._group, "", kind, SEVERITY[kind], time)
+            alert = Alert.new(self._group, "", kind, GROUP_FAULTS[kind].severity, time)
         else:
             alert = replace(alert, revision=alert.revision + 1)
         if message:

@@ -1,20 +1,18 @@
 """What the worker knows of those who publish in a group: their cursors, their devices, and how much they may send."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 
-from roadwatch.broker import topics
-from roadwatch.broker.delivery import WINDOW, Cursors
+from roadwatch.broker.delivery import WINDOW
 from roadwatch.readers.column_maps import Map
 from roadwatch.store.journal import Changes, Journal
+from roadwatch.stream.agent_batches import AgentBatches
 from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES, is_feed
 
 TOO_MANY_DEVICES = "the worker has as many devices as worker.max_devices allows"
 TOO_MANY_GROUPS = "the worker has as many groups as worker.max_groups allows"
-CONFLICT_EVERY_S = 3600.0
-EPOCHS_KEPT = 8
 # An agent never has more than a window in flight in each lane, and sends again whatever is dropped.
 BATCHES_A_CYCLE = 2 * WINDOW
 BATCH_BYTES_A_CYCLE = 2 * MAX_MESSAGE_BYTES
@@ -29,11 +27,7 @@ FEED_FACTOR = 200
 class Publisher:
     group: str
     device: str
-    ack_topic: str
     feed: bool
-    epochs: list[str] = field(default_factory=list)  # the one heard last is last
-    changes_of_epoch: int = 0
-    conflict_at: float = 0.0
     _cycle: float = 0.0
     _batches: int = 0
     _batch_bytes: int = 0
@@ -59,8 +53,6 @@ class Publisher:
 
 
 class Publishers:
-    """With no journal it only listens: nothing is sent to it again, so it waits for no missing batch."""
-
     def __init__(self, group: str, column_map: Map, has_room: Callable[[], bool], journal: Journal | None) -> None:
         self.group, self.column_map, self._has_room, self._journal = group, column_map, has_room, journal
         self.devices: set[str] = set()
@@ -68,16 +60,11 @@ class Publishers:
         self._publishers: dict[str, Publisher] = {}
         self._feeds: dict[str, set[str]] = {}
         self._unsaved = Changes()
-        rows = journal.cursors(f"{topics.ROOT}/{group}/") if journal else []
-        self.cursors = Cursors(rows, skip_gaps=journal is None)
-        for ack_topic, epoch, _, _ in rows:
-            if epoch not in (epochs := self[topics.parts(ack_topic)[1]].epochs):
-                epochs.append(epoch)
+        self.batches = AgentBatches(group, journal)
 
     def __getitem__(self, device: str) -> Publisher:
         if device not in self._publishers:
-            ack_topic = topics.topic(self.group, device, "ack")
-            self._publishers[device] = Publisher(self.group, device, ack_topic, is_feed(device))
+            self._publishers[device] = Publisher(self.group, device, is_feed(device))
         return self._publishers[device]
 
     def enrol(self, device: str) -> bool:
@@ -85,25 +72,6 @@ class Publishers:
         if device not in self.devices and self._has_room():
             self.devices.add(device)
         return device in self.devices
-
-    def note_epoch(self, publisher: Publisher, epoch: str, now: float) -> bool:
-        """Takes a change of epoch, and returns whether to report that two agents share the publisher's id.
-
-        A replaced agent's epoch never comes back, so one that does belongs to an agent that is still running.
-        """
-        epochs = publisher.epochs
-        if came_back := epoch in epochs:
-            epochs.remove(epoch)
-            publisher.changes_of_epoch += 1
-        epochs.append(epoch)
-        if len(epochs) > EPOCHS_KEPT:
-            self.cursors.forget(publisher.ack_topic, epochs[0])
-            self._unsaved.retired_epochs.append((publisher.ack_topic, epochs.pop(0)))
-        # The first change may be only the order in which the epochs were loaded at start-up.
-        if not came_back or publisher.changes_of_epoch < 2 or now < publisher.conflict_at + CONFLICT_EVERY_S:
-            return False
-        publisher.conflict_at = now
-        return True
 
     def devices_of(self, feed: str) -> set[str]:
         """Those that it has ever spoken for. Their trips end when its recording does."""
@@ -118,8 +86,7 @@ class Publishers:
             self._unsaved.notes[f"feed {self.group}/{feed}"] = msgspec.json.encode(self._feeds[feed])
 
     def save(self, changes: Changes) -> None:
-        changes.cursors += self.cursors.changed()
+        self.batches.save(changes)
         if self._unsaved:
-            changes.retired_epochs += self._unsaved.retired_epochs
             changes.notes |= self._unsaved.notes
             self._unsaved = Changes()

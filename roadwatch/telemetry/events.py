@@ -96,6 +96,19 @@ def last_revisions(records: Iterable[Revised]) -> list[Revised]:
     return list({record.id: record for record in sorted(records, key=lambda record: record.revision)}.values())
 
 
+class SensorStatus(Struct, kw_only=True):
+    """One of a station's pavement sensors, such as a lane's or a bridge deck's."""
+
+    sensor: str  # empty for one whose readings name no sensor
+    outlook: Outlook
+    reason: str = ""
+    last_reading: datetime | None = None
+    surface_temp: float | None = None
+    surface_state: str | None = None
+    grip: float | None = None
+    freezing_point: float | None = None
+
+
 class StationStatus(Record, kw_only=True):
     """A station's present state. `unknown` is never to be shown as safe."""
 
@@ -114,6 +127,10 @@ class StationStatus(Record, kw_only=True):
     surface_state: str | None = None
     first_freeze: datetime | None = None
     p_freeze: float | None = None
+    p_icing: float | None = None  # the chance of the expected mechanism, within the warning time
+    grip: float | None = None
+    freezing_point: float | None = None
+    sensors: list[SensorStatus] = []  # where there are several, worst first; the figures above are the first one's
 
 
 class DeviceStatus(Record, kw_only=True):

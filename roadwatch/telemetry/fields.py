@@ -2,7 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-SURFACE_STATES = ("dry", "moist", "wet", "snow", "ice", "slush", "frost")
+# `salted` is wet with de-icer. `ice_watch` is a sensor's opinion that ice may form, and not ice that it has seen.
+SURFACE_STATES = ("dry", "moist", "wet", "snow", "ice", "slush", "frost", "salted", "ice_watch")
 PRECIPITATION_TYPES = ("none", "drizzle", "rain", "freezing_rain", "sleet", "snow", "hail", "fog", "unspecified")
 TRACKER_ALARMS = ("harsh_braking", "harsh_acceleration", "harsh_cornering", "speeding")
 
@@ -21,6 +22,8 @@ class Field(NamedTuple):
 FIELDS: dict[str, Field] = {
     "lat": Field("any", "deg", -90, 90),
     "lon": Field("any", "deg", -180, 180),
+    # Which of a station's pavement sensors a row is from. With the device and the time, it identifies the reading.
+    "sensor": Field("any", text=True),
     "surface_temp": Field("station", "C", -70, 90),
     "air_temp": Field("station", "C", -70, 60),
     "dew_point": Field("station", "C", -80, 40),

@@ -21,6 +21,8 @@ LIVE, BACKLOG = 0, 1  # lanes
 FEED_PREFIX = "feed-"
 ID_RULE = "1 to 64 of A-Z, a-z, 0-9, _ and -"
 
+MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
+
 is_id = re.compile(r"[A-Za-z0-9_-]{1,64}").fullmatch
 
 _NUMBER_FIELDS = frozenset(name for name, field in FIELDS.items() if not field.text)
@@ -54,6 +56,11 @@ class Status(Struct):
 
     online: bool
     backlog: Annotated[int, Meta(ge=0, lt=1 << 53)] = 0
+
+
+def check_size(payload: bytes) -> None:
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise ValueError(f"it is larger than {MAX_MESSAGE_BYTES:,} bytes")
 
 
 def is_feed(sender: str) -> bool:

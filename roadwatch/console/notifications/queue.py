@@ -8,11 +8,12 @@ from datetime import datetime, timedelta
 from itertools import product
 from typing import Literal
 
-from roadwatch.console.core import GROUP_FAULTS, WORKER_SILENT_AFTER_S, Console, Group
+from roadwatch.console.core import WORKER_SILENT_AFTER_S, Console, Group
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.handling import treated_stations
 from roadwatch.console.settings import Recipient
 from roadwatch.telemetry.events import SEVERITIES, Alert, event_id
+from roadwatch.telemetry.group_faults import GROUP_FAULTS
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 Topic = Literal["alerts", "escalation", "outlook", "summary", "silence", "recovery", "test"]

@@ -13,12 +13,13 @@ import msgspec
 from msgspec import Struct
 from pydantic import BeforeValidator, Field
 
-from roadwatch.console.core import GROUP_FAULTS, Console, Group, NotFoundError
+from roadwatch.console.core import Console, Group, NotFoundError
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.handling import State
 from roadwatch.console.views.paging import BAD_CURSOR, Page, Paging
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, StationStatus, moment
+from roadwatch.telemetry.group_faults import GROUP_FAULTS
 from roadwatch.telemetry.text import as_text
 from roadwatch.telemetry.units import DAY_S
 
@@ -171,7 +172,7 @@ def open_faults(console: Console, group: Group) -> list[AlertView]:
     """The faults that the group's worker has reported and not yet withdrawn, unless somebody has dismissed them."""
     query = """SELECT id FROM alerts INDEXED BY alerts_by_device WHERE grp = ? AND device = '' AND until = ?
         AND state != 'dismissed' AND kind IN (SELECT value FROM json_each(?)) ORDER BY worst DESC"""
-    rows = console.database.sql.execute(query, (group.name, OPEN_ENDED, json.dumps(GROUP_FAULTS)))
+    rows = console.database.sql.execute(query, (group.name, OPEN_ENDED, json.dumps([*GROUP_FAULTS])))
     return alerts_by_id(console, (alert_id for (alert_id,) in rows))
 
 

@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from roadwatch.broker import topics
-from roadwatch.broker.delivery import Envelope, decode_envelope
 from roadwatch.broker.session import Message
 from roadwatch.readers.convert import convert_rows
 from roadwatch.readers.formats.json_rows import rows_in
@@ -18,15 +17,12 @@ from roadwatch.stream.monitor import Arrivals
 from roadwatch.stream.publishers import TOO_MANY_DEVICES, Publisher, Publishers
 from roadwatch.stream.quarantine import Quarantine
 from roadwatch.telemetry.cleaning import clean
-from roadwatch.telemetry.events import Alert, Hazard, moment
+from roadwatch.telemetry.events import Alert, Hazard
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.wire import ID_RULE, MAX_MESSAGE_BYTES, MAX_ROWS, Batch, Joiner, Status, is_id
+from roadwatch.telemetry.wire import ID_RULE, MALFORMED, MAX_ROWS, Joiner, Status, check_size, is_id
 
 CONVERT_ROWS = 1500  # plain rows become columns while they are still in the processor's cache
 REFUSED_GROUPS = "_refused"
-MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
-
-_decode_batch = msgspec.json.Decoder(Batch).decode
 
 
 class RecordingEnded(NamedTuple):
@@ -59,16 +55,9 @@ class GroupMessages:
     def take_batch(self, publisher: Publisher, payload: bytes) -> None:
         if not publisher.may_send_batch(len(payload), self._now):
             return
-        try:
-            envelope = decode_envelope(payload)
-        except MALFORMED:
-            # If only the body is bad, the batch is still acknowledged, or its device would send it for ever.
-            self._is_next(publisher, decode_envelope(payload.partition(b'"body"')[0] + b'"body":0}'))
-            raise
-        if not self._is_next(publisher, envelope):
+        if (taken := self.publishers.batches.take(publisher.device, payload, self._now)) is None:
             return
-        _check_size(payload)
-        batch = _decode_batch(envelope.body)
+        batch = taken.batch
         if batch.device is not None:
             self._check_devices(publisher, set(batch.device))
         for alert in batch.alerts:
@@ -78,7 +67,7 @@ class GroupMessages:
         unjoined = self._unjoined
         unjoined.batches.add(batch, publisher.device)
         unjoined.detected.append(batch.detected)
-        unjoined.lanes.append(envelope.lane)
+        unjoined.lanes.append(taken.lane)
         if batch.alerts or batch.final:
             self.join()
             self.items += batch.alerts
@@ -88,7 +77,7 @@ class GroupMessages:
     def take_plain(self, publisher: Publisher, payload: bytes) -> None:
         if self._now > self.publishers.unlimited_until and not publisher.may_send_plain(len(payload), self._now):
             raise ValueError("its publisher is over the rate limit for plain JSON")
-        _check_size(payload)
+        check_size(payload)
         rows = rows_in(msgspec.json.decode(payload), self.publishers.column_map.records)
         if len(rows) > MAX_ROWS:
             raise ValueError(f"it holds over {MAX_ROWS:,} readings")
@@ -115,15 +104,6 @@ class GroupMessages:
             self.items.append(Arrivals(readings, readings.time, lanes, detected))
         if unjoined.converted:
             self.items.append(Arrivals.on_time(Readings.concat(unjoined.converted)))
-
-    def _is_next(self, publisher: Publisher, envelope: Envelope) -> bool:
-        """Whether this batch is the next of its sender's. If so, the cursor moves past it."""
-        if not self.publishers.cursors.admit(publisher.ack_topic, envelope):
-            return False
-        is_new_epoch = not publisher.epochs or publisher.epochs[-1] != envelope.epoch
-        if is_new_epoch and self.publishers.note_epoch(publisher, envelope.epoch, self._now):
-            self.items.append(_conflict_alert(publisher, self._now))
-        return True
 
     def _check_devices(self, publisher: Publisher, devices: set[str]) -> None:
         if publisher.feed:
@@ -185,6 +165,7 @@ class Decoder:
                 self.quarantine.add(group, device, reason, now, payload)
         for own in of_group.values():
             own.join()
+            own.items += own.publishers.batches.take_alerts()
         return decoded
 
     def forget_routes(self) -> None:
@@ -212,17 +193,11 @@ class Decoder:
 
 
 def _hazard(group: str, payload: bytes) -> Hazard:
-    _check_size(payload)
+    check_size(payload)
     hazard = msgspec.json.decode(payload, type=Hazard)
     if hazard.group != group or not (hazard.issued.tzinfo and hazard.expires.tzinfo):
         raise ValueError("it is the hazard of another group, or its time has no zone")
     return hazard
-
-
-def _conflict_alert(publisher: Publisher, now: float) -> Alert:
-    message = "Two agents are sending under this id. Both are stored, as one device: give each its own id."
-    alert = Alert.new(publisher.group, publisher.device, "device_conflict", "warning", moment(now))
-    return msgspec.structs.replace(alert, end=alert.start, message=message)
 
 
 def _sample(row: dict[str, Any]) -> bytes:
@@ -230,8 +205,3 @@ def _sample(row: dict[str, Any]) -> bytes:
         return msgspec.json.encode(row)
     except RecursionError:  # it was decoded nearer the top of the stack
         return b""
-
-
-def _check_size(payload: bytes) -> None:
-    if len(payload) > MAX_MESSAGE_BYTES:
-        raise ValueError(f"it is larger than {MAX_MESSAGE_BYTES:,} bytes")

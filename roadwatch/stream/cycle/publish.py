@@ -27,7 +27,7 @@ class Outlets:
 
     def publish(self, committed: list[Message], groups: Groups) -> None:
         for group in groups:
-            group.publishers.cursors.acknowledge(self._session)
+            group.publishers.batches.acknowledge(self._session)
         self._session.confirm(committed)
         self._mqtt.pump()
         self._console.pump()

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from roadwatch.models.pavement.arrays import Slots, Values, padded
 from roadwatch.models.pavement.features import LEADS, Features, features_of
 from roadwatch.models.pavement.freezing import chance_below, hours_until
-from roadwatch.models.pavement.key_factors import CANDIDATES
 from roadwatch.models.pavement.model import PavementModel
 from roadwatch.models.pavement.network import STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.online import Learner
 from roadwatch.models.state import State
+from roadwatch.stream.stations.estimating import estimate_surfaces
 from roadwatch.telemetry.events import Forecast, WeatherForecast, moment
 from roadwatch.telemetry.readings import Floats, Mask
 from roadwatch.telemetry.units import DAY_S, HOUR_S
@@ -23,8 +23,6 @@ from roadwatch.telemetry.units import DAY_S, HOUR_S
 _HOURS = np.arange(len(LEADS) + 1)  # the rows of a curve
 _MAX_DEPARTURE = 0.4  # °C; a station further from its forecast gets a new one between the hours
 _WEATHER_MAX_AGE_S = DAY_S
-_ESTIMATE_MAE = 2.0  # °C, assumed for an estimator that has no score
-_WIDTH_PER_MAE = 1.6  # four errors in five are under this many times the mean
 
 
 class Curves(NamedTuple):
@@ -77,12 +75,14 @@ class Forecasting:
         # A reading that is no longer fresh starts no new curve while the last one can be shifted to the present.
         due = network.fresh() & (on_the_hour | (age >= STEPS_PER_HOUR) | (np.abs(surface - expected) > _MAX_DEPARTURE))
         due |= measured & (state.estimated | np.isnan(expected) | (age > STEPS_PER_HOUR + 1))
-        estimated = self._estimate(model, ~measured & (on_the_hour | ~state.estimated | np.isnan(expected)))
+        estimates = estimate_surfaces(model, network, ~measured & (on_the_hour | ~state.estimated | np.isnan(expected)))
+        network.put("estimate", estimates.surface)
+        estimated = ~np.isnan(estimates.surface)
         lost = ~measured & ~estimated & (on_the_hour | ~state.estimated)
         state.curve[:, lost], state.estimated[lost | due] = np.nan, False
         state.estimated |= estimated
         if (due | estimated).any():
-            self._make_curves(model, np.flatnonzero(due), np.flatnonzero(estimated))
+            self._make_curves(model, np.flatnonzero(due), np.flatnonzero(estimated), estimates.width)
         issuing: Mask = due | estimated | (on_the_hour & ~np.isnan(state.curve[0]))
         return issuing
 
@@ -124,16 +124,7 @@ class Forecasting:
         start = rows[below, stations]
         return np.asarray(start + (position - below) * (rows[below + 1, stations] - start), np.float32)
 
-    def _estimate(self, model: PavementModel, wanted: Mask) -> Mask:
-        """Puts the surface temperature as modelled from the weather on the grid. Returns the stations that got one."""
-        network, estimate = self.network, np.full(self.network.size, np.nan)
-        wanted = wanted & ~np.isnan(network.now("air_temp"))
-        if model.estimator and wanted.any():
-            estimate[wanted] = model.estimator.predict({name: network.now(name)[wanted] for name in CANDIDATES})
-            network.put("estimate", estimate)
-        return np.asarray(~np.isnan(estimate))
-
-    def _make_curves(self, model: PavementModel, measured: Slots, estimated: Slots) -> None:
+    def _make_curves(self, model: PavementModel, measured: Slots, estimated: Slots, estimate_widths: Floats) -> None:
         stations, window = np.concatenate([measured, estimated]), self.network.window()
         features = features_of(window)[measured]
         if len(estimated):
@@ -147,9 +138,7 @@ class Forecasting:
         change[:, first], width[:, first] = self.learner.correct(
             self.network.step, measured, features[first], (change[:, first], width[:, first]), self._weather(measured)
         )
-        estimate_width = np.zeros(len(stations))
-        if model.estimator:
-            estimate_width[len(measured) :] = _WIDTH_PER_MAE * np.nan_to_num(model.estimator.mae, nan=_ESTIMATE_MAE)
+        estimate_width = np.nan_to_num(estimate_widths[stations])
         self.state.curve[:, stations] = features.state["surface.now"] + np.vstack([np.zeros(len(stations)), change])
         self.state.width[:, stations] = np.hypot(np.vstack([width[0] / 3, width]), estimate_width)
         self.state.made_at[stations] = self.network.step

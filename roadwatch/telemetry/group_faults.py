@@ -1,0 +1,17 @@
+"""The kinds of alert that roadwatch raises about itself, for a whole group."""
+
+from typing import NamedTuple
+
+from roadwatch.telemetry.events import Severity
+
+
+class GroupFault(NamedTuple):
+    severity: Severity
+    unhealthy: str = ""  # what `/healthz` says while it is open; empty if roadwatch is still doing its whole job
+    blinds: bool = False  # no alert can be raised, so no road may be shown as safe
+
+
+GROUP_FAULTS = {
+    "settings_error": GroupFault("warning"),
+    "worker_fault": GroupFault("critical", "a worker cannot analyse a group", blinds=True),
+}
