@@ -17,7 +17,9 @@ from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.text import as_text
 
 FORECAST_COLUMNS = ("station", "issued", "lead_h", "surface_temp", "low", "high", "p_freeze", "estimated", "group")
-READING_COLUMNS = ("time", "group", "device", *FIELDS)
+# `sensor` is the newest field. It comes last, so that programs which count columns keep working.
+_EXPORTED_FIELDS = (*(name for name in FIELDS if name != "sensor"), "sensor")
+READING_COLUMNS = ("time", "group", "device", *_EXPORTED_FIELDS)
 ALERT_COLUMNS = (
     *("id", "group", "device", "driver", "kind", "detail", "severity", "start", "end", "revision", "late"),
     *("lat", "lon", "message", "evidence"),
@@ -81,4 +83,4 @@ def reading_rows(group: str, readings: Readings) -> Iterator[tuple[Any, ...]]:
     micros = np.rint(readings.time * 1e6).astype("datetime64[us]")
     times = np.datetime_as_string(micros, "us" if (readings.time % 1).any() else "s", "UTC").tolist()
     devices = map(as_text, readings.device.tolist())
-    return zip(times, [as_text(group)] * len(readings), devices, *map(cells, FIELDS), strict=True)
+    return zip(times, [as_text(group)] * len(readings), devices, *map(cells, _EXPORTED_FIELDS), strict=True)

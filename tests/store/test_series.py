@@ -68,6 +68,17 @@ def test_collision_alerts_in_one_second_are_all_kept(series):
     assert {row.get("adas_alert") for row in rows(series, "g")} == {"FCW", "P CW", None}
 
 
+def test_each_pavement_sensor_of_a_station_has_its_own_reading(series):
+    series.write("g", Readings.of([T - 600], "s", surface_temp=3))
+    readings = Readings.of([T] * 3, "s", sensor=["deck", AWKWARD, None], surface_temp=[-1, 2, None], air_temp=1)
+    for _ in range(2):
+        series.write("g", readings)
+    found = {(row["time"], row.get("sensor"), row.get("surface_temp")) for row in rows(series, "g")}
+    assert found == {(T - 600, None, 3), (T, "deck", -1), (T, AWKWARD, 2), (T, None, None)}
+    assert [time for chunk in series.readings("g", "s") for time in chunk.time] == [T - 600, T, T, T]
+    assert not any("adas_alert" in row for row in rows(series, "g"))
+
+
 def test_an_alert_is_stored_once_in_its_last_revision(series):
     last = alert(revision=1, end=moment(T + 9), driver="d1", message=AWKWARD + "\nline", evidence={"peak": 1.5})
     other = alert(id="b", kind="adas_alert", detail="F,CW")

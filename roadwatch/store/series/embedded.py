@@ -48,6 +48,9 @@ class EmbeddedSeries(Series):
     def write(self, group: str, readings: Readings, records: Sequence[Stored] = ()) -> list[str]:
         columns = {name: c.tolist() for name, c in readings.columns.items() if is_present(c).any()}
         adas = (text or "" for text in columns.pop("adas_alert")) if "adas_alert" in columns else repeat("")
+        if "sensor" in columns:  # it shares the key's third column
+            pairs = zip(adas, columns["sensor"], strict=False)
+            adas = (f"{alert}\n{sensor}" if sensor else alert for alert, sensor in pairs)
         merge = ", ".join(f"{name} = coalesce(excluded.{name}, {name})" for name in columns)
         on_repeat = f"UPDATE SET {merge}" if merge else "NOTHING"
         devices = readings.device.tolist()
@@ -68,7 +71,8 @@ class EmbeddedSeries(Series):
     def readings(
         self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
     ) -> Iterator[Readings]:
-        selected = ", ".join("nullif(adas_alert, '')" if name == "adas_alert" else name for name in FIELDS)
+        adas = "nullif(substr(adas_alert, 1, length(adas_alert) - coalesce(length(sensor) + 1, 0)), '')"
+        selected = ", ".join(adas if name == "adas_alert" else name for name in FIELDS)
         for rows in self._select(f"time, device, {selected}", "readings", "", group, device, since, until):
             time, devices, *values = zip(*rows, strict=True)
             present = {name: v for name, v in zip(FIELDS, values, strict=True) if v.count(None) < len(v)}

@@ -62,7 +62,7 @@ class InfluxSeries(Series):
         for measurement in (READINGS, ADAS):
             for series in self._query(f"SELECT * FROM {measurement} WHERE {_where(group, device, since, until)}"):
                 values = dict(zip(series["columns"], zip(*series["values"], strict=True), strict=True))
-                for name in values.keys() & {"adas_alert", "driver"}:
+                for name in values.keys() & {"adas_alert", "driver", "sensor"}:
                     values[name] = tuple(text and unquote(text) for text in values[name])
                 present = {name: v for name, v in values.items() if name in FIELDS and v.count(None) < len(v)}
                 yield Readings.of([time / 1e6 for time in values["time"]], values["device"], **present)

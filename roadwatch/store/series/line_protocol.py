@@ -73,8 +73,11 @@ def reading_lines(group: str, readings: Readings) -> bytes:
     tags = [start, ",device=", pa.array(readings.device, pa.string())]
     if "driver" in columns:
         tags.append(_formatted(columns.pop("driver"), lambda text: f",driver={tag(text)}"))
+    tags.append(f",group={group}")
+    if "sensor" in columns:
+        tags.append(_formatted(columns.pop("sensor"), lambda text: f",sensor={tag(text)}"))
     times = pa.array(np.rint(readings.time * 1e6).astype(np.int64)).cast(pa.string())
-    parts = [*tags, f",group={group} ", *_field_parts(columns, len(readings)), " ", times, "000\n"]
+    parts = [*tags, " ", *_field_parts(columns, len(readings)), " ", times, "000\n"]
     lines = pc.binary_join_element_wise(*parts, "", null_handling="skip")
     _, offsets, text = lines.buffers()
     return bytes(text[: int(np.frombuffer(offsets, np.int32)[len(lines)])])
