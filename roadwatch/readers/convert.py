@@ -15,7 +15,7 @@ from roadwatch.readers.column_maps import FIXED_FORMAT_MAP, INPUT_FIELDS, FieldS
 from roadwatch.readers.report import ReadReport, Rejected
 from roadwatch.readers.times.column import TimeReader
 from roadwatch.readers.values import ValueReader, matching_rows
-from roadwatch.telemetry.cleaning import completed, impossible
+from roadwatch.telemetry.cleaning import completed, impossible, without
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.readings import Column, Floats, Mask, Readings, filled, is_present
@@ -91,10 +91,24 @@ class Converter:
         wanted[list(faults)] = False
         columns: dict[str, Column] = {}
         for reader in readers:
-            if reader.name != "device":
+            if reader.name not in ("device", "sensor"):
                 columns[reader.name] = filled(columns.get(reader.name), self._values(reader, table, wanted))
         readings, rows = Readings(time, device, completed(columns)[0]), np.flatnonzero(wanted)
+        for reader in readers:
+            if reader.name == "sensor":
+                readings = self._with_sensors(readings, reader, table, wanted)
         return Converted(readings if len(rows) == len(table) else readings[rows], rows, fold[rows], faults)
+
+    def _with_sensors(self, readings: Readings, reader: ValueReader, table: Table, wanted: Mask) -> Readings:
+        """Only a station has pavement sensors. In a vehicle's log, "sensor" means something else, such as "gps"."""
+        of_vehicle = readings.has_any("vehicle")
+        if of_vehicle.any() and is_present(reader.read(table, None).values[of_vehicle]).any():
+            self.report.unknown([reader.source.column or "sensor"])
+        of_station = wanted & readings.has_any("station") & ~of_vehicle
+        if not of_station.any():
+            return readings
+        sensors = without(self._values(reader, table, of_station), ~of_station)
+        return readings.with_columns({"sensor": filled(readings.columns.get("sensor"), sensors)})
 
     def _devices(
         self, table: Table, readers: list[ValueReader], given: Sequence[str | None] | None
@@ -147,6 +161,8 @@ def _value_readers(map: Map) -> tuple[list[ValueReader], set[str]]:
     named += [name for source in sources for name in (source.column, source.plus, *source.when)]
     taken = {name_key(name) for name in named if name}
     own = {name: [FieldSource(name)] for name in INPUT_FIELDS if name not in taken}
+    if any(name.startswith("sensor.") for name in taken):  # an object that holds values, and not a sensor's name
+        own.pop("sensor", None)
     fields = own | map.fields
     fields["device"] = [source for source in fields.get("device", []) if source.column] or own.get("device", [])
     readers = [ValueReader(name, source, map.missing) for name, listed in fields.items() for source in listed]

@@ -1,4 +1,4 @@
-"""Merges the pieces of a recording into time order, with one reading for each device and time."""
+"""Merges the pieces of a recording into time order, with one reading for each device, time and sensor."""
 
 import numpy as np
 
@@ -15,8 +15,10 @@ def merged(parts: list[Readings], report: ReadReport) -> Readings:
     device = np.concatenate([part.device for part in parts])
     # Ties in time go by device, so that the order does not depend on how rows were spread over files.
     keys = [_ranks(device), time]
-    if any("adas_alert" in part.columns for part in parts):
-        keys.insert(0, _ranks(np.concatenate([part.column("adas_alert") for part in parts])))
+    _remove_sensors_of_vehicles(parts)
+    for name in ("sensor", "adas_alert"):
+        if any(name in part.columns for part in parts):
+            keys.insert(0, _ranks(np.concatenate([part.column(name) for part in parts])))
     order = np.arange(len(time)) if (np.diff(time) > 0).all() else np.lexsort(keys)
     is_first = np.ones(len(time), dtype=bool)
     is_first[1:] = np.any([np.diff(key[order]) != 0 for key in keys], axis=0)
@@ -37,6 +39,14 @@ def merged(parts: list[Readings], report: ReadReport) -> Readings:
     report.repeats += len(repeats)
     report.conflicts += int(conflicting.sum())
     return Readings(time[firsts], device[firsts], columns)
+
+
+def _remove_sensors_of_vehicles(parts: list[Readings]) -> None:
+    """A row from a vehicle's thermometer looks like a station's, until the vehicle's other rows are seen."""
+    named = [part for part in parts if "sensor" in part.columns]
+    vehicles = {device for part in parts for device in part.device[part.has_any("vehicle")]} if named else set()
+    for part in named if vehicles else ():
+        part.columns["sensor"][[device in vehicles for device in part.device]] = None
 
 
 def _ranks(texts: Column) -> Indices:

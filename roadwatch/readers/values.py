@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from roadwatch.readers.cells.parsing import code_key, name_key, read_number
+from roadwatch.readers.cells.parsing import code_key, name_key, read_number, without_zero_fraction
 from roadwatch.readers.cells.table import Cells, Parsed, Table
 from roadwatch.readers.column_maps import FieldSource, Value, listed
 from roadwatch.telemetry.errors import InputError, UnreadableError
@@ -43,7 +43,7 @@ class ValueReader:
         self.field = FIELDS.get(name, _DEVICE)
         self.unit = source.unit or self.field.unit
         # The map's shared `missing` does not apply to ids: 999 is an ordinary one.
-        shared = () if name in ("device", "driver") else missing
+        shared = () if name in ("device", "driver", "sensor") else missing
         self._missing = {code_key(value) for value in (*shared, *source.missing)} - {None}
         self._sentinels = [value for value in self._missing if isinstance(value, float)]
         self._codes = {code_key(code): meaning for code, meaning in source.codes.items()}
@@ -114,6 +114,8 @@ class ValueReader:
             raise UnreadableError(f"is longer than {MAX_TEXT} characters")
         if choices and name_key(text) not in choices:
             raise UnreadableError("is not among the map's codes" if self._codes else f"is not {', '.join(choices)}")
+        if self.name == "sensor":
+            return without_zero_fraction(text)
         return name_key(text) if choices else text
 
     def _in_our_unit(self, values: Column) -> Column:

@@ -22,8 +22,6 @@ class Field(NamedTuple):
 FIELDS: dict[str, Field] = {
     "lat": Field("any", "deg", -90, 90),
     "lon": Field("any", "deg", -180, 180),
-    # Which of a station's pavement sensors a row is from. With the device and the time, it identifies the reading.
-    "sensor": Field("any", text=True),
     "surface_temp": Field("station", "C", -70, 90),
     "air_temp": Field("station", "C", -70, 60),
     "dew_point": Field("station", "C", -80, 40),
@@ -59,4 +57,7 @@ FIELDS: dict[str, Field] = {
     "alarm": Field("vehicle", text=True, choices=TRACKER_ALARMS),
     # Set by the worker's checks and never taken from input, e.g. "surface_temp:stuck air_temp:step".
     "flags": Field("any", text=True),
+    # Which of a station's pavement sensors a row is from. With the device and the time, it identifies the reading.
+    # New fields go last, so that the columns of an export keep their places.
+    "sensor": Field("any", text=True),
 }

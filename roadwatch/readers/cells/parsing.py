@@ -88,6 +88,11 @@ def decimal_mark(cells: list[Any]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
+def without_zero_fraction(name: str) -> str:
+    """An id that passed through a column of floating point numbers: "1.0" is "1"."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", name)
+
+
 def code_key(cell: Any) -> str | float | None:
     """One key for 3, "3" and "3.0", and one for "Freezing rain" and "freezing_rain"."""
     text = read_text(cell)

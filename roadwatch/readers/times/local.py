@@ -24,15 +24,15 @@ def to_utc(local: Floats, zone: ZoneInfo) -> tuple[Floats, Floats]:
 
 def resolve_by_order(readings: Readings, fold: Floats) -> Floats:
     """A whole file's times, with the fold resolved by the order of each device's rows, or NaN where that fails."""
-    time, device = readings.time, readings.device
+    time, device, sensor = readings.time, readings.device, readings.column("sensor")
     resolved = np.where(fold > 0, np.nan, time)
     fold_days = np.unique(time[fold > 0] // DAY_S)
     near = np.flatnonzero(np.isin(time // DAY_S, [fold_days - 1, fold_days, fold_days + 1]))
-    streams: dict[tuple[str, int], list[int]] = {}
+    streams: dict[tuple[str, str | None, int], list[int]] = {}
     # Clock changes are months apart, so a gap of a week separates one from the next.
     changes = fold_days[np.diff(fold_days, prepend=-np.inf) > 7]
     for row, change in zip(near.tolist(), np.searchsorted(changes - 1, time[near] // DAY_S, "right"), strict=True):
-        streams.setdefault((device[row], change), []).append(row)
+        streams.setdefault((device[row], sensor[row], change), []).append(row)
     for stream in streams.values():
         # The file may run oldest first or newest first, and only one of the two may fit.
         tried = [(rows, _rising(time[rows], fold[rows])) for rows in (stream, stream[::-1])]
@@ -62,11 +62,12 @@ class PaceResolver:
     """Resolves the fold in a live stream, by when each device's next reading is due. NaN where neither pass fits."""
 
     def __init__(self) -> None:
-        self._last: dict[str, tuple[float, float]] = {}  # each device's last time and interval
+        self._last: dict[tuple[str, str | None], tuple[float, float]] = {}  # by device and sensor: time and interval
 
     def resolve(self, readings: Readings, fold: Floats) -> Floats:
         resolved = readings.time.copy()
-        for row, (when, shift, name) in enumerate(zip(resolved.tolist(), fold.tolist(), readings.device, strict=True)):
+        names = zip(readings.device, readings.column("sensor"), strict=True)
+        for row, (when, shift, name) in enumerate(zip(resolved.tolist(), fold.tolist(), names, strict=True)):
             last, step = self._last.get(name, (-np.inf, 0.0))
             if shift > 0:
                 fitting = (option for option in (when, when + shift) if abs(option - last - step) < shift / 2)
