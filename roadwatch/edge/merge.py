@@ -76,13 +76,14 @@ class Merger:
     def _without_ceded_fields(self, source: str, readings: Readings) -> Readings:
         preferred = self._sources[: self._sources.index(source)]
         ceded = {}
+        named = is_present(readings.column("sensor"))  # each pavement sensor has values of its own
         for name, column in readings.columns.items():
-            if name in ("adas_alert", "alarm") or not (present := is_present(column)).any():
+            if name in ("adas_alert", "alarm") or not (present := is_present(column) & ~named).any():
                 continue
             given = self._state.last_given.setdefault(name, {})
             given[source] = float(readings.time[present][-1])
             if any(abs(given[source] - given.get(other, np.inf)) < _HANDOVER_S for other in preferred):
-                ceded[name] = blank_column(name, len(readings))
+                ceded[name] = np.where(named, column, blank_column(name, len(readings)))
         return readings.with_columns(ceded)
 
     def snapshot(self) -> MergerState:

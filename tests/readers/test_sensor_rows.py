@@ -7,10 +7,13 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from roadwatch.app.export import READING_COLUMNS, csv_writer, reading_rows
+from roadwatch.edge.merge import Merger
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.convert import convert_rows
 from roadwatch.readers.recordings import read_recording
 from roadwatch.readers.streams import LineReader
+from roadwatch.store.outbox.batch import OutboxBatch
+from roadwatch.telemetry.readings import Readings
 
 T = 1_768_233_600
 TWO_LANES = f"time,device,sensor,surface_temp\n{T},a,1.0,4\n{T},a,2,-1\n{T},a,2.0,-1\n{T},a,deck,-3\n{T},a,,5\n"
@@ -40,6 +43,13 @@ def test_what_export_and_record_write_reads_back_with_its_sensors(write, tmp_pat
     for name in ("export.csv", "record.jsonl"):
         again, report = read_recording(tmp_path / name)
         assert (list(again.rows()), report.lines()) == (list(readings.rows()), [])
+
+
+def test_an_agent_keeps_each_sensor_when_it_merges_sources_or_thins_a_backlog():
+    arrived = {name: Readings.of(T, "a", sensor=name, surface_temp=value) for name, value in (("1", 4), ("2", -1))}
+    assert surfaces(Merger(["1", "2"]).merge(arrived, flush=True).rows()) == [("1", 4), ("2", -1)]
+    backlog = Readings.of([T + row // 2 for row in range(40)], "a", sensor=["1", "2"] * 20, surface_temp=[4, -1] * 20)
+    assert surfaces(OutboxBatch(backlog).thinned(0).readings.rows()) == [("1", 4), ("2", -1)] * 2
 
 
 def test_a_vehicles_sensor_column_is_not_read(read):

@@ -72,8 +72,10 @@ class OutboxBatch:
             return OutboxBatch(rows[:0])
         keep = is_present(rows.column("adas_alert")) | is_present(rows.column("alarm"))
         if times_before == 0:
-            by_device = np.argsort(rows.device, kind="stable")
-            devices = rows.device[by_device]
+            # Each sensor is counted apart, or of two that alternate only the first would be kept.
+            names = rows.device + " " + rows.column("sensor").astype(str)
+            by_device = np.argsort(names, kind="stable")
+            devices = names[by_device]
             keep[by_device[(np.arange(len(rows)) - np.searchsorted(devices, devices)) % _KEEP_ONE_IN == 0]] = True
         return replace(self, readings=rows[keep])
 
