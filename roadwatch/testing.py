@@ -23,7 +23,7 @@ from roadwatch.models.settings import GroupSettings
 from roadwatch.settings import Settings, read_settings_file, settings_from
 from roadwatch.store.group_settings import resolve
 from roadwatch.stream.replay import BATCH_ROWS, Replay
-from roadwatch.telemetry.events import Alert, Forecast, Trip
+from roadwatch.telemetry.events import Alert, Forecast, StationStatus, Trip
 from roadwatch.telemetry.readings import Readings
 
 __all__ = ["Result", "replay"]
@@ -39,6 +39,7 @@ class Result:
     forecasts: list[Forecast]
     trips: list[Trip]
     revisions: list[Alert]  # every revision of every alert, as MQTT would carry them
+    statuses: list[StationStatus]  # each station's outlook at each step, in order
 
 
 def replay(
@@ -75,6 +76,7 @@ def replay(
         forecasts=[event for event in events if isinstance(event, Forecast)],
         trips=sorted(trips.values(), key=lambda trip: (trip.start, trip.id)),
         revisions=revisions,
+        statuses=[event for event in events if isinstance(event, StationStatus)],
     )
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from roadwatch.models.pavement.network import Network
 from roadwatch.models.settings import GroupSettings
-from roadwatch.telemetry.events import moment
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,3 @@ class Context:
             if not math.isnan(lat + lon):
                 return lat, lon
         return network.listed[station][1:] if station in network.listed else (None, None)
-
-    def degrees(self, celsius: float) -> str:
-        unit = self.settings.temperature_unit
-        return f"{celsius * 1.8 + 32 if unit == 'F' else celsius:z.1f} °{unit}"
-
-    def clock(self, time: float) -> str:
-        return f"{moment(time).astimezone(self.settings.timezone):%H:%M %Z}"

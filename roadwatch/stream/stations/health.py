@@ -16,16 +16,6 @@ from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.episodes import Episodes
 from roadwatch.telemetry.events import Alert, moment
 
-SENSOR_NAMES = ("surface temperature", "air temperature", "dew point")
-FAULT_TEXTS = {
-    checks.RANGE: "is out of range",
-    checks.STEP: "jumps further than weather can",
-    checks.STUCK: "is stuck",
-    checks.ABOVE_AIR: "is above the air temperature",
-    checks.COPIES_AIR: "only copies the air temperature",
-    checks.NEIGHBOURS: "disagrees with the stations nearby",
-    checks.MISSING: "is no longer reported",
-}
 # A sensor gains strikes with each bad step and loses one with each good step, so an intermittent fault is one alert.
 _STRIKES_PER_FAULT, _STRIKES_TO_ALERT, _MAX_STRIKES = 4, 12, 6 * STEPS_PER_HOUR
 
@@ -62,9 +52,8 @@ class Health:
         self.silent = np.isfinite(heard) & (network.time - heard > timeout)
         for slot in np.flatnonzero(self.silent).tolist():
             if ids[slot] not in self.silences.open:
-                message = f"no reading since {self.context.clock(heard[slot])}. The state of the road is unknown."
                 evidence = {"last_reading": moment(heard[slot]).isoformat()}
-                self.silences.report(ids[slot], "warning", message, evidence, out)
+                self.silences.report(ids[slot], "warning", evidence, out)
         for station in [station for station in self.silences.open if not self.silent[network.slots[station]]]:
             self.silences.close(station, "It reports again.", out)
 
@@ -90,5 +79,4 @@ class Health:
         evidence: dict[str, Any] = {"sensor": SENSORS[sensor], "check": FAULTS[fault]}
         if fault != checks.MISSING:
             evidence[SENSORS[sensor]] = float(self.context.network.state.raw[slot, sensor])
-        message = f"the {SENSOR_NAMES[sensor]} {FAULT_TEXTS[fault]}. Forecasts do without it."
-        self.failures[sensor].report(station, "warning" if sensor == checks.SURFACE else "info", message, evidence, out)
+        self.failures[sensor].report(station, "warning" if sensor == checks.SURFACE else "info", evidence, out)

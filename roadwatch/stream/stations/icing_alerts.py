@@ -1,11 +1,12 @@
 """One alert for each episode of icing at a station, and the hazards that warn vehicles of it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
+from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS
 from roadwatch.models.pavement.icing import MECHANISMS, NONE, Assessment
 from roadwatch.models.pavement.network import STEP_S
 from roadwatch.models.state import State
@@ -16,20 +17,6 @@ from roadwatch.stream.stations.forecasting import Curves, minute_after
 from roadwatch.telemetry.events import Alert, Hazard, moment
 from roadwatch.telemetry.units import HOUR_S
 
-
-class MechanismTexts(NamedTuple):
-    label: str
-    present: str
-    expected: str = ""  # empty for a mechanism that is never forecast
-
-
-TEXTS = {
-    "ice_reported": MechanismTexts("ice reported by the sensor", "the sensor reports ice"),
-    "rain_on_frozen_road": MechanismTexts("rain on a frozen road", "rain is falling on a frozen road"),
-    "snow": MechanismTexts("snow", "snow on a cold road", "snow may settle or freeze"),
-    "wet_road": MechanismTexts("wet road", "the road is wet and at or below freezing", "the wet road may freeze"),
-    "hoar_frost": MechanismTexts("hoar frost", "the road is cold enough for hoar frost", "hoar frost may form"),
-}
 EASE_AFTER_S = HOUR_S  # without ice; the alert falls back to a warning, so that new ice escalates it again
 CLEAR_AFTER_S = 3 * HOUR_S  # without risk, so that a road that hovers near freezing is one episode
 GIVE_UP_AFTER_S = 6 * HOUR_S  # the same, for a surface that is no longer measured
@@ -89,8 +76,7 @@ class IcingAlerts:
         del self.state.last_ice[station]
         mechanism = self.episodes.open[station].evidence["mechanism"]
         evidence = {"mechanism": mechanism, "present": False, "eased": True, "surface_temp": round(surface, 2)}
-        message = f"no sign of ice for an hour, but it may return. The surface is {self.context.degrees(surface)}."
-        self.episodes.report(station, "warning", message, evidence, out)
+        self.episodes.report(station, "warning", evidence, out)
 
     def _report(self, station: str, slot: int, ice: Assessment, curves: Curves, out: Outputs) -> None:
         """An alert is revised only when it gets worse, or when the risk returns after it has eased."""
@@ -117,20 +103,11 @@ class IcingAlerts:
         evidence |= {name: round(float(value), 2) for name, value in numbers.items() if not math.isnan(value)}
         texts = {name: network.text(name, slot) for name in ("surface_state", "precipitation_type")}
         evidence |= {name: text for name, text in texts.items() if text}
-        message = TEXTS[mechanism].present if present else TEXTS[mechanism].expected
         if not present:
-            horizon = context.settings.pavement.warn_hours
-            message += f": a {min(ice.chance[slot], 0.99):.0%} chance within {horizon} h"
+            evidence["warn_hours"] = context.settings.pavement.warn_hours
             if first_freeze := minute_after(network.time, ice.hours[slot]):
                 evidence["first_freeze"] = first_freeze.isoformat()
-                if 0 < ice.hours[slot] <= horizon:
-                    message += f", freezing at about {context.clock(first_freeze.timestamp())}"
-        message += "."
-        if "surface_temp" in evidence:
-            message += f" The surface is {'an estimated ' if estimated else ''}{context.degrees(float(surface[0]))}."
-        if "freezing_point" in evidence:
-            message += f" It freezes at {context.degrees(evidence['freezing_point'])}."
-        self.episodes.report(station, "critical" if critical else "warning", message, evidence, out)
+        self.episodes.report(station, "critical" if critical else "warning", evidence, out)
 
     def _repeat_hazard(self, station: str, out: Outputs) -> None:
         context, alert = self.context, self.episodes.open[station]
@@ -144,7 +121,7 @@ class IcingAlerts:
                 lat=lat,
                 lon=lon,
                 severity=alert.severity,
-                mechanism=TEXTS[alert.evidence["mechanism"]].label,
+                mechanism=MECHANISM_TEXTS[alert.evidence["mechanism"]].label,
                 issued=moment(context.network.time),
                 expires=moment(context.network.time + HAZARD_EXPIRES_S),
             )

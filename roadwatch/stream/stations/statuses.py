@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from roadwatch.models.pavement.checks import SURFACE
+from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS as TEXTS
+from roadwatch.models.pavement.alert_texts import fault_text
+from roadwatch.models.pavement.checks import FAULTS, SURFACE
 from roadwatch.models.pavement.freezing import chance_below, hours_until
 from roadwatch.models.pavement.icing import MECHANISMS, NONE, Assessment
 from roadwatch.models.pavement.network import STEPS_PER_HOUR, Network
 from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.forecasting import Curves, minute_after
-from roadwatch.stream.stations.health import FAULT_TEXTS, Health
-from roadwatch.stream.stations.icing_alerts import TEXTS
+from roadwatch.stream.stations.health import Health
 from roadwatch.telemetry.events import Alert, Outlook, StationStatus, moment
 from roadwatch.telemetry.readings import Mask
 
@@ -40,8 +41,8 @@ def statuses(
 
     def reason_for_doubt(slot: int) -> str:
         """Why a road that raises no alert still cannot be called safe."""
-        if fault := FAULT_TEXTS.get(int(health.faults[slot, SURFACE])):
-            return f"the surface temperature {fault}"
+        if fault := health.faults[slot, SURFACE]:
+            return fault_text("surface_temp", FAULTS[fault])
         if (cold[slot] or ice.may_freeze[slot]) and not ice.knows_state[slot]:
             return "the road is near or below freezing, and no sensor tells whether it is dry"
         if network.text("surface_state", slot) in ("ice", "frost"):
@@ -57,8 +58,8 @@ def statuses(
         if health.silent[slot]:
             return "unknown", "the station is silent"
         if numbers[slot][0] is None or estimated[slot]:
-            fault = FAULT_TEXTS.get(int(health.faults[slot, SURFACE]), "is not reported")
-            return "unknown", f"the surface temperature {fault}"
+            check = FAULTS[health.faults[slot, SURFACE]]
+            return "unknown", fault_text("surface_temp", check) if check else "the surface temperature is not reported"
         if station in alerts and ice.lingering[slot]:
             return "icing_expected", f"{TEXTS[alerts[station].evidence['mechanism']].label}, still possible"
         if cold[slot] and ice.wet[slot] and math.isnan(ice.freezing_point[slot]):
