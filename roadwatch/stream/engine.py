@@ -11,9 +11,9 @@ from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
 from roadwatch.store.packing import pack, typed, unpack
-from roadwatch.stream.inputs import BundleSwap, Finished, Input, NewSettings, Notice
+from roadwatch.stream.inputs import BundleSwap, Finished, Forget, Input, NewSettings, Notice
 from roadwatch.stream.monitor import Arrivals, Monitor, Outputs
-from roadwatch.telemetry.events import Alert, Hazard, WeatherForecast
+from roadwatch.telemetry.events import Alert, DeviceRemoved, Hazard, WeatherForecast
 from roadwatch.telemetry.readings import Mask
 
 # A monitor goes by the kind of bundle that it applies.
@@ -93,6 +93,12 @@ class Engine:
             self._call_stations(out, lambda monitor: monitor.finish(item.devices, out))
             if FLEET in self._monitors:
                 self._monitors[FLEET].finish(item.devices, out)
+        elif isinstance(item, Forget):
+            self._call_stations(out, lambda monitor: monitor.forget(item.devices, out))
+            if FLEET in self._monitors:
+                self._monitors[FLEET].forget(item.devices, out)
+            self.station_ids -= set(item.devices)
+            out.events += [DeviceRemoved(group=self.group, device=device) for device in item.devices]
 
     @property
     def has_only_stations(self) -> bool:

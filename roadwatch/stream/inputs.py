@@ -37,7 +37,13 @@ class Finished(Tick, tag="finished"):
     devices: list[str]
 
 
-_AnyTick: Any = Tick | Notice | NewSettings | BundleSwap | Finished
+class Forget(Tick, tag="forget"):
+    """These devices are junk, or gone for good. One that is heard again starts afresh."""
+
+    devices: list[str]
+
+
+_AnyTick: Any = Tick | Notice | NewSettings | BundleSwap | Finished | Forget
 Input = Arrivals | Tick
 
 

@@ -62,6 +62,9 @@ class Monitor(Protocol):
     def finish(self, devices: Sequence[str], out: Outputs) -> None:
         """These devices' recording has ended: give out what waits only for more of their data."""
 
+    def forget(self, devices: Sequence[str], out: Outputs) -> None:
+        """End these devices' alerts and trips, and free their places. Those that it does not know are ignored."""
+
     def snapshot(self) -> State:
         """All that it remembers, but for the bundle."""
 

@@ -146,6 +146,12 @@ class DeviceStatus(Record, kw_only=True):
     driver: str | None = None
 
 
+class DeviceRemoved(Record, kw_only=True):
+    """The worker has forgotten this device. Its stored readings and alerts remain."""
+
+    device: str
+
+
 class Score(Struct, frozen=True):
     """A model's figure beside the naive answer's, on the same cases."""
 
@@ -218,5 +224,17 @@ class WeatherForecast(Record, kw_only=True):
     cloud_cover: list[float | None]  # %; may be empty
 
 
-Event = Alert | Forecast | Trip | StationStatus | DeviceStatus | ModelStatus | Rules | Quarantined | RetrainDue | Hazard
+Event = (
+    Alert
+    | Forecast
+    | Trip
+    | StationStatus
+    | DeviceStatus
+    | DeviceRemoved
+    | ModelStatus
+    | Rules
+    | Quarantined
+    | RetrainDue
+    | Hazard
+)
 OutsideEvent = Hazard | WeatherForecast

@@ -12,8 +12,13 @@ from tests.pavement.roads import EVENING, HOUR, road, together
 
 # As the first release wrote it.
 EXPECTED = {
-    "mechanism": "wet_road", "present": False, "estimated": False, "surface_temp": 2.0, "p_icing": 0.63,
-    "first_freeze": "2026-01-13T17:43:00+00:00", "as_of": "2026-01-13T16:00:00+00:00",
+    "mechanism": "wet_road",
+    "present": False,
+    "estimated": False,
+    "surface_temp": 2.0,
+    "p_icing": 0.63,
+    "first_freeze": "2026-01-13T17:43:00+00:00",
+    "as_of": "2026-01-13T16:00:00+00:00",
 }
 
 

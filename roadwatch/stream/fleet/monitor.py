@@ -98,6 +98,9 @@ class FleetMonitor:
         self._vehicles.mark_ended(devices)
         self._run(NO_ROWS, -inf, out)
 
+    def forget(self, devices: Sequence[str], out: Outputs) -> None:
+        self.finish(devices, out)
+
     def snapshot(self) -> FleetMonitorState:
         return FleetMonitorState(
             vehicles=self._vehicles.snapshot(),
