@@ -111,6 +111,19 @@ CREATE INDEX messages_by_recipient ON messages (recipient, grp, stored);
 CREATE INDEX messages_waiting ON messages (recipient, due) WHERE state = 'waiting';
 """
 
+# What each station's alert has said. One that is already open starts its history with its latest revision.
+_REVISIONS = f"""
+CREATE TABLE revisions (
+    alert TEXT NOT NULL REFERENCES alerts (id) ON DELETE CASCADE, revision INTEGER NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (alert, revision)
+) WITHOUT ROWID;
+INSERT INTO revisions SELECT id, revision, body FROM alerts
+    WHERE until = {OPEN_ENDED} AND kind IN ('icing', 'sensor_fault', 'device_silent');
+DROP INDEX alerts_waiting;
+CREATE INDEX alerts_waiting ON alerts (grp, until, worst, kind, device, severity, state, quiet)
+    WHERE state = 'new' AND worst > 0 AND NOT quiet;
+"""
+
 _COUNT_NEW, _UNCOUNT_OLD = _COUNT.format("new", 1), _COUNT.format("old", -1)
 _TOTALS = _TOTALS.format(
     count_new=_COUNT_NEW, count_old=_UNCOUNT_OLD, km_new=_KM.format("new", 1), km_old=_KM.format("old", -1)
@@ -122,6 +135,7 @@ SCHEMA_STEPS = [
     # `zone` is the time zone in which the group's `day` columns were computed.
     "ALTER TABLE groups ADD COLUMN zone TEXT; CREATE TRIGGER alert_moved AFTER UPDATE OF day ON alerts "
     f"BEGIN {_UNCOUNT_OLD} {_COUNT_NEW} END",
+    _REVISIONS,
 ]
 
 

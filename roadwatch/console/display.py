@@ -1,6 +1,6 @@
 """Times, units and words as one group wants them, for pages and messages alike."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import structs
@@ -11,6 +11,8 @@ from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.units import DAY_S, HOUR_S, KM_PER_MILE
 
 DASH = "–"
+FREEZE_CHANCE_HOURS = 12  # the span of a status's `p_freeze`
+_LATE_AFTER_S = 30 * 60
 OUTLOOK_TITLES = {
     "icing": "Ice now",
     "icing_expected": "Ice expected",
@@ -54,6 +56,19 @@ def span(seconds: float) -> str:
     return f"{seconds / HOUR_S:.0f} h" if seconds < 2 * DAY_S else f"{seconds / DAY_S:,.0f} days"
 
 
+def said_at(alert: Alert) -> datetime:
+    """When the alert's figures were true: a station's alert is revised as its road changes."""
+    return _as_time(alert.evidence.get("as_of")) or alert.start
+
+
+def _as_time(value: object) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(str(value))
+        return moment(time.timestamp()) if time.tzinfo and 1970 < time.year < 9999 else None
+    except ValueError:
+        return None
+
+
 class Display:
     def __init__(self, group: Group) -> None:
         self.now, self.zone = group.now, group.settings.timezone
@@ -66,21 +81,28 @@ class Display:
     def local(self, time: datetime | float) -> datetime:
         return (time if isinstance(time, datetime) else moment(time)).astimezone(self.zone)
 
+    def clock(self, time: datetime | float, pattern: str = "%H:%M") -> str:
+        """The local time by a `strftime` pattern. In the hour that the clocks repeat, the zone is named too."""
+        local = self.local(time)
+        twin = local.replace(fold=1 - local.fold)
+        if twin.utcoffset() == local.utcoffset():
+            return local.strftime(pattern)
+        return local.strftime(f"{pattern} %z" if twin.tzname() == local.tzname() else f"{pattern} %Z")
+
     def time(self, time: datetime | float | None, seconds: bool = False) -> str:
         """The shortest form that leaves no doubt about the day."""
         if time is None:
             return DASH
         local = self.local(time)
         ahead = local.timestamp() - self.now
-        clock = f"{local:%H:%M:%S}" if seconds else f"{local:%H:%M}"
+        clock = self.clock(local, "%H:%M:%S" if seconds else "%H:%M")
         if -8 * HOUR_S < ahead < 15 * HOUR_S:
             return clock
         return f"{local:%a} {clock}" if abs(ahead) < 5 * DAY_S else f"{local.day} {local:%b %Y} {clock}"
 
     def raised(self, alert: Alert) -> str:
-        """An alert's start, and when its message was last updated: a warning at 15:00 may become ice at 16:30."""
-        start, as_of = self.time(alert.start), alert.evidence.get("as_of")
-        updated = self._fact("as_of", as_of, "") if isinstance(as_of, str) else start
+        """An alert's start, and when it was last revised: a warning at 15:00 may become ice at 16:30."""
+        start, updated = self.time(alert.start), self.time(said_at(alert))
         return start if updated == start else f"{start}, updated {updated}"
 
     def about(self, time: datetime) -> str:
@@ -89,6 +111,11 @@ class Display:
 
     def ago(self, time: datetime | None) -> str:
         return "never" if time is None else f"{span(self.now - time.timestamp())} ago"
+
+    def lateness(self, last_reading: datetime | None, judged: datetime) -> str:
+        """The age of a reading that was already old when the road was judged by it, or nothing."""
+        is_late = last_reading and (judged - last_reading).total_seconds() > _LATE_AFTER_S
+        return f"last reading {self.ago(last_reading)}" if is_late else ""
 
     def degrees(self, celsius: float) -> float:
         return celsius * 1.8 + 32 if self._fahrenheit else celsius
@@ -121,17 +148,25 @@ class Display:
 
     def outlook(self, status: StationStatus) -> str:
         """Such as "Freezes about 03:40, 85%, wet road"."""
-        words = [OUTLOOK_TITLES[status.outlook]]
-        freeze = status.first_freeze if status.first_freeze and status.first_freeze.timestamp() > self.now else None
+        reason = status.reason
+        if status.outlook == "icing_expected" and status.surface_state == "dry" and reason.startswith("wet road"):
+            reason = "dry at present"  # it was wet lately, or rain is falling
+        words = [*self._prospect(status), reason, self.lateness(status.last_reading, status.time)]
+        return ", ".join(filter(None, words))
+
+    def _prospect(self, status: StationStatus) -> list[str]:
+        name, freeze = OUTLOOK_TITLES[status.outlook], status.first_freeze
         # On a road already below zero, the chance of freezing would pass for the chance of ice.
-        above_zero = status.surface_temp is None or status.surface_temp > 0
-        if above_zero and status.outlook == "icing_expected" and status.p_freeze is not None:
-            words = [f"Freezes about {self.about(freeze)}" if freeze else "May freeze", percent(status.p_freeze)]
-        elif above_zero and freeze and status.outlook in ("clear", "cold_dry"):
-            words.append(f"below freezing from about {self.about(freeze)}")
-        if status.reason:
-            words.append(status.reason)
-        return ", ".join(words)
+        if status.outlook in ("icing", "unknown") or (status.surface_temp is not None and status.surface_temp <= 0):
+            return [name]
+        is_ahead = freeze is not None and freeze.timestamp() > self.now
+        if status.outlook != "icing_expected":
+            return [name, f"below freezing from about {self.about(freeze)}"] if freeze and is_ahead else [name]
+        if status.p_freeze is None:
+            return [name]
+        if freeze is None or freeze - status.time > timedelta(hours=FREEZE_CHANCE_HOURS):
+            return ["May freeze", percent(status.p_freeze)]
+        return [f"Freezes about {self.about(freeze)}" if is_ahead else "May be freezing now", percent(status.p_freeze)]
 
     def evidence(self, evidence: dict[str, Any]) -> list[tuple[str, str]]:
         """An alert's single facts, as labels and values. A device may have sent values of any type."""
@@ -148,10 +183,7 @@ class Display:
         if isinstance(value, datetime):
             return self.time(value)
         if isinstance(value, str):
-            try:
-                return self.time(datetime.strptime(value, "%Y-%m-%dT%H:%M:%S%z"))
-            except (ValueError, OverflowError):
-                return value.replace("_", " ")
+            return self.time(time) if (time := _as_time(value)) else value.replace("_", " ")
         if name.startswith("p_"):
             return percent(value)
         writer = {"C": self.temperature, "km/h": self.speed, "km": self.distance, "s": span}.get(unit)

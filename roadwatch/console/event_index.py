@@ -10,6 +10,7 @@ import msgspec
 
 from roadwatch.broker.delivery import CursorRow
 from roadwatch.broker.events import EventBatch
+from roadwatch.console.alert_text import DEVICE_CONDITIONS
 from roadwatch.console.core import Console, is_group_fault
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.latest import EventsByType, store_latest, store_quarantined
@@ -105,7 +106,7 @@ def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float
             [msgspec.json.encode([alert.id for alert in alerts]).decode()],
         )
     }
-    rows, to_notify, reopened = {}, {}, []
+    rows, to_notify, reopened, revisions = {}, {}, [], []
     for alert in alerts:
         revision, before, worst, state, was_quiet = known.get(alert.id, (-1, -1, -1, "new", quiet))
         if alert.revision <= revision:
@@ -121,12 +122,14 @@ def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float
             # It was milder when it was handled, so it needs handling again.
             state = "new"
             reopened.append((alert.id, state, None, wall, f"It became {alert.severity}{' again' * (rank <= worst)}."))
-        worst = max(worst, rank)
+        worst, body = max(worst, rank), _encode(alert)
+        if alert.kind in DEVICE_CONDITIONS and alert.end is None:
+            revisions.append((alert.id, alert.revision, body))
         known[alert.id] = (alert.revision, rank, worst, state, is_quiet)
         rows[alert.id] = (
             *(alert.id, group, alert.kind, alert.severity, worst, alert.device, alert.driver or alert.device),
             *(alert.start.timestamp(), alert.end.timestamp() if alert.end else OPEN_ENDED),
-            *(_local_day(alert.start, zone), alert.revision, is_quiet, state, wall, _encode(alert)),
+            *(_local_day(alert.start, zone), alert.revision, is_quiet, state, wall, body),
         )
     sql.executemany(
         """INSERT INTO alerts
@@ -136,6 +139,7 @@ def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float
             revision = excluded.revision, quiet = excluded.quiet, state = excluded.state, body = excluded.body""",
         rows.values(),
     )
+    sql.executemany("INSERT OR REPLACE INTO revisions VALUES (?, ?, ?)", revisions)
     sql.executemany("INSERT INTO actions VALUES (?, ?, ?, ?, ?)", reopened)
     sql.executemany("INSERT OR IGNORE INTO kinds VALUES (?, ?)", {(group, alert.kind) for alert in alerts})
     sql.execute("UPDATE groups SET alert_changes = alert_changes + 1 WHERE name = ?", [group])

@@ -7,16 +7,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
 from pydantic import BeforeValidator, Field
 
+from roadwatch.console.alert_text import AlertTexts, Level, Statement, station_name
 from roadwatch.console.core import Console, Group, NotFoundError
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.handling import State
 from roadwatch.console.views.paging import BAD_CURSOR, Page, Paging
+from roadwatch.models.driving.alert_units import restate_units
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, StationStatus, moment
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
@@ -38,9 +41,15 @@ class Action(Struct):
 
 
 class AlertView(Alert, kw_only=True, tag="alert"):
-    """An alert, with `worst`, the highest severity that it has had, and the record of its handling."""
+    """An alert as it stands now, with the record of its handling.
+
+    `message` is its present state, and `level` how grave that is. `worst` is the highest severity that it has had.
+    `history` is what a station's alert has said, oldest first; `evidence` belongs to the last of those.
+    """
 
     worst: Severity = "info"
+    level: Level = "info"
+    history: list[Statement] = []
     state: State = "new"
     actions: list[Action] = []
     station_name: str | None = None  # None for a vehicle
@@ -87,28 +96,42 @@ class AlertFilter:
 
 
 _decode = msgspec.msgpack.Decoder(AlertView).decode
+_decode_status = msgspec.msgpack.Decoder(StationStatus).decode
 
 
 def alerts_by_id(console: Console, ids: Iterable[str]) -> list[AlertView]:
-    """In the order given, without any that are gone."""
+    """In the order given, without any that are gone, and worded as of now."""
     sql, wanted = console.database.sql, [json.dumps(list(ids))]
-    actions = defaultdict(list)
-    for alert_id, state, account, at, note in sql.execute(
-        "SELECT * FROM actions WHERE alert IN (SELECT value FROM json_each(?)) ORDER BY rowid", wanted
-    ):
-        actions[alert_id].append(Action(state, account, moment(at), note))
-    alerts = []
-    for body, worst, state, station in sql.execute(
+    rows = sql.execute(
         """SELECT alerts.body, worst, state, latest.body FROM json_each(?) AS wanted
         CROSS JOIN alerts ON alerts.id = wanted.value
         LEFT JOIN latest ON (latest.grp, latest.type, latest.key) = (alerts.grp, 'StationStatus', alerts.device)
         ORDER BY wanted.key""",
         wanted,
+    ).fetchall()
+    if not rows:
+        return []
+    of_wanted = "WHERE alert IN (SELECT value FROM json_each(?))"
+    actions, revisions = defaultdict(list), defaultdict(list)
+    for alert_id, state, account, at, note in sql.execute(f"SELECT * FROM actions {of_wanted} ORDER BY rowid", wanted):
+        actions[alert_id].append(Action(state, account, moment(at), note))
+    for alert_id, body in sql.execute(
+        f"SELECT alert, body FROM revisions {of_wanted} ORDER BY alert, revision", wanted
     ):
-        alert = _decode(body)
+        revisions[alert_id].append(_decode(body))
+    groups = {group.name: group for group in console.groups()}
+    texts_of = cache(lambda name: AlertTexts(console, groups[name]))
+    alerts = []
+    for body, worst, state, stored_status in rows:
+        alert, status = _decode(body), _decode_status(stored_status) if stored_status else None
+        if alert.group not in groups:  # its worker has yet to report a clock
+            continue
+        texts = texts_of(alert.group)
         alert.worst, alert.state, alert.actions = SEVERITIES[worst], state, actions[alert.id]
-        if station:
-            alert.station_name = msgspec.msgpack.decode(station, type=StationStatus).name or alert.device
+        alert.station_name = station_name(status) if status else None
+        restate_units(alert, texts.settings)
+        alert.level, alert.history = texts.level(alert, status), texts.history(alert, revisions[alert.id], status)
+        alert.message = texts.present(alert, status)
         alerts.append(alert)
     return alerts
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from datetime import datetime
 from math import ceil
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from roadwatch.console.core import Console, Group
+from roadwatch.console.current_status import CLOCKS_AGREE_WITHIN_S, CurrentStatuses, unknown_status
 from roadwatch.console.display import OUTLOOK_TITLES, Display
 from roadwatch.console.handling import Treatment, treatments
 from roadwatch.models.pavement.routes import route_outlook, urgency
 from roadwatch.telemetry.events import Forecast, StationStatus, moment
 from roadwatch.telemetry.units import HOUR_S
 
-STALE_AFTER_S = 45 * 60  # the worker repeats each status well within this
 STRIP_HOURS = 24
 _STRIP_WORST_FIRST = "FP?."
 
@@ -48,21 +48,6 @@ class Roads(Struct):
     stations: dict[str, StationView]
 
 
-def as_of_now(status: StationStatus, group: Group) -> StationStatus:
-    """Turn a stale status into `unknown`, since it says nothing about the road now."""
-    if not group.worker_silent and group.now - status.time.timestamp() <= STALE_AFTER_S:
-        return status
-    reason = f"no update since {Display(group).time(status.time)}"
-    if status.outlook in ("icing", "icing_expected"):
-        reason += f" (then: {OUTLOOK_TITLES[status.outlook].lower()})"
-    place = {"name": status.name, "lat": status.lat, "lon": status.lon, "last_reading": status.last_reading}
-    return structs.replace(_unknown(group, status.station, reason), time=status.time, **place)
-
-
-def _unknown(group: Group, station: str, reason: str) -> StationStatus:
-    return StationStatus(group=group.name, station=station, time=moment(group.now), outlook="unknown", reason=reason)
-
-
 def _view(status: StationStatus, forecast: Forecast | None, display: Display) -> StationView:
     if forecast is None or status.outlook == "unknown":
         return StationView(status, display.outlook(status), "?" * STRIP_HOURS, None)
@@ -74,16 +59,22 @@ def _view(status: StationStatus, forecast: Forecast | None, display: Display) ->
     return StationView(status, display.outlook(status), strip.ljust(STRIP_HOURS, "?"), min(expected, default=None))
 
 
+def current_forecasts(console: Console, group: Group, only: str | None = None) -> dict[str, Forecast]:
+    """By station, without any that a wrong clock has dated in the future."""
+    latest = group.now + CLOCKS_AGREE_WITHIN_S
+    return {f.station: f for f in console.latest(group.name, Forecast, only) if f.issued.timestamp() <= latest}
+
+
 def stations(console: Console, group: Group, only: str | None = None) -> dict[str, StationView]:
     """Most urgent first. A station on a route, or in contact, is listed as unknown until it has a status."""
-    statuses = {status.station: as_of_now(status, group) for status in console.latest(group.name, StationStatus, only)}
+    current = CurrentStatuses(console, group)
+    statuses = {status.station: current.of(status) for status in console.latest(group.name, StationStatus, only)}
     expected = {station: "it has never reported" for route in group.settings.routes.values() for station in route}
     expected |= {device.device: "no forecast yet" for device in console.devices(group.name, "station")}
     for station, reason in expected.items():
         if station not in statuses and only in (None, station):
-            statuses[station] = _unknown(group, station, reason)
-    forecasts = {forecast.station: forecast for forecast in console.latest(group.name, Forecast, only)}
-    display = Display(group)
+            statuses[station] = unknown_status(group, station, reason)
+    forecasts, display = current_forecasts(console, group, only), Display(group)
     return {
         status.station: _view(status, forecasts.get(status.station), display)
         for status in sorted(statuses.values(), key=lambda status: (urgency(status), status.station))

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from roadwatch.console.core import Console, Group, NotFoundError
-from roadwatch.console.views.roads import StationView, stations
+from roadwatch.console.views.roads import StationView, current_forecasts, stations
 from roadwatch.store.series.base import StoreUnavailableError
 from roadwatch.telemetry.events import Forecast, moment
 from roadwatch.telemetry.readings import Floats, Readings
@@ -101,7 +101,7 @@ def station_detail(console: Console, group: Group, station: str) -> StationDetai
     if view is None:
         raise NotFoundError("There is no such station.")
     routes = [name for name, members in group.settings.routes.items() if station in members]
-    forecast = next(iter(console.latest(group.name, Forecast, station)), None)
+    forecast = current_forecasts(console, group, station).get(station)
     detail = StationDetail(view, routes, None if view.status.outlook == "unknown" else forecast)
     week = (group.name, station, group.now - RECORD_DAYS * DAY_S, group.now + 1)
     try:

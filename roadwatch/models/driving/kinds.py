@@ -69,6 +69,10 @@ def speed_text(kmh: float, unit: str) -> str:
     return f"{speed_number(kmh, unit)} {unit}"
 
 
+def distance_text(km: float, speed_unit: str) -> str:
+    return f"{km / KM_PER_MILE:.1f} miles" if speed_unit == "mph" else f"{km:.1f} km"
+
+
 def behaviour(alert: Alert) -> str | None:
     """What the driver did: a collision-avoidance type or an alert's kind. None for advice and for faults."""
     if alert.kind in NOT_BEHAVIOUR:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from roadwatch.models.driving.geometry import Grid, build_grid, candidates, offset
-from roadwatch.models.driving.kinds import AlertDraft, Evidence, speed_text
+from roadwatch.models.driving.kinds import AlertDraft, Evidence, distance_text, speed_text
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NOBODY, Row, Signal, Sink, Tuning, Vehicle, report
 from roadwatch.stream.fleet.track import WARNINGS, Track, Warnings
 from roadwatch.telemetry.events import Hazard, Severity
 from roadwatch.telemetry.readings import Column, Floats
-from roadwatch.telemetry.units import KM_PER_MILE, METRES_PER_DEGREE
+from roadwatch.telemetry.units import METRES_PER_DEGREE
 
 AHEAD = cos(radians(25))
 NEAR = 1000.0  # metres
@@ -115,7 +115,7 @@ def describe_ice(signal: Signal, vehicle: Vehicle, hazard: Hazard, speed_unit: s
     evidence = Evidence(source="station", station=hazard.station, hazard=hazard.alert_id, distance_km=round(km, 2))
     where = f"{hazard.name or hazard.station} ({hazard.mechanism.replace('_', ' ')})"
     if signal == Signal.ICE_AHEAD:
-        distance = f"{km / KM_PER_MILE:.1f} miles" if speed_unit == "mph" else f"{km:.1f} km"
+        distance = distance_text(evidence["distance_km"], speed_unit)
         kind, message = "ice_ahead", f"Risk of ice {distance} ahead, at {where}. Slow down."
     else:
         kind = "too_fast_for_conditions"

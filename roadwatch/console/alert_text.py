@@ -1,0 +1,94 @@
+"""What an alert says now, and what it said before, in its group's present units and time zone.
+
+`views.alerts.alerts_by_id` words every alert through this module, so pages, the API and messages agree.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from roadwatch.console.core import Console, Group, is_group_fault
+from roadwatch.console.current_status import CurrentStatuses
+from roadwatch.console.display import Display, said_at
+from roadwatch.models.pavement.alert_texts import message_of
+from roadwatch.telemetry.events import Alert, Severity, StationStatus
+
+# States of a device, which need nobody once they are over. A driving event is still to be reviewed when it is over.
+DEVICE_CONDITIONS = ("icing", "sensor_fault", "device_silent", "clock_skew")
+
+Level = Literal[Severity, "passed"]
+
+
+class Statement(Struct):
+    """What an alert said at one time."""
+
+    time: datetime
+    severity: Level
+    message: str
+
+
+def is_condition(alert: Alert) -> bool:
+    """Whether the alert is about a lasting state, and not about something that happened."""
+    return alert.kind in DEVICE_CONDITIONS or is_group_fault(alert)
+
+
+class AlertTexts:
+    """Words one group's alerts. Each `status` is the stored one of the alert's station, or None if it has none."""
+
+    def __init__(self, console: Console, group: Group) -> None:
+        self.settings, self._display, self._statuses = group.settings, Display(group), CurrentStatuses(console, group)
+
+    def level(self, alert: Alert, status: StationStatus | None) -> Level:
+        """How grave it is now. An icing alert stays open for hours after its road is safe, in case ice returns."""
+        if alert.end:
+            return "passed" if is_condition(alert) else alert.severity
+        road = self._newer_status(alert, status)
+        if road is None or road.outlook == "unknown":
+            return alert.severity
+        return "critical" if road.outlook == "icing" else "warning" if road.outlook == "icing_expected" else "passed"
+
+    def present(self, alert: Alert, status: StationStatus | None) -> str:
+        """The state of an icing alert's road now. Any other alert's latest words are true for as long as it lasts."""
+        if status is None:
+            return alert.message
+        if (road := self._newer_status(alert, status)) is None:
+            return self._said(alert, status)
+        outlook = self._display.outlook(road)
+        lead = "no risk at present: " if self.level(alert, status) == "passed" else ""
+        return f"{station_name(road)}: {lead}{outlook[0].lower()}{outlook[1:]}.{self._figures(road)}"
+
+    def history(self, alert: Alert, earlier: Iterable[Alert], status: StationStatus | None) -> list[Statement]:
+        """What a station's alert has said, oldest first, given its earlier revisions. Other alerts have no history."""
+        if status is None:
+            return []
+        # A renamed station's alert is revised with nothing new to say, and keeps its time.
+        revisions = {(each.end or said_at(each), bool(each.end)): each for each in (*earlier, alert)}
+        return [
+            Statement(time, "passed" if has_ended else each.severity, self._said(each, status))
+            for (time, has_ended), each in revisions.items()
+        ]
+
+    def _said(self, alert: Alert, status: StationStatus) -> str:
+        return message_of(alert, station_name(status), self.settings)
+
+    def _newer_status(self, alert: Alert, status: StationStatus | None) -> StationStatus | None:
+        """The road's status, if it overtakes the words of an open icing alert."""
+        if alert.kind != "icing" or alert.end or status is None:
+            return None
+        overtakes = status.time > said_at(alert) or self._statuses.doubt_about(status)
+        return self._statuses.of(status) if overtakes else None
+
+    def _figures(self, road: StationStatus) -> str:
+        if road.outlook == "unknown" or road.surface_temp is None:
+            return ""
+        show, verb = self._display, "was" if self._display.lateness(road.last_reading, road.time) else "is"
+        text = f" The surface {verb} {'an estimated ' if road.estimated else ''}{show.temperature(road.surface_temp)}"
+        if road.freezing_point is not None:
+            text += f", with a freezing point of {show.temperature(road.freezing_point)}"
+        return f"{text}." if road.grip is None else f"{text}. The grip {verb} {road.grip:.2f}."
+
+
+def station_name(status: StationStatus) -> str:
+    return status.name or status.station
