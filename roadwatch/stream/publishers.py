@@ -1,15 +1,17 @@
 """What the worker knows of those who publish in a group: their cursors, their devices, and how much they may send."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 
 from roadwatch.broker.delivery import WINDOW
 from roadwatch.readers.column_maps import Map
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.stream.agent_batches import AgentBatches
-from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES, is_feed
+from roadwatch.telemetry.readings import Mask, Readings
+from roadwatch.telemetry.wire import ID_RULE, MAX_MESSAGE_BYTES, is_feed, is_id
 
 TOO_MANY_DEVICES = "the worker has as many devices as worker.max_devices allows"
 TOO_MANY_GROUPS = "the worker has as many groups as worker.max_groups allows"
@@ -72,6 +74,16 @@ class Publishers:
         if device not in self.devices and self._has_room():
             self.devices.add(device)
         return device in self.devices
+
+    def unknown_devices(self, readings: Readings) -> Iterator[tuple[Mask, str]]:
+        """The rows to turn away, with the reason for each lot: a bad id, or a device that is one too many."""
+        devices = readings.device.tolist()
+        strangers = set(devices) - self.devices
+        misnamed = {device for device in strangers if not (device and is_id(device))}
+        surplus = {device for device in sorted(strangers - misnamed) if not self.enrol(device)}
+        for turned_away, reason in ((misnamed, f"a device's id is {ID_RULE}"), (surplus, TOO_MANY_DEVICES)):
+            if turned_away:
+                yield np.array([device in turned_away for device in devices]), reason
 
     def devices_of(self, feed: str) -> set[str]:
         """Those that it has ever spoken for. Their trips end when its recording does."""

@@ -14,10 +14,9 @@ from roadwatch.stream.group import GroupRuntime
 from roadwatch.stream.groups import Groups
 from roadwatch.stream.inputs import Finished, Input, Notice
 from roadwatch.stream.monitor import Arrivals
-from roadwatch.stream.publishers import TOO_MANY_DEVICES, Publishers
+from roadwatch.stream.publishers import Publishers
 from roadwatch.stream.quarantine import Quarantine
 from roadwatch.telemetry.events import Alert, Hazard
-from roadwatch.telemetry.wire import ID_RULE, is_id
 
 
 class AdmittedInputs(NamedTuple):
@@ -65,14 +64,7 @@ def _inputs(
 def checked(arrivals: Arrivals, publishers: Publishers, quarantine: Quarantine, now: float) -> Arrivals:
     """Without the rows that have an impossible time or a bad id, or whose device is one too many."""
     readings = arrivals.readings
-    faults = list(wrong_clocks(readings, now))
-    devices = readings.device.tolist()
-    strangers = set(devices) - publishers.devices
-    misnamed = {device for device in strangers if not (device and is_id(device))}
-    surplus = {device for device in sorted(strangers - misnamed) if not publishers.enrol(device)}
-    for turned_away, reason in ((misnamed, f"a device's id is {ID_RULE}"), (surplus, TOO_MANY_DEVICES)):
-        if turned_away:
-            faults.append((np.array([device in turned_away for device in devices]), reason))
+    faults = [*wrong_clocks(readings, now), *publishers.unknown_devices(readings)]
     for rows, reason in faults:
         refused = readings[rows]
         names, firsts, counts = np.unique(refused.device.astype("U64"), return_index=True, return_counts=True)
