@@ -18,17 +18,38 @@ class Versioned(msgspec.Struct):
 _Shape = TypeVar("_Shape", bound=Versioned)
 
 
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    """Creates a private folder, and any parents, whose names survive a power cut."""
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    for each in missing:
+        _sync(each.parent)
+
+
+def move_durably(source: Path, target: Path) -> Path:
+    """Renames a file into place. Without the two syncs, a power cut could leave it empty, or undo the move."""
+    _sync(source)
+    source.replace(target)
+    _sync(target.parent)
+    return target
+
+
 def write_durably(path: Path, content: bytes, mode: int = 0o644) -> None:
     """Readers see the old content or the new, whenever the writer dies."""
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    make_folder(path.parent)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     draft.touch(mode)
     try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        draft.write_bytes(content)
+        move_durably(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 
