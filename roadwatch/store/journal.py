@@ -4,7 +4,7 @@ import secrets
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from roadwatch.store.locks import exclusive
 
 JOURNAL_FILE = "journal.sqlite"
 Queue = Literal["series", "console", "mqtt"]
+INBOX = ""  # stands in the sender's place for what the embedded broker has confirmed
 
 SCHEMA = (
     """
@@ -28,7 +29,17 @@ SCHEMA = (
         name TEXT NOT NULL, seq INTEGER NOT NULL, crc INTEGER NOT NULL, body BLOB NOT NULL, UNIQUE (name, seq)
     )
     """,
+    """
+    CREATE TABLE held (seq INTEGER PRIMARY KEY, sender TEXT NOT NULL, crc INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE INDEX held_by_sender ON held (sender);
+    CREATE TABLE devices (
+        grp TEXT, device TEXT, feed TEXT NOT NULL, is_station INTEGER NOT NULL, readings INTEGER NOT NULL,
+        heard REAL NOT NULL, PRIMARY KEY (grp, device)
+    ) WITHOUT ROWID;
+    CREATE TABLE removals (grp TEXT, device TEXT, PRIMARY KEY (grp, device)) WITHOUT ROWID
+    """,
 )
+_HOLD = "INSERT INTO held (sender, crc, body) VALUES (?, ?, ?)"
 
 
 @dataclass(slots=True)
@@ -41,13 +52,18 @@ class Changes:
     retired_epochs: list[tuple[str, str]] = field(default_factory=list)
     queued: list[tuple[Queue, bytes]] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
+    held: list[tuple[str, bytes]] = field(default_factory=list)  # by sender: messages that are yet to be decoded
+    released: list[int] = field(default_factory=list)  # the numbers of held items that this transaction uses up
+    devices: list[tuple[str, str, str, bool, int, float]] = field(default_factory=list)
+    removed_devices: list[tuple[str, str]] = field(default_factory=list)
+    removed_groups: list[str] = field(default_factory=list)  # with their notes: "WHAT GROUP" and "WHAT GROUP/ID"
 
     def __bool__(self) -> bool:
-        return any((self.inputs, self.snapshots, self.cursors, self.retired_epochs, self.queued, self.notes))
+        return any(getattr(self, name) for name in self.__dataclass_fields__)
 
 
 class Journal:
-    """One thread commits. Any thread may read a queue and mark it done."""
+    """One thread commits. Any thread may read a queue and mark it done, or add to the inbox."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -62,10 +78,50 @@ class Journal:
         for name, first, last, size in self._read(extents):
             self._done[name], self._last[name], self.queued_bytes[name] = first - 1, last, size
         self._deleted = dict(self._done)
+        self.inbox_bytes = self.held_bytes().get(INBOX, 0)
 
     def note(self, name: str) -> Any:
         rows = self._read("SELECT value FROM notes WHERE name = ?", name)
         return rows[0][0] if rows else None
+
+    def notes(self, prefix: str) -> dict[str, Any]:
+        return dict(self._read("SELECT name, value FROM notes WHERE name GLOB ?", f"{prefix}*"))
+
+    def devices(self, group: str) -> list[tuple[str, str, bool, int, float]]:
+        return self._read("SELECT device, feed, is_station, readings, heard FROM devices WHERE grp = ?", group)
+
+    def request_removal(self, group: str, devices: Iterable[str]) -> None:
+        """For another process than the worker's, which finds the request in `requested_removals`."""
+        with self._lock, transaction(self._db) as db:
+            db.executemany("INSERT OR IGNORE INTO removals VALUES (?, ?)", ((group, device) for device in devices))
+
+    def requested_removals(self) -> list[tuple[str, str]]:
+        return self._read("SELECT grp, device FROM removals")
+
+    def held_bytes(self) -> dict[str, int]:
+        return dict(self._read("SELECT sender, sum(length(body)) FROM held GROUP BY sender"))
+
+    def held(self, sender: str) -> Iterator[tuple[int, bytes]]:
+        """The sender's held items with their numbers, oldest first. Each is read when it is asked for."""
+        seq, query = 0, "SELECT seq, crc, body FROM held WHERE sender = ? AND seq > ? ORDER BY seq LIMIT 1"
+        while rows := self._read(query, sender, seq):
+            seq, crc, body = rows[0]
+            yield seq, self._checked(crc, body)
+
+    def add_to_inbox(self, body: bytes) -> None:
+        """In a transaction of its own, so that a publisher need not wait for the worker's next."""
+        with self._lock:
+            self._db.execute(_HOLD, (INBOX, zlib.crc32(body), body))
+            self.inbox_bytes += len(body)
+
+    def rewrite_held(self, rewritten: Callable[[bytes], bytes]) -> None:
+        """Only while no worker runs. Each item keeps its place."""
+        with transaction(self._db) as db:
+            for sender in self.held_bytes():
+                for seq, body in self.held(sender):
+                    if (new := rewritten(body)) != body:
+                        db.execute("UPDATE held SET crc = ?, body = ? WHERE seq = ?", (zlib.crc32(new), new, seq))
+        self.inbox_bytes = self.held_bytes().get(INBOX, 0)
 
     def cursors(self, topic_prefix: str) -> list[tuple[str, str, int, int]]:
         return self._read("SELECT topic, epoch, lane, seq FROM cursors WHERE topic GLOB ?", f"{topic_prefix}*")
@@ -121,7 +177,11 @@ class Journal:
             db.executemany("DELETE FROM cursors WHERE topic = ? AND epoch = ?", changes.retired_epochs)
             db.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)", changes.cursors)
             db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", changes.notes.items())
+            taken_from_inbox = _write_held(db, changes)
+            _write_devices(db, changes)
         self._last, self._deleted, self.queued_bytes = last, done, sizes
+        with self._lock:
+            self.inbox_bytes -= taken_from_inbox
 
     def close(self) -> None:
         self._db.close()
@@ -142,6 +202,28 @@ class Journal:
 
     def _damaged(self, cause: str) -> DamagedFileError:
         return DamagedFileError(f"{self._path} is damaged ({cause}): restore a backup, or move it away")
+
+
+def _write_held(db: sqlite3.Connection, changes: Changes) -> int:
+    """Returns how many bytes leave the inbox."""
+    taken = 0
+    for seq in changes.released:
+        size_in_inbox = "SELECT coalesce(sum(length(body)), 0) FROM held WHERE seq = ? AND sender = ?"
+        taken += db.execute(size_in_inbox, (seq, INBOX)).fetchone()[0]
+        db.execute("DELETE FROM held WHERE seq = ?", (seq,))
+    db.executemany(_HOLD, ((sender, zlib.crc32(body), body) for sender, body in changes.held))
+    return taken
+
+
+def _write_devices(db: sqlite3.Connection, changes: Changes) -> None:
+    for table in ("devices", "removals"):
+        db.executemany(f"DELETE FROM {table} WHERE grp = ? AND device = ?", changes.removed_devices)
+    db.executemany("INSERT OR REPLACE INTO devices VALUES (?, ?, ?, ?, ?, ?)", changes.devices)
+    for group in changes.removed_groups:
+        for table in ("snapshots", "inputs", "devices", "removals"):
+            db.execute(f"DELETE FROM {table} WHERE grp = ?", (group,))
+        db.execute("DELETE FROM cursors WHERE topic GLOB ?", (f"*/*/{group}/*/ack",))
+        db.execute("DELETE FROM notes WHERE name GLOB ? OR name GLOB ?", (f"* {group}", f"* {group}/*"))
 
 
 @contextmanager
