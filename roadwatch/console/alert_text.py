@@ -9,14 +9,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-from roadwatch.console.core import Console, Group, is_group_fault
+from roadwatch.console.core import Console, Group
 from roadwatch.console.current_status import CurrentStatuses
-from roadwatch.console.display import Display, said_at
+from roadwatch.console.display import Display, grip, said_at
 from roadwatch.models.pavement.alert_texts import message_of
 from roadwatch.telemetry.events import Alert, Severity, StationStatus
+from roadwatch.telemetry.group_faults import GROUP_FAULTS
 
-# States of a device, which need nobody once they are over. A driving event is still to be reviewed when it is over.
-DEVICE_CONDITIONS = ("icing", "sensor_fault", "device_silent", "clock_skew")
+STATION_KINDS = ("icing", "sensor_fault", "device_silent")
+# Lasting states, which need nobody once they are over. A driving event is still to be reviewed when it is over.
+CONDITIONS = (*STATION_KINDS, "clock_skew", *GROUP_FAULTS)
 
 Level = Literal[Severity, "passed"]
 
@@ -31,7 +33,7 @@ class Statement(Struct):
 
 def is_condition(alert: Alert) -> bool:
     """Whether the alert is about a lasting state, and not about something that happened."""
-    return alert.kind in DEVICE_CONDITIONS or is_group_fault(alert)
+    return alert.kind in CONDITIONS
 
 
 class AlertTexts:
@@ -51,8 +53,6 @@ class AlertTexts:
 
     def present(self, alert: Alert, status: StationStatus | None) -> str:
         """The state of an icing alert's road now. Any other alert's latest words are true for as long as it lasts."""
-        if status is None:
-            return alert.message
         if (road := self._newer_status(alert, status)) is None:
             return self._said(alert, status)
         outlook = self._display.outlook(road)
@@ -61,7 +61,7 @@ class AlertTexts:
 
     def history(self, alert: Alert, earlier: Iterable[Alert], status: StationStatus | None) -> list[Statement]:
         """What a station's alert has said, oldest first, given its earlier revisions. Other alerts have no history."""
-        if status is None:
+        if alert.kind not in STATION_KINDS:
             return []
         # A renamed station's alert is revised with nothing new to say, and keeps its time.
         revisions = {(each.end or said_at(each), bool(each.end)): each for each in (*earlier, alert)}
@@ -70,8 +70,10 @@ class AlertTexts:
             for (time, has_ended), each in revisions.items()
         ]
 
-    def _said(self, alert: Alert, status: StationStatus) -> str:
-        return message_of(alert, station_name(status), self.settings)
+    def _said(self, alert: Alert, status: StationStatus | None) -> str:
+        if alert.kind not in STATION_KINDS:
+            return alert.message
+        return message_of(alert, station_name(status) if status else alert.device, self.settings)
 
     def _newer_status(self, alert: Alert, status: StationStatus | None) -> StationStatus | None:
         """The road's status, if it overtakes the words of an open icing alert."""
@@ -83,11 +85,11 @@ class AlertTexts:
     def _figures(self, road: StationStatus) -> str:
         if road.outlook == "unknown" or road.surface_temp is None:
             return ""
-        show, verb = self._display, "was" if self._display.lateness(road.last_reading, road.time) else "is"
+        show, verb = self._display, "was" if self._display.lateness(road.last_reading) else "is"
         text = f" The surface {verb} {'an estimated ' if road.estimated else ''}{show.temperature(road.surface_temp)}"
         if road.freezing_point is not None:
             text += f", with a freezing point of {show.temperature(road.freezing_point)}"
-        return f"{text}." if road.grip is None else f"{text}. The grip {verb} {road.grip:.2f}."
+        return f"{text}." if road.grip is None else f"{text}. The grip {verb} {grip(road.grip)}."
 
 
 def station_name(status: StationStatus) -> str:

@@ -22,9 +22,9 @@ def blinding_fault(console: Console, group: Group) -> str | None:
     """The kind of an open fault that stops the group's alerts. Dismissing it mends nothing, so it still counts."""
     kinds = [kind for kind, fault in GROUP_FAULTS.items() if fault.blinds]
     row = console.database.sql.execute(
-        """SELECT kind FROM alerts INDEXED BY alerts_by_device
-        WHERE grp = ? AND device = '' AND until = ? AND kind IN (SELECT value FROM json_each(?))""",
-        (group.name, OPEN_ENDED, json.dumps(kinds)),
+        f"""SELECT kind FROM alerts INDEXED BY alerts_open
+        WHERE grp = ? AND until = {OPEN_ENDED} AND kind IN (SELECT value FROM json_each(?)) AND device = ''""",
+        (group.name, json.dumps(kinds)),
     ).fetchone()
     return row[0] if row else None
 

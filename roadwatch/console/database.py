@@ -112,6 +112,7 @@ CREATE INDEX messages_waiting ON messages (recipient, due) WHERE state = 'waitin
 """
 
 # What each station's alert has said. One that is already open starts its history with its latest revision.
+# The indexes find the alerts that are open, and those that wait, which depends on their kind.
 _REVISIONS = f"""
 CREATE TABLE revisions (
     alert TEXT NOT NULL REFERENCES alerts (id) ON DELETE CASCADE, revision INTEGER NOT NULL, body BLOB NOT NULL,
@@ -119,8 +120,9 @@ CREATE TABLE revisions (
 ) WITHOUT ROWID;
 INSERT INTO revisions SELECT id, revision, body FROM alerts
     WHERE until = {OPEN_ENDED} AND kind IN ('icing', 'sensor_fault', 'device_silent');
+CREATE INDEX alerts_open ON alerts (grp, kind) WHERE until = {OPEN_ENDED};
 DROP INDEX alerts_waiting;
-CREATE INDEX alerts_waiting ON alerts (grp, until, worst, kind, device, severity, state, quiet)
+CREATE INDEX alerts_waiting ON alerts (grp, until, worst, kind, state, quiet)
     WHERE state = 'new' AND worst > 0 AND NOT quiet;
 """
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from roadwatch.console.core import Group
-from roadwatch.telemetry.events import Alert, Score, StationStatus, moment
+from roadwatch.telemetry.events import Alert, Score, SensorStatus, StationStatus, moment
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.units import DAY_S, HOUR_S, KM_PER_MILE
 
@@ -24,21 +24,32 @@ _TITLES = {
     "adas_alert": "Collision warning",
     "duration_s": "Duration",
     "p_icing": "Chance of ice",
-    "present": "Ice now",
+    "present": "Ice present",
     "frost_point_c": "Frost point",
     "minimum": "Lowest forecast",
+    "warn_hours": "Warning time",
 }
+_SURFACE_STATES = {"salted": "wet and salted", "ice_watch": "ice watch (none seen)"}
 _EVIDENCE_UNITS = {
     **{name: field.unit for name, field in FIELDS.items()},
     "minimum": "C",
     "frost_point_c": "C",
     "distance_km": "km",
     "duration_s": "s",
+    "warn_hours": "h",
 }
 
 
 def title(name: str) -> str:
     return _TITLES.get(name) or name.removesuffix("_km").replace("_", " ").capitalize()
+
+
+def surface_state(state: str | None) -> str:
+    return DASH if state is None else _SURFACE_STATES.get(state, state)
+
+
+def grip(value: float | None) -> str:
+    return DASH if value is None else f"{value:.2f}"
 
 
 def percent(share: float | None) -> str:
@@ -112,9 +123,9 @@ class Display:
     def ago(self, time: datetime | None) -> str:
         return "never" if time is None else f"{span(self.now - time.timestamp())} ago"
 
-    def lateness(self, last_reading: datetime | None, judged: datetime) -> str:
-        """The age of a reading that was already old when the road was judged by it, or nothing."""
-        is_late = last_reading and (judged - last_reading).total_seconds() > _LATE_AFTER_S
+    def lateness(self, last_reading: datetime | None) -> str:
+        """The age of a reading that is too old to pass for the present, or nothing."""
+        is_late = last_reading and self.now - last_reading.timestamp() > _LATE_AFTER_S
         return f"last reading {self.ago(last_reading)}" if is_late else ""
 
     def degrees(self, celsius: float) -> float:
@@ -148,11 +159,14 @@ class Display:
 
     def outlook(self, status: StationStatus) -> str:
         """Such as "Freezes about 03:40, 85%, wet road"."""
-        reason = status.reason
-        if status.outlook == "icing_expected" and status.surface_state == "dry" and reason.startswith("wet road"):
-            reason = "dry at present"  # it was wet lately, or rain is falling
-        words = [*self._prospect(status), reason, self.lateness(status.last_reading, status.time)]
+        words = [*self._prospect(status), self.reason(status), self.lateness(status.last_reading)]
         return ", ".join(filter(None, words))
+
+    @staticmethod
+    def reason(status: StationStatus | SensorStatus) -> str:
+        """A road that was wet lately, or on which rain has just begun, is warned of while its sensor reads dry."""
+        is_dry = status.outlook == "icing_expected" and status.surface_state == "dry"
+        return "dry at present" if is_dry and "wet road" in status.reason else status.reason
 
     def _prospect(self, status: StationStatus) -> list[str]:
         name, freeze = OUTLOOK_TITLES[status.outlook], status.first_freeze
@@ -174,7 +188,7 @@ class Display:
         return [
             (title(name), self._fact(name, value, units.get(name, "")))
             for name, value in evidence.items()
-            if name != "unit" and isinstance(value, str | int | float | datetime)
+            if name not in ("unit", "as_of", "ended") and isinstance(value, str | int | float | datetime)
         ]
 
     def _fact(self, name: str, value: str | float | datetime, unit: str) -> str:

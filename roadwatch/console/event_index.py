@@ -10,12 +10,12 @@ import msgspec
 
 from roadwatch.broker.delivery import CursorRow
 from roadwatch.broker.events import EventBatch
-from roadwatch.console.alert_text import DEVICE_CONDITIONS
+from roadwatch.console.alert_text import STATION_KINDS
 from roadwatch.console.core import Console, is_group_fault
 from roadwatch.console.database import OPEN_ENDED
-from roadwatch.console.latest import EventsByType, store_latest, store_quarantined
+from roadwatch.console.latest import store_latest, store_quarantined
 from roadwatch.console.notifications.queue import add_pending
-from roadwatch.telemetry.events import SEVERITIES, Alert, Quarantined, Trip, moment
+from roadwatch.telemetry.events import SEVERITIES, Alert, Event, Quarantined, Trip, moment
 
 ALL_DISTANCE = "km"  # the key of a trip's whole distance, beside those of the score's parts
 _encode = msgspec.msgpack.Encoder().encode
@@ -28,11 +28,11 @@ def store_events(console: Console, batches: Sequence[EventBatch], cursors: Seque
     with console.database.writing() as sql:
         for quiet, run in groupby(batches, lambda batch: batch.quiet):
             clocks: dict[str, tuple[float, bool]] = {}
-            events: defaultdict[str, EventsByType] = defaultdict(lambda: defaultdict(list))
+            events: defaultdict[str, list[Event]] = defaultdict(list)
             for batch in run:
                 clocks |= {group: (clock.timestamp(), batch.live) for group, clock in batch.clocks.items()}
                 for event in batch.events:
-                    events[event.group][type(event)].append(event)
+                    events[event.group].append(event)
             sql.executemany(
                 """INSERT INTO groups (name, clock, live, importing, heard) VALUES (?, ?, ?, ?, ?)
                 ON CONFLICT DO UPDATE SET
@@ -40,15 +40,17 @@ def store_events(console: Console, batches: Sequence[EventBatch], cursors: Seque
                 """,
                 [(group, *clock, quiet, wall) for group, clock in clocks.items()],
             )
-            for group, by_type in events.items():
-                store_latest(sql, group, by_type, wall)
-                store_quarantined(sql, group, by_type[Quarantined], wall)
-                _store_trips(console, group, by_type[Trip], wall)
-                if by_type[Alert]:
-                    _store_alerts(console, group, by_type[Alert], wall, quiet)
-                for event in (*by_type[Trip], *by_type[Alert]):
+            for group, own in events.items():
+                trips, alerts = [e for e in own if type(e) is Trip], [e for e in own if type(e) is Alert]
+                store_latest(sql, group, own, wall)
+                store_quarantined(sql, group, [e for e in own if type(e) is Quarantined], wall)
+                _store_trips(console, group, trips, wall)
+                if alerts:
+                    _store_alerts(console, group, alerts, wall, quiet)
+                scored: list[Trip | Alert] = [*trips, *alerts]
+                for record in scored:
                     # A later revision may name the driver, which takes the event out of the vehicle's own score.
-                    drivers[group].update((event.driver or event.device, event.device))
+                    drivers[group].update((record.driver or record.device, record.device))
         sql.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)", cursors)
     console.worker_counters.update({batch.worker: batch.counters for batch in batches})
     for group, changed in drivers.items():
@@ -123,7 +125,7 @@ def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float
             state = "new"
             reopened.append((alert.id, state, None, wall, f"It became {alert.severity}{' again' * (rank <= worst)}."))
         worst, body = max(worst, rank), _encode(alert)
-        if alert.kind in DEVICE_CONDITIONS and alert.end is None:
+        if alert.kind in STATION_KINDS and alert.end is None:
             revisions.append((alert.id, alert.revision, body))
         known[alert.id] = (alert.revision, rank, worst, state, is_quiet)
         rows[alert.id] = (

@@ -22,7 +22,16 @@ from roadwatch.console.settings import ConsoleSettings
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.series import open_series
 from roadwatch.store.settings import StoreSettings
-from roadwatch.telemetry.events import Alert, DeviceStatus, Forecast, StationStatus, Trip, event_id, moment
+from roadwatch.telemetry.events import (
+    Alert,
+    DeviceStatus,
+    Forecast,
+    SensorStatus,
+    StationStatus,
+    Trip,
+    event_id,
+    moment,
+)
 from roadwatch.telemetry.readings import Readings
 from tests.servers import free_port, is_listening, wait_for
 
@@ -41,6 +50,17 @@ def status(station, outlook="clear", at=NOW, **rest):
     values = {"lat": 55.0, "lon": 24.0, "surface_temp": 2.0, "last_reading": moment(at), "name": station.title()}
     values |= (freezes if outlook == "icing_expected" else {}) | rest
     return StationStatus(group="roads", station=station, time=moment(at), outlook=outlook, **values)
+
+
+def bridge(outlook, at=NOW, deck="deck"):
+    """A station with two pavement sensors, of which the deck's has the outlook."""
+    figures = {"surface_temp": -1.5, "surface_state": "ice_watch", "grip": 0.25}
+    salted = {"surface_temp": 2.0, "surface_state": "salted", "freezing_point": -4.0}
+    sensors = [
+        SensorStatus(sensor=deck, outlook=outlook, last_reading=moment(at), **figures),
+        SensorStatus(sensor="lane", outlook="clear", last_reading=moment(at - HOUR), **salted),
+    ]
+    return status("bridge", outlook, at, sensors=sensors, **figures)
 
 
 def road_temperature(at):

@@ -2,12 +2,14 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from roadwatch.telemetry.events import ModelStatus, Quarantined, Rules, RuleText, Score, moment
+from roadwatch.telemetry.readings import Readings
 from tests.console.scene import (
     CHROMIUM_FLAGS,
     DAY,
     NOW,
     PASSWORD,
     Scene,
+    bridge,
     driving,
     forecast,
     history,
@@ -132,6 +134,17 @@ def test_a_fleet_managers_morning(tmp_path, mosquitto, page):
             page.get_by_role("link", name="Export as CSV").click()
         assert download.value.path().read_text().count("A deer") == 1
         check(page, ".alert", "A deer")
+
+
+@pytest.mark.parametrize("page", [375], indirect=True)
+def test_a_stations_sensors_fit_a_phone_and_their_names_stay_text(served, page):
+    served.console.series.write("roads", Readings.of([NOW - 600, NOW], "bridge", sensor=MARKUP, surface_temp=1.0), [])
+    served.feed(bridge("icing", deck=MARKUP))
+    page.goto(served.user("duty"))
+    page.goto(f"{served.url}/stations/roads/bridge")
+    for text in (MARKUP, "0.25", "ice watch", "wet and salted", "−4.0 °C", "Clear, last reading 60 min ago"):
+        check(page, "#sensors", text)
+    check(page, "#chart .legendtext", f"Road, {MARKUP}")
 
 
 def test_a_page_says_when_it_loses_its_connection_and_recovers(tmp_path, mosquitto, page):

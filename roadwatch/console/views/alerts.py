@@ -1,20 +1,18 @@
 """Alerts, with what people have done about them."""
 
-import csv
-import io
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 from pydantic import BeforeValidator, Field
 
-from roadwatch.console.alert_text import AlertTexts, Level, Statement, station_name
+from roadwatch.console.alert_text import CONDITIONS, AlertTexts, Level, Statement, station_name
 from roadwatch.console.core import Console, Group, NotFoundError
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.handling import State
@@ -23,12 +21,13 @@ from roadwatch.models.driving.alert_units import restate_units
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, StationStatus, moment
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
-from roadwatch.telemetry.text import as_text
 from roadwatch.telemetry.units import DAY_S
 
-_WAITING = "state = 'new' AND worst > 0 AND NOT quiet AND until > ?"
-_SHOWN = 4
-_EXPORT_PAGE = 2000
+_UNHANDLED = "state = 'new' AND worst > 0 AND NOT quiet"
+_IS_EVENT = f"kind NOT IN ({', '.join(map(repr, CONDITIONS))})"
+_WAITING = f"{_UNHANDLED} AND until > ? AND (until = {OPEN_ENDED} OR {_IS_EVENT})"
+_RECENT_EVENT = f"{_UNHANDLED} AND until > ? AND until < {OPEN_ENDED} AND {_IS_EVENT}"
+_SHOWN, _CRITICAL_SHOWN = 4, 20
 _BLANK = BeforeValidator(lambda value: value or None)  # a form sends its empty fields too
 _Time = Annotated[datetime | None, _BLANK, Field(description="In the group's zone, unless it has an offset.")]
 
@@ -56,11 +55,18 @@ class AlertView(Alert, kw_only=True, tag="alert"):
 
 
 class Waiting(Struct):
-    """Warnings and critical alerts that are open, or ended within a day, and that nobody has handled."""
+    """Warnings and critical alerts that nobody has handled: those that last, and the last day's events."""
 
     count: int
     critical: int
     shown: list[AlertView]
+    also_critical: list[AlertView]  # critical now, but too many to show in full
+
+
+class _Ongoing(NamedTuple):
+    id: str
+    kind: str
+    level: Level
 
 
 @dataclass(frozen=True)
@@ -158,6 +164,9 @@ def find_alerts(console: Console, groups: Sequence[Group], wanted: AlertFilter, 
     found: list[tuple[float, str]] = []
     for group in groups:
         clauses = wanted.clauses(group)
+        if wanted.state == "waiting":
+            passed = [alert.id for alert in _unhandled_ongoing(console, group) if alert.level == "passed"]
+            clauses["id NOT IN (SELECT value FROM json_each(?))"] = json.dumps(passed)
         found += console.database.sql.execute(
             f"""SELECT start, id FROM alerts INDEXED BY alerts_{index}
             WHERE {" AND ".join(clauses)} AND (start, id) < (?, ?) ORDER BY start DESC, id DESC LIMIT ?""",
@@ -168,19 +177,40 @@ def find_alerts(console: Console, groups: Sequence[Group], wanted: AlertFilter, 
     return Page(alerts_by_id(console, (alert_id for _, alert_id in found[: paging.limit])), following)
 
 
-def count_waiting(console: Console, group: Group) -> tuple[int, int]:
-    """How many wait, and how many of those are critical."""
-    count, critical = console.database.sql.execute(
-        f"SELECT count(*), total(worst = 2) FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_WAITING}",
+def _unhandled_ongoing(console: Console, group: Group) -> list[_Ongoing]:
+    """Newest first."""
+    texts = AlertTexts(console, group)
+    rows = console.database.sql.execute(
+        f"""SELECT id, kind, severity, iif(kind = 'icing', alerts.body, NULL), latest.body
+        FROM alerts INDEXED BY alerts_waiting
+        LEFT JOIN latest ON (latest.grp, latest.type, latest.key) = (alerts.grp, 'StationStatus', alerts.device)
+        WHERE alerts.grp = ? AND until = ? AND {_UNHANDLED} ORDER BY arrival DESC""",
+        (group.name, OPEN_ENDED),
+    )
+    return [
+        _Ongoing(alert_id, kind, texts.level(_decode(icing), _decode_status(status)) if icing and status else severity)
+        for alert_id, kind, severity, icing, status in rows
+    ]
+
+
+def _count(console: Console, group: Group, ongoing: list[_Ongoing]) -> tuple[int, int]:
+    events, critical = console.database.sql.execute(
+        f"SELECT count(*), total(worst = 2) FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_RECENT_EVENT}",
         (group.name, group.now - DAY_S),
     ).fetchone()
-    return count, int(critical)
+    levels = [alert.level for alert in ongoing if alert.level != "passed"]
+    return events + len(levels), int(critical) + levels.count("critical")
 
 
-def waiting(console: Console, group: Group) -> Waiting:
-    """By arrival, so that a late alert is seen too. Critical ones come first, but fill at most half of the list."""
+def count_waiting(console: Console, group: Group) -> tuple[int, int]:
+    """How many wait, and how many of those are critical."""
+    return _count(console, group, _unhandled_ongoing(console, group))
+
+
+def _recent_events(console: Console, group: Group) -> list[str]:
+    """By arrival, so that a late one is seen too. Critical ones come first, but fill at most half of the list."""
     query = f"""SELECT id FROM alerts WHERE arrival IN (
-        SELECT arrival FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_WAITING} AND worst >= ?
+        SELECT arrival FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_RECENT_EVENT} AND worst >= ?
         ORDER BY arrival DESC LIMIT ?
     ) ORDER BY arrival DESC"""
     ids = dict.fromkeys(
@@ -188,44 +218,37 @@ def waiting(console: Console, group: Group) -> Waiting:
         for least, limit in ((SEVERITIES.index("critical"), _SHOWN // 2), (0, _SHOWN))
         for (alert_id,) in console.database.sql.execute(query, (group.name, group.now - DAY_S, least, limit))
     )
-    return Waiting(*count_waiting(console, group), alerts_by_id(console, list(ids)[:_SHOWN]))
+    return list(ids)[:_SHOWN]
+
+
+def waiting(console: Console, group: Group) -> Waiting:
+    """All that is critical now, then a few of the warnings that last, with ice first, then a few recent events."""
+    ongoing = sorted(_unhandled_ongoing(console, group), key=lambda alert: alert.kind != "icing")
+    critical = [alert.id for alert in ongoing if alert.level == "critical"]
+    warnings = [alert.id for alert in ongoing if alert.level not in ("critical", "passed")]
+    room = max(_SHOWN - len(critical), _SHOWN // 2)
+    shown = [*critical[:_CRITICAL_SHOWN], *warnings[:room], *_recent_events(console, group)]
+    also_critical = alerts_by_id(console, critical[_CRITICAL_SHOWN:])
+    return Waiting(*_count(console, group, ongoing), alerts_by_id(console, shown), also_critical)
 
 
 def open_faults(console: Console, group: Group) -> list[AlertView]:
     """The faults that the group's worker has reported and not yet withdrawn, unless somebody has dismissed them."""
-    query = """SELECT id FROM alerts INDEXED BY alerts_by_device WHERE grp = ? AND device = '' AND until = ?
-        AND state != 'dismissed' AND kind IN (SELECT value FROM json_each(?)) ORDER BY worst DESC"""
-    rows = console.database.sql.execute(query, (group.name, OPEN_ENDED, json.dumps([*GROUP_FAULTS])))
-    return alerts_by_id(console, (alert_id for (alert_id,) in rows))
+    return alerts_by_id(console, _open_ids(console, group, [*GROUP_FAULTS], "device = ''"))
+
+
+def wrong_clocks(console: Console, group: Group) -> tuple[AlertView, int] | None:
+    """The newest open alert about a device's clock, and how many there are. A wrong server gives every device one."""
+    ids = _open_ids(console, group, ["clock_skew"], "device != ''")
+    return next(((newest, len(ids)) for newest in alerts_by_id(console, ids[:1])), None)
+
+
+def _open_ids(console: Console, group: Group, kinds: list[str], condition: str) -> list[str]:
+    query = f"""SELECT id FROM alerts INDEXED BY alerts_open WHERE grp = ? AND until = {OPEN_ENDED} AND {condition}
+        AND state != 'dismissed' AND kind IN (SELECT value FROM json_each(?)) ORDER BY worst DESC, arrival DESC"""
+    return [alert_id for (alert_id,) in console.database.sql.execute(query, (group.name, json.dumps(kinds)))]
 
 
 def kinds(console: Console, groups: Sequence[Group]) -> list[str]:
     names = {group.name for group in groups}
     return sorted({kind for group, kind in console.database.sql.execute("SELECT * FROM kinds") if group in names})
-
-
-def alerts_csv(console: Console, groups: Sequence[Group], wanted: AlertFilter) -> Iterator[str]:
-    """Times are in each group's zone, with their offset."""
-    zones = {group.name: group.settings.timezone for group in groups}
-    yield (
-        "\N{BYTE ORDER MARK}id,group,kind,detail,severity,device,driver,start,end,late,lat,lon,message,"
-        "state,handled_by,handled_at,note\r\n"
-    )
-    cursor: str | None = ""
-    while cursor is not None:
-        page, text = find_alerts(console, groups, wanted, Paging(cursor, _EXPORT_PAGE)), io.StringIO()
-        writer = csv.writer(text)
-        for alert in page.items:
-            last = alert.actions[-1] if alert.actions else None
-            start, end, handled = (
-                time and time.astimezone(zones[alert.group]).isoformat(timespec="seconds")
-                for time in (alert.start, alert.end, last and last.at)
-            )
-            cells = (
-                *(alert.id, alert.group, alert.kind, alert.detail, alert.worst, alert.device, alert.driver, start, end),
-                *(alert.late, alert.lat, alert.lon, alert.message, alert.state, last and last.by, handled),
-                last and last.note,
-            )
-            writer.writerow(map(as_text, cells))
-        yield text.getvalue()
-        cursor = page.next

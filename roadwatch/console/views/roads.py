@@ -12,6 +12,7 @@ from roadwatch.console.display import OUTLOOK_TITLES, Display
 from roadwatch.console.handling import Treatment, treatments
 from roadwatch.models.pavement.routes import route_outlook, urgency
 from roadwatch.telemetry.events import Forecast, StationStatus, moment
+from roadwatch.telemetry.text import counted
 from roadwatch.telemetry.units import HOUR_S
 
 STRIP_HOURS = 24
@@ -29,6 +30,9 @@ class StationView(Struct):
 
 
 class RouteView(Struct):
+    """`outlook` is unknown if a station is, unless another has or expects ice. `known_outlook` is the worst of the
+    stations that are not unknown. `headline` gives that state, and names the others."""
+
     name: str
     outlook: str
     headline: str
@@ -37,6 +41,8 @@ class RouteView(Struct):
     strip: str
     treatment: Treatment | None
     stations: list[str]  # worst first
+    known_outlook: str | None
+    unknown: list[str]
 
 
 class Roads(Struct):
@@ -85,18 +91,50 @@ def _worst_strip(strips: Iterable[str]) -> str:
     return "".join(min(set(hour), key=_STRIP_WORST_FIRST.index) for hour in zip(*strips, strict=True))
 
 
+def is_below_freezing(status: StationStatus) -> bool:
+    """By measurement. It may be so on a road that is unknown, if nothing tells whether it is dry."""
+    return status.surface_temp is not None and status.surface_temp <= 0 and not status.estimated
+
+
+def _route_headline(known: list[StationView], unknown: list[StationView]) -> str:
+    """Both lists are worst first."""
+    if not unknown:
+        return known[0].headline if known else "Unknown, it has no stations"
+    frozen = sum(is_below_freezing(view.status) for view in known + unknown)
+    parts = [f"{counted(frozen, 'station')} below freezing"] if frozen else []
+    if not known and len({view.headline for view in unknown}) == 1:
+        return "; ".join([unknown[0].headline, *parts])
+    parts.append("unknown at " + ", ".join(view.status.name or view.status.station for view in unknown))
+    text = "; ".join([known[0].headline, *parts] if known else parts)
+    return text[0].upper() + text[1:]
+
+
+def _route(name: str, members: dict[str, StationView], treatment: Treatment | None) -> RouteView:
+    """`members` are worst first."""
+    outlook, deciding = route_outlook(members, {station: view.status for station, view in members.items()})
+    known = [view for view in members.values() if view.status.outlook != "unknown"]
+    unknown = [view for view in members.values() if view.status.outlook == "unknown"]
+    return RouteView(
+        name=name,
+        outlook=outlook,
+        headline=_route_headline(known, unknown),
+        deciding_station=deciding.station if deciding else None,
+        unknown_stations=len(unknown),
+        strip=_worst_strip(view.strip for view in members.values()) or "?" * STRIP_HOURS,
+        treatment=treatment,
+        stations=list(members),
+        known_outlook=known[0].status.outlook if known else None,
+        unknown=[view.status.station for view in unknown],
+    )
+
+
 def roads(console: Console, group: Group) -> Roads:
     views, treated = stations(console, group), treatments(console, group)
-    statuses = {station: view.status for station, view in views.items()}
     place = {station: index for index, station in enumerate(views)}
-    routes = []
-    for name, members in group.settings.routes.items():
-        outlook, deciding = route_outlook(members, statuses)
-        headline = views[deciding.station].headline if deciding else "Unknown, it has no stations"
-        unknown = sum(statuses[station].outlook == "unknown" for station in set(members))
-        strip = _worst_strip(views[station].strip for station in members) or "?" * STRIP_HOURS
-        worst, worst_first = deciding.station if deciding else None, sorted(set(members), key=place.__getitem__)
-        routes.append(RouteView(name, outlook, headline, worst, unknown, strip, treated.get(name), worst_first))
+    routes = [
+        _route(name, {station: views[station] for station in sorted(members, key=place.__getitem__)}, treated.get(name))
+        for name, members in group.settings.routes.items()
+    ]
     routes.sort(key=lambda route: place.get(route.deciding_station or "", len(place)))
-    counts = {outlook: sum(s.outlook == outlook for s in statuses.values()) for outlook in OUTLOOK_TITLES}
+    counts = {outlook: sum(v.status.outlook == outlook for v in views.values()) for outlook in OUTLOOK_TITLES}
     return Roads(moment(group.now), counts, routes, views)

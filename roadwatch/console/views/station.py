@@ -1,6 +1,7 @@
 """One station: its last day, its forecast, and how its past forecasts did."""
 
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +13,6 @@ from roadwatch.telemetry.events import Forecast, moment
 from roadwatch.telemetry.readings import Floats, Readings
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
-TEMPERATURES = ("surface_temp", "air_temp", "dew_point")
 LEADS_H = (1, 3, 6, 12, 24)
 RECORD_DAYS = 7
 EARLIER_H = 6
@@ -21,12 +21,16 @@ _NEAREST_S = 20 * 60
 
 
 class Observation(Struct):
-    """A value that a sensor check flagged is null."""
+    """One pavement sensor's reading. A value that a sensor check flagged is null."""
 
     time: datetime
     surface_temp: float | None
     air_temp: float | None
     dew_point: float | None
+    sensor: str | None  # None where the readings name none
+    surface_state: str | None
+    grip: float | None
+    freezing_point: float | None
 
 
 class LeadRecord(Struct):
@@ -58,9 +62,21 @@ class StationDetail(Struct):
     store_problem: str | None = None
 
 
+def _is_flagged(readings: Readings, name: str) -> list[bool]:
+    return [bool(flags) and f"{name}:" in flags for flags in readings.column("flags").tolist()]
+
+
 def _trusted(readings: Readings, name: str) -> Floats:
-    flagged = [bool(flags) and f"{name}:" in flags for flags in readings.column("flags").tolist()]
-    return np.where(flagged, np.nan, readings.column(name))
+    return np.where(_is_flagged(readings, name), np.nan, readings.column(name))
+
+
+def _observations(readings: Readings) -> list[Observation]:
+    def values(name: str) -> list[Any]:
+        pairs = zip(readings.column(name).tolist(), _is_flagged(readings, name), strict=True)
+        return [None if is_flagged or value != value else value for value, is_flagged in pairs]
+
+    columns = [values(name) for name in Observation.__struct_fields__[1:]]
+    return [Observation(moment(time), *row) for time, *row in zip(readings.time.tolist(), *columns, strict=True)]
 
 
 def _nearest(times: Floats, values: Floats, wanted: Floats) -> Floats:
@@ -68,10 +84,18 @@ def _nearest(times: Floats, values: Floats, wanted: Floats) -> Floats:
     return np.where(np.abs(times[nearest] - wanted) <= _NEAREST_S, values[nearest], np.nan)
 
 
+def _coldest_surface(readings: Readings) -> tuple[Floats, Floats]:
+    """The times of the trusted surface temperatures, and at each the coldest of the station's sensors."""
+    surface = _trusted(readings, "surface_temp")
+    is_known = ~np.isnan(surface)
+    times, surface, sensors = readings.time[is_known], surface[is_known], readings.column("sensor")[is_known]
+    each = [_nearest(times[own], surface[own], times) for own in (sensors == name for name in set(sensors.tolist()))]
+    return times, np.fmin.reduce(each) if each else surface
+
+
 def track_record(forecasts: list[Forecast], readings: Readings) -> tuple[list[LeadRecord], FreezeRecord | None]:
     """Against the measured surface temperature only: never an estimate, nor a flagged value."""
-    surface = _trusted(readings, "surface_temp")
-    times, surface = readings.time[~np.isnan(surface)], surface[~np.isnan(surface)]
+    times, surface = _coldest_surface(readings)
     if not forecasts or not len(times):
         return [], None
     issued = np.array([forecast.issued.timestamp() for forecast in forecasts])
@@ -110,11 +134,7 @@ def station_detail(console: Console, group: Group, station: str) -> StationDetai
     except StoreUnavailableError as error:
         detail.store_problem = str(error)
         return detail
-    day = readings[readings.time >= group.now - DAY_S]
-    detail.readings = [
-        Observation(moment(time), *(None if np.isnan(value) else value for value in values))
-        for time, *values in zip(day.time, *(_trusted(day, name).tolist() for name in TEMPERATURES), strict=True)
-    ]
+    detail.readings = _observations(readings[readings.time >= group.now - DAY_S])
     detail.forecast_6h_earlier = [
         (moment(due), past.surface_temp[EARLIER_H - 1])
         for past in forecasts

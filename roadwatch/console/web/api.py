@@ -15,6 +15,7 @@ from roadwatch.console import handling
 from roadwatch.console.handling import State, Treatment
 from roadwatch.console.views import alerts, fleet, health, roads, station
 from roadwatch.console.views.alerts import AlertView
+from roadwatch.console.views.alerts_csv import alerts_csv
 from roadwatch.console.views.paging import Page, Paging
 from roadwatch.console.web.access import Operator, Viewer
 from roadwatch.console.web.parameters import Days, Filter, Paged
@@ -97,7 +98,7 @@ class _Csv(StreamingResponse):
 @router.get("/alerts.csv", operation_id="export_alerts", response_class=_Csv)
 def export_alerts(visitor: Viewer, wanted: Filter, group: str | None = None) -> StreamingResponse:
     """Every alert that matches, newest first."""
-    lines = alerts.alerts_csv(visitor.console, visitor.chosen(group), wanted)
+    lines = alerts_csv(visitor.console, visitor.chosen(group), wanted)
     return _Csv(lines, headers={"content-disposition": 'attachment; filename="alerts.csv"'})
 
 

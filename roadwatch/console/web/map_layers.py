@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 from roadwatch.console.core import Console, Group
 from roadwatch.console.display import Display, title
 from roadwatch.console.views import fleet, health, roads
-from roadwatch.telemetry.events import Alert, Trip
+from roadwatch.telemetry.events import Alert, StationStatus, Trip
 
 _MOVING_KMH = 3
 _TRIPS_AS_ROADS = 40
@@ -59,8 +59,10 @@ def fleet_map(console: Console, group: Group, vehicles: list[health.DeviceView])
         marks.append(Mark(status.lat, status.lon, shape, status.device, note, link))
     for network in console.groups():
         if network.name in group.settings.hazards_from:
-            icy = (s for s in roads.stations(console, network).values() if s.status.outlook.startswith("icing"))
-            marks += [_station_mark(station, linked=False) for station in icy]  # the viewer may not see that group
+            # A station that was icy stays on the map, as unknown, when its status can no longer be relied on.
+            icy = {s.station for s in console.latest(network.name, StationStatus) if s.outlook.startswith("icing")}
+            views = (view for station, view in roads.stations(console, network).items() if station in icy)
+            marks += [_station_mark(view, linked=False) for view in views]  # the viewer may not see that group
     routes = (trip.route for trip in fleet.recent_trips(console, group, _TRIPS_AS_ROADS))
     return _drawing(display, marks, routes, faint=True)
 

@@ -10,7 +10,7 @@ from roadwatch.console.core import Group
 from roadwatch.console.display import Display
 from roadwatch.console.views import alerts, fleet, health, roads, station
 from roadwatch.console.views.paging import Paging
-from roadwatch.console.web import charts, map_layers
+from roadwatch.console.web import charts, map_layers, station_charts
 from roadwatch.console.web.access import Viewer, Visitor
 from roadwatch.console.web.parameters import Days, Filter
 from roadwatch.console.web.rendering import render
@@ -36,6 +36,7 @@ def _page(template: str, tab: str, visitor: Visitor, group: Group | None, **valu
         waiting_count=sum(alerts.count_waiting(visitor.console, each)[0] for each in visitor.groups),
         changes=sum(each.changes for each in visitor.groups),
         faults=[fault for each in shown for fault in alerts.open_faults(visitor.console, each)],
+        wrong_clocks=[found for each in shown if (found := alerts.wrong_clocks(visitor.console, each))],
         **values,
     )
 
@@ -67,7 +68,7 @@ def roads_page(visitor: Viewer, group: str | None = None) -> Response:
         choices=choices,
         roads=view,
         unrouted=[station for station in view.stations if station not in routed],
-        hours=[f"{Display(network).local(network.now + hours * HOUR_S):%H:%M}" for hours in (6, 12, 18)],
+        hours=[Display(network).clock(network.now + hours * HOUR_S) for hours in (6, 12, 18)],
         map=map_layers.roads_map(network, view),
         waiting=alerts.waiting(visitor.console, network),
     )
@@ -80,7 +81,8 @@ def station_page(visitor: Viewer, group: str, station_id: str) -> Response:
     return _page(
         *("station.html", "roads", visitor, network),
         detail=detail,
-        chart=charts.station_chart(detail, Display(network)),
+        chart=station_charts.temperature_chart(detail, Display(network)),
+        grip_chart=station_charts.grip_chart(detail, Display(network)),
         alerts=alerts.find_alerts(visitor.console, [network], alerts.AlertFilter(device=station_id), Paging(limit=5)),
     )
 

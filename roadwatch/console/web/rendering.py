@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from roadwatch.console import display
 from roadwatch.console.core import is_group_fault
+from roadwatch.console.views.roads import is_below_freezing
 from roadwatch.console.web.assets import asset_url, plotly_style_ids
 from roadwatch.console.web.parameters import PERIODS
 from roadwatch.models.driving.score import ENOUGH_KM, PARTS
@@ -35,9 +36,11 @@ _templates = Environment(
 )
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _templates.globals.update(asset=asset_url, url=_url, plotly_style_ids=plotly_style_ids, OUTLOOKS=display.OUTLOOK_TITLES)
-_templates.globals.update(periods=PERIODS, parts=PARTS, enough_km=ENOUGH_KM)
+_templates.globals.update(chance_hours=display.FREEZE_CHANCE_HOURS, periods=PERIODS, parts=PARTS, enough_km=ENOUGH_KM)
 _templates.tests["group_fault"] = is_group_fault
+_templates.tests["below_freezing"] = is_below_freezing
 _templates.filters.update(words=display.title, percent=display.percent, plural=counted, runs=_runs)
+_templates.filters.update(surface_state=display.surface_state, grip=display.grip, said_at=display.said_at)
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:

@@ -65,7 +65,7 @@ async function update() {
 }
 
 function showOffline() {
-  const style = { dateStyle: "medium", timeStyle: "short", timeZone: page.dataset.zone || undefined };
+  const style = { dateStyle: "medium", timeStyle: "long", timeZone: page.dataset.zone || undefined };
   const when = new Date(refreshedAt).toLocaleString("en-GB", style);
   offline.textContent = `Connection lost. This page is as it was at ${when}. Trying again…`;
   offline.hidden = false;
