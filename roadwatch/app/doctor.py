@@ -120,9 +120,9 @@ class Doctor:
                 yield Finding("broker", f"{url} accepts us")
                 if not listened:
                     listened = True
-                    yield self._worker(session)
+                    yield from self._worker(session)
 
-    def _worker(self, session: Session) -> Finding:
+    def _worker(self, session: Session) -> list[Finding]:
         name, deadline = self._settings.worker.name, time.monotonic() + WORKER_WAIT_S
         others = set()
         while time.monotonic() < deadline:
@@ -133,13 +133,11 @@ class Doctor:
                         self._lead_s[f"worker {batch.worker}"] = max(batch.clocks.values()).timestamp() - time.time()
                     if batch.worker != name:
                         others.add(batch.worker)
-                    elif batch.counters.get("series_store_up", 1):
-                        return Finding("worker", f"{name} is running")
                     else:
-                        return Finding("worker", f"{name} cannot write its series", "Its log gives the store's answer.")
+                        return list(_faults_of(batch)) or [Finding("worker", f"{name} is running")]
         if others and not (self._settings.data / JOURNAL_FILE).exists():
-            return Finding("worker", f"none runs here; heard {', '.join(sorted(others))}")
-        return Finding("worker", f"{name} is silent", "Start `roadwatch serve`, or read its log.")
+            return [Finding("worker", f"none runs here; heard {', '.join(sorted(others))}")]
+        return [Finding("worker", f"{name} is silent", "Start `roadwatch serve`, or read its log.")]
 
     def _data(self) -> Iterator[Finding]:
         data = self._settings.data
@@ -193,6 +191,13 @@ class Doctor:
             except RoadwatchError as error:
                 flag = f" --group {group}" if group else ""
                 yield Finding("models", str(error), f"Train again, or run `roadwatch models rollback {kind}{flag}`.")
+
+
+def _faults_of(batch: EventBatch) -> Iterator[Finding]:
+    for kind, message in batch.faults.items():
+        yield Finding("worker", f"{batch.worker} has a {kind}: {message}", "Mend that; the alert then ends by itself.")
+    if not batch.counters.get("series_store_up", 1) and "store_fault" not in batch.faults:
+        yield Finding("worker", f"{batch.worker} cannot write its series", "Its log gives the store's answer.")
 
 
 def _certificate(name: str, pem: bytes) -> Finding:

@@ -27,6 +27,7 @@ class EventBatch(Struct):
     quiet: bool  # imported history, of which nobody is to be notified
     events: list[Event]
     counters: dict[str, float] = {}  # for metrics: names ending in `_total` count since the worker started
+    faults: dict[str, str] = {}  # a message for each kind of fault that is open in some group
 
 
 def event_batches(
@@ -36,15 +37,16 @@ def event_batches(
     live: bool,
     quiet: bool = False,
     counters: dict[str, float] | None = None,
+    faults: dict[str, str] | None = None,
 ) -> Iterator[bytes]:
     """At least one, encoded, and each small enough for any broker."""
-    body = msgspec.json.encode(EventBatch(worker, clocks, live, quiet, events, counters or {}))
+    body = msgspec.json.encode(EventBatch(worker, clocks, live, quiet, events, counters or {}, faults or {}))
     if len(body) <= EVENT_BATCH_BYTES or len(events) == 1:
         yield body
         return
     size = max(len(events) * EVENT_BATCH_BYTES // (2 * len(body)), 1)
     for start in range(0, len(events), size):
-        yield from event_batches(worker, clocks, events[start : start + size], live, quiet, counters)
+        yield from event_batches(worker, clocks, events[start : start + size], live, quiet, counters, faults)
 
 
 _decode_event_batch = msgspec.json.Decoder(EventBatch).decode

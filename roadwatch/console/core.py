@@ -93,15 +93,18 @@ class Console:
         ]
 
     def problems(self) -> list[str]:
-        """Why alerts cannot reach the console, if they cannot. No group is named, since `/healthz` needs no login."""
-        failed = """SELECT 1 FROM groups CROSS JOIN alerts INDEXED BY alerts_by_device
-            WHERE grp = name AND device = '' AND kind = 'worker_fault' AND until = ?"""
+        """Which parts of the job are not being done. No group is named, since `/healthz` needs no login."""
+        open_kinds = self.database.sql.execute(
+            """SELECT DISTINCT kind FROM groups CROSS JOIN alerts INDEXED BY alerts_by_device
+            WHERE grp = name AND device = '' AND until = ?""",
+            [OPEN_ENDED],
+        )
         checks = {
             "the console is taking no events from the broker": not self.connected.is_set(),
             "a worker is silent": any(group.worker_silent for group in self.groups()),
-            "a worker cannot analyse a group": self.database.sql.execute(failed, [OPEN_ENDED]).fetchone(),
+            **{GROUP_FAULTS[kind].unhealthy: True for (kind,) in open_kinds if kind in GROUP_FAULTS},
         }
-        return [problem for problem, found in checks.items() if found]
+        return [problem for problem, found in checks.items() if problem and found]
 
     def latest(self, group: str, record: type[R], key: str | None = None, stored_as: str = "") -> list[R]:
         """The newest event of a type for each station, model or driver, or for the one that `key` names."""

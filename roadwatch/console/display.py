@@ -8,6 +8,7 @@ from msgspec import structs
 from roadwatch.console.core import Group
 from roadwatch.telemetry.events import Alert, Score, SensorStatus, StationStatus, moment
 from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.text import span
 from roadwatch.telemetry.units import DAY_S, HOUR_S, KM_PER_MILE
 
 DASH = "–"
@@ -57,14 +58,6 @@ def percent(share: float | None) -> str:
     if share is None:
         return DASH
     return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
-
-
-def span(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 0):.0f} s"
-    if seconds < 90 * 60:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / HOUR_S:.0f} h" if seconds < 2 * DAY_S else f"{seconds / DAY_S:,.0f} days"
 
 
 def said_at(alert: Alert) -> datetime:

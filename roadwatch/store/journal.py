@@ -66,7 +66,7 @@ class Journal:
     """One thread commits. Any thread may read a queue and mark it done, or add to the inbox."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._db = connect(path, SCHEMA)
         self._lock = threading.Lock()
         # New at each start: a journal restored from a backup would otherwise reuse numbers that the console has seen.
@@ -148,6 +148,10 @@ class Journal:
     def is_empty(self, queue: Queue) -> bool:
         return self._done[queue] >= self._last[queue]
 
+    def done(self, queue: Queue) -> int:
+        """The number of the last item that its receiver has."""
+        return self._done[queue]
+
     def mark_done(self, queue: Queue, seq: int) -> None:
         """The next commit deletes the queue's items up to `seq`. A crash before it only sends them again."""
         self._done[queue] = seq
@@ -201,7 +205,7 @@ class Journal:
         return body
 
     def _damaged(self, cause: str) -> DamagedFileError:
-        return DamagedFileError(f"{self._path} is damaged ({cause}): restore a backup, or move it away")
+        return DamagedFileError(f"{self.path} is damaged ({cause}): restore a backup, or move it away")
 
 
 def _write_held(db: sqlite3.Connection, changes: Changes) -> int:

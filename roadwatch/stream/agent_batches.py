@@ -10,7 +10,7 @@ from roadwatch.broker.delivery import Cursors, Envelope, decode_envelope
 from roadwatch.broker.session import Session
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.telemetry.events import Alert, moment
-from roadwatch.telemetry.wire import MALFORMED, Batch, check_size
+from roadwatch.telemetry.wire import BACKLOG, LIVE, MALFORMED, Batch, check_size
 
 CONFLICT_EVERY_S = 3600.0
 EPOCHS_KEPT = 8
@@ -37,6 +37,7 @@ class AgentBatches:
 
     def __init__(self, group: str, journal: Journal | None) -> None:
         self._group = group
+        self.lanes_taken: tuple[int, ...] = (LIVE, BACKLOG)  # any other is left for its agent to send again
         self._agents: dict[str, _Agent] = {}
         self._alerts: list[Alert] = []
         self._retired_epochs: list[tuple[str, str]] = []
@@ -54,7 +55,7 @@ class AgentBatches:
             # If only the body is bad, the batch is still acknowledged, or its device would send it for ever.
             self._is_next(device, decode_envelope(payload.partition(b'"body"')[0] + b'"body":0}'), now)
             raise
-        if not self._is_next(device, envelope, now):
+        if envelope.lane not in self.lanes_taken or not self._is_next(device, envelope, now):
             return None
         check_size(payload)
         return TakenBatch(_decode_batch(envelope.body), envelope.lane)

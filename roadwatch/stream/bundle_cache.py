@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.store.bundles import Bundles, load_bundle
+from roadwatch.stream.canary import Canary
 from roadwatch.telemetry.errors import RoadwatchError
 
 log = logging.getLogger(__name__)
@@ -16,6 +17,7 @@ class BundleCache:
         self._read = lru_cache(maxsize=8)(self._read_checked)
         self._failed: set[tuple[BundleKind, str]] = set()
         self._log_once = lru_cache(maxsize=100)(log.error)
+        self.canary = Canary(self.load)
 
     def load(self, kind: BundleKind, bundle_id: str) -> Bundle | None:
         """None for a bundle that cannot be used. It is read again after `retry_failed`."""

@@ -10,17 +10,25 @@ from roadwatch.telemetry.readings import Mask, Readings
 from roadwatch.telemetry.wire import is_id
 
 EARLIEST_TIME = 631_152_000.0  # 1990; a clock that was never set says 1970, or 1980 in a GPS receiver
+LATEST_TIME = 7_258_118_400.0  # 2200; InfluxDB's times end in 2262
 MAX_AHEAD_S = 300.0
 MAX_ALERT_BYTES = 32_000  # InfluxDB's strings end at 64 kB
 MAX_EVIDENCE_DEPTH = 8
 MAX_REVISION = 1 << 31
 
 
-def wrong_clocks(readings: Readings, wall_time: float) -> Iterator[tuple[Mask, str]]:
-    """The rows to turn away, with the reason for each lot."""
+def impossible_times(readings: Readings) -> Iterator[tuple[Mask, str]]:
+    """The rows that cannot be stored, with the reason for each lot."""
     if (unset := ~(readings.time >= EARLIEST_TIME)).any():
         yield unset, "its time is before 1990: set the device's clock"
-    if (ahead := readings.time > wall_time + MAX_AHEAD_S).any():
+    if (absurd := readings.time >= LATEST_TIME).any():
+        yield absurd, "its time is after 2199: check the device's clock, and the unit of its times"
+
+
+def wrong_clocks(readings: Readings, wall_time: float) -> Iterator[tuple[Mask, str]]:
+    """The rows to leave out of a recording, which is still there to be read again."""
+    yield from impossible_times(readings)
+    if (ahead := (readings.time > wall_time + MAX_AHEAD_S) & (readings.time < LATEST_TIME)).any():
         yield ahead, "its time is over 5 minutes ahead: check the device's clock and time zone"
 
 

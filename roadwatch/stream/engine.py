@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +12,7 @@ from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
 from roadwatch.store.packing import pack, typed, unpack
-from roadwatch.stream.inputs import BundleSwap, Finished, Forget, Input, NewSettings, Notice
+from roadwatch.stream.inputs import AwaitBacklog, BundleSwap, Finished, Forget, Input, NewSettings, Notice, Rewind
 from roadwatch.stream.monitor import Arrivals, Monitor, Outputs
 from roadwatch.telemetry.events import Alert, DeviceRemoved, Hazard, WeatherForecast
 from roadwatch.telemetry.readings import Mask
@@ -43,6 +44,7 @@ class EngineState(State):
     hazards: dict[str, Hazard] = {}
     new_hazards: list[Hazard] = []
     monitors: dict[BundleKind, Any] = {}
+    awaited: AwaitBacklog | None = None
 
     def __post_init__(self) -> None:
         self.monitors = {kind: typed(state, _monitor_types(kind)[1]) for kind, state in self.monitors.items()}
@@ -72,17 +74,22 @@ class Engine:
         self._minute = 0.0
         self._hazards: dict[str, Hazard] = {}  # for a fleet monitor that is yet to be made
         self._new_hazards: list[Hazard] = []
+        self._awaited: AwaitBacklog | None = None
 
     def apply(self, item: Input, out: Outputs) -> None:
         if isinstance(item, Arrivals):
             self._process(item, out)
             return
+        if isinstance(item, Rewind):
+            self._rewind(item.now, out)
         self._advance(max(item.now, self.now), out)
-        if isinstance(item, Notice):
+        if isinstance(item, AwaitBacklog):
+            self._awaited = AwaitBacklog(self.stations_now, item.until)
+        elif isinstance(item, Notice):
             self._inform(item.notice, out)
         elif isinstance(item, NewSettings):
             # Just as at a restart, so that a monitor has only one way of meeting changed settings.
-            state = typed(unpack(pack(self.snapshot())), EngineState)
+            state = self._copied_state()
             self.resolved = item.resolved
             self._restore_monitors(state)
         elif isinstance(item, BundleSwap):
@@ -101,8 +108,18 @@ class Engine:
             out.events += [DeviceRemoved(group=self.group, device=device) for device in item.devices]
 
     @property
-    def has_only_stations(self) -> bool:
-        return self._monitors.keys() == {STATIONS}
+    def kinds(self) -> set[BundleKind]:
+        """Of the monitors that it has had readings for."""
+        return set(self._monitors)
+
+    @property
+    def stations_now(self) -> float:
+        return self._for_stations(self.now)
+
+    def copy(self) -> "Engine":
+        engine = Engine(self.group, self.resolved, self._load_bundle, self._warm_until)
+        engine.restore(self._copied_state())
+        return engine
 
     def snapshot(self) -> EngineState:
         return EngineState(
@@ -114,6 +131,7 @@ class Engine:
             hazards=self._hazards,
             new_hazards=self._new_hazards,
             monitors={kind: monitor.snapshot() for kind, monitor in self._monitors.items()},
+            awaited=self._awaited,
         )
 
     def restore(self, state: EngineState) -> None:
@@ -121,7 +139,21 @@ class Engine:
         for kind, bundle_id in state.bundles.items():
             self._use_bundle(kind, bundle_id)
         self._restore_monitors(state)
-        self._hazards, self._new_hazards = state.hazards, state.new_hazards
+        self._hazards, self._new_hazards, self._awaited = state.hazards, state.new_hazards, state.awaited
+
+    def _copied_state(self) -> EngineState:
+        state: EngineState = typed(unpack(pack(self.snapshot())), EngineState)
+        return state
+
+    def _rewind(self, now: float, out: Outputs) -> None:
+        self.now, self._minute, self._awaited = now, now // 60 * 60, None
+        self._hazards, self._new_hazards = {}, []
+        self._call_stations(out, lambda monitor: monitor.rewind(now, out))
+        if FLEET in self._monitors:
+            self._monitors[FLEET].rewind(now, out)
+
+    def _for_stations(self, now: float) -> float:
+        return self._awaited.now if self._awaited and now < self._awaited.until else now
 
     def _restore_monitors(self, state: EngineState) -> None:
         self._monitors = {}
@@ -147,6 +179,8 @@ class Engine:
             if of_station.any():
                 self._monitor(STATIONS, out)
                 rows = part if of_station.all() else part[of_station]
+                if (awaited := self._awaited) and rows.now[0] < awaited.until:
+                    rows = replace(rows, now=np.where(rows.now < awaited.until, awaited.now, rows.now))
                 self._call_stations(out, lambda monitor, rows=rows: monitor.process(rows, out))  # type: ignore[misc]
             if not of_station.all():
                 self._monitor(FLEET, out).process(part[~of_station] if of_station.any() else part, out)
@@ -171,7 +205,7 @@ class Engine:
 
     def _advance(self, now: float, out: Outputs) -> None:
         self._enter_minute(now // 60 * 60, out)
-        self._call_stations(out, lambda monitor: monitor.advance(now, out))
+        self._call_stations(out, lambda monitor: monitor.advance(self._for_stations(now), out))
         if FLEET in self._monitors:
             self._monitors[FLEET].advance(now, out)
         self.now = now
@@ -180,7 +214,7 @@ class Engine:
         if minute <= self._minute:
             return
         self._minute = minute
-        self._call_stations(out, lambda monitor: monitor.advance(minute, out))
+        self._call_stations(out, lambda monitor: monitor.advance(self._for_stations(minute), out))
         for hazard in self._new_hazards:
             self._tell_fleet(hazard, minute, out)
         self._new_hazards = []
@@ -195,7 +229,7 @@ class Engine:
         if isinstance(notice, Hazard):
             self._tell_fleet(notice, self.now, out)
         elif isinstance(notice, WeatherForecast):
-            self._monitor(STATIONS, out).inform(notice, self.now, out)
+            self._monitor(STATIONS, out).inform(notice, self.stations_now, out)
         elif notice.kind in ("data_gap", "device_conflict"):
             out.events.append(notice)
         else:

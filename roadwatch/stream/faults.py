@@ -1,4 +1,4 @@
-"""Alerts about roadwatch itself, each open for as long as its cause lasts."""
+"""Alerts about roadwatch itself, or about one device's data, each open for as long as its cause lasts."""
 
 import msgspec
 from msgspec.structs import replace
@@ -13,20 +13,25 @@ class GroupFaults:
 
     def __init__(self, group: str, journal: Journal) -> None:
         self._group, self._note = group, f"faults {group}"
-        self._open = msgspec.json.decode(journal.note(self._note) or b"{}", type=dict[str, Alert])
+        self.open = msgspec.json.decode(journal.note(self._note) or b"{}", type=dict[str, Alert])
 
-    def report(self, kind: str, message: str | None, now: float, changes: Changes) -> list[Alert]:
+    def devices_with(self, kind: str) -> list[str]:
+        return [alert.device for alert in self.open.values() if alert.kind == kind and alert.device]
+
+    def report(self, kind: str, message: str | None, now: float, changes: Changes, device: str = "") -> list[Alert]:
         """Opens or revises the alert of this kind, or with no message ends it. Returns what is news."""
-        alert, time = self._open.get(kind), moment(now)
-        if message == (alert.message if alert else None):
+        key = f"{kind} {device}" if device else kind
+        if message == (alert.message if (alert := self.open.get(key)) else None):
             return []
         if alert is None:
-            alert = Alert.new(self._group, "", kind, GROUP_FAULTS[kind].severity, time)
+            severity = GROUP_FAULTS[kind].severity if kind in GROUP_FAULTS else "warning"
+            alert = Alert.new(self._group, device, kind, severity, moment(now))
         else:
             alert = replace(alert, revision=alert.revision + 1)
         if message:
-            alert = self._open[kind] = replace(alert, message=message)
+            alert = self.open[key] = replace(alert, message=message)
         else:
-            alert = replace(alert, end=time, message=f"Mended. Earlier: {self._open.pop(kind).message}")
-        changes.notes[self._note] = msgspec.json.encode(self._open)
+            end = max(moment(now), alert.start)
+            alert = replace(alert, end=end, message=f"Mended. Earlier: {self.open.pop(key).message}")
+        changes.notes[self._note] = msgspec.json.encode(self.open)
         return [alert]

@@ -5,24 +5,40 @@ import time
 from collections.abc import Callable
 from queue import SimpleQueue
 
+from roadwatch.models.bundle import BundleKind
 from roadwatch.readers.column_maps import map_from
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.store.packing import pack
 from roadwatch.stream.bundle_cache import BundleCache
-from roadwatch.stream.clock import GroupClock
-from roadwatch.stream.engine import Engine
+from roadwatch.stream.clock import DOWNTIME_S, LEAP_S, DataClock, LiveClock
+from roadwatch.stream.device_clocks import DeviceClocks
+from roadwatch.stream.engine import FLEET, STATIONS, Engine
 from roadwatch.stream.faults import GroupFaults
-from roadwatch.stream.inputs import BundleSwap, Input, NewSettings, Notice, Tick
+from roadwatch.stream.inputs import (
+    AnalyseOnly,
+    AwaitBacklog,
+    BundleSwap,
+    Input,
+    NewSettings,
+    Notice,
+    Rewind,
+    StoreOnly,
+    Tick,
+    Work,
+)
+from roadwatch.stream.isolation import Isolation
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.presence import Presence
 from roadwatch.stream.publishers import Publishers
 from roadwatch.stream.recovery import StateLog
 from roadwatch.stream.settings import SettingsVersion
-from roadwatch.telemetry.events import Alert, Quarantined, WeatherForecast, moment
+from roadwatch.telemetry.events import Alert, WeatherForecast
+from roadwatch.telemetry.readings import Readings
 
 log = logging.getLogger(__name__)
 
 RECOVER_AGAIN_S = 60.0
+LONGEST_UNLIMITED_S = 600.0
 
 
 class GroupRuntime:
@@ -44,14 +60,16 @@ class GroupRuntime:
         self.failure: Exception | None = None  # why it has no engine
         self.log, self._recover_at = StateLog(name, journal), 0.0
         self.engine = self._recovered(Changes())
-        self.clock = GroupClock(live, self.engine.now if self.engine else 0.0, now)
+        reached = self.engine.stations_now if self.engine else 0.0
+        self.clock = LiveClock(reached, now, time.monotonic()) if live else DataClock(reached)
+        self._connected_at = reached or now
         self.publishers = Publishers(name, map_from(version.resolved.column_map), has_room_for_device, journal)
         self.presence, self.faults = Presence(name), GroupFaults(name, journal)
+        self.device_clocks = DeviceClocks(self.faults.devices_with("clock_skew"), now)
+        self.isolation = Isolation(self.faults.devices_with("worker_fault"), time.monotonic())
+        self.catches_up_at = 0.0  # when its stations will take the steps that downtime made them miss
+        self._failed_kinds: set[BundleKind] = set()
         self.weather: SimpleQueue[WeatherForecast] = SimpleQueue()  # filled by `poll_weather`
-
-    @property
-    def has_only_stations(self) -> bool:
-        return self.engine is not None and self.engine.has_only_stations
 
     def release(self, changes: Changes) -> None:
         if self.engine and self.is_active:
@@ -64,13 +82,24 @@ class GroupRuntime:
         self.version = version
 
     def allow_for_downtime(self, now: float, connected: bool) -> None:
-        if seconds := self.clock.notice_downtime(now, connected):
-            self.publishers.unlimited_until = now + seconds
+        """Suspends the rate limits while what the broker has held arrives."""
+        if connected:
+            away, self._connected_at = now - self._connected_at, now
+            if away > DOWNTIME_S:
+                self.publishers.unlimited_until = now + min(away / 10, LONGEST_UNLIMITED_S)
+
+    def advance_clock(self, wall_time: float, received: list[Readings]) -> list[Input]:
+        changes = self.clock.advance(wall_time, time.monotonic(), received)
+        for change in changes:
+            self.catches_up_at = change.until if isinstance(change, AwaitBacklog) else 0.0
+        return changes
 
     def updates(self, changes: Changes) -> list[Input]:
         """The inputs that bring the engine to the present settings and to the live bundles."""
         if self.engine is None and time.monotonic() >= self._recover_at:
             self.engine, self.has_new_version = self._recovered(changes), True
+            if self.engine and self.clock.live and self.clock.now < self.engine.now - LEAP_S:
+                return [Rewind(self.clock.now)]  # it missed the clock's going back
         if (engine := self.engine) is None:
             return []
         inputs: list[Input] = []
@@ -83,29 +112,68 @@ class GroupRuntime:
                 inputs.append(BundleSwap(engine.now, kind, chosen))
         return inputs
 
-    def apply(self, item: Input, out: Outputs, changes: Changes) -> None:
-        if self.engine is None:
+    def apply(self, item: Work, out: Outputs, changes: Changes) -> None:
+        if isinstance(item, StoreOnly):
+            out.readings.append(item.readings)
+        elif isinstance(item, AnalyseOnly):
+            self.apply(item.arrivals, Outputs(events=out.events), changes)
+        elif self.engine is None:
             _pass_through(item, out)
-            return
+        else:
+            if isinstance(item, Arrivals) and self.isolation.errors:
+                suspended = self.isolation.suspended(item, time.monotonic())
+                out.readings.append(item.readings[suspended])
+                item = item[~suspended]
+            self._analyse(self.engine, item, out, changes)
+
+    def canary_problem(self) -> str | None:
+        """Of the kinds of device that this group has."""
+        if (engine := self.engine) is None:
+            return None
+        problems = (
+            self._bundles.canary.problem(self.version.resolved, kind, engine.bundle_ids[kind], time.monotonic())
+            for kind in sorted(engine.kinds | self._failed_kinds)
+        )
+        return next(filter(None, problems), None)
+
+    def failing_devices(self) -> dict[str, str | None]:
+        return self.isolation.findings(time.monotonic())
+
+    def _analyse(self, engine: Engine, item: Input, out: Outputs, changes: Changes) -> None:
         own = Outputs()
         try:
-            self.engine.apply(item, own)
+            engine.apply(item, own)
         except Exception as error:
-            # The input stays out of the journal, or every recovery would fail on it again.
-            log.exception("Group %s: an input was stored without being analysed.", self.name)
-            reason = f"stored but not analysed, because of a fault in roadwatch: {error!r}"
-            out.events.append(Quarantined(group=self.name, device="worker", time=moment(self.clock.now), reason=reason))
-            _pass_through(item, out)
-            if type(item) is Tick:  # the next tick would fail too
-                self._fail(error)
-            else:
-                self.engine, self.log.needs_snapshot = self._recovered(changes), True
+            log.exception("Group %s: an input could not be analysed.", self.name)
+            self._contain(item, error, out, changes)
             return
-        out.readings += own.readings
-        out.events += own.events
+        out.extend(own)
         # A tick with no outputs need not be kept: in a recovery, the next input moves the clock just as far.
         if type(item) is not Tick or own.events:
             self.log.append(item, changes)
+
+    def _contain(self, item: Input, error: Exception, out: Outputs, changes: Changes) -> None:
+        """What failed stays out of the journal, or every recovery would fail on it again."""
+        self.engine, self.log.needs_snapshot = self._recovered(changes), True
+        if self.engine and isinstance(item, Arrivals) and self._works_without(item):
+            self.engine, taken = self.isolation.search(self.engine, item, out, time.monotonic())
+            for part in taken:
+                self.log.append(part, changes)
+            return
+        _pass_through(item, out)
+        if isinstance(item, Notice) and isinstance(item.notice, Alert):
+            self.isolation.note(item.notice.device, error, time.monotonic())
+        elif self.engine and not isinstance(item, Notice):
+            self._fail(error)
+
+    def _works_without(self, arrivals: Arrivals) -> bool:
+        """Whether the fault is in these readings, rather than in the models or in the group's state."""
+        for kind, source in ((STATIONS, "station"), (FLEET, "vehicle")):
+            if arrivals.readings.has_any(source).any():
+                self._failed_kinds.add(kind)
+        if not self.isolation.errors:
+            self._bundles.canary.distrust()
+        return self.canary_problem() is None
 
     def _recovered(self, changes: Changes) -> Engine | None:
         pending = [body for group, body in changes.inputs if group == self.name]

@@ -1,6 +1,6 @@
 """Everything that can change a group's state. The journal keeps these, and replays them after a crash."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -43,8 +43,32 @@ class Forget(Tick, tag="forget"):
     devices: list[str]
 
 
-_AnyTick: Any = Tick | Notice | NewSettings | BundleSwap | Finished | Forget
+class Rewind(Tick, tag="rewind"):
+    """The clock was wrong, and has gone back to `now`."""
+
+
+class AwaitBacklog(Tick, tag="await"):
+    """After downtime the stations stay at `now` for a while, so that the missed steps have their readings and no
+    station is taken for silent."""
+
+    until: float
+
+
+class StoreOnly(NamedTuple):
+    """Readings that would mislead an engine."""
+
+    readings: Readings
+
+
+class AnalyseOnly(NamedTuple):
+    """Readings that are stored in another form."""
+
+    arrivals: Arrivals
+
+
+_AnyTick: Any = Tick | Notice | NewSettings | BundleSwap | Finished | Forget | Rewind | AwaitBacklog
 Input = Arrivals | Tick
+Work = Input | StoreOnly | AnalyseOnly  # what a group is given to do
 
 
 def readings_state(readings: Readings) -> list[Any]:

@@ -18,7 +18,7 @@ class Arrivals:
     """Readings in the order of their arrival, which need not be the order of their times. Some may be repeats."""
 
     readings: Readings
-    now: Floats  # the group's clock as each arrived; it never goes back
+    now: Floats  # the group's clock as each arrived; it goes back only at a `rewind`
     lane: NDArray[np.int8]  # 0 live, 1 backlog; each has its own detector state
     detected: Mask  # the device ran the driving detectors itself, and sends their alerts
 
@@ -26,6 +26,11 @@ class Arrivals:
     def on_time(cls, readings: Readings) -> "Arrivals":
         count = len(readings)
         return cls(readings, np.maximum.accumulate(readings.time), np.zeros(count, np.int8), np.zeros(count, bool))
+
+    @classmethod
+    def concat(cls, parts: Sequence["Arrivals"]) -> "Arrivals":
+        now, lane, detected = map(np.concatenate, zip(*((p.now, p.lane, p.detected) for p in parts), strict=True))
+        return cls(Readings.concat([part.readings for part in parts]), now, lane, detected)
 
     def __len__(self) -> int:
         return len(self.now)
@@ -38,6 +43,10 @@ class Arrivals:
 class Outputs:
     readings: list[Readings] = field(default_factory=list)  # to store: every arrival, with `flags` where checked
     events: list[Event] = field(default_factory=list)
+
+    def extend(self, other: "Outputs") -> None:
+        self.readings += other.readings
+        self.events += other.events
 
 
 class Monitor(Protocol):
@@ -64,6 +73,9 @@ class Monitor(Protocol):
 
     def forget(self, devices: Sequence[str], out: Outputs) -> None:
         """End these devices' alerts and trips, and free their places. Those that it does not know are ignored."""
+
+    def rewind(self, now: float, out: Outputs) -> None:
+        """The clock was wrong, and goes back to `now`. Nothing may wait for the false time to come round."""
 
     def snapshot(self) -> State:
         """All that it remembers, but for the bundle."""

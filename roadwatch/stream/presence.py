@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from roadwatch.stream.checks import MAX_AHEAD_S
 from roadwatch.telemetry.events import DeviceStatus, moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.wire import Status, is_feed
@@ -34,7 +35,8 @@ class Presence:
         for device, (readings, now, row) in latest.items():
             known, time = self._status(device, now), moment(readings.time.item(row))
             known.last_contact = moment(now)
-            if known.last_reading is None or time >= known.last_reading:  # a backlog must not move it back
+            # A backlog must not move it back, but a clock that has been mended must.
+            if known.last_reading is None or not time < known.last_reading <= moment(now + MAX_AHEAD_S):
                 lat, lon, speed, driver = (column.item(row) for column in readings.columns.values())
                 known.last_reading, known.speed, known.driver = time, speed if speed == speed else None, driver
                 if lat == lat and lon == lon and (lat or lon):

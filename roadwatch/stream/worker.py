@@ -4,7 +4,6 @@ Delivery without loss or repeats depends on the order of a cycle's steps. A cras
 will be sent again, since nothing has been acknowledged. After it, replaying the journal restores the state.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -19,12 +18,13 @@ from roadwatch.stream.cycle.apply import apply
 from roadwatch.stream.cycle.commit import Committer
 from roadwatch.stream.cycle.decode import Decoder
 from roadwatch.stream.cycle.publish import Outlets
+from roadwatch.stream.engine import FLEET
 from roadwatch.stream.groups import Groups
+from roadwatch.stream.journal_room import JournalRoom
+from roadwatch.stream.self_check import SelfCheck
 from roadwatch.stream.series_writer import SeriesWriter
 from roadwatch.stream.settings import CurrentSettings
 from roadwatch.stream.subscriptions import Subscriptions
-
-log = logging.getLogger(__name__)
 
 CYCLE_S = 0.1  # all that arrives in this time shares one commit
 BULK_ROWS = 4000  # a cycle this large is catching up, so the next starts at once
@@ -50,7 +50,8 @@ class Worker:
         self._committer = Committer(self.groups, journal, bundles, privacy, writer, self._decoder.quarantine)
         self._outlets = Outlets(name, journal, self.session)
         self._report_at = 0.0
-        self._journal_is_full = False
+        self._room = JournalRoom(journal)
+        self._self_check = SelfCheck(journal, writer, self._room, time.monotonic())
 
     def run(self, stop: threading.Event, on_ready: Callable[[], None] = lambda: None) -> None:
         session, announced = self.session, False
@@ -73,36 +74,31 @@ class Worker:
     def cycle(self, messages: list[Message], stop: threading.Event) -> bool:
         """Returns False if the worker was stopped before the cycle could be committed."""
         now, changes, groups = time.time(), Changes(), self.groups
-        messages = self._unless_journal_is_full(self._outlets.take_acks(messages))
+        messages = self._outlets.take_acks(messages)
         if groups.follow(self._settings(), now, changes):
             self._decoder.forget_routes()
         self._subscriptions.update(is_idle=not messages)
-        if not self._journal_is_full:
-            for group in groups:
-                group.allow_for_downtime(now, self.session.connected)
+        self._room.measure(groups.settings.worker.max_backlog_mb)
+        for group in groups:
+            group.allow_for_downtime(now, self.session.connected)
+            has_vehicles = group.engine is None or FLEET in group.engine.kinds
+            group.publishers.batches.lanes_taken = self._room.lanes_taken(
+                live=group.clock.live, has_vehicles=has_vehicles
+            )
+        problems = None
         if reporting := time.monotonic() >= self._report_at:
             self._report_at = time.monotonic() + REPORT_EVERY_S
+            problems = self._self_check.problems(time.monotonic())
 
         # 1. Decode: messages become columns. A batch that is out of turn is left for its sender to send again.
         decoded = self._decoder.decode(messages, now)
         # 2. Admit: what passes the checks is stamped with its group's clock.
         inputs = admit(decoded, groups, self._privacy, self._decoder.quarantine, now)
         # 3. Apply: each group's engine turns its inputs into outputs.
-        outputs = apply(inputs, groups, changes, now, reporting=reporting, ticking=not self._journal_is_full)
+        outputs = apply(inputs, groups, changes, now, problems)
         # 4. Commit: inputs, cursors and outputs enter the journal in one transaction.
         if not self._committer.commit(outputs, changes, stop, reporting=reporting):
             return False
         # 5. Publish: acknowledge the messages, and send on what waits in the journal.
         self._outlets.publish(messages, groups)
         return True
-
-    def _unless_journal_is_full(self, messages: list[Message]) -> list[Message]:
-        """While it is full nothing is taken or acknowledged, so senders keep their data."""
-        was_full = self._journal_is_full
-        limit = self.groups.settings.worker.max_backlog_mb * 1e6 * (0.8 if was_full else 1)
-        is_full = self._journal_is_full = sum(self._journal.queued_bytes.values()) > limit
-        if is_full and not was_full:
-            log.warning("The journal is full (worker.max_backlog_mb): agents keep their data until it drains.")
-        elif was_full and not is_full:
-            self.session.close()  # a broker sends unconfirmed messages again only on a new connection
-        return [] if is_full or was_full else messages

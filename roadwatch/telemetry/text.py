@@ -5,6 +5,7 @@ import unicodedata
 from typing import Any
 
 from roadwatch.telemetry.errors import UnreadableError
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 MAX_TEXT = 200
 _INVISIBLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff]+")
@@ -34,3 +35,11 @@ def read_text(cell: Any) -> str | None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 0):.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / HOUR_S:.0f} h" if seconds < 2 * DAY_S else f"{seconds / DAY_S:,.0f} days"

@@ -35,6 +35,7 @@ def weather(time, station="s"):
 class Bench:
     def __init__(self, folder):
         self.folder, self.now = folder, NOW
+        self.clock_error = 0  # how far the server's clock is ahead of the true time, `now`
         self.series, self.bundles = open_series(StoreSettings(), folder), Bundles(folder / "models")
         self.config = folder / "bench.toml"
         self.config.touch()

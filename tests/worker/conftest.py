@@ -11,5 +11,7 @@ def bench(tmp_path, monkeypatch):
     bench = Bench(tmp_path)
     monkeypatch.chdir(tmp_path)
     for module in (worker, group):
-        monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: bench.now, monotonic=lambda: bench.now))
+        monkeypatch.setattr(
+            module, "time", SimpleNamespace(time=lambda: bench.now + bench.clock_error, monotonic=lambda: bench.now)
+        )
     return bench.start()

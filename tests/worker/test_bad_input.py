@@ -38,7 +38,7 @@ def cursors(bench):
         ({"time": [NOW], "numbers": {"speed": ["fast"]}}, "Expected `float"),
         ({"time": [NOW], "numbers": {"sped": [1]}}, "unknown field 'sped'"),
         ({"time": [NOW], "device": ["other"]}, "names another device"),
-        ({"time": [NOW + 301], "numbers": {"speed": [1]}}, "5 minutes ahead"),
+        ({"time": [NOW * 1000], "numbers": {"speed": [1]}}, "after 2199"),
         ({"time": [12.0], "numbers": {"speed": [1]}}, "before 1990"),
         ('{"time": [NaN]}', "malformed"),
         ('{"x":' + "[" * 100_000 + "]" * 100_000 + "}", "nested too deeply"),

@@ -134,4 +134,4 @@ def test_an_error_in_one_groups_engine_costs_that_input_alone(bench, monkeypatch
     bench.drive(8, speed=100)
     assert [alert.start.timestamp() for alert in bench.alerts("speeding")] == [NOW + 1]
     assert (bench.stored(), bench.stored("roads")) == (17, 1)
-    assert "stored but not analysed" in bench.events(Quarantined)[0].reason
+    assert [(alert.device, "planted" in alert.message) for alert in bench.alerts("worker_fault")] == [("v", True)]

@@ -20,7 +20,9 @@ router = APIRouter()
 
 @router.get("/healthz", operation_id="get_health")
 def get_health(request: Request) -> JSONResponse:
-    """200 while events can flow from every worker to the console, and otherwise 503. It needs no token."""
+    """200 while readings are analysed and stored and alerts reach the console, and otherwise 503.
+
+    It needs no token."""
     problems = console_of(request).problems()
     return JSONResponse({"ok": not problems, "problems": problems}, 503 if problems else 200)
 

@@ -8,6 +8,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from roadwatch.models.c45.tree import EPSILON, Feature, Indices
+from roadwatch.models.jit import cached_jit
 from roadwatch.telemetry.readings import Floats
 
 Rows = NDArray[np.uint32]  # unsigned, which spares compiled code the check for a negative index
@@ -18,7 +19,7 @@ _MISSING = 2**32 - 1
 
 def compiled(function: Function) -> Function:
     """numba checks a cached function against its own file only: after an edit in this package, delete `__pycache__`."""
-    return cast(Function, njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+    return cached_jit(function, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def inner(function: Function) -> Function:

@@ -81,6 +81,10 @@ class Reporter:
     def knows(self, alert: Alert) -> bool:
         return alert.id in self._revisions
 
+    def renumber(self, numbers: Column) -> None:
+        """Takes the new number of each vehicle's record."""
+        self._open = {(int(numbers[number]), kind): alert for (number, kind), alert in self._open.items()}
+
     def take_pending_ends(self) -> list[Alert]:
         ends, self.pending_ends = self.pending_ends, []
         return ends

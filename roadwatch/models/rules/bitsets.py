@@ -1,12 +1,14 @@
 """Sets of rows as packed bits, 64 rows to a word."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from roadwatch.models.jit import cached_jit
 
 Bits = NDArray[np.uint64]
 Codes = NDArray[np.int32]
@@ -17,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compiles a function that allocates nothing, without the reference counting that would slow each call."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    return cached_jit(function, nogil=True, error_model="numpy", _nrt=False)
 
 
 def words_for(rows: int) -> int:

@@ -84,7 +84,9 @@ class Committer:
             clocks = {
                 group.name: moment(group.engine.now) for group in self._groups if group.engine and group.engine.now
             }
-            batches = event_batches(worker.name, clocks, events, worker.clock == "live", counters=self._counters())
+            batches = event_batches(
+                worker.name, clocks, events, worker.clock == "live", counters=self._counters(), faults=self._faults()
+            )
             changes.queued += [("console", batch) for batch in batches]
 
     def _ask_to_retrain(self, new: set[tuple[BundleKind, str]]) -> None:
@@ -96,6 +98,10 @@ class Committer:
         except OSError as error:
             if new:
                 log.error("Retraining waits until %s can be written: %s", self._bundles.root, error)
+
+    def _faults(self) -> dict[str, str]:
+        alerts = (alert for group in self._groups for alert in group.faults.open.values())
+        return {alert.kind: alert.message for alert in alerts if not alert.device}
 
     def _counters(self) -> dict[str, float]:
         return {

@@ -10,7 +10,6 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-import numba
 from numba.extending import overload, register_jitable
 
 from roadwatch.models.driving.device_alarms import pass_on_alarms
@@ -19,6 +18,7 @@ from roadwatch.models.driving.records import KERNELS, kernel
 from roadwatch.models.driving.settings import MAX_RULES
 from roadwatch.models.driving.state import NOBODY, Row, Sink, Tuning, report
 from roadwatch.models.driving.step import close_episodes, step
+from roadwatch.models.jit import cached_jit
 from roadwatch.stream.fleet.backlog import choose_track, front_track, remember_span
 from roadwatch.stream.fleet.ice import IceMap, watch_ice
 from roadwatch.stream.fleet.track import WARNINGS, FleetArrays
@@ -127,4 +127,4 @@ def source_files() -> list[Path]:
 # numba names its cache after the function, and notices edits in this file only. The cache of another release can
 # even fail to load, so each version of the kernels gets a name of its own.
 _run.__qualname__ = "run_" + hashlib.blake2b(b"".join(map(Path.read_bytes, source_files())), digest_size=8).hexdigest()
-run: Callable[..., bool] = numba.njit(cache=True, **_OPTIONS)(_run)
+run: Callable[..., bool] = cached_jit(_run, **_OPTIONS)

@@ -100,6 +100,11 @@ class DriverRisk:
             self._score_idle_drivers(model, stint.start - DAY_S)
             self._report(model, out)
 
+    def rewind(self, now: float) -> None:
+        state = self._state
+        state.now, state.reported = min(state.now, now), min(state.reported, now)
+        state.drivers = {name: current for name, current in state.drivers.items() if current.hour.when.start <= now}
+
     def snapshot(self) -> DriverRiskState:
         return replace(self._state, predictions=[*self._predictions.items()], advisories=[*self._advisories.items()])
 

@@ -77,6 +77,13 @@ class EmergingRisk:
         if self._miner.newest - self._mined_at >= (DAY_S if self._stints_wanted > 0 else HOUR_S):
             self._mine(stint.now, out)
 
+    def rewind(self, now: float) -> None:
+        if self._miner.newest > now + DAY_S:  # true stints would count as too old
+            self._miner = IncrementalMiner(self._miner.window, self._miner.max_age)
+        self._mined_at = min(self._mined_at, now)
+        for held in self._open.values():
+            held.confirmed = min(held.confirmed, now)
+
     def snapshot(self) -> EmergingRiskState:
         held = [(sorted(body), head, held) for (body, head), held in self._open.items()]
         return EmergingRiskState(self._miner.snapshot(), held, self._mined_at, self._stints_wanted)

@@ -10,6 +10,7 @@ from roadwatch.models.driving.geometry import Grid, build_grid, candidates, offs
 from roadwatch.models.driving.kinds import AlertDraft, Evidence, distance_text, speed_text
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NOBODY, Row, Signal, Sink, Tuning, Vehicle, report
+from roadwatch.stream.checks import MAX_AHEAD_S
 from roadwatch.stream.fleet.track import WARNINGS, Track, Warnings
 from roadwatch.telemetry.events import Hazard, Severity
 from roadwatch.telemetry.readings import Column, Floats
@@ -37,14 +38,15 @@ class Hazards:
         self._places: dict[tuple[str, str], int] = {}
         self._map: IceMap | None = None
 
-    def update(self, hazard: Hazard) -> None:
+    def update(self, hazard: Hazard, now: float) -> None:
+        """An older one is ignored, unless the newer came from a clock that was ahead."""
         place = self._places.setdefault((hazard.group, hazard.station), len(self.latest))
         if place == len(self.latest):
             self.latest.append(hazard)
             self._map = None
             return
         before = self.latest[place]
-        if hazard.issued < before.issued:
+        if hazard.issued < before.issued and before.issued.timestamp() <= now + MAX_AHEAD_S:
             return
         self.latest[place] = hazard
         if self._map is not None and (hazard.lat, hazard.lon) == (before.lat, before.lon):

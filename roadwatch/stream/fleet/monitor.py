@@ -17,6 +17,7 @@ from roadwatch.models.driving.state import NOBODY, Row, Signal, Vehicle
 from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import Pseudonymise, State
+from roadwatch.stream.checks import MAX_AHEAD_S
 from roadwatch.stream.fleet.driver_risk import DriverRisk, DriverRiskState
 from roadwatch.stream.fleet.emerging_risk import EmergingRisk, EmergingRiskState
 from roadwatch.stream.fleet.ice import Hazards, describe_ice
@@ -87,7 +88,7 @@ class FleetMonitor:
     def inform(self, notice: OutsideEvent | Alert, now: float, out: Outputs) -> None:
         self.advance(now, out)
         if isinstance(notice, Hazard):
-            self._hazards.update(notice)
+            self._hazards.update(notice, now)
         elif isinstance(notice, Alert):
             self._emit(notice, now, out)
 
@@ -100,6 +101,15 @@ class FleetMonitor:
 
     def forget(self, devices: Sequence[str], out: Outputs) -> None:
         self.finish(devices, out)
+        self._reporter.renumber(self._vehicles.remove(devices))
+        for device in devices:
+            self._unclaimed.pop(device, None)
+
+    def rewind(self, now: float, out: Outputs) -> None:
+        self._vehicles.set_clock(now)
+        self.forget(self._vehicles.ahead_of(now + MAX_AHEAD_S), out)  # they shared the wrong clock
+        self._driver_risk.rewind(now)
+        self._emerging_risk.rewind(now)
 
     def snapshot(self) -> FleetMonitorState:
         return FleetMonitorState(
@@ -116,7 +126,7 @@ class FleetMonitor:
         self._vehicles.restore(state.vehicles)
         self._reporter.restore(state.reporter, self._vehicles.tracks())
         for hazard in state.hazards:
-            self._hazards.update(hazard)
+            self._hazards.update(hazard, inf)
         self._unclaimed, self._openings = state.unclaimed, state.openings
         self._driver_risk.restore(state.driver_risk)
         self._emerging_risk.restore(state.emerging_risk)

@@ -61,6 +61,34 @@ class VehicleTable:
                 self._due[[track for track in (record["front"], record["back"]) if track != NOBODY]] = -inf
                 self._loop["next_sweep"] = -inf
 
+    def ahead_of(self, time: float) -> list[str]:
+        """The devices that have got past this time."""
+        tracks = self.tracks()
+        return [self.ids.texts[device] for device in np.unique(tracks["device"][tracks["time"] > time]).tolist()]
+
+    def remove(self, devices: Iterable[str]) -> Column:
+        """Frees their places. Returns each track's new number, or `NOBODY`."""
+        removed, tracks = set(devices), self.tracks()
+        stays = np.array([device not in removed for device in self.ids.texts], bool)
+        kept = stays[tracks["device"]]
+        numbers = np.append(np.where(kept, kept.cumsum() - 1, NOBODY), NOBODY)  # the last is for the index NOBODY
+        self._tracks, self._due = tracks[kept], self._due[: len(tracks)][kept]
+        self._tracks["number"] = numbers[self._tracks["number"]]
+        self._tracks["device"] = (stays.cumsum() - 1)[self._tracks["device"]]
+        self._devices = self._devices[: len(stays)][stays]
+        for end in ("front", "back"):
+            self._devices[end] = numbers[self._devices[end]]
+        remaining, self.ids = [device for device in self.ids.texts if device not in removed], Names(limit=MAX_VEHICLES)
+        self.ids.numbers(remaining)
+        self._loop["track_count"] = len(self._tracks)
+        return numbers
+
+    def set_clock(self, now: float) -> None:
+        """No trip waits longer for its end than one that was last heard `now`."""
+        latest = compiled.silence_deadline(max(now, 0), self._settings.trip_gap_s)
+        self._due = np.where(self._due < inf, self._due.clip(max=latest), inf)
+        self._loop["now"], self._loop["next_sweep"] = now, self._due.min(initial=inf)
+
     def run(self, rows: Column, until: float, ice: IceMap) -> Iterator[tuple[QueuedSignal, Any]]:
         """Each signal, with its track's record at that moment. The record is valid only until the next is asked for."""
         loop, done = self._loop, False
@@ -94,7 +122,5 @@ class VehicleTable:
         self._devices["front"][numbers], self._devices["back"][numbers] = state.track_numbers.T
         self._tracks = state.tracks.load(Track, self._names)
         self._tracks["profile"] = self._devices["profile"][self._tracks["device"]]
-        latest = compiled.silence_deadline(max(state.now, 0), self._settings.trip_gap_s)  # the gap may now be shorter
-        self._due = np.where(state.due < inf, state.due.clip(max=latest), inf)
-        self._loop["track_count"], self._loop["now"] = len(self._tracks), state.now
-        self._loop["next_sweep"] = self._due.min(initial=inf)
+        self._due, self._loop["track_count"] = state.due, len(self._tracks)
+        self.set_clock(state.now)  # the trip gap may now be shorter

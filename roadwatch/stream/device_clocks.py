@@ -1,0 +1,136 @@
+"""Devices whose clocks disagree with the server's. Their readings are stored as dated, and an alert names the skew."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy as np
+
+from roadwatch.stream.checks import EARLIEST_TIME, MAX_AHEAD_S
+from roadwatch.stream.inputs import AnalyseOnly, Forget, StoreOnly, Work
+from roadwatch.stream.monitor import Arrivals
+from roadwatch.telemetry.events import DeviceStatus
+from roadwatch.telemetry.text import span
+from roadwatch.telemetry.units import DAY_S, HOUR_S
+
+# More than a wrong time zone explains. A trip or a driving alert with such a date would only mislead.
+FAR_AHEAD_S = 26 * HOUR_S
+MENDED_AFTER_S = 900.0  # without a wrong time, and with a right one
+LONGEST_DELAY_S = 2 * HOUR_S  # a reading that is less ahead than before by more than this has a new skew
+STEADY_LAG_S, LAG_TOLERANCE_S = 600.0, 60.0
+MOST_ALERTS = 5  # when more devices are wrong at once, one alert for the group names the server as the suspect
+
+
+@dataclass(slots=True)
+class _Skew:
+    seconds: float  # positive for a clock that is ahead
+    seen_at: float
+    is_right_again: bool = False
+    rows_ahead: int = 0  # one after the other
+    newest: float = 0.0  # the time of the last of those
+
+
+class DeviceClocks:
+    def __init__(self, alerted: Iterable[str], now: float) -> None:
+        """`alerted` are the devices whose alert was open when the worker last ran."""
+        self._skews = {device: _Skew(0.0, now) for device in alerted}
+        self._lags: dict[str, tuple[float, float]] = {}  # of late vehicles, and since when each has held
+
+    def reconciled(self, arrivals: Arrivals, now: float) -> Iterator[Work]:
+        """Keeps times that are ahead from holding up a device's alerts.
+
+        A station's reading is analysed as the present one. A vehicle's detectors need the true intervals between
+        readings, so they run on its own clock, and start afresh when that is set back.
+        """
+        readings = arrivals.readings
+        is_ahead = readings.time > now + MAX_AHEAD_S
+        if not (self._skews or is_ahead.any()):
+            yield arrivals
+            return
+        concerned = self._skews.keys() | set(readings.device[is_ahead].tolist())
+        of_station = readings.has_any("station") & ~readings.has_any("vehicle")
+        is_withheld, set_back = is_ahead & of_station, set()
+        for row, (device, time) in enumerate(zip(readings.device.tolist(), readings.time.tolist(), strict=True)):
+            if is_ahead[row]:
+                # One such reading may be a stray, which must not end the vehicle's trip.
+                is_withheld[row] |= self._note_ahead(device, time, now).rows_ahead < 2 or time > now + FAR_AHEAD_S
+            elif device in concerned and self._is_set_back(device, time, now) and not of_station[row]:
+                set_back.add(device)
+        if set_back:
+            yield Forget(now, sorted(set_back))
+            is_withheld |= is_ahead & np.isin(readings.device, list(set_back))
+        if is_withheld.any():
+            yield StoreOnly(readings[is_withheld])
+        if len(redated := arrivals[is_ahead & of_station]):
+            skews = np.array([self._skews[device].seconds for device in redated.readings.device.tolist()])
+            times = np.minimum(redated.readings.time - skews, now)
+            yield AnalyseOnly(replace(redated, readings=replace(redated.readings, time=times)))
+        if not is_withheld.all():
+            yield arrivals[~is_withheld]
+
+    def note_refused(self, device: str, time: float, now: float) -> None:
+        """For a reading or an alert whose time is too wrong to use."""
+        self._skews[device] = _Skew(time - now, now)
+
+    def watch_lags(self, statuses: Iterable[DeviceStatus], late_after_s: float, now: float) -> None:
+        """A backlog's lag shrinks and a parked tracker's grows. One that holds steady comes from a clock."""
+        for status in statuses:
+            if status.source != "vehicle" or status.last_reading is None:
+                continue
+            if (lag := now - status.last_reading.timestamp()) <= max(late_after_s, MAX_AHEAD_S):
+                self._lags.pop(status.device, None)
+                continue
+            first, since = self._lags.setdefault(status.device, (lag, now))
+            if abs(lag - first) > LAG_TOLERANCE_S:
+                self._lags[status.device] = lag, now
+            elif now - since >= STEADY_LAG_S:
+                self._skews[status.device] = _Skew(-first, now)
+
+    def findings(self, now: float) -> tuple[dict[str, str | None], str | None]:
+        """A message for each wrong device, and None for each mended one. If many are wrong, one for the group."""
+        messages: dict[str, str | None] = {}
+        for device, skew in list(self._skews.items()):
+            if abs(now - skew.seen_at) > (MENDED_AFTER_S if skew.is_right_again else DAY_S):
+                del self._skews[device]
+                messages[device] = None
+        wrong = {device: skew.seconds for device, skew in self._skews.items() if skew.seconds}
+        if len(wrong) <= MOST_ALERTS:
+            return messages | {device: _described(seconds, now) for device, seconds in wrong.items()}, None
+        return messages, (
+            f"The clocks of {', '.join(list(wrong)[:MOST_ALERTS])} and others are about "
+            f"{_difference(median(wrong.values()))} the server's. Check the server's clock, and the map's time zone."
+        )
+
+    def _note_ahead(self, device: str, time: float, now: float) -> _Skew:
+        skew = self._skews.setdefault(device, _Skew(0.0, now))
+        # The skew stands while it fits, so that a reading which comes twice gets the same time again.
+        if skew.seconds <= 0 or not -LONGEST_DELAY_S <= time - now - skew.seconds <= MAX_AHEAD_S:
+            skew.seconds = time - now
+        skew.seen_at, skew.is_right_again, skew.rows_ahead, skew.newest = now, False, skew.rows_ahead + 1, time
+        return skew
+
+    def _is_set_back(self, device: str, time: float, now: float) -> bool:
+        """Takes a time that is not ahead. An old one may be from a backlog, and so shows nothing."""
+        if (skew := self._skews.get(device)) is None or time < now - MAX_AHEAD_S:
+            return False
+        was_followed = skew.rows_ahead >= 2 and time + LAG_TOLERANCE_S < skew.newest <= now + FAR_AHEAD_S
+        skew.is_right_again = True
+        if time + LAG_TOLERANCE_S < skew.newest:
+            skew.rows_ahead = 0
+        return was_followed
+
+
+def _difference(seconds: float) -> str:
+    return f"{span(abs(seconds))} {'ahead of' if seconds > 0 else 'behind'}"
+
+
+def _described(seconds: float, now: float) -> str:
+    if now + seconds < EARLIEST_TIME:
+        return "Its clock has not been set: what it dates before 1990 is refused. Set its clock."
+    if seconds < 0:
+        effect = "So its alerts are marked late, and it is not warned of ice."
+    elif seconds > FAR_AHEAD_S:
+        effect = "Its readings are stored as dated, and a vehicle's are not analysed."
+    else:
+        effect = "Its readings are stored as dated, and analysed."
+    return f"Its clock is {_difference(seconds)} the server's. {effect} Check both clocks, and the time zone."
