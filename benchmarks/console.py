@@ -1,5 +1,7 @@
 """The console with 500 stations, 2,000 vehicles and 100,000 alerts, all simulated: how fast it answers and shows.
 
+Every station has an open icing alert that nobody has handled, which is the most that the pages can have to word.
+
 python -m benchmarks.console [--influx]
 """
 
@@ -17,14 +19,14 @@ from playwright.sync_api import sync_playwright
 from roadwatch.progress import progress
 from roadwatch.store.settings import StoreSettings
 from tests.console import scene as make
-from tests.console.scene import CHROMIUM_FLAGS, DAY, NOW, Scene
+from tests.console.scene import CHROMIUM_FLAGS, DAY, HOUR, NOW, Scene
 from tests.servers import influx_server, mosquitto_server, program
 
 STATIONS, VEHICLES, ALERTS, DAYS = 500, 2000, 100_000, 30
 REQUESTS, NEW_ALERTS = 20, 8
 PARTS = ("braking", "acceleration", "cornering", "speeding", "care")
 KINDS = ("harsh_braking", "harsh_acceleration", "harsh_cornering", "speeding", "idling")
-EVENTS = ALERTS + VEHICLES * (DAYS + 1) + 2 * STATIONS
+EVENTS = ALERTS + VEHICLES * (DAYS + 1) + 3 * STATIONS
 
 
 def simulated_events():
@@ -34,7 +36,9 @@ def simulated_events():
         return {"lat": chance.uniform(54, 56), "lon": chance.uniform(22, 26)}
 
     for number in range(STATIONS):
-        yield make.status(f"s{number}", chance.choice(("clear", "cold_dry", "icing_expected", "icing")), **place())
+        outlook = chance.choice(("clear", "cold_dry", "icing_expected", "icing"))
+        yield make.status(f"s{number}", outlook, **place())
+        yield make.icing(f"s{number}", "critical" if outlook == "icing" else "warning", NOW - HOUR)
         yield make.forecast(f"s{number}")
     for number in range(VEHICLES):
         yield make.vehicle(f"v{number}", f"d{number}", **place())
@@ -101,7 +105,7 @@ def time_new_alerts(scene):
             for number in range(NEW_ALERTS):
                 time.sleep(0.13 * number)  # to meet the page's polling at different moments
                 at = NOW + 1 + offset * NEW_ALERTS + number
-                alert = make.icing("s1", at=at) if path == "/roads" else make.driving("d1", at, device="v1")
+                alert = make.icing("s1", "critical", at) if path == "/roads" else make.driving("d1", at, device="v1")
                 sent = scene.publish(alert)
                 page.wait_for_function("id => document.getElementById(id)", arg=f"alert-{alert.id}", polling=10)
                 delays.append(time.monotonic() - sent)

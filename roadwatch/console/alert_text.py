@@ -20,6 +20,8 @@ STATION_KINDS = ("icing", "sensor_fault", "device_silent")
 # Lasting states, which need nobody once they are over. A driving event is still to be reviewed when it is over.
 CONDITIONS = (*STATION_KINDS, "clock_skew", *GROUP_FAULTS)
 
+_LEADS = {"unknown": "ice is not ruled out: ", "clear": "no risk at present: ", "cold_dry": "no risk at present: "}
+
 Level = Literal[Severity, "passed"]
 
 
@@ -56,7 +58,7 @@ class AlertTexts:
         if (road := self._newer_status(alert, status)) is None:
             return self._said(alert, status)
         outlook = self._display.outlook(road)
-        lead = "no risk at present: " if self.level(alert, status) == "passed" else ""
+        lead = _LEADS.get(road.outlook, "")
         return f"{station_name(road)}: {lead}{outlook[0].lower()}{outlook[1:]}.{self._figures(road)}"
 
     def history(self, alert: Alert, earlier: Iterable[Alert], status: StationStatus | None) -> list[Statement]:

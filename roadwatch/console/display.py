@@ -45,6 +45,10 @@ def title(name: str) -> str:
     return _TITLES.get(name) or name.removesuffix("_km").replace("_", " ").capitalize()
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def surface_state(state: str | None) -> str:
     return DASH if state is None else _SURFACE_STATES.get(state, state)
 

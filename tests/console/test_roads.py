@@ -102,7 +102,7 @@ def test_a_late_stations_age_goes_wherever_its_outlook_does(served):
     ("known", "outlook", "headline"),
     [
         ("cold_dry", "unknown", "Cold but dry; 6 stations below freezing; unknown at Pass, ridge"),
-        ("icing", "icing", "Ice now; 6 stations below freezing; unknown at Pass, ridge"),
+        ("icing", "icing", "Ice now; unknown at Pass, ridge"),
     ],
 )
 def test_a_route_gives_its_worst_known_state_and_names_the_unknown_stations(scene, known, outlook, headline):

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from roadwatch.console.core import Console, Group
 from roadwatch.console.current_status import CLOCKS_AGREE_WITHIN_S, CurrentStatuses, unknown_status
-from roadwatch.console.display import OUTLOOK_TITLES, Display
+from roadwatch.console.display import OUTLOOK_TITLES, Display, capitalised
 from roadwatch.console.handling import Treatment, treatments
 from roadwatch.models.pavement.routes import route_outlook, urgency
 from roadwatch.telemetry.events import Forecast, StationStatus, moment
@@ -101,12 +101,12 @@ def _route_headline(known: list[StationView], unknown: list[StationView]) -> str
     if not unknown:
         return known[0].headline if known else "Unknown, it has no stations"
     frozen = sum(is_below_freezing(view.status) for view in known + unknown)
-    parts = [f"{counted(frozen, 'station')} below freezing"] if frozen else []
+    has_ice = bool(known) and known[0].status.outlook == "icing"
+    parts = [f"{counted(frozen, 'station')} below freezing"] if frozen and not has_ice else []
     if not known and len({view.headline for view in unknown}) == 1:
         return "; ".join([unknown[0].headline, *parts])
     parts.append("unknown at " + ", ".join(view.status.name or view.status.station for view in unknown))
-    text = "; ".join([known[0].headline, *parts] if known else parts)
-    return text[0].upper() + text[1:]
+    return capitalised("; ".join([known[0].headline, *parts] if known else parts))
 
 
 def _route(name: str, members: dict[str, StationView], treatment: Treatment | None) -> RouteView:

@@ -39,7 +39,9 @@ _templates.globals.update(asset=asset_url, url=_url, plotly_style_ids=plotly_sty
 _templates.globals.update(chance_hours=display.FREEZE_CHANCE_HOURS, periods=PERIODS, parts=PARTS, enough_km=ENOUGH_KM)
 _templates.tests["group_fault"] = is_group_fault
 _templates.tests["below_freezing"] = is_below_freezing
-_templates.filters.update(words=display.title, percent=display.percent, plural=counted, runs=_runs)
+_templates.filters.update(
+    words=display.title, percent=display.percent, plural=counted, runs=_runs, capitalised=display.capitalised
+)
 _templates.filters.update(surface_state=display.surface_state, grip=display.grip, said_at=display.said_at)
 
 

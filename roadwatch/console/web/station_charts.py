@@ -51,6 +51,7 @@ class _TimeAxis:
             local = (display.local(quarter * _QUARTER_S) for quarter in quarters)
             ticks = [time for time in local if time.hour % 12 == 0 and time.minute == 0]
             xaxis |= {"tickvals": self.place(ticks), "ticktext": [f"{time:%H:%M<br>%a %Z}" for time in ticks]}
+            xaxis["hoverformat"] += f" {display.local(display.now):%Z}"  # for a point that lies beside the pointer
             xaxis["unifiedhovertitle"] = {"text": " "}
             labels = [display.clock(time, "%a %H:%M") for time in points.values()]
             level = next(y for y in lines[0]["y"] if y is not None)

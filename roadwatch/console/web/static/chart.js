@@ -56,6 +56,7 @@ class LineChart extends HTMLElement {
       showlegend: true,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal", ...columns },
       hovermode: "x unified",
+      hoverlabel: { namelength: -1 },
       dragmode: false,
       uirevision: "kept",
     };
