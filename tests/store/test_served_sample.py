@@ -139,7 +139,9 @@ def test_the_password_and_the_token_still_work(site):
 
 def test_every_alert_is_there_with_what_was_done_about_it(before):
     kept = "group kind device driver start end severity message evidence state"
-    assert {key: only(kept, alert) for key, alert in before.alerts.items()} == {
+    # `message` is worded anew each time that it is shown.
+    stored = {key: alert | {"message": alert["original_message"]} for key, alert in before.alerts.items()}
+    assert {key: only(kept, alert) for key, alert in stored.items()} == {
         alert["id"]: only(kept, alert) for alert in FACTS["alerts"]
     }
     for state, note in (("acknowledged", "Truck 2 sent"), ("dismissed", "A false alarm")):

@@ -44,11 +44,13 @@ class AlertView(Alert, kw_only=True, tag="alert"):
 
     `message` is its present state, and `level` how grave that is. `worst` is the highest severity that it has had.
     `history` is what a station's alert has said, oldest first; `evidence` belongs to the last of those.
+    `original_message` is the last revision's message as it was written, in the units and zone of that time.
     """
 
     worst: Severity = "info"
     level: Level = "info"
     history: list[Statement] = []
+    original_message: str = ""
     state: State = "new"
     actions: list[Action] = []
     station_name: str | None = None  # None for a vehicle
@@ -135,6 +137,7 @@ def alerts_by_id(console: Console, ids: Iterable[str]) -> list[AlertView]:
         texts = texts_of(alert.group)
         alert.worst, alert.state, alert.actions = SEVERITIES[worst], state, actions[alert.id]
         alert.station_name = station_name(status) if status else None
+        alert.original_message = alert.message
         restate_units(alert, texts.settings)
         alert.level, alert.history = texts.level(alert, status), texts.history(alert, revisions[alert.id], status)
         alert.message = texts.present(alert, status)
