@@ -18,15 +18,15 @@ def unknown_status(group: Group, station: str, reason: str) -> StationStatus:
     return StationStatus(group=group.name, station=station, time=moment(group.now), outlook="unknown", reason=reason)
 
 
-def blinding_fault(console: Console, group: Group) -> str | None:
-    """The kind of an open fault that stops the group's alerts. Dismissing it mends nothing, so it still counts."""
+def _blinding_faults(console: Console, group: Group) -> dict[str, str]:
+    """The kinds of the open faults that stop alerts, by device; the whole group's is under the empty name.
+
+    Dismissing a fault mends nothing, so it still counts.
+    """
     kinds = [kind for kind, fault in GROUP_FAULTS.items() if fault.blinds]
-    row = console.database.sql.execute(
-        f"""SELECT kind FROM alerts INDEXED BY alerts_open
-        WHERE grp = ? AND until = {OPEN_ENDED} AND kind IN (SELECT value FROM json_each(?)) AND device = ''""",
-        (group.name, json.dumps(kinds)),
-    ).fetchone()
-    return row[0] if row else None
+    query = f"""SELECT device, kind FROM alerts INDEXED BY alerts_open
+        WHERE grp = ? AND until = {OPEN_ENDED} AND kind IN (SELECT value FROM json_each(?))"""
+    return dict(console.database.sql.execute(query, (group.name, json.dumps(kinds))))
 
 
 class CurrentStatuses:
@@ -34,7 +34,7 @@ class CurrentStatuses:
 
     def __init__(self, console: Console, group: Group) -> None:
         self._group, self._display = group, Display(group)
-        self._worker_silent, self._fault = group.worker_silent, blinding_fault(console, group)
+        self._worker_silent, self._faults = group.worker_silent, _blinding_faults(console, group)
 
     def of(self, stored: StationStatus) -> StationStatus:
         if not (reason := self.doubt_about(stored)):
@@ -49,8 +49,8 @@ class CurrentStatuses:
         age = self._group.now - stored.time.timestamp()
         if age < -CLOCKS_AGREE_WITHIN_S:
             return f"a clock was wrong: its last update is dated {self._display.time(stored.time)}"
-        if self._fault:
-            return f"{title(self._fault).lower()}: not judged since {self._display.time(stored.time)}"
+        if fault := self._faults.get("") or self._faults.get(stored.station):
+            return f"{title(fault).lower()}: its readings are not being analysed"
         if self._worker_silent or age > STALE_AFTER_S:
             return f"no update since {self._display.time(stored.time)}"
         return ""

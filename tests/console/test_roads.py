@@ -136,6 +136,13 @@ def test_no_page_or_answer_shows_a_road_as_safe_while_roadwatch_cannot_tell(serv
     assert (mark.label, mark.shape) == ("Ridge", "unknown") and "then: ice now" in mark.note
 
 
+def test_a_station_whose_readings_cannot_be_analysed_is_unknown_alone_and_only_meanwhile(scene):
+    scene.feed(status("valley"), status("ridge"), failure := replace(fault("roads", "worker_fault"), device="valley"))
+    assert (view(scene).status.outlook, view(scene, "ridge").status.outlook) == ("unknown", "clear")
+    scene.feed(replace(failure, revision=1, end=moment(NOW)))
+    assert view(scene).status.outlook == "clear"
+
+
 @pytest.mark.parametrize("leap", [HOUR, DAY, 365 * DAY])
 def test_the_next_status_mends_a_leap_of_the_clock(scene, leap):
     scene.feed(status("valley", at=NOW + leap), forecast("valley", NOW + leap), now=NOW + leap)
