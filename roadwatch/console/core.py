@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, TypeVar
 
 import msgspec
 
 from roadwatch.console.database import OPEN_ENDED, Database
+from roadwatch.console.notifications.clock import QueueClock
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.series import Series
@@ -71,6 +73,10 @@ class Console:
     connected: threading.Event = field(default_factory=threading.Event)  # to the broker, and taking events in
     worker_counters: dict[str, dict[str, float]] = field(default_factory=dict)
     rankings: dict[tuple[str, int], CachedRanking] = field(default_factory=dict)  # by group and number of days
+
+    @cached_property
+    def queue_clock(self) -> QueueClock:
+        return QueueClock(self.database)
 
     def rescore(self, group: str, drivers: Collection[str]) -> None:
         """Call it after the commit that changed their alerts or trips."""

@@ -126,6 +126,27 @@ CREATE INDEX alerts_waiting ON alerts (grp, until, worst, kind, state, quiet)
     WHERE state = 'new' AND worst > 0 AND NOT quiet;
 """
 
+# From here on, `due` and `queued` are by the queue's own clock, which starts no earlier than anything that is stored.
+# `receipts` lists the addresses that have a message, as hashes. `last_attempts` has each recipient's latest outcome.
+_STEADY_QUEUE = """
+CREATE TABLE queue_clock AS SELECT max(time) AS time, max(time) AS wall FROM (
+    SELECT (julianday('now') - julianday('1970-01-01')) * 86400 AS time
+    UNION SELECT max(stored) FROM messages UNION SELECT max(stored) FROM pending JOIN alerts ON id = alert
+);
+ALTER TABLE messages ADD COLUMN sent_as TEXT NOT NULL DEFAULT '';
+ALTER TABLE messages ADD COLUMN subject TEXT NOT NULL DEFAULT '';
+ALTER TABLE messages ADD COLUMN queued REAL NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD COLUMN receipts TEXT NOT NULL DEFAULT '[]';
+UPDATE messages SET sent_as = id, subject = CASE WHEN topic IN ('outlook', 'summary') THEN id ELSE grp END,
+    queued = CASE state WHEN 'waiting' THEN (SELECT time FROM queue_clock) ELSE stored END;
+CREATE INDEX messages_by_subject ON messages (recipient, topic, subject, queued);
+CREATE TABLE last_attempts (recipient TEXT PRIMARY KEY, error TEXT NOT NULL);
+INSERT OR REPLACE INTO last_attempts
+    SELECT recipient, error FROM messages WHERE attempts AND state != 'withdrawn' ORDER BY due;
+ALTER TABLE treatments ADD COLUMN lapsed INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX treatments_in_force ON treatments (grp, route) WHERE NOT lapsed;
+"""
+
 _COUNT_NEW, _UNCOUNT_OLD = _COUNT.format("new", 1), _COUNT.format("old", -1)
 _TOTALS = _TOTALS.format(
     count_new=_COUNT_NEW, count_old=_UNCOUNT_OLD, km_new=_KM.format("new", 1), km_old=_KM.format("old", -1)
@@ -138,6 +159,7 @@ SCHEMA_STEPS = [
     "ALTER TABLE groups ADD COLUMN zone TEXT; CREATE TRIGGER alert_moved AFTER UPDATE OF day ON alerts "
     f"BEGIN {_UNCOUNT_OLD} {_COUNT_NEW} END",
     _REVISIONS,
+    _STEADY_QUEUE,
 ]
 
 

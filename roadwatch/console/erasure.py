@@ -13,6 +13,10 @@ from roadwatch.telemetry.events import DeviceStatus, Rules
 
 QUARANTINE_ROWS = 1000  # for each group
 _DELETE_ROWS = 500
+# The notification queue ages by its own clock, so that a leap of the wall clock takes nothing out of it.
+_QUEUE_CUTOFF = "(SELECT time FROM queue_clock) - :retention"
+_YET_TO_BE_SENT = f"""SELECT alert FROM pending WHERE due > {_QUEUE_CUTOFF}
+    UNION SELECT value FROM messages, json_each(alerts) WHERE state = 'waiting'"""
 
 
 def erase_drivers(database: Database, group: str, is_erased: Callable[[str | None], bool]) -> int:
@@ -55,16 +59,19 @@ def expire(database: Database, retention_s: float) -> None:
     now = time.time()
     cutoff = now - retention_s
     for table in ("alerts", "trips"):
-        oldest = f"SELECT arrival FROM {table} ORDER BY arrival LIMIT {_DELETE_ROWS}"
-        delete = f"DELETE FROM {table} WHERE arrival IN ({oldest}) AND stored < ?"
+        oldest = (
+            f"SELECT arrival FROM {table} WHERE id NOT IN ({_YET_TO_BE_SENT}) ORDER BY arrival LIMIT {_DELETE_ROWS}"
+        )
+        delete = f"DELETE FROM {table} WHERE arrival IN ({oldest}) AND stored < :cutoff"
         removed = _DELETE_ROWS
         while removed == _DELETE_ROWS:  # in small transactions, so that new events can be stored in between
             with database.writing() as sql:
-                removed = sql.execute(delete, [cutoff]).rowcount
+                removed = sql.execute(delete, {"cutoff": cutoff, "retention": retention_s}).rowcount
             time.sleep(0.01)
     with database.writing() as sql:
-        for table in ("quarantine", "treatments", "messages"):
+        for table in ("quarantine", "treatments"):
             sql.execute(f"DELETE FROM {table} WHERE stored < ?", [cutoff])
+        sql.execute(f"DELETE FROM messages WHERE queued < {_QUEUE_CUTOFF}", {"retention": retention_s})
         # Rules and models are sent only when they change, so age says nothing about them.
         sql.execute("DELETE FROM latest WHERE stored < ? AND type NOT IN ('Rules', 'ModelStatus')", [cutoff])
         sql.execute("DELETE FROM credentials WHERE expires < ?", [now])

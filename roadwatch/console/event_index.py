@@ -14,7 +14,7 @@ from roadwatch.console.alert_text import STATION_KINDS
 from roadwatch.console.core import Console, is_group_fault
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.latest import store_latest, store_quarantined
-from roadwatch.console.notifications.queue import add_pending
+from roadwatch.console.notifications.queue import add_mended, add_pending
 from roadwatch.telemetry.events import SEVERITIES, Alert, Event, Quarantined, Trip, moment
 
 ALL_DISTANCE = "km"  # the key of a trip's whole distance, beside those of the score's parts
@@ -145,4 +145,5 @@ def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float
     sql.executemany("INSERT INTO actions VALUES (?, ?, ?, ?, ?)", reopened)
     sql.executemany("INSERT OR IGNORE INTO kinds VALUES (?, ?)", {(group, alert.kind) for alert in alerts})
     sql.execute("UPDATE groups SET alert_changes = alert_changes + 1 WHERE name = ?", [group])
-    add_pending(sql, console.settings.notify, group, to_notify.values(), wall)
+    add_pending(console, to_notify.values())
+    add_mended(console, [alert for alert in alerts if alert.end and alert.id in rows and is_group_fault(alert)])

@@ -22,7 +22,7 @@ from roadwatch.console.erasure import expire
 from roadwatch.console.event_index import follow_time_zones, store_events
 from roadwatch.console.notifications.channels import Channel, DeliveryError, call, open_channel
 from roadwatch.console.notifications.delivery import deliver_next
-from roadwatch.console.notifications.queue import queue_due
+from roadwatch.console.notifications.schedule import queue_due
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.console.web.app import build_app
 from roadwatch.models.settings import GroupSettings
@@ -34,7 +34,7 @@ from roadwatch.telemetry.units import DAY_S
 
 log = logging.getLogger(__name__)
 
-_Job = Callable[[float], bool | None]  # takes the time, and returns True if it has more to do at once
+_Job = Callable[[], bool | None]  # returns True if it has more to do at once
 _EXPIRE_EVERY_S = 600
 _LINK_ADVICE = f"That link signs you in for the next hour. To set a password: roadwatch user password {FIRST_USER}"
 
@@ -110,19 +110,22 @@ def _web_server(console: Console) -> uvicorn.Server:
 def _jobs(console: Console, channels: dict[str, Channel]) -> Iterator[tuple[float, _Job]]:
     """Intervals and their jobs. Each gets a thread, so that a recipient who does not answer delays nobody else."""
     settings = console.settings
-    yield _EXPIRE_EVERY_S, lambda _: expire(console.database, settings.retention_days * DAY_S)
+    yield _EXPIRE_EVERY_S, lambda: expire(console.database, settings.retention_days * DAY_S)
     for name, channel in channels.items():
-        yield 0.5, partial(deliver_next, console, name, channel)
-    if channels:
-        yield 1, partial(queue_due, console)
+        yield 0.5, partial(_deliver_next, console, name, channel)
+    yield 1, lambda: queue_due(console, console.queue_clock.now())  # with no recipient too: it ends lapsed treatments
     if settings.heartbeat_url:
-        yield settings.heartbeat_seconds, lambda _: send_heartbeat(console)
+        yield settings.heartbeat_seconds, lambda: send_heartbeat(console)
+
+
+def _deliver_next(console: Console, name: str, channel: Channel) -> bool:
+    return deliver_next(console, name, channel, console.queue_clock.now())
 
 
 def _repeat(job: _Job, seconds: float, leaving: threading.Event) -> None:
     while not leaving.is_set():
         try:
-            leaving.wait(0 if job(time.time()) else seconds)
+            leaving.wait(0 if job() else seconds)
         except Exception:
             log.exception("A job of the console failed, and will be tried again.")
             leaving.wait(10 + seconds)

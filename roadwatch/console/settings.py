@@ -45,6 +45,17 @@ class Recipient(Section):
     outlook_at: time = time(15)
     summary_at: time = time(7)
 
+    @field_validator("kinds")
+    @classmethod
+    def _star_is_every_kind(cls, kinds: list[str]) -> list[str]:
+        return [] if "*" in kinds else kinds
+
+    @field_validator("quiet_hours")
+    @classmethod
+    def _are_local(cls, hours: tuple[time, time] | None) -> tuple[time, time] | None:
+        """They are in the group's zone, whatever offset is written, and one with an offset cannot be compared."""
+        return hours and (hours[0].replace(tzinfo=None), hours[1].replace(tzinfo=None))
+
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
         if len(self.channels) != 1:
@@ -72,6 +83,7 @@ class ConsoleSettings(Section):
     treated_hours: float = Field(4, gt=0, le=24)
     heartbeat_url: SecretUrl | None = None
     heartbeat_seconds: float = Field(60, gt=0)
+    device_kinds: list[str] = []  # kinds of alert that devices raise themselves, so that `kinds` may name them
     notify: dict[str, Recipient] = {}
 
     @field_validator("http")

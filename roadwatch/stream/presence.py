@@ -24,9 +24,9 @@ class Presence:
 
     def heard(self, device: str, status: Status, now: float) -> None:
         known = self._status(device, now)
-        known.online = status.online
+        known.online, known.backlog = status.online, status.backlog  # a last will cannot know it, and says 0
         if status.online:
-            known.last_contact, known.backlog = moment(now), status.backlog
+            known.last_contact = moment(now)
 
     def report(self, station_ids: set[str]) -> list[DeviceStatus]:
         latest: dict[str, tuple[Readings, float, int]] = {}

@@ -2,53 +2,17 @@ import base64
 import email
 import email.policy
 import hmac
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
-from standardwebhooks import Webhook
 
 from roadwatch.console.handling import set_state, treat
-from roadwatch.console.notifications.channels import open_channel
-from roadwatch.console.notifications.delivery import deliver_next
-from roadwatch.console.notifications.queue import queue_due
 from roadwatch.console.service import send_heartbeat
 from roadwatch.console.views.health import deliveries
 from roadwatch.telemetry.events import moment
 from tests.console.scene import DAY, HOUR, NOW, Scene, driving, fault, forecast, icing, status, trip
+from tests.console.stand_ins import SECRET, ids
 from tests.servers import free_port, wait_for
-
-SECRET = base64.b64encode(bytes(range(32))).decode()
-
-
-class Hook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"]))
-        self.server.last_request = body, dict(self.headers)
-        message = Webhook(SECRET).verify(body, dict(self.headers))
-        self.server.messages.append(message | {"to": self.path[1:], "id": self.headers["webhook-id"]})
-        self.send_response(self.server.status)
-        self.end_headers()
-
-    def do_GET(self):
-        self.server.beats += 1
-        self.send_response(200)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def hook():
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        server.messages, server.status, server.beats = [], 200, 0
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -64,32 +28,6 @@ def mailbox():
     server.start()
     yield mails
     server.stop()
-
-
-@pytest.fixture
-def notifying(tmp_path, hook):
-    """Makes a scene with webhook recipients, and a function that gives what is sent by some seconds from now."""
-
-    def make(**recipients):
-        common = {"groups": ["*"], "secret": SECRET, "send": ["alerts"]}
-        notify = {name: common | {"webhook": f"{hook.url}/{name}"} | own for name, own in recipients.items()}
-        scene = Scene(tmp_path, notify=notify)
-
-        def sent_by(seconds):
-            hook.messages.clear()
-            queue_due(scene.console, wall := time.time() + seconds)
-            for name, recipient in scene.console.settings.notify.items():
-                while deliver_next(scene.console, name, open_channel(name, recipient), wall):
-                    pass
-            return list(hook.messages)
-
-        return scene, sent_by
-
-    return make
-
-
-def ids(messages):
-    return [[alert["id"] for alert in message["alerts"]] for message in messages]
 
 
 def test_a_front_gives_one_digest_and_only_worse_news_cuts_the_pause_after_it(notifying):
@@ -168,7 +106,8 @@ def test_a_workers_fault_reaches_every_recipient_and_does_not_escalate_once_over
     ]
     scene.report_fault(fault("roads", "worker_fault", revision=1, end=moment(NOW + 60)))
     assert "a worker cannot analyse a group" not in scene.console.problems()
-    assert sent_by(HOUR) == []
+    assert [(message["to"], message["topic"]) for message in sent_by(HOUR)] == [("admin", "mended"), ("duty", "mended")]
+    assert sent_by(DAY) == []
 
 
 def test_routing_by_group_kind_and_severity(notifying):

@@ -1,77 +1,88 @@
-"""What each kind of message says."""
+"""What each kind of message says, at the moment that it is sent."""
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
 from urllib.parse import urlencode
 
-from msgspec import Struct
-
+from roadwatch.console.alert_text import Level, is_condition
 from roadwatch.console.core import Console, Group, is_group_fault
 from roadwatch.console.display import OUTLOOK_TITLES, Display, title
-from roadwatch.console.notifications.queue import Topic
-from roadwatch.console.views.alerts import AlertView, alerts_by_id
+from roadwatch.console.notifications.message import Line, Message, Topic, one_line
+from roadwatch.console.notifications.routing import Filter
+from roadwatch.console.views.alerts import AlertView, open_faults
 from roadwatch.console.views.fleet import standings
 from roadwatch.console.views.roads import roads
 from roadwatch.models.driving.score import PARTS
-from roadwatch.telemetry.events import SEVERITIES, Severity
 from roadwatch.telemetry.text import counted
 
-LINES = 100
 _COACHED = 5
+_HISTORY_LINES = 3
+_LONGEST_TITLE = 300
+_WORST_FIRST: tuple[Level, ...] = ("critical", "warning", "info", "passed")
 
 
-class Message(Struct, kw_only=True):
-    """A webhook gets all of this as JSON, and Apprise the title and the text."""
-
-    version: int = 1
-    topic: Topic
-    group: str | None
-    severity: Severity = "info"
-    title: str
-    text: str
-    alerts: list[AlertView] = []
-    report: Any = None
-
-
-def one_line(text: str) -> str:
-    """Names come from devices, and must not start a new mail header or pass for a line of ours."""
-    return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:300]
-
-
-def _message(topic: Topic, group: Group, heading: str, lines: Sequence[str], link: str, **rest: Any) -> Message:
-    shown = [*map(one_line, lines[:LINES]), *([f"... and {len(lines) - LINES:,} more"] if len(lines) > LINES else [])]
-    clock = "" if group.live else ", by the data's clock"
-    text = "\n".join([*shown, "", f"Times are in {group.settings.timezone.key}{clock}.", link])
-    return Message(topic=topic, group=group.name, title=one_line(f"{group.name}: {heading}"), text=text, **rest)
-
-
-def compose(console: Console, group: Group, topic: Topic, alert_ids: Sequence[str]) -> Message | None:
-    """Word a queued message. Return None if it is out of date: its alerts were dismissed, or the worker is back."""
+def compose(console: Console, groups: Sequence[Group], topic: Topic, alerts: list[AlertView]) -> Message:
+    """There are several groups only when they share a fault or a silent worker."""
     if topic in ("silence", "recovery"):
-        return _about_worker(console, group, topic) if group.worker_silent == (topic == "silence") else None
+        return _about_worker(console, groups, topic)
     if topic == "outlook":
-        return _outlook(console, group)
+        return _outlook(console, groups[0])
     if topic == "summary":
-        return _summary(console, group)
-    settled = ("dismissed", "acknowledged") if topic == "escalation" else ("dismissed",)
-    alerts = [alert for alert in alerts_by_id(console, alert_ids) if alert.state not in settled]
-    return _about_alerts(console, group, topic, alerts) if alerts else None
+        return _summary(console, groups[0])
+    if topic == "mended":
+        return _about_mended(console, groups, alerts)
+    return _about_alerts(console, groups, topic, alerts)
 
 
-def _about_worker(console: Console, group: Group, topic: Topic) -> Message:
-    link = f"{console.settings.url}/health?group={group.name}"
+def _message(
+    topic: Topic, groups: Sequence[Group], heading: str, lines: Iterable[Line], link: str, **rest: Any
+) -> Message:
+    first, names = groups[0], [group.name for group in groups]
+    clock = "" if first.live else ", by the data's clock"
+    note = f"Times are in {first.settings.timezone.key}{clock}."
+    heading = one_line(f"{first.name if len(names) == 1 else counted(len(names), 'group')}: {heading}", _LONGEST_TITLE)
+    return Message(topic=topic, groups=names, title=heading, lines=list(lines), note=note, link=link, **rest)
+
+
+def _link(console: Console, page: str, group: Group, **query: str) -> str:
+    return f"{console.settings.url}/{page}?{urlencode({'group': group.name, **query})}"
+
+
+def _group_names(groups: Sequence[Group]) -> list[Line]:
+    names = [group.name for group in groups] if len(groups) > 1 else []
+    return [Line("", "Groups", name) for name in names]
+
+
+def about_settings(console: Console, recipient: str) -> Message | None:
+    """None if the mistakes have been mended meanwhile."""
+    mistakes = Filter(console, console.settings.notify[recipient]).mistakes([group.name for group in console.groups()])
+    heading = one_line(f"roadwatch: check console.notify.{recipient}", _LONGEST_TITLE)
+    lines = list(map(Line, mistakes))
+    return Message(topic="settings", severity="warning", title=heading, lines=lines) if mistakes else None
+
+
+def _about_worker(console: Console, groups: Sequence[Group], topic: Topic) -> Message:
+    link, names = _link(console, "health", groups[0]), _group_names(groups)
     if topic == "recovery":
-        lines = ["The worker is heard again. Alerts from the gap follow as it catches up."]
-        return _message(topic, group, "monitoring is back", lines, link)
-    minutes = counted(int(time.time() - group.heard) // 60, "minute")
+        line = Line("The worker is heard again. Alerts from the gap follow as it catches up.")
+        return _message(topic, groups, "monitoring is back", [line, *names], link)
+    minutes = counted(int(time.time() - max(group.heard for group in groups)) // 60, "minute")
     lines = [
-        f"Nothing has come from the worker for {minutes}. It, or the broker, is down or out of reach.",
-        "No alert can reach you until it is back, so do not take silence to mean that all is safe.",
+        Line(f"Nothing has come from the worker for {minutes}. It, or the broker, is down or out of reach."),
+        Line("No alert can reach you until it is back, so do not take silence to mean that all is safe."),
     ]
-    return _message(topic, group, "MONITORING HAS STOPPED", lines, link, severity="critical")
+    return _message(topic, groups, "MONITORING HAS STOPPED", [*lines, *names], link, severity="critical")
+
+
+def _about_mended(console: Console, groups: Sequence[Group], faults: list[AlertView]) -> Message:
+    others = sorted({title(fault.kind).lower() for group in groups for fault in open_faults(console, group)})
+    lines = [Line(f"Still not mended: {', '.join(others)}.")] if others else []
+    lines += _alert_lines(groups, faults)
+    heading = f"{title(faults[0].kind)} is over"
+    return _message("mended", groups, heading, lines, _link(console, "health", groups[0]), alerts=faults)
 
 
 def _subject(alert: AlertView) -> str:
@@ -79,53 +90,77 @@ def _subject(alert: AlertView) -> str:
     return alert.station_name or (f"{alert.driver} in {alert.device}" if alert.driver else alert.device or everyone)
 
 
-def _is_condition(alert: AlertView) -> bool:
-    """Whether the alert is about a lasting state. A driving event is always over by the time it is sent."""
-    return bool(alert.station_name) or is_group_fault(alert)
+def _level(alert: AlertView) -> Level:
+    """A lasting state counts as it is now, and a driving event as it was at its worst."""
+    return alert.level if is_condition(alert) else alert.worst
 
 
-def _about_alerts(console: Console, group: Group, topic: Topic, alerts: list[AlertView]) -> Message:
-    display, first = Display(group), alerts[0]
-    severity = max((alert.worst for alert in alerts), key=SEVERITIES.index)
+def _about_alerts(console: Console, groups: Sequence[Group], topic: Topic, alerts: list[AlertView]) -> Message:
+    # At one level, a road's ice matters more than anything else.
+    alerts = sorted(alerts, key=lambda alert: (_WORST_FIRST.index(_level(alert)), alert.kind != "icing"))
+    first, level = alerts[0], _level(alerts[0])
+    link = _link(console, "alerts", groups[0], state="waiting")
     if len(alerts) == 1:
-        heading = f"{title(first.kind)}, {_subject(first)} ({severity}{', late' if first.late else ''})"
+        heading = f"{title(first.kind)}, {_subject(first)} ({level}{', late' if first.late else ''})"
         link = f"{console.settings.url}/alerts/{first.id}"
+    elif len(groups) > 1:
+        heading = f"{title(first.kind)} ({level})"
     else:
         counts = Counter(title(alert.kind).lower() for alert in alerts).most_common(3)
-        heading = f"{len(alerts):,} alerts, up to {severity}: " + ", ".join(f"{n:,} {kind}" for kind, n in counts)
-        link = f"{console.settings.url}/alerts?{urlencode({'group': group.name, 'state': 'waiting'})}"
-    lines = [
-        f"{alert.id} {display.raised(alert)} {alert.worst.upper()} {_subject(alert)}: "
-        + (alert.message.removeprefix(f"{alert.station_name}: ") or title(alert.kind))
-        + (" (reported late)" if alert.late else "")
-        + (f" (over since {display.time(alert.end)})" if alert.end and _is_condition(alert) else "")
-        for alert in alerts
-    ]
+        heading = f"{len(alerts):,} alerts, {'all' if level == 'passed' else 'up to'} {level}: "
+        heading += ", ".join(f"{count:,} {kind}" for kind, count in counts)
     heading = f"NOT ACKNOWLEDGED: {heading}" if topic == "escalation" else heading
-    return _message(topic, group, heading, lines, link, severity=severity, alerts=alerts)
+    severity = "info" if level == "passed" else level
+    return _message(topic, groups, heading, _alert_lines(groups, alerts), link, severity=severity, alerts=alerts)
+
+
+def _alert_lines(groups: Sequence[Group], alerts: list[AlertView]) -> list[Line]:
+    """Where several groups share a cause, it is spelt out once and the other groups are only named."""
+    display, lines, causes = Display(groups[0]), [], set()
+    for alert in alerts:
+        level = _level(alert).upper()
+        subject = alert.group if len(groups) > 1 else _subject(alert)
+        text = (
+            f"{alert.id} {display.raised(alert)} {level} {subject}: {_words(alert, alert.message)}"
+            + (" (reported late)" if alert.late else "")
+            + (f" (over since {display.time(alert.end)})" if alert.end and is_condition(alert) else "")
+        )
+        history = [
+            f"At {display.time(said.time)} ({said.severity}): {_words(alert, said.message)}"
+            for said in alert.history
+            if said.message != alert.message
+        ]
+        # Why roadwatch has reopened it, which is why it is being sent again.
+        history += [action.note for action in alert.actions[-1:] if action.by is None]
+        is_repeat = len(groups) > 1 and (level, alert.message) in causes
+        causes.add((level, alert.message))
+        label = f"{level} {title(alert.kind).lower()}"
+        lines.append(Line("" if is_repeat else text, label, subject, history[-_HISTORY_LINES:]))
+    return lines
+
+
+def _words(alert: AlertView, message: str) -> str:
+    return message.removeprefix(f"{alert.station_name}: ") or title(alert.kind)
 
 
 def _outlook(console: Console, group: Group) -> Message:
     view, display = roads(console, group), Display(group)
     counts = ", ".join(f"{count} {OUTLOOK_TITLES[name].lower()}" for name, count in view.counts.items() if count)
     freezing = sum("F" in station.strip for station in view.stations.values())
-    lines = [f"{freezing} of {counted(len(view.stations), 'station')} are forecast to freeze within 24 hours."]
-    lines += [
-        f"Route {route.name}: {route.headline}"
-        + (f" ({counted(route.unknown_stations, 'station')} unknown)" if route.unknown_stations else "")
-        + (f", treated until {display.time(route.treatment.until)}" if route.treatment else "")
-        for route in view.routes
-    ]
+    lines = [Line(f"{freezing} of {counted(len(view.stations), 'station')} are forecast to freeze within 24 hours.")]
+    for route in view.routes:
+        treated = f", treated until {display.time(route.treatment.until)}" if route.treatment else ""
+        text = f"Route {route.name}: {route.headline}{treated}"
+        lines.append(Line(text, OUTLOOK_TITLES[route.outlook], f"route {route.name}"))
     for station in view.stations.values():
-        status = station.status
+        status, name = station.status, station.status.name or station.status.station
         if status.outlook != "clear" or station.strip.strip(".?"):
-            lines.append(
-                f"{status.name or status.station}: {station.headline}"
-                + ("" if station.minimum is None else f"; lowest {display.temperature(station.minimum)}")
-            )
-    link = f"{console.settings.url}/roads?group={group.name}"
+            lowest = "" if station.minimum is None else f"; lowest {display.temperature(station.minimum)}"
+            label = "May freeze later" if status.outlook == "clear" else OUTLOOK_TITLES[status.outlook]
+            lines.append(Line(f"{name}: {station.headline}{lowest}", label, name))
+    heading, link = f"outlook for the night: {counts}", _link(console, "roads", group)
     severity = "warning" if view.counts["icing"] or view.counts["icing_expected"] else "info"
-    return _message("outlook", group, f"outlook for the night: {counts}", lines, link, severity=severity, report=view)
+    return _message("outlook", [group], heading, lines, link, severity=severity, report=view)
 
 
 def _summary(console: Console, group: Group) -> Message:
@@ -148,4 +183,4 @@ def _summary(console: Console, group: Group) -> Message:
                 + f". {PARTS[score.coach].advice}"
             )
     heading = f"the week of {date.fromordinal(monday - 7):%d %b %Y}"
-    return _message("summary", group, heading, lines, f"{console.settings.url}/fleet?group={group.name}", report=week)
+    return _message("summary", [group], heading, map(Line, lines), _link(console, "fleet", group), report=week)

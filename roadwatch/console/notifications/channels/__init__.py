@@ -10,7 +10,8 @@ from typing import Any, Protocol
 import requests
 from pydantic import SecretStr
 
-from roadwatch.console.notifications.wording import Message
+from roadwatch.console.notifications.channels.causes import cause_of
+from roadwatch.console.notifications.message import Message
 from roadwatch.console.settings import CHANNELS, Recipient
 from roadwatch.telemetry.errors import RoadwatchError
 
@@ -30,7 +31,10 @@ class Channel(Protocol):
     """Built from the recipient's name, address and settings. A bad address is an `InputError`."""
 
     def send(self, message_id: str, message: Message) -> None:
-        """Raise `DeliveryError` unless the message was taken. The id stays the same across retries."""
+        """Raise `DeliveryError` unless the message was taken. The id stays the same across retries.
+
+        A channel with several addresses notes each success in `message.receipts`, and skips those noted before.
+        """
 
 
 def call(method: str, url: SecretStr, **options: Any) -> None:
@@ -41,7 +45,7 @@ def call(method: str, url: SecretStr, **options: Any) -> None:
         ) as response:
             status = response.status_code
     except requests.RequestException as error:
-        raise DeliveryError(f"no answer ({type(error).__name__})") from None
+        raise DeliveryError(cause_of(error)) from None
     if not 200 <= status < 300:
         raise DeliveryError(f"it answered HTTP {status}")
 

@@ -7,9 +7,11 @@ from pydantic import SecretStr
 from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 
 from roadwatch.console.notifications.channels import call
-from roadwatch.console.notifications.wording import Message
+from roadwatch.console.notifications.message import Message
 from roadwatch.console.settings import Recipient
 from roadwatch.telemetry.errors import InputError
+
+_FIELDS = ("topic", "groups", "severity", "title", "text", "alerts", "report")
 
 
 class WebhookChannel:
@@ -21,7 +23,9 @@ class WebhookChannel:
             raise InputError(f"console.notify.{name}.secret is not base64: use `openssl rand -base64 32`") from None
 
     def send(self, message_id: str, message: Message) -> None:
-        body, now = msgspec.json.encode(message), datetime.now(UTC)
+        fields = {name: getattr(message, name) for name in _FIELDS}
+        body = msgspec.json.encode({"version": 1, "group": next(iter(message.groups), None), **fields})
+        now = datetime.now(UTC)
         headers = {
             "content-type": "application/json",
             "webhook-id": message_id,

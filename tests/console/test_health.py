@@ -1,0 +1,40 @@
+"""The Health page shows what is wrong now, and not what once was."""
+
+from roadwatch.console.views.health import devices, quarantine
+from roadwatch.stream.presence import Presence
+from roadwatch.telemetry.events import Quarantined, moment
+from roadwatch.telemetry.wire import Status
+from tests.console.scene import DAY, HOUR, NOW, vehicle
+
+
+def test_a_backlog_goes_when_its_agent_finishes_or_has_long_been_away(scene):
+    presence = Presence("vans")
+    for device, left in (("finished", 0), ("stopped", 300)):
+        presence.heard(device, Status(True, 5000), NOW)
+        presence.heard(device, Status(False, left), NOW + 20)
+
+    def backlogs():
+        return {view.status.device: view.status.backlog for view in devices(scene.console, scene.group("vans"))}
+
+    scene.feed(*presence.report(set()))
+    assert backlogs() == {"finished": 0, "stopped": 300}
+    scene.feed(now=NOW + 2 * DAY)
+    assert backlogs() == {"finished": 0, "stopped": 0}
+
+
+def test_quarantine_clears_once_good_readings_have_gone_on_and_returns_with_a_relapse(scene):
+    def bad(device, at=NOW):
+        return Quarantined(group="vans", device=device, time=moment(at), reason="no time")
+
+    def heard(device, last_reading):
+        return vehicle(device, None, last_contact=moment(NOW + HOUR), last_reading=moment(last_reading))
+
+    def listed():
+        return {entry.device for entry in quarantine(scene.console, scene.group("vans"))}
+
+    scene.feed(*map(bad, ("mended", "mixed", "broken", "wrong id")), live=True)
+    scene.feed(heard("mended", NOW + HOUR), heard("mixed", NOW + 5), heard("broken", NOW - 5), live=True)
+    assert listed() == {"mixed", "broken", "wrong id"}
+    scene.console.database.sql.execute("UPDATE quarantine SET stored = stored - ?", [2 * DAY])
+    scene.feed(bad("mended", NOW + HOUR), live=True)
+    assert listed() == {"mended", "mixed", "broken"}
