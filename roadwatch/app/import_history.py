@@ -12,6 +12,7 @@ from roadwatch.store.journal import Changes, Journal, owned_journal
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import open_series
 from roadwatch.store.snapshots import pack_snapshot
+from roadwatch.stream.engine import STATIONS
 from roadwatch.stream.outgoing import for_console, without_superseded
 from roadwatch.stream.replay import Replay
 from roadwatch.stream.series_writer import SeriesWriter, series_item
@@ -55,7 +56,10 @@ def _import(settings: Settings, journal: Journal, group: str, recording: Recordi
 
     changes, is_new = Changes(), group not in journal.groups()
     if is_new:
-        changes.snapshots[group] = pack_snapshot("group", replay.engine.snapshot())
+        state = replay.engine.snapshot()
+        if STATIONS in state.monitors:
+            state.monitors[STATIONS].await_live_readings(time.time())
+        changes.snapshots[group] = pack_snapshot("group", state)
     else:
         # The live state knows nothing of these episodes, so it would never end them or supersede these statuses.
         events = [event for event in events if isinstance(event, Alert | Trip) and event.end]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+import numpy as np
 from numpy.lib.recfunctions import rename_fields
 
 Owner = Literal["group", "agent"]
@@ -44,8 +45,51 @@ def _vehicles_from_format_1(vehicles: Saved, devices: list[str], reporter: Saved
     vehicles.update(devices=devices, names=reporter.pop("names"), layout=layout)
 
 
+def _group_from_format_2(group: Saved) -> None:
+    if stations := group["monitors"].get("pavement"):
+        _network_from_format_2(stations["network"])
+        health = stations["health"]
+        health.update(strikes=_with_three_more(health["strikes"], 0), open=[*health["open"], {}, {}, {}])
+
+
+def _network_from_format_2(network: Saved) -> None:
+    """Format 3 checks the state, the grip and the freezing point too, and knows each station's rhythm."""
+
+    def reordered(quantities: Any, blank: float) -> Any:
+        return _with_three_more(quantities, blank)[:, [0, 1, 2, 11, 15, 10, *range(3, 10), 12, 13, 14]]
+
+    old = network["memory"]
+    added = ("resolution", "same_air", "changes_owed", "good_air", "pace", "jump", "fault")
+    memory = np.zeros(old.shape, [(name, "f8") for name in (*old.dtype.names, *added)])
+    memory[list(old.dtype.names)] = old
+    memory["same_air"] = memory["good_air"] = np.nan
+    layout = [("deliveries", "i8"), ("delivered", "f8"), ("waits", "f4", 8), ("usual_wait", "f8"), ("ahead", "?")]
+    rhythm = np.zeros(len(network["heard"]), layout)
+    rhythm["deliveries"], rhythm["delivered"] = 4, np.maximum(network["heard"], 0)  # so each counts as established
+    neighbours_fault = np.int8(6)
+    network.update(
+        slots={"by_key": network["slots"]},
+        memory=memory,
+        rhythm=rhythm,
+        verdicts=_with_three_more(network.pop("outlier") * neighbours_fault, 0),
+        raw=_with_three_more(network["raw"], np.nan),
+        raw_time=_with_three_more(network["raw_time"], -np.inf),
+        faults=_with_three_more(network["faults"], 0),
+        latest=reordered(network["latest"], np.nan),
+        latest_time=reordered(network["latest_time"], -np.inf),
+        _waiting=[
+            (slot, time, reordered(values, np.nan), _with_three_more(faults, 0))
+            for slot, time, values, faults in network["_waiting"]
+        ],
+    )
+
+
+def _with_three_more(columns: Any, blank: float) -> Any:
+    return np.pad(columns, ((0, 0), (0, 3)), constant_values=blank)
+
+
 # Step n takes format n to format n + 1.
 UPGRADES: dict[Owner, list[Callable[[Saved], None]]] = {
-    "group": [_group_from_format_1],
+    "group": [_group_from_format_1, _group_from_format_2],
     "agent": [_agent_from_format_1],
 }

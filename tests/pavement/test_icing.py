@@ -17,8 +17,9 @@ def dip(hours):
 
 def test_a_wet_road_that_freezes_is_one_alert_that_opens_escalates_and_clears():
     out = watch(road(18, dip, surface_state="wet"))
-    warning, critical, eased, cleared = alerts(out, "icing")
-    assert [(a.id, a.revision) for a in (critical, eased, cleared)] == [(warning.id, n) for n in (1, 2, 3)]
+    warning, critical, thawed, eased, cleared = revisions = alerts(out, "icing")
+    assert [(a.id, a.revision) for a in revisions] == [(warning.id, n) for n in range(5)]
+    assert (thawed.severity, thawed.evidence["present"]) == ("critical", False)
     assert (eased.severity, eased.evidence["present"]) == ("warning", False)
     assert (warning.severity, critical.severity, warning.evidence["mechanism"]) == ("warning", "critical", "wet_road")
     assert hours_in(warning.start) <= 4
@@ -87,7 +88,7 @@ def test_a_warm_reading_that_is_in_doubt_is_not_clear(readings, reason):
 
 
 def test_a_revision_says_when_it_was_made_and_the_last_leads_with_the_end():
-    _, critical, _, cleared = alerts(watch(road(18, dip, surface_state="wet")), "icing")
+    _, critical, *_, cleared = alerts(watch(road(18, dip, surface_state="wet")), "icing")
     assert critical.evidence["as_of"] == moment(EVENING + 5 * HOUR).isoformat()
     assert cleared.message.startswith("a: the risk has passed. Earlier: no sign of ice")
 

@@ -16,3 +16,8 @@ def padded(array: NDArray[Any], count: int, fill: Any = np.nan, axis: int = 0) -
     shape = list(array.shape)
     shape[axis] = count - shape[axis]
     return np.concatenate([array, np.full(shape, fill, array.dtype)], axis)
+
+
+def kept(array: NDArray[Any], wanted: NDArray[np.bool_], axis: int = 0) -> NDArray[Any]:
+    """The array without the stations that are not `wanted`. It need not yet have been padded for the newest."""
+    return array.compress(wanted[: array.shape[axis]], axis)

@@ -1,103 +1,217 @@
-"""Sensor checks, after those of Clarus and MADIS. A value that fails is still stored, with a flag."""
+"""Checks of each temperature as it arrives, after Clarus and MADIS. A value that fails is still stored, with a flag."""
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.neighbours import Neighbours
-from roadwatch.telemetry.readings import Floats, Mask, Texts
+from roadwatch.models.pavement.arrays import Slots
+from roadwatch.telemetry.readings import Floats, Texts
 from roadwatch.telemetry.units import HOUR_S
 
-SENSORS = ("surface_temp", "air_temp", "dew_point")
-SURFACE, AIR, DEW = range(3)
-FAULTS = ("", "range", "step", "stuck", "above_air", "copies_air", "neighbours", "missing", "over_limit")
+TEMPERATURES = ("surface_temp", "air_temp", "dew_point")
+CHECKED = (*TEMPERATURES, "surface_state", "grip", "freezing_point")  # the last three only by `cross_checks`
+SURFACE, AIR, DEW, STATE, GRIP, FREEZING_POINT = range(6)
+FAULTS = (
+    *("", "range", "step", "stuck", "above_air", "copies_air", "neighbours", "missing", "over_limit"),
+    *("offset", "contradicted", "future"),
+)
 GOOD, RANGE, STEP, STUCK, ABOVE_AIR, COPIES_AIR, NEIGHBOURS, MISSING, OVER_LIMIT = range(9)
+OFFSET, CONTRADICTED, FUTURE = range(9, 12)
 Faults = NDArray[np.int8]
 
 LOWEST, HIGHEST = (-55.0, -60.0, -65.0), (80.0, 55.0, 35.0)
 SURFACE_BELOW_AIR, SURFACE_ABOVE_AIR = 20.0, 40.0
 STEP_AT_ONCE, STEP_PER_HOUR = 7.0, 14.0
+# The surface has a tighter limit, which grows with what could explain a jump.
+JUMP_AT_ONCE, JUMP_PER_HOUR, JUMP_PER_PACE, JUMP_PER_SUN = 2.0, 2.0, 3.0, 12.0
+NEAR_FREEZING = 4.0  # a rise from above this hides no ice
+USUAL_BELOW_AIR, USUAL_ABOVE_AIR, ABOVE_AIR_PER_SUN = 3.0, 3.0, 30.0
 STUCK_HOURS, STUCK_READINGS = 8.0, 8
 THAW_STUCK_HOURS = 14.0  # melting snow holds a healthy sensor near 0 °C for a long time
+STUCK_AIR_CHANGE, THAW_STUCK_AIR_CHANGE = 3.0, 7.0  # a surface that ignores this much is stuck sooner
+CHANGES_TO_RECOVER = 3
+COARSE, COARSE_PATIENCE = 0.25, 5  # a sensor with steps of this many degrees repeats itself so many times longer
 DEW_ABOVE_AIR = 1.5
 COPIED_CHANGES = 10
-NEIGHBOUR_KM, NEIGHBOURS_NEEDED, NEIGHBOUR_GAP = 60.0, 3, 9.0
+_AIR_COUNTS_S = 75 * 60
+_LONGEST_INTERVAL_S = 6 * HOUR_S
 
-# Each sensor's latest value, its latest good value, how long the value has stayed the same, and through how many
-# changes it has equalled the air.
+# What is remembered of each temperature sensor.
 MEMORY = np.dtype(
-    [(name, "f8") for name in ("time", "value", "good_time", "good_value", "same_since", "same_count", "copied")]
+    [
+        (name, "f8")
+        for name in (
+            *("time", "value"),  # the latest reading
+            *("good_time", "good_value"),  # the latest that passed
+            *("same_since", "same_count"),  # how long the value has stayed the same
+            "copied",  # through how many changes it has equalled the air
+            "resolution",  # its smallest change of late; 0 until it has changed
+            "same_air",  # the air temperature when the value last changed
+            "changes_owed",  # before a stuck sensor is believed again
+            "good_air",  # the air temperature at `good_time`
+            "pace",  # the size of its recent changes, in degrees per square root of an hour
+            "jump",  # the unexplained jump that it has not yet come back from
+            "fault",  # of the latest reading
+        )
+    ]
 )
 
 
 @njit(cache=True)  # type: ignore[untyped-decorator]
-def check_readings(station: NDArray[np.intp], time: Floats, values: Floats, memory: NDArray[np.void]) -> Faults:
-    """The fault of each value (rows: readings in order of arrival; columns: `SENSORS`). Updates `memory`.
+def check_readings(
+    slot: Slots, home: Slots, time: Floats, values: Floats, sun: Floats, memory: NDArray[np.void]
+) -> Faults:
+    """The fault of each value (rows: readings in order of arrival; columns: `CHECKED`). Updates `memory`.
 
-    A reading older than the sensor's latest gets only the checks that need no history.
+    `sun` is the sine of its height, or 0. A reading older than the sensor's latest gets only the checks that need no
+    history.
     """
-    faults = np.zeros((len(time), len(SENSORS)), np.int8)
+    faults = np.zeros((len(time), len(CHECKED)), np.int8)
     for row in range(len(time)):
         air = np.nan
         for sensor in (AIR, SURFACE, DEW):
-            value, past, fault = values[row, sensor], memory[station[row], sensor], GOOD
+            value, past = values[row, sensor], memory[slot[row] if sensor == SURFACE else home[row], sensor]
             if np.isnan(value):
+                if sensor == AIR and abs(time[row] - past["good_time"]) <= _AIR_COUNTS_S:
+                    air = past["good_value"]  # from another row of the station
                 continue
-            far_from_air = sensor == SURFACE and (value < air - SURFACE_BELOW_AIR or value > air + SURFACE_ABOVE_AIR)
-            if far_from_air or not LOWEST[sensor] <= value <= HIGHEST[sensor]:
-                fault = RANGE
-            elif sensor == DEW and value > air + DEW_ABOVE_AIR:
-                fault = ABOVE_AIR
+            fault = _impossible(sensor, value, air)
             if time[row] > past["time"]:
-                if value != past["value"] or past["same_count"] == 0:
-                    past["same_since"], past["same_count"] = time[row], 0
-                    past["copied"] += 1
-                if sensor != SURFACE or not abs(value - values[row, AIR]) < 0.005:
+                has_moved = _note_reading(past, time[row], value, air)
+                if sensor != SURFACE or not abs(value - air) < 0.005:
                     past["copied"] = 0
-                past["time"], past["value"] = time[row], value
-                past["same_count"] += 1
-            if fault == GOOD and time[row] == past["time"]:
-                hours = (time[row] - past["good_time"]) / HOUR_S
-                stuck_hours = THAW_STUCK_HOURS if abs(value) <= 1 else STUCK_HOURS
-                if abs(value - past["good_value"]) > STEP_AT_ONCE + STEP_PER_HOUR * hours:
-                    fault = STEP
-                elif past["same_count"] >= STUCK_READINGS and time[row] - past["same_since"] >= stuck_hours * HOUR_S:
-                    fault = STUCK
-                elif past["copied"] >= COPIED_CHANGES:
-                    fault = COPIES_AIR
-                else:
-                    past["good_time"], past["good_value"] = time[row], value
+                if fault == GOOD:
+                    fault = _against_history(sensor, past, air, sun[row], has_moved)
+                if fault == GOOD:
+                    _accept(past, air)
+                past["fault"] = fault
+            elif fault == GOOD and time[row] == past["time"]:
+                is_repeat = value == past["value"]
+                fault = int(past["fault"]) if is_repeat else STEP if _steps_too_far(past, value) else GOOD
             if sensor == AIR and fault == GOOD:
                 air = value
             faults[row, sensor] = fault
     return faults
 
 
-def has_enough_neighbours(neighbours: Neighbours) -> Mask:
-    return np.asarray((neighbours.km[:, 1:] < NEIGHBOUR_KM).sum(axis=1) >= NEIGHBOURS_NEEDED)
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _impossible(sensor: int, value: float, air: float) -> int:
+    far_from_air = sensor == SURFACE and (value < air - SURFACE_BELOW_AIR or value > air + SURFACE_ABOVE_AIR)
+    if far_from_air or not LOWEST[sensor] <= value <= HIGHEST[sensor]:
+        return RANGE
+    return ABOVE_AIR if sensor == DEW and value > air + DEW_ABOVE_AIR else GOOD
 
 
-def disagrees(values: Values, neighbours: Neighbours) -> tuple[Mask, Mask]:
-    """Which stations lie far from the median of those nearby, and which have enough neighbours to tell.
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _note_reading(past: np.void, time: float, value: float, air: float) -> bool:
+    """Returns whether the value has changed."""
+    is_first, change = past["same_count"] == 0, abs(value - past["value"])
+    if is_first or change > 0 or time - past["time"] > _LONGEST_INTERVAL_S:
+        past["same_since"], past["same_count"], past["same_air"] = time, 0, air
+    if np.isnan(past["same_air"]):
+        past["same_air"] = air
+    if change > 0 and not is_first:
+        # It creeps up again, so that one odd value does not make a coarse sensor fine for ever.
+        finest = past["resolution"] * 1.05 if past["resolution"] else 1.0
+        past["resolution"] = max(min(change, finest, 1.0), 0.01)
+        past["changes_owed"] = max(past["changes_owed"] - 1, 0)
+    past["copied"] += is_first or change > 0
+    past["time"], past["value"] = time, value
+    past["same_count"] += 1
+    return bool(change > 0)
 
-    The gap allowed grows where the neighbours differ among themselves, as they do in hills.
-    """
-    nearby = np.sort(np.where(neighbours.km[:, 1:9] < NEIGHBOUR_KM, values[neighbours.index[:, 1:9]], np.nan))
-    count = (~np.isnan(nearby)).sum(axis=1)
-    judged = (count >= NEIGHBOURS_NEEDED) & ~np.isnan(values)
-    if not judged.any():
-        return judged, judged
-    low, median, high = (nearby[np.arange(len(values)), count * quarter // 4] for quarter in (1, 2, 3))
-    return judged & (np.abs(values - median) > NEIGHBOUR_GAP + (high - low)), judged
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _resolution(past: np.void) -> float:
+    """Until a sensor has changed, its value shows whether it may report whole or half degrees, or whole °F."""
+    if past["resolution"]:
+        return float(past["resolution"])
+    value = past["value"]
+    if value % 1 == 0:
+        return 1.0
+    return 0.5 if value % 0.5 == 0 or abs(value * 1.8 - round(value * 1.8)) < 0.01 else 0.1
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def resolutions(memory: NDArray[np.void]) -> Floats:
+    return np.array([_resolution(past) for past in memory])
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _against_history(sensor: int, past: np.void, air: float, sun: float, has_moved: bool) -> int:
+    resolution = _resolution(past)
+    patience = COARSE_PATIENCE if resolution >= COARSE else 1
+    if _is_stuck(sensor, past, air, resolution, patience):
+        past["changes_owed"], past["jump"] = CHANGES_TO_RECOVER, 0
+    if past["changes_owed"]:
+        return STUCK
+    if sensor == SURFACE:
+        if _has_jumped(past, air, sun, has_moved):
+            return STEP
+    elif _steps_too_far(past, past["value"]):
+        return STEP
+    return COPIES_AIR if past["copied"] >= COPIED_CHANGES * patience else GOOD
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _is_stuck(sensor: int, past: np.void, air: float, resolution: float, patience: int) -> bool:
+    hours, may_be_thawing = (past["time"] - past["same_since"]) / HOUR_S, abs(past["value"]) <= 1
+    longest = max(STUCK_HOURS * patience, THAW_STUCK_HOURS if may_be_thawing else 0)
+    if past["same_count"] >= STUCK_READINGS and hours >= longest:
+        return True
+    air_change = (THAW_STUCK_AIR_CHANGE if may_be_thawing else STUCK_AIR_CHANGE) + 2 * resolution
+    ignores_air = abs(air - past["same_air"]) >= air_change
+    return bool(sensor == SURFACE and ignores_air and past["same_count"] >= STUCK_READINGS / 2 and hours >= 2)
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _steps_too_far(past: np.void, value: float) -> bool:
+    hours = (past["time"] - past["good_time"]) / HOUR_S
+    return bool(abs(value - past["good_value"]) > STEP_AT_ONCE + STEP_PER_HOUR * hours)
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool) -> bool:
+    """A jump stands until the surface comes back, or goes on moving at a level that the air makes believable."""
+    value, before = past["value"], past["good_value"]
+    change, gap_before = value - before, before - past["good_air"]
+    if past["jump"]:
+        has_come_back = change / past["jump"] < 0.4
+        lowest = np.fmin(gap_before - 1, -USUAL_BELOW_AIR)
+        highest = np.fmax(gap_before + 1, USUAL_ABOVE_AIR + ABOVE_AIR_PER_SUN * sun)
+        is_believable = not (value - air < lowest or value - air > highest)
+        is_alive = has_moved or (_resolution(past) >= COARSE and not np.isnan(air))
+        if not has_come_back and not (is_believable and is_alive):
+            return True
+        past["jump"] = 0
+        if not _steps_too_far(past, value):
+            return False
+    hours = (past["time"] - past["good_time"]) / HOUR_S
+    limit = JUMP_AT_ONCE + _resolution(past) + JUMP_PER_HOUR * hours + JUMP_PER_PACE * past["pace"] * np.sqrt(hours)
+    limit += 1.5 * np.fmax((air - past["good_air"]) * np.sign(change), 0)
+    # Sunshine heats a road quickly, and a cloud or a shower soon takes it back towards the air's temperature.
+    limit += JUMP_PER_SUN * sun * min(np.sqrt(hours), 2) if change > 0 else np.fmax(gap_before, 0) / 2
+    matters = change < 0 or before <= NEAR_FREEZING
+    if _steps_too_far(past, value) or (matters and abs(change) > limit and hours * HOUR_S <= _LONGEST_INTERVAL_S):
+        past["jump"] = change
+    return bool(past["jump"])
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def _accept(past: np.void, air: float) -> None:
+    hours = (past["time"] - past["good_time"]) / HOUR_S
+    pace = abs(past["value"] - past["good_value"]) / np.sqrt(max(hours, 1 / 60)) if past["good_time"] else 0.0
+    past["pace"] += (pace - past["pace"]) * min(hours, 0.5)
+    past["good_time"], past["good_value"], past["good_air"] = past["time"], past["value"], air
 
 
 def flag_texts(faults: Faults) -> Texts:
     """The `flags` column, such as "surface_temp:stuck air_temp:step"."""
     flags = np.full(len(faults), None, dtype=object)
-    for row in np.flatnonzero(faults.any(axis=1)):
-        if faults[row, 0] == OVER_LIMIT:
-            flags[row] = f"station:{FAULTS[OVER_LIMIT]}"
-            continue
-        flags[row] = " ".join(f"{name}:{FAULTS[f]}" for name, f in zip(SENSORS, faults[row], strict=True) if f)
+    rows = np.flatnonzero(faults.any(axis=1))
+    for row, found in zip(rows.tolist(), faults[rows].tolist(), strict=True):
+        if found[0] in (OVER_LIMIT, FUTURE):
+            flags[row] = f"station:{FAULTS[found[0]]}"
+        else:
+            flags[row] = " ".join(f"{name}:{FAULTS[f]}" for name, f in zip(CHECKED, found, strict=True) if f)
     return flags

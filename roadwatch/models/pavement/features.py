@@ -14,7 +14,8 @@ from roadwatch.telemetry.fields import SURFACE_STATES
 
 LEADS = np.arange(1, 25)
 _DAY_WEIGHTS = (0.8 ** np.arange(7)).astype(np.float32)
-_WETNESS = np.array([{"dry": 0, "moist": 1, "wet": 2}.get(state, 3) for state in SURFACE_STATES] + [np.nan], np.float32)
+_WETNESS_OF = {"dry": 0, "moist": 1, "ice_watch": 1, "wet": 2, "salted": 2}
+_WETNESS = np.array([_WETNESS_OF.get(state, 3) for state in SURFACE_STATES] + [np.nan], np.float32)
 # These are also averaged over the neighbours.
 _AVERAGED = (
     *("surface.slope", "surface.1h", "surface.3h", "surface.24h", "surface.over_mean", "surface.range"),

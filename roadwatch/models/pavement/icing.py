@@ -6,22 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values
+from roadwatch.models.pavement.checks import FREEZING_POINT, GOOD
+from roadwatch.models.pavement.conditions import GOOD_GRIP, LOW_GRIP, WET_STATES, is_one_of, rain_and_snow, state_is
 from roadwatch.models.pavement.freezing import chance_below, hours_until
-from roadwatch.models.pavement.network import STEPS_PER_HOUR, Network
+from roadwatch.models.pavement.network import MAX_AGE_S, STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.settings import PavementSettings
-from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.moisture import OFFSET_C, SLOPE
 from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import HOUR_S
 
 # Where several apply, the first is named.
-MECHANISMS = ("ice_reported", "rain_on_frozen_road", "snow", "wet_road", "hoar_frost")
+MECHANISMS = ("ice_reported", "rain_on_frozen_road", "snow", "wet_road", "low_grip", "hoar_frost", "ice_watch")
 NONE = -1
 
 _ICE_SLOPE, _ICE_OFFSET_C = 22.46, 272.62  # the WMO's Magnus constants over ice
 FROST_MARGIN = 0.5  # sensors are no better than this, and a smaller gap deposits next to nothing
 SNOW_LIES_BELOW = 0.5
-ICE_MELTED_AT = 3.0  # above this, a sensor's report of ice is taken for a mistake
+ICE_MELTED_AT = 3.0  # above this, a sensor's report of ice, snow or low grip raises no alert, only doubt
+SALTED_FREEZES_AT = -5.0  # assumed where a sensor reports salt, but not how much
 FREEZING_POINT_MAX_AGE_S = 2 * HOUR_S  # traffic and rain remove salt
 
 
@@ -32,13 +34,20 @@ class Assessment:
     present: NDArray[np.intp]
     expected: NDArray[np.intp]
     lingering: Mask  # the risk is too low to open an alert, but too high to close one
-    chance: Values  # of the expected mechanism, within the warning time
+    likeliest: NDArray[np.intp]  # whether or not it is likely enough to be expected
+    chance: Values  # of that mechanism, within the warning time
     hours: Values  # until the forecast reaches the freezing point; NaN if it does not
     freezing_point: Values
+    limit: Values  # the freezing point that was used: measured, or else assumed
     frost_point: Values
+    frost_limit: Values
     wet: Mask
     may_freeze: Mask  # likely enough for a warning, were the road wet
     knows_state: Mask  # it reports a surface state; a rain gauge cannot tell that a road has dried
+
+    def is_certain(self, estimated: Mask) -> Mask:
+        """Where ice is present, and that does not rest on an `estimated` surface temperature."""
+        return np.asarray((self.present != NONE) & (~estimated | (self.present == MECHANISMS.index("ice_reported"))))
 
 
 def frost_point_from(dew_point: Values) -> Values:
@@ -50,54 +59,65 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
     """`surface` and `width` are the forecast, with the present in row 0. Where it is NaN, only reports count."""
     states = network.past("surface_state", 3 * STEPS_PER_HOUR)
     kinds, amounts = (network.past(name, 3 * STEPS_PER_HOUR) for name in ("precipitation_type", "precipitation"))
-    state, air = states[0], network.now("air_temp")
-    untyped = (amounts > 0) & ~_is(kinds, "precipitation_type", "drizzle", "rain", "freezing_rain", "sleet", "fog")
-    snowfall = _is(kinds, "precipitation_type", "snow", "hail") | (untyped & (air <= 0))
-    rainfall = _is(kinds, "precipitation_type", "drizzle", "rain", "freezing_rain", "sleet") | (untyped & ~snowfall)
-    # Where no sensor reads the road's state, it is taken to stay wet for three hours after anything fell.
-    wet = np.where(np.isnan(state), (rainfall | snowfall).any(axis=0), _is(state, "surface_state", "moist", "wet"))
-    covered = _is(state, "surface_state", "snow", "slush")
-
-    measured = network.age_of("freezing_point") <= FREEZING_POINT_MAX_AGE_S
-    freezing_point = np.where(measured, network.last("freezing_point"), 0).astype(np.float32)
-    frost_point = frost_point_from(network.now("dew_point"))
-    frost_limit = np.minimum(frost_point - FROST_MARGIN, freezing_point)
-    now, soon = surface[0], slice(1, settings.warn_hours + 1)
-    frozen = now <= freezing_point
+    state, grip = states[0], network.now("grip")
+    rainfall, snowfall = rain_and_snow(kinds, amounts, network.now("air_temp"))
     raining, snowing = rainfall[0], snowfall[0]
-    present = np.stack(  # a row for each of MECHANISMS, as `chances` has
+    # Where no sensor reads the road's state, it is taken to stay wet for three hours after anything fell.
+    knows_state, watch = ~np.isnan(state), state_is(state, "ice_watch")
+    wet = np.where(knows_state, state_is(state, *WET_STATES), (rainfall | snowfall).any(axis=0))
+    covered = state_is(state, "snow", "slush")
+
+    freezing_point = _measured_freezing_point(network)
+    # What falls on salt dilutes it.
+    salted = state_is(state, "salted") & np.isnan(freezing_point) & ~raining & ~snowing
+    limit = np.where(salted, np.float32(SALTED_FREEZES_AT), np.nan_to_num(freezing_point))
+    frost_point = frost_point_from(network.now("dew_point"))
+    frost_limit = np.minimum(frost_point - FROST_MARGIN, limit)
+    now, soon = surface[0], slice(1, settings.warn_hours + 1)
+    frozen, cold, cool = now <= limit, ~(now > SNOW_LIES_BELOW), ~(now > ICE_MELTED_AT)
+    thin_slush = state_is(state, "slush") & (grip >= GOOD_GRIP) & ~cold
+    present = np.stack(  # a row for each of MECHANISMS but the last, which is only ever expected
         [
-            _is(state, "surface_state", "ice", "frost") & ~(now > ICE_MELTED_AT),
-            (raining & frozen) | (_is(kinds[0], "precipitation_type", "freezing_rain") & ~(now > SNOW_LIES_BELOW)),
-            (covered & ~(now > SNOW_LIES_BELOW)) | (snowing & frozen),
-            wet & frozen,
-            now <= frost_limit,
+            state_is(state, "ice", "frost") & cool,
+            (raining & frozen) | (is_one_of(kinds[0], "precipitation_type", "freezing_rain") & cold),
+            (covered & cool & ~thin_slush) | (snowing & frozen),
+            wet & frozen & ~salted,
+            (grip < LOW_GRIP) & cool,
+            (now <= frost_limit) & ~salted,
         ]
     )
-    rime_limit = np.minimum(frost_point, freezing_point)  # with no margin: a warning may err towards safety
-    freezes, frosts = (chance_below(limit, surface[soon], width[soon])[-1] for limit in (freezing_point, rime_limit))
+    rime_limit = np.minimum(frost_point, limit)  # with no margin: a warning may err towards safety
+    freezes, frosts = (chance_below(below, surface[soon], width[soon])[-1] for below in (limit, rime_limit))
+    freezes = np.where(salted & frozen, 1, freezes)
     never, water = np.zeros_like(freezes), wet | covered | raining | snowing
-    chances = np.nan_to_num([never, never, freezes * (snowing | covered), freezes * (wet | raining), frosts])
-    chance = chances.max(axis=0)
+    chances = np.nan_to_num([never, never, freezes * (snowing | covered), freezes * (wet | raining), never, frosts])
+    chance, likeliest = chances.max(axis=0), chances.argmax(axis=0)
     # An estimated surface has so wide an interval that the usual threshold would warn on every cool night.
     needed = np.where(np.isnan(network.now("surface_temp")), max(settings.warn_chance, 0.5), settings.warn_chance)
     later = slice(1, 2 * settings.warn_hours + 1)
-    freezes_later = chance_below(freezing_point, surface[later], width[later])[-1]
-    lately_wet = water | (~np.isnan(states) & ~_is(states, "surface_state", "dry")).any(axis=0)
+    freezes_later = chance_below(limit, surface[later], width[later])[-1]
+    lately_wet = water | (~np.isnan(states) & ~state_is(states, "dry")).any(axis=0)
     return Assessment(
         present=np.where(present.any(axis=0), present.argmax(axis=0), NONE),
-        expected=np.where(chance >= needed, chances.argmax(axis=0), NONE),
+        expected=np.where(chance >= needed, likeliest, np.where(watch & cool, MECHANISMS.index("ice_watch"), NONE)),
         lingering=(chance >= needed / 6) | (lately_wet & ~frozen & (freezes_later >= needed / 2)),
+        likeliest=likeliest,
         chance=chance,
-        hours=hours_until(freezing_point, surface),
-        freezing_point=np.where(measured, freezing_point, np.nan),
+        hours=hours_until(limit, surface),
+        freezing_point=freezing_point,
+        limit=limit,
         frost_point=frost_point,
+        frost_limit=frost_limit,
         wet=water,
         may_freeze=frozen | (freezes >= needed),
-        knows_state=~np.isnan(state),
+        knows_state=knows_state,
     )
 
 
-def _is(codes: Values, field: str, *choices: str) -> Mask:
-    table = np.array([*(choice in choices for choice in FIELDS[field].choices), False])
-    return table[np.fmin(codes, len(table) - 1).astype(np.intp)]
+def _measured_freezing_point(network: Network) -> Values:
+    """The highest of the last half hour, since these sensors are noisy and too low a value would hide ice."""
+    lateness = network.max_age() - MAX_AGE_S
+    is_recent = network.age_of("freezing_point") <= FREEZING_POINT_MAX_AGE_S + lateness
+    is_sound = network.state.verdicts[:, FREEZING_POINT] == GOOD
+    highest = np.fmax(network.last("freezing_point"), np.fmax.reduce(network.past("freezing_point", 1)))
+    return np.where(is_recent & is_sound, highest, np.nan).astype(np.float32)

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from roadwatch.models.pavement.arrays import Values
-from roadwatch.telemetry.readings import Floats
+from roadwatch.models.pavement.arrays import Slots, Values
+from roadwatch.telemetry.readings import Floats, Mask
 
 EARTH_KM = 6371.0
 COUNT = 48
 NEAR_KM, REGION_KM = 35.0, 120.0
+PEER_KM, PEERS, PEERS_NEEDED = 60.0, 8, 3
 _FAR_KM = 1e4
 
 
@@ -36,6 +37,9 @@ class Neighbours:
             on_sphere = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
             distance, nearest = KDTree(on_sphere[placed]).query(on_sphere[placed], k=range(1, count + 1))
             index[placed], km[placed] = placed[nearest], distance * EARTH_KM
+            # Sensors at one place come in any order, so each swaps places with the one that is first in its row.
+            itself = (index[placed] == placed[:, None]).argmax(axis=1)
+            index[placed, itself], index[placed, 0] = index[placed, 0], placed
         east_km = np.sin(east[index] - east[:, None]) * np.cos(north)[:, None] * EARTH_KM
         north_km = (north[index] - north[:, None]) * EARTH_KM
         return cls(index, *(np.nan_to_num(part).astype(np.float32) for part in (km, east_km, north_km)))
@@ -54,3 +58,42 @@ class Neighbours:
         total = sums[len(values) :]
         means: Values = sums[: len(values)] / np.where(total > 1e-6, total, np.nan)
         return means
+
+
+@dataclass(frozen=True)
+class Peers:
+    """The sensors of other stations that are near enough to judge a station by."""
+
+    index: Slots  # a row for each station, filled up with -1
+
+    @classmethod
+    def of(cls, neighbours: Neighbours, home: Slots) -> "Peers":
+        is_peer = (neighbours.km < PEER_KM) & (home[neighbours.index] != home[:, None])
+        nearest = np.argsort(~is_peer, axis=1, kind="stable")[:, :PEERS]
+        return cls(np.take_along_axis(np.where(is_peer, neighbours.index, -1), nearest, axis=1))
+
+    @property
+    def are_enough(self) -> Mask:
+        return np.asarray((self.index >= 0).sum(axis=1) >= PEERS_NEEDED)
+
+    def values(self, values: Values) -> Values:
+        """Each station's peers' values, filled up with NaN."""
+        return np.append(values, np.float32(np.nan))[self.index]
+
+    def middle(self, values: Values) -> tuple[Values, Values]:
+        """The peers' median and interquartile range. NaN where too few have a value."""
+        nearby = np.sort(self.values(values))
+        count = (~np.isnan(nearby)).sum(axis=1)
+        quartiles = nearby[np.arange(len(values)), count * np.array([[1], [2], [3]]) // 4]
+        low, median, high = np.where(count >= PEERS_NEEDED, quartiles, np.nan)
+        return median, high - low
+
+    def departure(self, surface: Values, air: Values) -> tuple[Values, Values]:
+        """How much warmer each surface is than both its peers and its own air suggest, and how much the peers differ.
+
+        A hilltop is colder than its peers and an air sensor can be wrong, so the smaller of the two gaps counts.
+        """
+        (usual, spread), (usual_gap, gap_spread) = self.middle(surface), self.middle(surface - air)
+        by_peers, by_air = surface - usual, surface - air - usual_gap
+        by_air = np.where(np.isnan(by_air), by_peers, by_air)
+        return by_peers.clip(np.minimum(by_air, 0), np.maximum(by_air, 0)), np.where(np.isnan(air), spread, gap_spread)

@@ -8,13 +8,13 @@ from msgspec import field
 from numpy.typing import NDArray
 from river import drift, optim
 
-from roadwatch.models.pavement.arrays import Slots, Values, padded
+from roadwatch.models.pavement.arrays import Slots, Values, kept, padded
 from roadwatch.models.pavement.features import Features
 from roadwatch.models.pavement.forecaster import ANCHORS, AT_ANCHORS, BETWEEN_ANCHORS, SCORED_LEADS
 from roadwatch.models.pavement.network import STEPS_PER_HOUR
 from roadwatch.models.state import State
 from roadwatch.telemetry.events import Score
-from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.readings import Floats, Mask
 
 COVERAGE = 0.8
 _LEAD_STEPS = np.array(ANCHORS)[:, None] * STEPS_PER_HOUR
@@ -58,6 +58,10 @@ class Learner:
 
     def restore(self, state: LearnerState) -> None:
         self.state = state
+
+    def keep(self, wanted: Mask) -> None:
+        state = self.state
+        state.entries, state.own_weights = kept(state.entries, wanted, axis=1), kept(state.own_weights, wanted)
 
     def correct(
         self, step: int, stations: Slots, features: Features, forecast: tuple[Values, Values], weather_forecast: Values

@@ -1,10 +1,13 @@
-"""What every alert and status needs: the group, its settings, its network, and how to show them to people."""
+"""What every alert and status needs: the group, its settings, its network, and its stations' names and places."""
 
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from roadwatch.models.pavement.network import Network
 from roadwatch.models.settings import GroupSettings
+from roadwatch.telemetry.readings import Floats
 
 
 @dataclass(frozen=True)
@@ -19,8 +22,12 @@ class Context:
     def place(self, station: str) -> tuple[float, float] | tuple[None, None]:
         """The coordinates that the station reports, or else those of the station list."""
         network = self.network
-        if (slot := network.slots.get(station, network.size)) < network.size:
-            lat, lon = float(network.last("lat")[slot]), float(network.last("lon")[slot])
+        if (slots := network.slots.of_station.get(station)) and slots[0] < len(network.reported_places):
+            lat, lon = network.reported_places[slots[0]]
             if not math.isnan(lat + lon):
                 return lat, lon
         return network.listed[station][1:] if station in network.listed else (None, None)
+
+    def heard(self) -> Floats:
+        """For each slot, the time of its station's newest reading."""
+        return self.network.slots.over_station(np.maximum, self.network.state.heard)

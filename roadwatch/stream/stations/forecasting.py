@@ -2,13 +2,14 @@
 
 import math
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import field
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.arrays import Slots, Values, padded
+from roadwatch.models.pavement.arrays import Slots, Values, kept, padded
+from roadwatch.models.pavement.doubts import Foreseen
 from roadwatch.models.pavement.features import LEADS, Features, features_of
 from roadwatch.models.pavement.freezing import chance_below, hours_until
 from roadwatch.models.pavement.model import PavementModel
@@ -39,13 +40,14 @@ class StationWeather(NamedTuple):
 
 
 class ForecastingState(State):
-    """`curve` and `width` are as in `Curves`, but their hours count from the step in `made_at`."""
+    """`curve` and `width` are as in `Curves`, but their hours count from `lag` steps before `made_at`."""
 
     curve: Values = field(default_factory=lambda: np.zeros((len(_HOURS), 0), np.float32))
     width: Values = field(default_factory=lambda: np.zeros((len(_HOURS), 0), np.float32))
     made_at: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     estimated: Mask = field(default_factory=lambda: np.zeros(0, bool))
     weather: dict[str, StationWeather] = {}
+    lag: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # the age of a late reading
 
 
 class Forecasting:
@@ -58,6 +60,13 @@ class Forecasting:
     def restore(self, state: ForecastingState) -> None:
         self.state = state
 
+    def keep(self, wanted: Mask) -> None:
+        state = self.state
+        state.curve, state.width = (kept(rows, wanted, axis=1) for rows in (state.curve, state.width))
+        state.made_at, state.estimated, state.lag = (
+            kept(r, wanted) for r in (state.made_at, state.estimated, state.lag)
+        )
+
     def add_weather(self, forecast: WeatherForecast) -> None:
         issued, previous = forecast.issued.timestamp(), self.state.weather.get(forecast.station)
         if forecast.time and (previous is None or issued >= previous.issued):
@@ -65,17 +74,23 @@ class Forecasting:
             rows = np.array([forecast.time, forecast.air_temp, cloud], float)
             self.state.weather[forecast.station] = StationWeather(issued, rows[:, np.argsort(rows[0])])
 
-    def step(self, model: PavementModel) -> Mask:
+    def step(self, model: PavementModel, in_use: Mask) -> Mask:
         """Makes the curves that are due. Returns the stations to issue a forecast for."""
         network, state = self.network, self.state
         state.curve, state.width = (padded(rows, network.size, axis=1) for rows in (state.curve, state.width))
         state.made_at, state.estimated = (padded(row, network.size, 0) for row in (state.made_at, state.estimated))
+        state.lag, lag = padded(state.lag, network.size, 0), self._lag()
         on_the_hour, surface = network.step % STEPS_PER_HOUR == 0, network.now("surface_temp")
-        measured, expected, age = ~np.isnan(surface), self._from_now(state.curve)[0], network.step - state.made_at
+        expected, width = (self._from_now(rows, -lag / STEPS_PER_HOUR)[0] for rows in (state.curve, state.width))
+        self.foreseen = Foreseen(np.where(state.estimated, np.nan, expected), width)
+        measured, age = ~np.isnan(surface), network.step - state.made_at
         # A reading that is no longer fresh starts no new curve while the last one can be shifted to the present.
-        due = network.fresh() & (on_the_hour | (age >= STEPS_PER_HOUR) | (np.abs(surface - expected) > _MAX_DEPARTURE))
+        has_departed = np.abs(surface - expected) > _MAX_DEPARTURE
+        due = network.newly_measured() & (on_the_hour | (age >= STEPS_PER_HOUR) | has_departed)
         due |= measured & (state.estimated | np.isnan(expected) | (age > STEPS_PER_HOUR + 1))
-        estimates = estimate_surfaces(model, network, ~measured & (on_the_hour | ~state.estimated | np.isnan(expected)))
+        reporting = network.time - network.slots.over_station(np.maximum, network.state.heard) <= network.max_age()
+        wanted = ~measured & in_use & reporting & (on_the_hour | ~state.estimated | np.isnan(expected))
+        estimates = estimate_surfaces(model, network, wanted)
         network.put("estimate", estimates.surface)
         estimated = ~np.isnan(estimates.surface)
         lost = ~measured & ~estimated & (on_the_hour | ~state.estimated)
@@ -84,7 +99,7 @@ class Forecasting:
         if (due | estimated).any():
             self._make_curves(model, np.flatnonzero(due), np.flatnonzero(estimated), estimates.width)
         issuing: Mask = due | estimated | (on_the_hour & ~np.isnan(state.curve[0]))
-        return issuing
+        return self._one_for_each_station(issuing, in_use)
 
     def curves(self) -> Curves:
         surface, reading = self._from_now(self.state.curve), self.network.now("surface_temp")
@@ -92,7 +107,7 @@ class Forecasting:
         return Curves(surface, self._from_now(self.state.width), self.state.estimated)
 
     def forecasts(self, group: str, stations: Mask, curves: Curves) -> list[Forecast]:
-        ids, time = list(self.network.slots), self.network.time
+        ids, time = self.network.slots.stations, self.network.time
         surface, width = curves.surface[:, stations].astype(float), curves.width[1:, stations].astype(float)
         columns = (surface[1:], surface[1:] - width, surface[1:] + width, chance_below(0, surface[1:], width))
         issued = moment(time)
@@ -117,15 +132,36 @@ class Forecasting:
             )
         ]
 
-    def _from_now(self, rows: Values) -> Values:
-        """Interpolates rows that count hours from `made_at` to rows that count them from now."""
-        position = np.minimum(_HOURS[:, None] + (self.network.step - self.state.made_at) / STEPS_PER_HOUR, _HOURS[-1])
+    def _lag(self) -> NDArray[np.int64]:
+        """The age in steps of each surface reading that is no longer fresh, and otherwise 0."""
+        steps = np.nan_to_num(self.network.now("age")) * STEPS_PER_HOUR
+        return np.where(self.network.fresh(), 0, steps.round()).astype(np.int64)
+
+    def _one_for_each_station(self, issuing: Mask, in_use: Mask) -> Mask:
+        """A station's forecast is that of the sensor that will be coldest tonight, and a measured one if it has any."""
+        slots, state = self.network.slots, self.state
+        if not slots.has_shared_stations:
+            return issuing
+        has_curve = in_use & ~np.isnan(state.curve[0])
+        order = np.lexsort((state.curve[:13].min(axis=0), state.estimated, ~has_curve, slots.home))
+        chosen = np.zeros(len(order), bool)
+        chosen[order[np.unique(slots.home[order], return_index=True)[1]]] = True
+        return np.asarray(chosen & has_curve & slots.over_station(np.maximum, issuing))
+
+    def _from_now(self, rows: Values, hours: NDArray[Any] = _HOURS[:, None]) -> Values:
+        """Interpolates the rows of the state to these hours from now."""
+        elapsed = (self.network.step - self.state.made_at + self.state.lag) / STEPS_PER_HOUR
+        position = np.atleast_2d(hours + elapsed).clip(0, _HOURS[-1])
         below, stations = np.minimum(position.astype(np.intp), _HOURS[-2]), np.arange(rows.shape[1])
         start = rows[below, stations]
         return np.asarray(start + (position - below) * (rows[below + 1, stations] - start), np.float32)
 
     def _make_curves(self, model: PavementModel, measured: Slots, estimated: Slots, estimate_widths: Floats) -> None:
         stations, window = np.concatenate([measured, estimated]), self.network.window()
+        lag = self._lag()
+        # A late reading's history is late as a whole. The sun of its time now stands 15° further west each hour, so
+        # the station is put that far west.
+        window.lon = window.lon - 15 * lag / STEPS_PER_HOUR
         features = features_of(window)[measured]
         if len(estimated):
             # A second pass, so that a measured station's neighbours hold only readings, as they did in training.
@@ -141,12 +177,12 @@ class Forecasting:
         estimate_width = np.nan_to_num(estimate_widths[stations])
         self.state.curve[:, stations] = features.state["surface.now"] + np.vstack([np.zeros(len(stations)), change])
         self.state.width[:, stations] = np.hypot(np.vstack([width[0] / 3, width]), estimate_width)
-        self.state.made_at[stations] = self.network.step
+        self.state.made_at[stations], self.state.lag[stations] = self.network.step, lag[stations]
 
     def _weather(self, stations: Slots) -> Values:
         """The weather forecast's change of air temperature, and its share of cloud, at each lead."""
         weather = np.full((2, len(LEADS), len(stations)), np.nan, np.float32)
-        state, ids, now = self.state, list(self.network.slots), self.network.time
+        state, ids, now = self.state, self.network.slots.stations, self.network.time
         state.weather = {name: kept for name, kept in state.weather.items() if now - kept.issued <= _WEATHER_MAX_AGE_S}
         for column, slot in enumerate(stations.tolist() if state.weather else []):
             if ids[slot] in state.weather:

@@ -7,27 +7,31 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement import checks
-from roadwatch.models.pavement.arrays import padded
-from roadwatch.models.pavement.checks import FAULTS, SENSORS, Faults
-from roadwatch.models.pavement.network import STEP_S, STEPS_PER_HOUR
+from roadwatch.models.pavement.arrays import kept, padded
+from roadwatch.models.pavement.checks import CHECKED, FAULTS, TEMPERATURES, Faults
+from roadwatch.models.pavement.network import OF_SENSOR, STEPS_PER_HOUR
+from roadwatch.models.pavement.rhythm import overdue_after
 from roadwatch.models.state import State
 from roadwatch.stream.monitor import Outputs
 from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.episodes import Episodes
 from roadwatch.telemetry.events import Alert, moment
+from roadwatch.telemetry.fields import SURFACE_STATES
+from roadwatch.telemetry.readings import Floats, Mask
 
 # A sensor gains strikes with each bad step and loses one with each good step, so an intermittent fault is one alert.
 _STRIKES_PER_FAULT, _STRIKES_TO_ALERT, _MAX_STRIKES = 4, 12, 6 * STEPS_PER_HOUR
+_OF_SENSOR = OF_SENSOR[: len(CHECKED)]
 
 
 class HealthState(State):
-    strikes: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, len(SENSORS)), np.int64))
-    # The open alerts by station: `device_silent` first, then `sensor_fault` for each sensor.
-    open: list[dict[str, Alert]] = field(default_factory=lambda: [{} for _ in range(1 + len(SENSORS))])
+    strikes: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, len(CHECKED)), np.int64))
+    # The open alerts: `device_silent` first, then `sensor_fault` for each of `CHECKED`.
+    open: list[dict[str, Alert]] = field(default_factory=lambda: [{} for _ in range(1 + len(CHECKED))])
 
 
 class Health:
-    """`silent` and `faults` are the findings of the last step, for the statuses."""
+    """`overdue` and `faults` are the findings of the last step, for the statuses."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -39,44 +43,61 @@ class Health:
     def restore(self, state: HealthState) -> None:
         self.state, (silences, *failures) = state, state.open
         self.silences = Episodes(self.context, silences, "device_silent")
-        self.failures = [Episodes(self.context, failures[i], "sensor_fault", name) for i, name in enumerate(SENSORS)]
+        self.failures = [Episodes(self.context, failures[i], "sensor_fault", name) for i, name in enumerate(CHECKED)]
 
-    def step(self, out: Outputs) -> None:
-        timeout = self.context.settings.pavement.silent_minutes * 60
-        self._check_silence(timeout, out)
-        self._check_sensors(timeout, out)
+    def keep(self, wanted: Mask) -> None:
+        self.state.strikes = kept(self.state.strikes, wanted)
 
-    def _check_silence(self, timeout: float, out: Outputs) -> None:
+    def step(self, listening_since: float, in_use: Mask, out: Outputs) -> None:
+        """No station is called silent for the time before `listening_since`."""
         network = self.context.network
-        ids, heard = list(network.slots), network.state.heard
-        self.silent = np.isfinite(heard) & (network.time - heard > timeout)
-        for slot in np.flatnonzero(self.silent).tolist():
-            if ids[slot] not in self.silences.open:
+        patience = overdue_after(network.state.rhythm, self.context.settings.pavement.silent_minutes * 60)
+        late = network.time - network.state.heard > patience
+        self.overdue: Mask = network.slots.over_station(np.minimum, late)
+        self._check_silence(network.time - listening_since > patience, out)
+        self._check_sensors(patience, in_use, out)
+
+    def _check_silence(self, has_had_time: Mask, out: Outputs) -> None:
+        slots, heard = self.context.network.slots, self.context.heard()
+        for slot in np.flatnonzero(self.overdue & has_had_time & slots.is_home & np.isfinite(heard)).tolist():
+            if slots.stations[slot] not in self.silences.open:
                 evidence = {"last_reading": moment(heard[slot]).isoformat()}
-                self.silences.report(ids[slot], "warning", evidence, out)
-        for station in [station for station in self.silences.open if not self.silent[network.slots[station]]]:
+                self.silences.report(slots.stations[slot], "warning", evidence, out)
+        for station in [station for station in self.silences.open if not self.overdue[slots.of_station[station][0]]]:
             self.silences.close(station, "It reports again.", out)
 
-    def _check_sensors(self, timeout: float, out: Outputs) -> None:
-        network, sensors = self.context.network, self.context.network.state
-        self.faults: Faults = np.where(sensors.faults, sensors.faults, sensors.outlier * checks.NEIGHBOURS)
-        missing = np.isfinite(sensors.raw_time) & (sensors.raw_time < sensors.heard[:, None] - timeout)
-        self.faults[missing] = checks.MISSING
+    def _check_sensors(self, patience: Floats, in_use: Mask, out: Outputs) -> None:
+        network, slots, state = self.context.network, self.context.network.slots, self.context.network.state
+        self.faults: Faults = np.where(state.faults, state.faults, state.verdicts)
+        # The other quantities come and go with the weather: a dry road has no freezing point.
+        last = state.raw_time[:, : len(TEMPERATURES)]
+        missing = np.isfinite(last) & (last < (self.context.heard() - patience)[:, None])
+        self.faults[:, : len(TEMPERATURES)][missing] = checks.MISSING
+        watched = np.where(_OF_SENSOR, in_use[:, None], slots.is_home[:, None])
         # Only a new reading counts, or one spike from an hourly station would count at four steps.
-        has_new_reading = (network.time - sensors.heard < STEP_S)[:, None]
-        change = np.where(self.faults, _STRIKES_PER_FAULT, -1) * has_new_reading
-        strikes = self.state.strikes = (padded(self.state.strikes, network.size, 0) + change).clip(0, _MAX_STRIKES)
-        ids = list(network.slots)
-        for sensor, failures in enumerate(self.failures):
-            for slot in np.flatnonzero((strikes[:, sensor] >= _STRIKES_TO_ALERT) & (change[:, sensor] > 0)).tolist():
-                if ids[slot] not in failures.open:
-                    self._report_fault(ids[slot], slot, sensor, out)
-            for station in [station for station in failures.open if not strikes[network.slots[station], sensor]]:
-                failures.close(station, "It passes its checks again.", out)
+        has_news = slots.over_station(np.maximum, network.has_news())[:, None]
+        change = np.where(self.faults, _STRIKES_PER_FAULT, -1) * has_news
+        strikes = (padded(self.state.strikes, network.size, 0) + change).clip(0, _MAX_STRIKES) * watched
+        self.state.strikes = strikes
+        for slot, quantity in np.argwhere((strikes >= _STRIKES_TO_ALERT) & (change > 0)).tolist():
+            self._report_fault(slot, quantity, out)
+        for quantity, failures in enumerate(self.failures):
+            for key in list(failures.open):
+                slot = slots.state.by_key[key] if _OF_SENSOR[quantity] else slots.of_station[key][0]
+                if not strikes[slot, quantity]:
+                    why = "It passes its checks again." if watched[slot, quantity] else "It is no longer expected."
+                    failures.close(key, why, out)
 
-    def _report_fault(self, station: str, slot: int, sensor: int, out: Outputs) -> None:
-        fault = int(self.faults[slot, sensor])
-        evidence: dict[str, Any] = {"sensor": SENSORS[sensor], "check": FAULTS[fault]}
+    def _report_fault(self, slot: int, quantity: int, out: Outputs) -> None:
+        network, name, fault = self.context.network, CHECKED[quantity], int(self.faults[slot, quantity])
+        key = (network.slots.keys if _OF_SENSOR[quantity] else network.slots.stations)[slot]
+        alert = self.failures[quantity].open.get(key)
+        # One broken sensor can fail several checks by turns. Only its going or coming back makes the text untrue.
+        if alert and (alert.evidence["check"] == "missing") == (fault == checks.MISSING):
+            return
+        evidence: dict[str, Any] = {"sensor": name, "check": FAULTS[fault]}
         if fault != checks.MISSING:
-            evidence[SENSORS[sensor]] = float(self.context.network.state.raw[slot, sensor])
-        self.failures[sensor].report(station, "warning" if sensor == checks.SURFACE else "info", evidence, out)
+            value = float(network.state.raw[slot, quantity])
+            evidence[name] = SURFACE_STATES[int(value)] if quantity == checks.STATE else value
+        severity = "warning" if quantity in (checks.SURFACE, checks.STATE) else "info"
+        self.failures[quantity].report(key, severity, evidence, out)

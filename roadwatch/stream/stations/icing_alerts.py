@@ -1,6 +1,7 @@
 """One alert for each episode of icing at a station, and the hazards that warn vehicles of it."""
 
 import math
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,20 @@ from msgspec.structs import replace
 
 from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS
 from roadwatch.models.pavement.icing import MECHANISMS, NONE, Assessment
-from roadwatch.models.pavement.network import STEP_S
+from roadwatch.models.pavement.rhythm import FRESH_S, STEP_S
 from roadwatch.models.state import State
 from roadwatch.stream.monitor import Outputs
 from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.episodes import Episodes
 from roadwatch.stream.stations.forecasting import Curves, minute_after
-from roadwatch.telemetry.events import Alert, Hazard, moment
+from roadwatch.telemetry.events import Alert, Hazard, Severity, moment
+from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import HOUR_S
 
 EASE_AFTER_S = HOUR_S  # without ice; the alert falls back to a warning, so that new ice escalates it again
 CLEAR_AFTER_S = 3 * HOUR_S  # without risk, so that a road that hovers near freezing is one episode
 GIVE_UP_AFTER_S = 6 * HOUR_S  # the same, for a surface that is no longer measured
+MOVED_S = HOUR_S  # a warning is revised when its time of freezing moves by more
 IMMINENT_HOURS = 1
 HAZARD_EXPIRES_S = 3 * STEP_S
 
@@ -29,7 +32,7 @@ class IcingAlertsState(State):
 
     open: dict[str, Alert] = {}
     last_cause: dict[str, float] = {}  # when each open alert last had a reason to stay open
-    last_ice: dict[str, float] = {}  # for the alerts whose latest revision says that there is ice
+    last_ice: dict[str, float] = {}  # for the alerts that have seen ice and not yet eased
     hazards: dict[str, Hazard] = {}  # the last one sent, until it is withdrawn
 
 
@@ -44,70 +47,137 @@ class IcingAlerts:
     def restore(self, state: IcingAlertsState) -> None:
         self.state, self.episodes = state, Episodes(self.context, state.open, "icing")
 
-    def step(self, ice: Assessment, curves: Curves, out: Outputs) -> None:
-        state, network, now = self.state, self.context.network, self.context.network.time
-        ids, at_risk = list(network.slots), (ice.present != NONE) | (ice.expected != NONE)
-        for slot in sorted({*np.flatnonzero(at_risk).tolist(), *(network.slots[station] for station in state.open)}):
-            station, surface = ids[slot], curves.surface[0, slot]
-            if at_risk[slot] or ice.lingering[slot]:
-                state.last_cause[station] = now
-            measured = not (math.isnan(surface) or curves.estimated[slot])
-            # On a frozen road, only a surface state sensor can show that the ice has gone.
-            may_remain = surface <= np.nan_to_num(ice.freezing_point[slot]) and not ice.knows_state[slot]
-            if ice.present[slot] != NONE:
-                state.last_ice[station] = now
-            elif measured and not may_remain and now - state.last_ice.get(station, math.inf) >= EASE_AFTER_S:
-                self._ease(station, float(surface), out)
-            if at_risk[slot]:
-                self._report(station, slot, ice, curves, out)
-            if ice.present[slot] != NONE or (at_risk[slot] and ice.hours[slot] <= IMMINENT_HOURS):
-                self._repeat_hazard(station, out)
-            elif (hazard := state.hazards.pop(station, None)) and measured:
-                out.events.append(replace(hazard, issued=moment(now), expires=moment(now)))
-            if now - state.last_cause[station] >= (CLEAR_AFTER_S if measured else GIVE_UP_AFTER_S):
-                del state.last_cause[station]
-                state.last_ice.pop(station, None)
-                why = "The risk has passed." if measured else "The surface is no longer measured: ice may remain."
-                if measured and may_remain:
-                    why = "The road is below freezing, and no sensor tells whether it is dry: ice may remain."
-                self.episodes.close(station, why, out)
+    def step(self, ice: Assessment, curves: Curves, in_use: Mask, out: Outputs) -> None:
+        slots, certain = self.context.network.slots, ice.is_certain(curves.estimated)
+        present = ice.present != NONE
+        at_risk = (present | (ice.expected != NONE)) & in_use
+        lingering = slots.over_station(np.maximum, ice.lingering & in_use)
 
-    def _ease(self, station: str, surface: float, out: Outputs) -> None:
-        del self.state.last_ice[station]
-        mechanism = self.episodes.open[station].evidence["mechanism"]
-        evidence = {"mechanism": mechanism, "present": False, "eased": True, "surface_temp": round(surface, 2)}
-        self.episodes.report(station, "warning", evidence, out)
+        def gravity(slot: int) -> tuple[bool, int, float]:
+            return certain[slot], len(MECHANISMS) - ice.present[slot] if present[slot] else 0, ice.chance[slot]
 
-    def _report(self, station: str, slot: int, ice: Assessment, curves: Curves, out: Outputs) -> None:
-        """An alert is revised only when it gets worse, or when the risk returns after it has eased."""
-        surface, estimated = curves.surface[:, slot], bool(curves.estimated[slot])
-        present = ice.present[slot] != NONE
-        mechanism = MECHANISMS[ice.present[slot] if present else ice.expected[slot]]
-        critical = present and (not estimated or mechanism == "ice_reported")
-        if (alert := self.episodes.open.get(station)) and "eased" not in alert.evidence:
-            graver = present and MECHANISMS.index(mechanism) < MECHANISMS.index(alert.evidence["mechanism"])
-            if (critical, present, graver) <= (alert.severity == "critical", alert.evidence["present"], False):
+        stations = {*(slots.stations[slot] for slot in np.flatnonzero(at_risk).tolist()), *self.state.open}
+        for own in sorted(slots.of_station[station] for station in stations):
+            station, risky = slots.stations[own[0]], [slot for slot in own if at_risk[slot]]
+            if risky or lingering[own[0]]:
+                self.state.last_cause[station] = self.context.network.time
+            # The alert follows the worst sensor, and once none is at risk, the one that it was last about.
+            slot = (
+                self._last_sensor(station, in_use)
+                if not risky
+                else risky[0]
+                if len(risky) == 1
+                else max(risky, key=gravity)
+            )
+            self._follow(station, slot, bool(certain[slot]), ice, curves, out)
+
+    def forget(self, station: str, out: Outputs) -> None:
+        state, now = self.state, moment(self.context.network.time)
+        state.last_cause.pop(station, None)
+        state.last_ice.pop(station, None)
+        if hazard := state.hazards.pop(station, None):
+            out.events.append(replace(hazard, issued=now, expires=now))
+
+    def _last_sensor(self, station: str, in_use: Mask) -> int:
+        slots, sensor = self.context.network.slots, self.state.open[station].evidence.get("pavement_sensor", "")
+        return max(slots.of_station[station], key=lambda slot: (in_use[slot], slots.sensors[slot] == sensor))
+
+    def _follow(self, station: str, slot: int, certain: bool, ice: Assessment, curves: Curves, out: Outputs) -> None:
+        state, now, surface = self.state, self.context.network.time, curves.surface[0, slot]
+        present, expected = ice.present[slot] != NONE, ice.expected[slot] != NONE
+        measured = not (math.isnan(surface) or curves.estimated[slot])
+        # On a frozen road, only a surface state sensor can show that the ice has gone.
+        may_remain = surface <= ice.limit[slot] and not ice.knows_state[slot]
+        if present:
+            state.last_ice[station] = now
+            self._report_ice(station, slot, certain, ice, curves, out)
+        elif station in state.last_ice:
+            has_gone = measured and not may_remain and now - state.last_ice[station] >= EASE_AFTER_S
+            self._report_end_of_ice(station, slot, has_gone, curves, out)
+        if not present and station not in state.last_ice:
+            self._report_risk(station, slot, ice, curves, out)
+        if present or (expected and ice.hours[slot] <= IMMINENT_HOURS):
+            self._repeat_hazard(station, out)
+        elif (hazard := state.hazards.pop(station, None)) and measured:
+            out.events.append(replace(hazard, issued=moment(now), expires=moment(now)))
+        if now - state.last_cause[station] >= (CLEAR_AFTER_S if measured else GIVE_UP_AFTER_S):
+            why = "The risk has passed." if measured else "The surface is no longer measured: ice may remain."
+            if measured and may_remain:
+                why = "The road is below freezing, and no sensor tells whether it is dry: ice may remain."
+            self.forget(station, out)
+            self.episodes.close(station, why, out)
+
+    def _report_ice(
+        self, station: str, slot: int, certain: bool, ice: Assessment, curves: Curves, out: Outputs
+    ) -> None:
+        """An alert that has been critical stays so until it eases."""
+        alert, mechanism = self.state.open.get(station), MECHANISMS[ice.present[slot]]
+        severity: Severity = "critical" if certain or (alert and alert.severity == "critical") else "warning"
+        if alert and alert.evidence["present"]:
+            sensor = self.context.network.slots.sensors[slot]
+            said = alert.severity, alert.evidence["mechanism"], alert.evidence.get("pavement_sensor", "")
+            if said == (severity, mechanism, sensor):
                 return
-        context, network = self.context, self.context.network
+        self.episodes.report(station, severity, self._evidence(slot, mechanism, ice, curves), out)
+
+    def _report_end_of_ice(self, station: str, slot: int, has_gone: bool, curves: Curves, out: Outputs) -> None:
+        alert = self.state.open[station]
+        if has_gone or alert.evidence["present"]:
+            evidence = {"mechanism": alert.evidence["mechanism"], "present": False, **self._surface(slot, curves)}
+            if has_gone:
+                del self.state.last_ice[station]
+                self.episodes.report(station, "warning", evidence | {"eased": True}, out)
+            else:
+                last_ice = moment(self.state.last_ice[station]).isoformat()
+                self.episodes.report(station, alert.severity, evidence | {"last_ice": last_ice}, out)
+
+    def _report_risk(self, station: str, slot: int, ice: Assessment, curves: Curves, out: Outputs) -> None:
+        """A warning is revised when its mechanism changes, when its time of freezing is wrong, or when it recedes."""
+        network, alert = self.context.network, self.state.open.get(station)
+        said = alert.evidence if alert else {}
+        is_warning = bool(said) and not said.keys() & {"eased", "receded"}
+        promised = datetime.fromisoformat(said["first_freeze"]).timestamp() if "first_freeze" in said else math.nan
+        has_passed = promised < network.time and said["first_freeze"] > said["as_of"]
+        if ice.expected[slot] == NONE:
+            if is_warning and (has_passed or not ice.lingering[slot]) and not math.isnan(curves.surface[0, slot]):
+                evidence = {"mechanism": said["mechanism"], "present": False, "receded": True}
+                self.episodes.report(station, "warning", evidence | self._surface(slot, curves), out)
+            return
+        mechanism = MECHANISMS[ice.expected[slot]]
+        has_moved = abs(network.time + ice.hours[slot] * HOUR_S - promised) > MOVED_S and ice.hours[slot] > 0
+        if not is_warning or mechanism != said["mechanism"] or has_passed or has_moved:
+            self.episodes.report(station, "warning", self._evidence(slot, mechanism, ice, curves), out)
+
+    def _surface(self, slot: int, curves: Curves) -> dict[str, Any]:
+        network, surface = self.context.network, float(curves.surface[0, slot])
+        evidence: dict[str, Any] = {"estimated": bool(curves.estimated[slot])}
+        if not math.isnan(surface):
+            evidence["surface_temp"] = round(surface, 2)
+        if network.time - FRESH_S > (heard := network.state.heard[slot]) and not curves.estimated[slot]:
+            evidence["measured_at"] = moment(heard).isoformat()
+        if sensor := network.slots.sensors[slot]:
+            evidence["pavement_sensor"] = sensor
+        return evidence
+
+    def _evidence(self, slot: int, mechanism: str, ice: Assessment, curves: Curves) -> dict[str, Any]:
+        network, present = self.context.network, bool(ice.present[slot] != NONE)
+        is_forecast, warn_hours = not present and mechanism != "ice_watch", self.context.settings.pavement.warn_hours
         numbers = {
-            "surface_temp": surface[0],
-            "minimum": surface.min(),
-            "air_temp": network.now("air_temp")[slot],
-            "dew_point": network.now("dew_point")[slot],
+            "minimum": curves.surface[:, slot].min(),
+            **{name: network.now(name)[slot] for name in ("air_temp", "dew_point", "precipitation", "grip")},
             "freezing_point": ice.freezing_point[slot],
             "frost_point_c": ice.frost_point[slot] if mechanism == "hoar_frost" else math.nan,
-            "precipitation": network.now("precipitation")[slot],
-            "p_icing": math.nan if present else ice.chance[slot],
+            "p_icing": ice.chance[slot] if is_forecast else math.nan,
         }
-        evidence: dict[str, Any] = {"mechanism": mechanism, "present": bool(present), "estimated": estimated}
+        evidence = {"mechanism": mechanism, "present": present, **self._surface(slot, curves)}
         evidence |= {name: round(float(value), 2) for name, value in numbers.items() if not math.isnan(value)}
         texts = {name: network.text(name, slot) for name in ("surface_state", "precipitation_type")}
         evidence |= {name: text for name, text in texts.items() if text}
-        if not present:
-            evidence["warn_hours"] = context.settings.pavement.warn_hours
-            if first_freeze := minute_after(network.time, ice.hours[slot]):
+        if is_forecast:
+            evidence["warn_hours"] = warn_hours
+            if ice.hours[slot] <= warn_hours and (first_freeze := minute_after(network.time, ice.hours[slot])):
                 evidence["first_freeze"] = first_freeze.isoformat()
-        self.episodes.report(station, "critical" if critical else "warning", evidence, out)
+        return evidence
 
     def _repeat_hazard(self, station: str, out: Outputs) -> None:
         context, alert = self.context, self.episodes.open[station]

@@ -6,30 +6,47 @@ from functools import cache
 from typing import Literal
 
 import numpy as np
+from msgspec import field
 
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.pavement.checks import flag_texts
+from roadwatch.models.pavement.doubts import Doubts, DoubtsState
 from roadwatch.models.pavement.icing import assess
 from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
-from roadwatch.models.pavement.network import MAX_AGE_S, STEP_S, STEPS_PER_HOUR, WEEK_HOURS, Network, NetworkState
+from roadwatch.models.pavement.network import STEP_S, STEPS_PER_HOUR, WEEK_HOURS, Network, NetworkState
 from roadwatch.models.pavement.online import DriftWatch, DriftWatchState, Learner, LearnerState
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
 from roadwatch.store.bundles import load_bundle
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.stations.context import Context
+from roadwatch.stream.stations.episodes import Episodes
+from roadwatch.stream.stations.expiry import expired
 from roadwatch.stream.stations.forecasting import Forecasting, ForecastingState
 from roadwatch.stream.stations.health import Health, HealthState
 from roadwatch.stream.stations.icing_alerts import IcingAlerts, IcingAlertsState
+from roadwatch.stream.stations.outlooks import outlooks
 from roadwatch.stream.stations.statuses import statuses
-from roadwatch.telemetry.events import Alert, ModelStatus, OutsideEvent, RetrainDue, WeatherForecast, moment
+from roadwatch.telemetry.events import (
+    Alert,
+    DeviceRemoved,
+    ModelStatus,
+    OutsideEvent,
+    RetrainDue,
+    WeatherForecast,
+    moment,
+)
 from roadwatch.telemetry.lists import Station
+from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 WARM_UP_LEARNING_S = 7 * DAY_S  # the last part of a warm-up, in which forecasts are made for the learner only
 FIRST_RETRAINING_S = 7.5 * DAY_S  # after going live
 DRIFT_RETRAINING_S = 3 * DAY_S  # the least time from one request to the next
-PAUSE_AFTER_S = WEEK_HOURS * HOUR_S  # with no reading from any station; by then the grid is empty
+# With no reading from any station, steps first grow rare and then stop, so that a long leap of the clock is cheap.
+SLOW_AFTER_S, SLOW_STEPS = 16 * HOUR_S, 6 * STEPS_PER_HOUR  # by then every icing alert has ended
+PAUSE_AFTER_S = WEEK_HOURS * HOUR_S  # by then the grid is empty
+FEED_EXPECTED_S = DAY_S  # after an import; stations that have not begun to report by then are silent
 
 
 class Times(State):
@@ -39,6 +56,7 @@ class Times(State):
     live_since: float = -math.inf  # the first step after the warm-up
     retraining: float = -math.inf  # was requested
     drift: float = -math.inf
+    listening: float = -math.inf  # began, after an import or a pause; until then, no station could be heard
 
 
 class StationMonitorState(State):
@@ -51,6 +69,11 @@ class StationMonitorState(State):
     health: HealthState
     icing: IcingAlertsState
     alert_labels: dict[str, Station] | None = None  # the station list that named and placed the open alerts
+    doubts: DoubtsState = field(default_factory=DoubtsState)
+
+    def await_live_readings(self, now: float) -> None:
+        """The readings so far were imported, so the gap between them and the first live one is no silence."""
+        self.times.listening = now + FEED_EXPECTED_S
 
 
 @cache
@@ -69,6 +92,7 @@ class StationMonitor:
         self._context = Context(group, resolved.settings, self._network)
         self._forecasting = Forecasting(self._network, self._learner)
         self._health, self._icing = Health(self._context), IcingAlerts(self._context)
+        self._doubts = Doubts(self._network)
         self._installed: tuple[Bundle, PavementModel] | None = None
         self._next_step, self._times, self._alert_labels = math.inf, Times(), resolved.stations
 
@@ -77,11 +101,14 @@ class StationMonitor:
         while start < len(arrivals):
             now = float(arrivals.now[start])
             self.advance(now, out)
+            resumes = math.isinf(self._next_step) and self._network.step
+            self._times.listening = now if resumes else min(self._times.listening, now)
             first_open_step = math.ceil((now - self.settings.grace_seconds) / STEP_S)
             self._next_step = min(self._next_step, max(first_open_step, self._network.step + 1))
             end = int(np.searchsorted(arrivals.now, self._deadline(), "right"))
             readings = arrivals.readings[start:end]
-            out.readings.append(readings.with_columns({"flags": flag_texts(self._network.add(readings))}))
+            faults = self._network.add(readings, arrivals.now[start:end])
+            out.readings.append(readings.with_columns({"flags": flag_texts(faults)}))
             self._times.arrival, start = float(arrivals.now[end - 1]), end
 
     def advance(self, now: float, out: Outputs) -> None:
@@ -102,10 +129,14 @@ class StationMonitor:
     def finish(self, devices: Sequence[str], out: Outputs) -> None:
         """Skips the grace period once every station that is still reporting has ended."""
         network, ended = self._network, set(devices)
-        stale = set(np.flatnonzero(network.time - network.state.heard > MAX_AGE_S).tolist())
-        if all(station in ended or slot in stale for station, slot in network.slots.items()):
+        stale = set(np.flatnonzero(network.time - network.state.heard > network.max_age()).tolist())
+        if all(station in ended or slot in stale for slot, station in enumerate(network.slots.stations)):
             while self._next_step * STEP_S <= self._times.arrival:
                 self._step(out)
+
+    def forget(self, devices: Sequence[str], out: Outputs) -> None:
+        unwanted = set(devices)
+        self._free(np.array([station in unwanted for station in self._network.slots.stations], bool), out)
 
     def snapshot(self) -> StationMonitorState:
         return StationMonitorState(
@@ -118,6 +149,7 @@ class StationMonitor:
             self._health.snapshot(),
             self._icing.snapshot(),
             self._alert_labels,
+            self._doubts.snapshot(),
         )
 
     def restore(self, state: StationMonitorState) -> None:
@@ -128,6 +160,7 @@ class StationMonitor:
         self._drift.restore(state.drift)
         self._health.restore(state.health)
         self._icing.restore(state.icing)
+        self._doubts.restore(state.doubts)
         self._alert_labels = self._network.listed if state.alert_labels is None else state.alert_labels
 
     def _deadline(self) -> float:
@@ -135,35 +168,65 @@ class StationMonitor:
 
     def _step(self, out: Outputs) -> None:
         network, forecasting = self._network, self._forecasting
-        # 1. Put the readings on the grid.
+        # 1. Put the readings on the grid, and forget the stations that have gone.
         network.step_to(int(self._next_step))
-        # A pause lasts until the next reading, so a clock that leaps by years costs at most a week of steps.
-        self._next_step = math.inf if network.time - self._times.arrival > PAUSE_AFTER_S else network.step + 1
+        quiet = network.time - self._times.arrival
+        self._next_step = (
+            math.inf if quiet > PAUSE_AFTER_S else network.step + (SLOW_STEPS if quiet > SLOW_AFTER_S else 1)
+        )
+        network.slots.forget_waiting(network.step)
+        removed = self._free(expired(self._context, self._times.listening), out)
+        if network.time >= self.warm_until:
+            out.events += [DeviceRemoved(group=self.group, device=station) for station in removed]
         if network.time < self.warm_until - WARM_UP_LEARNING_S:
             return
         # 2. Learn from the errors of earlier forecasts.
-        error = self._learner.learn(network.step, np.where(network.fresh(), network.now("surface_temp"), np.nan))
+        surface = np.where(network.newly_measured(), network.now("surface_temp"), np.nan)
+        error = self._learner.learn(network.step, surface)
         drifted = not math.isnan(error) and self._drift.update(error)
-        # 3. Forecast.
-        issuing = forecasting.step((self._usable() or _starter())[1])
+        # 3. Forecast, and weigh what the sensors say.
+        in_use = network.senses_pavement()
+        issuing = forecasting.step((self._usable() or _starter())[1], in_use)
+        curves = forecasting.curves()
+        ice = assess(network, curves.surface, curves.width, self.settings)
+        doubts = self._doubts.step(ice, curves.surface, forecasting.foreseen)
         if network.time < self.warm_until:
             return
-        curves = forecasting.curves()
         out.events += forecasting.forecasts(self.group, issuing, curves)
         # 4. Open, revise and close alerts.
-        assessment = assess(network, curves.surface, curves.width, self.settings)
-        for episodes in (self._health.silences, *self._health.failures, self._icing.episodes):
-            episodes.relabel(self._alert_labels, out)
-        self._alert_labels = network.listed
-        self._health.step(out)
-        self._icing.step(assessment, curves, out)
+        if self._alert_labels is not network.listed:
+            for episodes in self._episodes():
+                episodes.relabel(self._alert_labels, out)
+            self._alert_labels = network.listed
+        self._health.step(self._times.listening, in_use, out)
+        self._icing.step(ice, curves, in_use, out)
         # 5. Report each station's status, and the model's.
-        out.events += statuses(self._context, assessment, curves, self._health, self._icing.episodes.open)
+        found = outlooks(self._context, ice, curves, self._health, doubts, self._icing.episodes.open)
+        out.events += statuses(self._context, ice, curves, found, in_use)
         if drifted:
             self._times.drift = network.time
         if network.step % STEPS_PER_HOUR == 0 or math.isinf(self._times.live_since):
             self._consider_retraining(out)
             self._report_model(out)
+
+    def _episodes(self) -> list[Episodes]:
+        return [self._health.silences, *self._health.failures, self._icing.episodes]
+
+    def _free(self, gone: Mask, out: Outputs) -> list[str]:
+        """Frees these slots and ends their alerts. Returns the stations that have none left."""
+        if not gone.any():
+            return []
+        slots = self._network.slots
+        stations = [slots.stations[slot] for slot in np.flatnonzero(gone & slots.is_home)]
+        keys = {*stations, *(slots.keys[slot] for slot in np.flatnonzero(gone) if slots.sensors[slot])}
+        for episodes in self._episodes():
+            for key in [key for key in episodes.open if key in keys]:
+                episodes.close(key, "It is no longer watched.", out)
+        for station in stations:
+            self._icing.forget(station, out)
+        for part in (self._network, self._forecasting, self._learner, self._health, self._doubts):
+            part.keep(~gone)
+        return stations
 
     def _usable(self) -> tuple[Bundle, PavementModel] | None:
         """The installed bundle, unless it was trained on later readings, whose replay would look too good."""
@@ -179,7 +242,7 @@ class StationMonitor:
             return
         scheduled = now - times.retraining >= self.settings.retrain_days * DAY_S
         drifted = times.drift > times.retraining and now - times.retraining >= DRIFT_RETRAINING_S
-        if (scheduled or drifted) and self._network.fresh().any():
+        if (scheduled or drifted) and self._network.newly_measured().any():
             times.retraining = now
             reason: Literal["schedule", "drift"] = "schedule" if scheduled else "drift"
             out.events.append(RetrainDue(group=self.group, kind="pavement", time=moment(now), reason=reason))

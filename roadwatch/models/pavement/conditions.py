@@ -1,0 +1,35 @@
+"""What the coded readings say: what is falling, and what lies on the road."""
+
+from functools import cache
+
+import numpy as np
+
+from roadwatch.models.pavement.arrays import Values
+from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.readings import Mask
+
+WET_STATES = ("moist", "wet", "salted")
+FROZEN_STATES = ("ice", "frost", "snow", "slush")
+LOW_GRIP, GOOD_GRIP = 0.4, 0.6
+_RAINS = ("drizzle", "rain", "freezing_rain", "sleet")
+
+
+@cache
+def _table(field: str, choices: tuple[str, ...]) -> Mask:
+    return np.array([*(choice in choices for choice in FIELDS[field].choices), False])
+
+
+def is_one_of(codes: Values, field: str, *choices: str) -> Mask:
+    table = _table(field, choices)
+    return table[np.fmin(codes, len(table) - 1).astype(np.intp)]
+
+
+def state_is(codes: Values, *choices: str) -> Mask:
+    return is_one_of(codes, "surface_state", *choices)
+
+
+def rain_and_snow(kinds: Values, amounts: Values, air: Values) -> tuple[Mask, Mask]:
+    """Where each is falling. The air decides for a gauge that does not tell them apart."""
+    untyped = (amounts > 0) & ~is_one_of(kinds, "precipitation_type", *_RAINS, "fog")
+    snow = is_one_of(kinds, "precipitation_type", "snow", "hail") | (untyped & (air <= 0))
+    return is_one_of(kinds, "precipitation_type", *_RAINS) | (untyped & ~snow), snow

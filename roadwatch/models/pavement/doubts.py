@@ -1,0 +1,160 @@
+"""Reasons not to call a road safe, although its sensors pass their checks and raise no alert.
+
+A fault takes hours to prove, and a road can freeze in that time. So this asks how much colder or wetter the road
+could be than its sensors say, going by its own forecast, the air, the station's other sensors and the neighbours.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import field
+from numpy.typing import NDArray
+
+from roadwatch.models.pavement.arrays import Values, kept, padded
+from roadwatch.models.pavement.conditions import FROZEN_STATES, LOW_GRIP, WET_STATES, rain_and_snow, state_is
+from roadwatch.models.pavement.icing import Assessment
+from roadwatch.models.pavement.network import MAX_AGE_S, Network
+from roadwatch.models.state import State
+from roadwatch.telemetry.readings import Mask
+from roadwatch.telemetry.units import HOUR_S
+
+FLICKER = 0.25  # a stuck sensor's last digit may still move this much
+UNMOVED_FALL = 2.0  # of the air or the other surfaces; a surface that ignores it is in doubt however warm it reads
+SURPRISE, SURPRISE_PER_WIDTH = 1.2, 3.0  # a rise this far above the forecast may be the sensor's and not the road's
+USUAL_DEPARTURE = 1.0
+LONE_ABOVE_AIR, LONE_ABOVE_AIR_PER_SUN = 3.0, 20.0  # with no neighbours, a road is believed this far above the air
+MARGIN = 0.5
+DAMP_SPREAD = 1.5  # a road this close to the dew point can turn moist unseen
+# Signs of water, summed over the steps since the state was last other than dry.
+WET_PEERS, SIGN_OF_FALL, SIGN_OF_PEERS, SIGNS_TO_DOUBT = 0.5, 4.0, 1.0, 8.0
+
+_WATCH = np.dtype(
+    [
+        # When the surface last moved: it, the air and the other surfaces.
+        *((name, "f4") for name in ("surface", "air", "others")),
+        ("unmoved", "i4"),  # readings since then
+        ("ignored_fall", "f4"),  # the most that the air or the other surfaces have fallen since then
+        ("forecast_fall", "f4"),  # and how far its own forecasts had it fall
+        ("rise", "f4"),  # that the forecast did not foresee, and that nothing has yet borne out
+        ("signs_of_water", "f4"),
+    ]
+)
+
+
+class Foreseen(NamedTuple):
+    """What the last forecast said of each new reading, and the half width of its interval. NaN elsewhere."""
+
+    surface: Values
+    width: Values
+
+
+class DoubtsState(State):
+    watch: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, _WATCH))
+
+
+class Doubts:
+    def __init__(self, network: Network) -> None:
+        self.network, self.state = network, DoubtsState()
+
+    def snapshot(self) -> DoubtsState:
+        return self.state
+
+    def restore(self, state: DoubtsState) -> None:
+        self.state = state
+
+    def keep(self, wanted: Mask) -> None:
+        self.state.watch = kept(self.state.watch, wanted)
+
+    def step(self, ice: Assessment, surface: Values, foreseen: Foreseen) -> dict[str, Mask]:
+        """The slots that each reason applies to, the most telling first. `surface` is the forecast."""
+        network = self.network
+        watch = self.state.watch = padded(self.state.watch, network.size, 0)
+        reading, state, resolution = network.now("surface_temp"), network.now("surface_state"), network.resolution()
+        is_new = network.has_news() & ~np.isnan(reading)
+        self._follow_stillness(is_new, foreseen)
+        departure = self._departure() - resolution
+        self._follow_rises(is_new, foreseen, departure)
+        dry, wet_peers = state_is(state, "dry"), self._wet_peers()
+        may_be_wet = self._follow_dryness(dry, wet_peers)
+        is_late = network.now("age") * HOUR_S > MAX_AGE_S / 1.5
+        is_damp = surface[:2].min(axis=0) - network.now("dew_point") < DAMP_SPREAD
+        may_have_changed = is_late & (is_damp | wet_peers)
+
+        limit = np.where(dry & ~may_be_wet, ice.frost_limit, ice.limit)
+        margin = surface[:2].min(axis=0) - limit - MARGIN  # by which the road would have to be colder to be icy
+        hidden_fall = np.fmax(watch["ignored_fall"], watch["forecast_fall"]) * (watch["unmoved"] >= 2) - resolution
+        is_cold = np.minimum(surface[0], surface[1]) <= ice.limit + MARGIN
+        return {
+            "one sensor reports ice, and another a warm surface": state_is(state, "ice", "frost", "ice_watch"),
+            "one sensor reports snow, and another a warm surface": state_is(state, *FROZEN_STATES),
+            "the grip is low, though the surface is warm": network.now("grip") < LOW_GRIP,
+            "the surface temperature has not moved while its surroundings have cooled": (
+                (watch["ignored_fall"] >= UNMOVED_FALL + resolution) & (watch["unmoved"] >= 2)
+            ),
+            "the surface temperature has not moved, and the road may have cooled to freezing": (
+                (hidden_fall > 0) & (hidden_fall >= margin)
+            ),
+            "the surface temperature rose more than was foreseen, and the road may be freezing": (
+                (watch["rise"] > 0) & (watch["rise"] >= margin)
+            ),
+            "the surface reads warmer than its surroundings suggest, and the road may be freezing": (
+                (departure > USUAL_DEPARTURE) & (departure >= margin)
+            ),
+            "the road is cold and reported dry, against signs that it is wet": is_cold & may_be_wet,
+            "the road is cold, and the report that it is dry is too old for this weather": (
+                is_cold & dry & may_have_changed
+            ),
+        }
+
+    def _follow_stillness(self, is_new: Mask, foreseen: Foreseen) -> None:
+        network, watch = self.network, self.state.watch
+        reading, air = network.now("surface_temp"), network.now("air_temp")
+        others = network.peers.middle(reading)[0]
+        if network.slots.has_shared_stations:
+            others = np.where(np.isnan(others), network.slots.over_station(np.fmin, reading), others)
+        moved = is_new & ((np.abs(reading - watch["surface"]) > FLICKER) | (watch["unmoved"] < 0))
+        watch["unmoved"] += is_new
+        watch["forecast_fall"] += np.where(is_new, np.nan_to_num(reading - foreseen.surface), 0)
+        watch[moved] = self._restarted(moved, reading)
+        for name, values in (("air", air), ("others", others)):
+            watch[name] = np.where(moved | np.isnan(watch[name]), values, watch[name])
+        fall = np.fmax(watch["air"] - air, watch["others"] - others)
+        watch["ignored_fall"] = np.fmax(watch["ignored_fall"], np.where(is_new, fall, 0))
+
+    def _restarted(self, moved: Mask, reading: Values) -> NDArray[np.void]:
+        watch = self.state.watch[moved]
+        watch["surface"] = reading[moved]
+        watch["unmoved"] = watch["ignored_fall"] = watch["forecast_fall"] = 0
+        return watch
+
+    def _departure(self) -> Values:
+        """How much warmer each surface reads than the neighbours and the air suggest, or else than the air allows."""
+        network = self.network
+        reading, air = network.now("surface_temp"), network.now("air_temp")
+        departure = network.peers.departure(reading, air)[0]
+        alone = reading - air - LONE_ABOVE_AIR - LONE_ABOVE_AIR_PER_SUN * network.sun + USUAL_DEPARTURE
+        return np.where(np.isnan(departure), alone, departure)
+
+    def _follow_rises(self, is_new: Mask, foreseen: Foreseen, departure: Values) -> None:
+        network, watch = self.network, self.state.watch
+        surprise = np.nan_to_num(network.now("surface_temp") - foreseen.surface)
+        is_jump = is_new & (np.abs(surprise) > SURPRISE + SURPRISE_PER_WIDTH * foreseen.width + network.resolution())
+        rise = np.maximum(watch["rise"] + surprise * is_jump, 0)
+        is_borne_out = (network.sun == 0) & ~is_jump & (departure < rise / 2 - 1)
+        watch["rise"] = np.where(is_borne_out | (rise < SURPRISE), 0, rise)
+
+    def _wet_peers(self) -> Mask:
+        """Where most of the neighbours' roads are not dry."""
+        state = self.network.now("surface_state")
+        wetness = np.where(np.isnan(state), np.nan, state_is(state, *WET_STATES, *FROZEN_STATES)).astype(np.float32)
+        nearby = self.network.peers.values(wetness)
+        return np.asarray((nearby == 1).sum(axis=1) > WET_PEERS * (~np.isnan(nearby)).sum(axis=1))
+
+    def _follow_dryness(self, dry: Mask, wet_peers: Mask) -> Mask:
+        """Which roads have been reported dry through too many signs of water."""
+        network, watch = self.network, self.state.watch
+        weather = (network.now(name) for name in ("precipitation_type", "precipitation", "air_temp"))
+        signs = SIGN_OF_FALL * np.logical_or(*rain_and_snow(*weather)) + SIGN_OF_PEERS * wet_peers
+        responds = ~dry & ~np.isnan(network.now("surface_state"))
+        watch["signs_of_water"] = (watch["signs_of_water"] + signs * dry) * ~responds
+        return dry & (watch["signs_of_water"] >= SIGNS_TO_DOUBT)

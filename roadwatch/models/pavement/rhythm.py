@@ -1,0 +1,64 @@
+"""Each station's rhythm: how old its newest reading usually gets before the next one arrives."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from roadwatch.models.pavement.arrays import Slots
+from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.units import HOUR_S
+
+STEP_S, STEPS_PER_HOUR = 900, 4
+FRESH_S = 20 * 60  # a value up to this old counts as current
+HOURLY_WAIT_S = HOUR_S - STEP_S  # the oldest that a step finds the reading of a punctual hourly station
+LEEWAY_S = 30 * 60
+MAX_AGE_S = HOURLY_WAIT_S + LEEWAY_S  # any value counts for this long; see `max_age`
+LONGEST_WAIT_S = 6 * HOUR_S  # a slower station is overdue however regular it is
+TRUSTED_DELAY_S = 3 * HOUR_S  # a later reading may be from a backlog, and counts only once such delays are the habit
+MAX_AHEAD_S = STEP_S
+_REMEMBERED = 8
+
+RHYTHM = np.dtype(
+    [
+        ("deliveries", "i8"),  # how many steps have found a newer reading
+        ("delivered", "f8"),  # the time of the last of those steps
+        ("waits", "f4", _REMEMBERED),  # a ring buffer: the age that the newest reading had reached before each
+        ("usual_wait", "f8"),
+        ("ahead", "?"),  # the last reading was dated in the future
+    ]
+)
+
+
+def learn_rhythm(rhythm: NDArray[np.void], before: Floats, newest: Floats, now: float) -> None:
+    """Takes the time of each slot's newest reading, as it was `before` this step and as it is now."""
+    slots = np.flatnonzero(newest > before)
+    delay, wait = now - newest[slots], now - STEP_S - before[slots]
+    waits, count = rhythm["waits"], rhythm["deliveries"][slots]
+    waits[slots, count % _REMEMBERED] = np.where(wait <= LONGEST_WAIT_S, wait, 0)
+    rhythm["deliveries"][slots], rhythm["delivered"][slots] = count + 1, now
+    # The third longest, once there are enough, so that an outage or two is not taken for a habit.
+    habit = np.sort(waits[slots])[np.arange(len(slots)), -1 - ((count - 1) // 2).clip(0, 2)]
+    # A reading that comes late lasts as long from its arrival as a punctual one does.
+    is_late = (delay > FRESH_S) & (delay <= TRUSTED_DELAY_S)
+    rhythm["usual_wait"][slots] = np.maximum(habit, np.where(is_late, delay + HOURLY_WAIT_S, 0))
+
+
+def max_age(rhythm: NDArray[np.void]) -> Floats:
+    """The age in seconds beyond which a slot's value counts as missing."""
+    return np.asarray(np.maximum(rhythm["usual_wait"] + LEEWAY_S, MAX_AGE_S))
+
+
+def overdue_after(rhythm: NDArray[np.void], silent_s: float) -> Floats:
+    return np.asarray(np.maximum(rhythm["usual_wait"] + silent_s / 2, silent_s))
+
+
+@njit(cache=True)  # type: ignore[untyped-decorator]
+def believable_times(slot: Slots, time: Floats, arrival: Floats, rhythm: NDArray[np.void]) -> Floats:
+    """A stray reading from the future gets NaN. Several in a row show a fast clock, and count from their arrival."""
+    believed = time.copy()
+    for row in range(len(time)):
+        is_ahead = time[row] > arrival[row] + MAX_AHEAD_S
+        if is_ahead:
+            believed[row] = arrival[row] if rhythm[slot[row]]["ahead"] else np.nan
+        rhythm[slot[row]]["ahead"] = is_ahead
+    return believed
