@@ -3,7 +3,7 @@
 import codecs
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, tzinfo
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,13 +12,25 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from roadwatch.readers.cells.lists import EVERY, Selector, selector_in
+from roadwatch.readers.sensors import SENSOR_FIELDS
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.fields import FIELDS
+from roadwatch.telemetry.text import MAX_TEXT, tidy
 from roadwatch.telemetry.units import unit_named, units_like
 
 SHIPPED = Path(__file__).with_name("shipped_maps")
 UNKNOWN = "?"  # marks what the user must fill in, in a drafted map
 INPUT_FIELDS = ("device", *(name for name in FIELDS if name != "flags"))
+
+_SHIPPED_BY_COLUMNS = (
+    ("torque", ["GPS Time"]),
+    ("owntracks", ["_type"]),
+    ("traccar", ["position.fixTime"]),
+    ("iem", ["station", "obtime", "tfs0"]),
+    ("digitraffic", ["dataUpdatedTime", "sensorValues[id=1].stationId"]),
+    ("digitraffic", ["stations.0.dataUpdatedTime", "stations.0.sensorValues.0.stationId"]),
+)
 
 Value = str | bool | float
 Item = TypeVar("Item")
@@ -37,6 +49,13 @@ class FieldSource(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     codes: dict[str, Value] = {}
     pattern: str | None = None
     when: dict[str, Value | list[Value]] = {}
+    sensors: dict[str, str] = {}  # each pavement sensor's column; a checked map has a source for each
+
+    @property
+    def sensor_list(self) -> Selector | None:
+        """The list whose items are pavement sensors, if the column is such as `sensors[id=*].temp`."""
+        selector = selector_in(self.column or "")
+        return selector if selector and selector.id == EVERY else None
 
 
 class TimeSource(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
@@ -97,6 +116,11 @@ class Map(msgspec.Struct, forbid_unknown_fields=True, eq=False, dict=True):
         """The column names that identify the header row."""
         named = [source.column for sources in self.fields.values() for source in sources if source.column]
         return self.time.columns[:1] or named or list(INPUT_FIELDS)
+
+
+def shipped_map_for(has_column: Callable[[str], bool]) -> str | None:
+    """The shipped map that a table with such columns seems to need."""
+    return next((name for name, columns in _SHIPPED_BY_COLUMNS if all(map(has_column, columns))), None)
 
 
 def listed(value: Item | list[Item]) -> list[Item]:
@@ -199,9 +223,27 @@ def _sources(name: str, entry: Any) -> list[FieldSource]:
         raise ValueError(f"fields.{name} is not a field: use {close[0] if close else ', '.join(INPUT_FIELDS)}")
     try:
         sources = msgspec.convert(listed(entry), list[str | FieldSource])
-        return [_source(name, FieldSource(source) if isinstance(source, str) else source) for source in sources]
+        tables = [FieldSource(source) if isinstance(source, str) else source for source in sources]
+        return [_source(name, own) for source in tables for own in _one_for_each_sensor(name, source)]
     except (ValueError, re.error) as error:
         raise ValueError(f"fields.{name}: {str(error).replace('$[0].', '').removesuffix(' - at `$[0]`')}") from None
+
+
+def _one_for_each_sensor(name: str, source: FieldSource) -> list[FieldSource]:
+    each = source.sensor_list
+    if (source.sensors or each) and name not in SENSOR_FIELDS:
+        raise ValueError(f"it is of the whole station; only {', '.join(SENSOR_FIELDS)} can be given for each sensor")
+    if source.sensors and (source.column or source.value is not None):
+        raise ValueError("give sensors in place of a column or a value, not beside it")
+    if not all(0 < len(tidy(sensor)) <= MAX_TEXT for sensor in source.sensors):
+        raise ValueError(f"a sensor's name must have 1 to {MAX_TEXT} characters")
+    for path in (source.column or "", source.plus or "", *source.when, *source.sensors.values()):
+        selector = selector_in(path)
+        is_own_list = each and selector and selector[:3] == each[:3] and selector.rest
+        if len(re.findall(r"= *\* *\]", path)) > bool(is_own_list):
+            raise ValueError(f"in {path!r}, * must be in the column's first list and have a member after it")
+    replace = msgspec.structs.replace
+    return [replace(source, column=at, sensors={tidy(sensor): at}) for sensor, at in source.sensors.items()] or [source]
 
 
 def _source(name: str, source: FieldSource) -> FieldSource:

@@ -1,5 +1,6 @@
 """Applies a map to tables and JSON messages, and returns checked readings."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,7 +13,9 @@ from roadwatch.readers.cells.header import no_header_error, unknown_names_error
 from roadwatch.readers.cells.parsing import AmbiguousError, name_key, shown
 from roadwatch.readers.cells.table import Cells, Indices, ObjectTable, Table
 from roadwatch.readers.column_maps import FIXED_FORMAT_MAP, INPUT_FIELDS, FieldSource, Map
+from roadwatch.readers.positions import PositionGuard
 from roadwatch.readers.report import ReadReport, Rejected
+from roadwatch.readers.sensors import SensorValues, numbered_field, one_reading_for_each
 from roadwatch.readers.times.column import TimeReader
 from roadwatch.readers.values import ValueReader, matching_rows
 from roadwatch.telemetry.cleaning import completed, impossible, without
@@ -20,7 +23,10 @@ from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.readings import Column, Floats, Mask, Readings, filled, is_present
 
+log = logging.getLogger(__name__)
+
 UNRESOLVED_FOLD = "is in the hour that the clocks repeat, and the order of rows does not say which pass"
+BY_POSITION = "Values read by their place in a list whose items have ids"
 DEVICE_NAME = re.compile(
     r"(device|station|vehicle|truck|bus|site|tracker|logger)_?(id|uid|code|name|no|nr|number)?|imei|vin|plate"
 )
@@ -28,15 +34,17 @@ DEVICE_NAME = re.compile(
 
 class Converted(NamedTuple):
     readings: Readings
-    rows: Indices  # each reading's row in the table
+    rows: Indices  # each reading's row in the table; a row with several sensors gives several
     fold: Floats  # see Times
+    day: Floats  # see Times
     faults: dict[int, str]  # by row, why it gave no reading; a row that the map ignores is not listed
 
     def with_times(self, time: Floats) -> "Converted":
         """Take the times that resolving the repeated hour gave. A NaN makes its row a fault."""
         known = ~np.isnan(time)
         faults = self.faults | dict.fromkeys(self.rows[~known].tolist(), f"time {UNRESOLVED_FOLD}")
-        return Converted(replace(self.readings, time=time)[known], self.rows[known], self.fold[known], faults)
+        readings = replace(self.readings, time=time)[known]
+        return Converted(readings, self.rows[known], self.fold[known], self.day[known], faults)
 
 
 class Converter:
@@ -48,7 +56,8 @@ class Converter:
     def __init__(self, map: Map, report: ReadReport, device: str | None = None, file_name: str | None = None) -> None:
         self.map, self.report = map, report
         self.times = TimeReader(map.time, map.timezone)
-        self.ambiguous: str | None = None  # the first number with two meanings
+        self.ambiguous: str | None = None  # the first value with two meanings
+        self.positions = PositionGuard()
         self._decimal: str | None = map.decimal
         self._readers, self._used = _value_readers(map)
         constants = (source.value for source in map.fields.get("device", []) if source.value is not None)
@@ -59,10 +68,11 @@ class Converter:
         if table.needs_no_map or self.map.only:
             return
         if not any(key in table for key in self.map.key_columns):
-            raise no_header_error(table.source, self.map.key_columns, [table.names])
-        found = {reader.name for reader in self._readers if reader.source.column and reader.source.column in table}
+            raise no_header_error(table.source, self.map.key_columns, [table.names], table)
+        readers = self._readers + self._numbered_readers(table)
+        found = {reader.name for reader in readers if reader.source.column and reader.source.column in table}
         if not found - {"device"} and len(table):
-            raise unknown_names_error(f"{table.source}: no column that roadwatch knows", table.names)
+            raise unknown_names_error(f"{table.source}: no column that roadwatch knows", table.names, table)
         if "device" in found or self._device:
             return
         mapped = [source.column for source in self.map.fields.get("device", []) if source.column]
@@ -78,26 +88,57 @@ class Converter:
     def convert(self, table: Table, devices: Sequence[str | None] | None = None) -> Converted:
         if table.needs_no_map and self.map is not FIXED_FORMAT_MAP:
             return Converter(FIXED_FORMAT_MAP, self.report, str(self._device or self._file_name or "")).convert(table)
-        readers = [reader for reader in self._readers if reader.applies_to(table)]
+        numbered = self._numbered_readers(table)
+        readers = [reader for reader in self._readers if reader.applies_to(table)] + numbered
         numeric = [reader.source.column or "" for reader in readers if not reader.field.text]
         self._decimal = self._decimal or table.evident_decimal(numeric)
         wanted = matching_rows(table, self.map.only)
         self.report.rows += len(table)
         self.report.ignored += len(table) - int(np.count_nonzero(wanted))
-        self.report.unknown(table.unread(self._used))
-        time, fold, faults = self.times.read(table, self._decimal)
+        used = self._used.union(name_key(str(reader.source.column)) for reader in numbered) if numbered else self._used
+        self.report.unknown(table.unread(used))
+        time, fold, faults, day = self.times.read(table, self._decimal)
         device, unnamed = self._devices(table, [reader for reader in readers if reader.name == "device"], devices)
         faults = {row: fault for row, fault in sorted((unnamed | faults).items()) if wanted[row]}
         wanted[list(faults)] = False
         columns: dict[str, Column] = {}
         for reader in readers:
-            if reader.name not in ("device", "sensor"):
+            if reader.name not in ("device", "sensor") and not reader.is_per_sensor:
                 columns[reader.name] = filled(columns.get(reader.name), self._values(reader, table, wanted))
-        readings, rows = Readings(time, device, completed(columns)[0]), np.flatnonzero(wanted)
+        readings, rows = Readings(time, device, completed(columns)[0]), np.arange(len(table))
         for reader in readers:
             if reader.name == "sensor":
                 readings = self._with_sensors(readings, reader, table, wanted)
-        return Converted(readings if len(rows) == len(table) else readings[rows], rows, fold[rows], faults)
+        if per_sensor := [reader for reader in readers if reader.is_per_sensor]:
+            of_station = wanted & ~readings.has_any("vehicle")
+            found = [self._sensor_values(r, table, of_station if r in numbered else wanted) for r in per_sensor]
+            readings, rows = one_reading_for_each(readings, found)
+        if not (kept := wanted[rows]).all():
+            readings, rows = readings[kept], rows[kept]
+        return Converted(readings, rows, fold[rows], day[rows], faults)
+
+    def _numbered_readers(self, table: Table) -> list[ValueReader]:
+        """Readers for columns such as `surface_temp_2`, unless the map has a use for the column or the field."""
+        numbered = {name_key(name): found for name in table.names if (found := numbered_field(name))}
+        return [
+            ValueReader(field, FieldSource(column, sensors={sensor: column}), self.map.missing)
+            for column, (field, sensor) in numbered.items()
+            if field not in self.map.fields and column not in self._used
+        ]
+
+    def _sensor_values(self, reader: ValueReader, table: Table, wanted: Mask) -> SensorValues:
+        if reader.sensor_list and isinstance(table, ObjectTable):
+            path, key = reader.sensor_list[:2]
+            items = table.items(path, key)
+            rows, values = items.owners, self._values(reader, items, wanted[items.owners])
+            sensors = ValueReader("sensor", FieldSource(key), ()).read(items.members, None).values
+            if unnamed := np.flatnonzero(wanted[rows] & is_present(values) & ~is_present(sensors)).tolist():
+                self.report.blank(reader.name, f"{items.where(unnamed[0])}: an item has no {key!r}", len(unnamed))
+        else:
+            rows, values = np.arange(len(table)), self._values(reader, table, wanted)
+            sensors = np.full(len(table), next(iter(reader.source.sensors), None), dtype=object)
+        kept = wanted[rows] & is_present(values) & is_present(sensors)
+        return SensorValues(reader.name, rows[kept], sensors[kept], values[kept])
 
     def _with_sensors(self, readings: Readings, reader: ValueReader, table: Table, wanted: Mask) -> Readings:
         """Only a station has pavement sensors. In a vehicle's log, "sensor" means something else, such as "gps"."""
@@ -138,7 +179,9 @@ class Converter:
         values, bad_rows, fault = reader.read(table, self._decimal)
         origin = reader.source.column or "a constant"
         origin += f", in {reader.unit}" if reader.unit != field.unit else ""
-        self.report.columns.setdefault(name, "the track" if table.needs_no_map else origin)
+        self.report.read_from(name, "the track" if table.needs_no_map else origin, reader.is_per_sensor)
+        if isinstance(table, ObjectTable) and reader.is_by_position:
+            self._blank_moved_items(reader, table, values, wanted)
         if unreadable := bad_rows[wanted[bad_rows]].tolist():
             self.report.blank(name, f"{table.where(unreadable[0])}: {fault(unreadable[0])}", len(unreadable))
             ambiguous = (row for row in unreadable if isinstance(fault(row), AmbiguousError))
@@ -151,6 +194,22 @@ class Converter:
                     name, f"{table.where(rows[0])}: {shown(reader.cells(table)[rows[0]])} {cause}", len(rows)
                 )
         return values
+
+    def _blank_moved_items(self, reader: ValueReader, table: Table, values: Column, wanted: Mask) -> None:
+        if not (finding := self.positions.check(table, reader.name, str(reader.source.column))):
+            return
+        self.report.note(f"{BY_POSITION} ({finding.advice})", table.where(finding.row), int(is_present(values).sum()))
+        values[finding.moved] = None
+        if rows := np.flatnonzero(finding.moved & wanted).tolist():
+            fault = f"{table.where(rows[0])}: the list has its items in other places than before: {finding.advice}"
+            self.report.blank(reader.name, fault, len(rows))
+            self.ambiguous = self.ambiguous or fault
+
+
+@lru_cache(maxsize=1024)
+def _positions_in_messages(map: Map) -> PositionGuard:
+    """A map's messages come in many calls, and are guarded as one stream."""
+    return PositionGuard()
 
 
 @lru_cache(maxsize=64)
@@ -173,7 +232,7 @@ def _value_readers(map: Map) -> tuple[list[ValueReader], set[str]]:
 def convert_rows(
     rows: Sequence[Any], map: Map, device: str | Sequence[str | None] | None = None
 ) -> tuple[Readings, ReadReport]:
-    """Convert decoded JSON messages, keeping their order. How a row is read never depends on the other rows.
+    """Convert decoded JSON messages, keeping their order. How a row is read never depends on how they are batched.
 
     A single `device` is for rows that name none. A sequence has an entry for each row, which overrides the
     row's own unless it is None. `report.kept` and `report.rejected` index `rows`; the map ignored any other row.
@@ -185,7 +244,12 @@ def convert_rows(
     objects = [row if isinstance(row, dict) else {} for row in rows] if non_objects else rows
     table = ObjectTable("message", range(1, len(rows) + 1), objects)
     default, devices = (device, None) if isinstance(device, str) else (None, device)
-    result = Converter(map, report, default).convert(table, devices)
+    converter = Converter(map, report, default)
+    converter.positions, converter.times.finds_midnights = _positions_in_messages(map), False
+    result = converter.convert(table, devices)
+    for note in report.notes.keys() - converter.positions.logged:  # nobody sees the report of a message
+        converter.positions.logged.add(note)
+        log.warning("%s", note)
     if result.fold.any():  # a lone message has no neighbours to show which pass of the repeated hour it is in
         result = result.with_times(np.where(result.fold > 0, np.nan, result.readings.time))
     faults = result.faults | dict.fromkeys(non_objects, "reading is not a JSON object")

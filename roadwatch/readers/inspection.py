@@ -18,7 +18,7 @@ def summary(readings: Readings, report: ReadReport) -> list[str]:
     if len(readings):
         devices = Counter(readings.device.tolist())
         first, last = (f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}" for time in readings.time[[0, -1]])
-        steps = np.diff(readings.time[readings.device == devices.most_common(1)[0][0]])
+        steps = np.diff(np.unique(readings.time[readings.device == devices.most_common(1)[0][0]]))
         pace = f", typically {np.median(steps):.4g} s apart" if len(steps) else ""
         lines.append(
             f"{counted(len(devices), 'device')}: {', '.join(sorted(devices)[:8])}{', ...' * (len(devices) > 8)}"
@@ -33,7 +33,8 @@ def summary(readings: Readings, report: ReadReport) -> list[str]:
             spread = ", ".join(shown(text) for text, _ in Counter(values.tolist()).most_common(3))
         else:
             spread = f"{', '.join(f'{value:.6g}' for value in np.percentile(values, [0, 50, 100]))} {FIELDS[name].unit}"
-        origin = report.columns.get(name, "the station list" if name in ("lat", "lon") else "other fields")
+        otherwise = {"lat": "the station list", "lon": "the station list", "sensor": "the road's columns"}
+        origin = report.columns.get(name, otherwise.get(name, "other fields"))
         rows.append((name, f"{len(values) / len(readings):.1%}", spread, tidy(origin)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows if len(rows) > 1]

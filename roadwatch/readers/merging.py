@@ -4,11 +4,15 @@ import numpy as np
 
 from roadwatch.readers.cells.table import Cells, Indices
 from roadwatch.readers.report import ReadReport
+from roadwatch.readers.sensors import ROAD_FIELDS, keep_worst
 from roadwatch.telemetry.readings import Column, Readings, blank_column, is_present
 
 
 def merged(parts: list[Readings], report: ReadReport) -> Readings:
-    """A repeated row only fills the first row's gaps. This empties `parts` as it goes, to save memory."""
+    """A repeated row fills the first row's gaps, and replaces only what it says worse of the road.
+
+    This empties `parts` as it goes, to save memory.
+    """
     if not parts:
         return Readings.concat([])
     time = np.concatenate([part.time for part in parts])
@@ -25,6 +29,7 @@ def merged(parts: list[Readings], report: ReadReport) -> Readings:
     firsts, repeats = order[is_first], order[~is_first]
     targets = (np.cumsum(is_first) - 1)[~is_first]
     conflicting = np.zeros(len(repeats), dtype=bool)
+    about_road = np.zeros(len(repeats), dtype=bool)
     columns = {}
     for name in dict.fromkeys(name for part in parts for name in part.columns):
         whole = np.concatenate(
@@ -33,11 +38,17 @@ def merged(parts: list[Readings], report: ReadReport) -> Readings:
         column, offered = whole[firsts], whole[repeats]
         gaps = np.flatnonzero(is_present(offered) & ~is_present(column[targets]))[::-1]
         column[targets[gaps]] = offered[gaps]
-        conflicting |= is_present(offered) & (offered != column[targets])
+        differs = is_present(offered) & (offered != column[targets])
+        conflicting |= differs
+        if name in ROAD_FIELDS and differs.any():
+            about_road |= differs
+            keep_worst(name, column, targets[differs], offered[differs])
         if is_present(column[:100]).any() or is_present(column).any():
             columns[name] = column
     report.repeats += len(repeats)
     report.conflicts += int(conflicting.sum())
+    if len(disagreeing := repeats[about_road]):
+        report.disagreed(device[disagreeing[0]], time[disagreeing[0]], len(disagreeing))
     return Readings(time[firsts], device[firsts], columns)
 
 

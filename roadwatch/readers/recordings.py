@@ -1,7 +1,8 @@
 """Reads recordings on disk."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from fnmatch import fnmatch
@@ -15,16 +16,17 @@ from roadwatch.readers.cells.parsing import shown
 from roadwatch.readers.cells.table import Cells, Indices, ObjectTable, Table
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.convert import UNRESOLVED_FOLD, Converter
-from roadwatch.readers.files import File, NotTextError, find_files
+from roadwatch.readers.files import MAX_BAD_ROWS, File, NotTextError, find_files
 from roadwatch.readers.formats.registry import tables_in
 from roadwatch.readers.merging import merged
 from roadwatch.readers.report import ReadReport
 from roadwatch.readers.times.local import resolve_by_order
+from roadwatch.readers.times.midnight import MOVED_MIDNIGHTS, mend_midnights
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.gps_week import START_OF_1980
 from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.lists import Station
-from roadwatch.telemetry.readings import Readings, filled
+from roadwatch.telemetry.readings import Floats, Readings, filled
 from roadwatch.telemetry.text import read_text
 from roadwatch.telemetry.units import DAY_S
 
@@ -50,7 +52,7 @@ def read_recording(
     parts: list[Readings] = []
     refusals: list[InputError] = []
     groups = _GroupPrefixer(map)
-    with progress("Reading", sum(file.size for file in files)) as advance:
+    with progress("Reading", sum(file.size for file in files)) as advance, _within_memory(paths):
         for file, name in zip(files, _device_names(files), strict=True):
             try:
                 parts += _read_file(file, Converter(map, report, device, name), advance, groups)
@@ -67,6 +69,16 @@ def read_recording(
     return (located(readings, stations, report) if stations else readings), report
 
 
+@contextmanager
+def _within_memory(paths: list[Path | str]) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise InputError(
+            f"{', '.join(map(str, paths))}: the readings do not fit in memory; read fewer at once"
+        ) from None
+
+
 def _device_names(files: list[File]) -> list[str]:
     """Each file's shortest unique name: `log`, or else `bus1/log`, or else its whole path."""
     paths = [Path(str(file)).absolute().parent / file.name.stem for file in files]
@@ -78,35 +90,63 @@ def _device_names(files: list[File]) -> list[str]:
 def _read_file(file: File, converter: Converter, advance: Advance, groups: "_GroupPrefixer") -> list[Readings]:
     map, report = converter.map, converter.report
     parts: list[Readings] = []
-    folds, fold_lines, first_faults, fault_count = [], [], [], 0
+    folds, midnights = _MarkedRows(), _MarkedRows()
+    first_fault, fault_count, count = "", 0, 0
     for table in tables_in(file, map, map.key_columns, advance):
         if len(table) and not (parts and isinstance(table, ObjectTable)):
             converter.check_columns(table)
-        readings, rows, fold, row_faults = converter.convert(table)
+        readings, rows, fold, day, row_faults = converter.convert(table)
         if converter.ambiguous:
             raise InputError(converter.ambiguous)
         report.add_table(table, row_faults)
         faults = [(table.lines[row], cause) for row, cause in row_faults.items()]
         faults += [] if table.needs_no_map else table.skipped  # damaged sentences are normal in a receiver's log
-        first_faults += [f"{table.source}, line {line}: {cause}" for line, cause in faults[:1]]
+        first_fault = first_fault or next((f"{table.source}, line {line}: {cause}" for line, cause in faults), "")
         fault_count += len(faults)
         if len(readings):
             parts.append(groups.prefixed(readings, table, rows))
-            folds.append(fold)
-            fold_lines += [table.lines[row] for row in rows[fold > 0]]
+            folds.add(count, fold, table, rows)
+            midnights.add(count, day, table, rows)
+            count += len(readings)
+        if fault_count > max(count, MAX_BAD_ROWS):
+            break
     # If most rows fail, the map or the whole file is wrong, and the rows that passed cannot be trusted.
-    if fault_count > sum(len(part) for part in parts):
-        raise InputError(first_faults[0])
+    if fault_count > count:
+        raise InputError(first_fault)
     if converter.times.assumed_epoch_seconds and parts:
         _check_epoch_seconds(file, min(part.time.min() for part in parts), max(part.time.max() for part in parts))
-    if not fold_lines:
+    if midnights.lines and len(moved := mend_midnights(parts, day := midnights.spread(count))):
+        line = midnights.lines[np.count_nonzero(day[: moved[0]])]
+        report.note(MOVED_MIDNIGHTS, f"{file}, line {line}", len(moved))
+    if not folds.lines:
         return parts
-    readings, fold = Readings.concat(parts), np.concatenate(folds)
+    readings, fold = Readings.concat(parts), folds.spread(count)
     time = resolve_by_order(readings, fold)
     if len(unresolved := np.flatnonzero(np.isnan(time[fold > 0]))):
-        example = f"{file}, line {fold_lines[unresolved[0]]}: the time {UNRESOLVED_FOLD}"
+        example = f"{file}, line {folds.lines[unresolved[0]]}: the time {UNRESOLVED_FOLD}"
         report.skip("in a repeated hour", example, len(unresolved))
     return [replace(readings, time=time)[~np.isnan(time)]]
+
+
+class _MarkedRows:
+    """The few readings of a file whose time may have to move, each with its line and the seconds to add."""
+
+    def __init__(self) -> None:
+        self.lines: list[int] = []
+        self._places: list[Indices] = []
+        self._seconds: list[Floats] = []
+
+    def add(self, readings_before: int, seconds: Floats, table: Table, rows: Indices) -> None:
+        marked = np.flatnonzero(seconds > 0)
+        self.lines += [table.lines[row] for row in rows[marked].tolist()]
+        self._places.append(marked + readings_before)
+        self._seconds.append(seconds[marked])
+
+    def spread(self, count: int) -> Floats:
+        """The seconds for each of the file's readings, with 0 for most."""
+        seconds = np.zeros(count)
+        seconds[np.concatenate(self._places)] = np.concatenate(self._seconds)
+        return seconds
 
 
 class _GroupPrefixer:

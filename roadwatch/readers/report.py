@@ -1,6 +1,7 @@
 """Tells the user what was read, skipped and blanked."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ class ReadReport:
     ignored: int = 0  # rows that the map's `only` leaves out, which is no fault
     repeats: int = 0
     conflicts: int = 0  # repeats with another value than the first
+    worse_roads: Tally | None = None  # the conflicts in a road's values, of which the worse was kept
     skipped: dict[str, Tally] = field(default_factory=dict)  # rows, by cause
     blanked: dict[str, Tally] = field(default_factory=dict)  # values, by field
     unknown_columns: dict[str, None] = field(default_factory=dict)
@@ -57,6 +59,15 @@ class ReadReport:
     def note(self, what: str, example: str, count: int = 1) -> None:
         self.notes.setdefault(what, Tally(0, example)).count += count
 
+    def disagreed(self, device: str, time: float, count: int) -> None:
+        example = f"{device} at {datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+        self.worse_roads = self.worse_roads or Tally(0, example)
+        self.worse_roads.count += count
+
+    def read_from(self, name: str, origin: str, is_one_of_several: bool) -> None:
+        if origin not in (known := self.columns.setdefault(name, origin)).split("; ") and is_one_of_several:
+            self.columns[name] = f"{known}; {origin}"
+
     def add_table(self, table: Table, faults: dict[int, str]) -> None:
         """Record a table's notes and unparsed lines, and the rows that `faults` says gave no reading."""
         for row, fault in faults.items():
@@ -76,8 +87,15 @@ class ReadReport:
         lines = [f"Skipped {counted(t.count, 'row')} {cause}; first {t.first}" for cause, t in self.skipped.items()]
         lines += [f"Blanked {counted(t.count, f'{name} value')}; first {t.first}" for name, t in self.blanked.items()]
         if self.repeats:
-            differing = f"; {self.conflicts:,} had other values, and the first was kept" if self.conflicts else ""
+            others = self.conflicts - (self.worse_roads.count if self.worse_roads else 0)
+            differing = f"; {others:,} had other values, and the first was kept" if others > 0 else ""
             lines.append(f"Dropped {counted(self.repeats, 'repeat')} of a device and time{differing}")
+        if self.worse_roads:
+            lines.append(
+                f"{counted(self.worse_roads.count, 'repeat')} of a station and time disagreed about the road, and the "
+                f"worse values were kept; first {self.worse_roads.first}. If the rows are from different sensors, "
+                "name the column that tells them apart as fields.sensor in a map"
+            )
         if self.ignored:
             lines.append(f"Ignored {counted(self.ignored, 'row')} that the map leaves out")
         lines += [f"{what}: {t.count:,}; first {t.first}" for what, t in self.notes.items()]

@@ -6,6 +6,7 @@ from roadwatch.readers.convert import Converter
 from roadwatch.readers.formats.registry import LineParser
 from roadwatch.readers.report import ReadReport
 from roadwatch.readers.times.local import PaceResolver
+from roadwatch.readers.times.midnight import MOVED_MIDNIGHTS, MidnightMender
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Readings
 
@@ -29,6 +30,7 @@ class LineReader:
         self._parser = LineParser(source, map, map.key_columns)
         self._converter = Converter(map, self.report, device)
         self._resolver = PaceResolver() if map.timezone else None
+        self._midnights = MidnightMender()
         self._map_fits = False
 
     def feed(self, text: str, last: bool = False) -> Readings:
@@ -43,6 +45,8 @@ class LineReader:
             self._converter.check_columns(table)
         result = self._converter.convert(table)
         self._map_fits |= len(result.rows) > 0 or table.needs_no_map  # a receiver may send noise long before a fix
+        if moved := self._midnights.mend(result.readings, result.day):
+            self.report.note(MOVED_MIDNIGHTS, table.where(result.rows[moved[0]]), len(moved))
         if self._resolver:
             result = result.with_times(self._resolver.resolve(result.readings, result.fold))
         self.report.add_table(table, result.faults)

@@ -8,9 +8,11 @@ from pathlib import Path
 from roadwatch.readers.cells.header import is_total, is_words_over_numbers
 from roadwatch.readers.cells.table import Cells, ObjectTable, Table
 from roadwatch.readers.column_maps import Map
-from roadwatch.readers.files import find_files
+from roadwatch.readers.files import MAX_BAD_ROWS, find_files
 from roadwatch.readers.formats.registry import tables_in
 from roadwatch.telemetry.errors import InputError
+
+MAX_ROWS = 10_000_000
 
 
 def read_table(path: Path | str, map: Map | None = None, keys: Sequence[str] = ()) -> Table:
@@ -18,7 +20,14 @@ def read_table(path: Path | str, map: Map | None = None, keys: Sequence[str] = (
     files, map = find_files(Path(path)), map or Map()
     if len(files) != 1:
         raise InputError(f"{path} holds {len(files)} files: name one" + "".join(f"\n  {file}" for file in files[:20]))
-    pieces = list(tables_in(files[0], map, keys))
+    pieces, rows, skipped = [], 0, 0
+    for piece in tables_in(files[0], map, keys):
+        pieces.append(piece)
+        rows, skipped = rows + len(piece), skipped + len(piece.skipped)
+        if rows > MAX_ROWS:
+            raise InputError(f"{files[0]}: a list or a study's table may have at most {MAX_ROWS:,} rows")
+        if skipped > max(rows, MAX_BAD_ROWS):
+            break
     table = _concatenated([piece for piece in pieces if len(piece)] or pieces[:1])
     table.skipped, table.decimal = [entry for piece in pieces for entry in piece.skipped], map.decimal
     if len(table.skipped) > len(table):

@@ -11,8 +11,9 @@ import numpy as np
 from roadwatch.readers.cells.parsing import code_key, name_key, read_number, without_zero_fraction
 from roadwatch.readers.cells.table import Cells, Parsed, Table
 from roadwatch.readers.column_maps import FieldSource, Value, listed
+from roadwatch.readers.positions import POSITION
 from roadwatch.telemetry.errors import InputError, UnreadableError
-from roadwatch.telemetry.fields import FIELDS, Field
+from roadwatch.telemetry.fields import FIELDS, SURFACE_STATES, Field
 from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.readings import Column, Mask
 from roadwatch.telemetry.text import MAX_TEXT, read_text
@@ -20,6 +21,32 @@ from roadwatch.telemetry.units import CONVERSIONS, unit_named, units_like
 
 _DEVICE = Field("any", text=True)
 _SWITCHED_ON = {"ignition": 1.0, "brake": 100.0, "clutch": 100.0}  # fields that a switch may report, as true or false
+# Our states, and NTCIP 1204's as feeds spell them out. A warning is ice or snow that the sensor has seen. A watch is
+# only thin or spotty moisture on a frozen road.
+_STATE_WORDS = {state.replace("_", ""): state for state in SURFACE_STATES} | {
+    "tracemoisture": "moist",
+    "absorption": "moist",
+    "absorptionatdewpoint": "moist",
+    "dew": "moist",
+    "damp": "moist",
+    "chemicallywet": "salted",
+    "chemicalwet": "salted",
+    "icewarning": "ice",
+    "snowwarning": "snow",
+    "snowwatch": "ice_watch",
+}
+
+
+def choice_named(field: str, text: str) -> str | None:
+    """The field's value that a word stands for with no codes in the map.
+
+    >>> choice_named("surface_state", "Chemically Wet"), choice_named("surface_state", "iceWatch")
+    ('salted', 'ice_watch')
+    """
+    word = name_key(text)
+    if field == "surface_state":
+        return _STATE_WORDS.get(word.replace("_", ""))
+    return word if word in FIELDS[field].choices else None
 
 
 def matching_rows(table: Table, conditions: dict[str, Value | list[Value]]) -> Mask:
@@ -42,6 +69,9 @@ class ValueReader:
         self.name, self.source = name, source
         self.field = FIELDS.get(name, _DEVICE)
         self.unit = source.unit or self.field.unit
+        self.sensor_list = source.sensor_list
+        self.is_by_position = bool(POSITION.fullmatch(source.column or ""))
+        self.is_per_sensor = bool(source.sensors or self.sensor_list)
         # The map's shared `missing` does not apply to ids: 999 is an ordinary one.
         shared = () if name in ("device", "driver", "sensor") else missing
         self._missing = {code_key(value) for value in (*shared, *source.missing)} - {None}
@@ -112,11 +142,11 @@ class ValueReader:
             return text
         if len(text) > MAX_TEXT:
             raise UnreadableError(f"is longer than {MAX_TEXT} characters")
-        if choices and name_key(text) not in choices:
+        if not choices:
+            return without_zero_fraction(text) if self.name == "sensor" else text
+        if (choice := choice_named(self.name, text)) is None:
             raise UnreadableError("is not among the map's codes" if self._codes else f"is not {', '.join(choices)}")
-        if self.name == "sensor":
-            return without_zero_fraction(text)
-        return name_key(text) if choices else text
+        return choice
 
     def _in_our_unit(self, values: Column) -> Column:
         factor, offset = CONVERSIONS[self.field.unit].get(self.unit, (1, 0))

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from roadwatch.readers.column_maps import load_map
@@ -90,7 +92,6 @@ def test_a_missing_map_lists_the_shipped_ones():
         ("ferreira", "ferreira", 50689, 2, {"time": 1463235429}),
         ("nmea", "nmea", 16, 3, {"device": "bt451"}),
         ("formats/seattle", "formats/seattle_rwis.csv.gz", 21419, 8, {}),
-        ("formats/ntcip", "formats/ntcip1204_michigan_midotmet.json.gz", 401, 107, {}),
         ("formats/toa5", "formats/toa5_TestLogger_Hourly_1.dat", 3, 1, {"air_temp": 26.29}),
     ],
 )
@@ -100,6 +101,17 @@ def test_the_public_recordings_read_with_their_maps(shared_data, maps, name, pat
     assert first.items() <= next(recording.rows()).items()
     assert report.rows == readings + report.repeats + report.skipped_rows
     assert report.blanked_values <= 1
+
+
+def test_each_sound_pavement_sensor_of_the_ntcip_feed_is_read(shared_data, maps):
+    path = shared_data / "formats" / "ntcip1204_michigan_midotmet.json.gz"
+    readings, report = read_recording([path], load_map(maps / "formats" / "ntcip.toml"))
+    assert len(set(zip(readings.device, readings.time, strict=True))) == report.rows == 401
+    assert (len(readings), len(set(readings.device))) == (481, 107)
+    assert Counter(readings.columns["surface_state"]) == Counter(
+        {None: 249, "dry": 134, "moist": 59, "wet": 30, "salted": 4, "snow": 3, "ice_watch": 1, "frost": 1}
+    )
+    assert (report.blanked_values, report.skipped_rows, report.notes) == (1, 0, {})
 
 
 def test_lithuania_on_the_night_that_the_clocks_go_back(shared_data, maps):

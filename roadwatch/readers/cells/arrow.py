@@ -16,14 +16,16 @@ from pyarrow import csv
 from roadwatch.readers.cells.header import MAX_COLUMNS
 from roadwatch.readers.cells.table import Cells, Indices
 from roadwatch.telemetry.readings import Column, Floats
+from roadwatch.telemetry.text import MAX_TEXT
 
 # The strptime codes that Arrow reads as Python does.
 _PORTABLE_FORMAT = re.compile(r"(%[YmdHIMSp]|[^%])+")
+_LONGEST_REPEATED = 2 * MAX_TEXT
 
 
 class ArrowCells(Cells):
     def __init__(self, array: Any) -> None:
-        self._array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        self._array = _decoded(array) if pa.types.is_dictionary(array.type) else array
         self._is_text = pa.types.is_string(self._array.type) or pa.types.is_large_string(self._array.type)
 
     def tolist(self) -> Sequence[Any]:
@@ -31,6 +33,10 @@ class ArrowCells(Cells):
 
     def __getitem__(self, rows: int | slice) -> Any:
         return _python(self._array[rows]) if isinstance(rows, slice) else self[rows : rows + 1][0]
+
+    def take(self, rows: Indices) -> Cells:
+        places = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))])
+        return ArrowCells(self._array.take(places))
 
     def numbers(self, decimal: str | None) -> Floats | None:
         array = self._array
@@ -79,6 +85,17 @@ class ArrowCells(Cells):
             return Cells(self.tolist()).distinct()
         encoded = self._array.dictionary_encode(null_encoding="encode")
         return _python(encoded.dictionary), np.from_dlpack(encoded.indices).astype(np.intp)
+
+
+def _decoded(array: Any) -> Any:
+    """A dictionary's texts in each row. One that is too long to be a value is cut, or each row would have a copy."""
+    texts = array.dictionary
+    if pa.types.is_binary(texts.type) or pa.types.is_large_binary(texts.type):
+        texts = pc.binary_slice(texts, 0, _LONGEST_REPEATED)
+    elif pa.types.is_string(texts.type) or pa.types.is_large_string(texts.type):
+        is_short = (pc.max(pc.binary_length(texts)).as_py() or 0) <= _LONGEST_REPEATED
+        texts = texts if is_short else pc.utf8_slice_codeunits(texts, 0, _LONGEST_REPEATED)
+    return texts.take(array.indices)
 
 
 def _bytes(texts: Any) -> Column:

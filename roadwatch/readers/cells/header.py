@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from roadwatch.readers.cells.parsing import name_key, shown
+from roadwatch.readers.column_maps import shipped_map_for
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.text import read_text
 from roadwatch.telemetry.units import unit_named
@@ -90,16 +91,19 @@ def is_words_over_numbers(row: Row, below: Row) -> bool:
     )
 
 
-def no_header_error(source: str, keys: Sequence[str], rows: Sequence[Row]) -> NotARecordingError:
+def no_header_error(
+    source: str, keys: Sequence[str], rows: Sequence[Row], paths: Container[str] = ()
+) -> NotARecordingError:
     if (place := likeliest_header(rows)) is None:
         return NotARecordingError(f"{source} is empty")
-    return unknown_names_error(f"{source}, line {place + 1}: no column {keys[0]!r}", names_in(rows[place]))
+    return unknown_names_error(f"{source}, line {place + 1}: no column {keys[0]!r}", names_in(rows[place]), paths)
 
 
-def unknown_names_error(fault: str, names: list[str]) -> NotARecordingError:
+def unknown_names_error(fault: str, names: list[str], paths: Container[str] = ()) -> NotARecordingError:
+    shipped = shipped_map_for(lambda name: name in names or name in paths)
+    advice = f"`--map {shipped}` seems to fit" if shipped else "`roadwatch inspect FILE` drafts one"
     return NotARecordingError(
-        f"{fault} among {', '.join(map(shown, names[:40]))}. "
-        "A map gives foreign names their meaning, and `roadwatch inspect FILE` drafts one"
+        f"{fault} among {', '.join(map(shown, names[:40]))}. A map gives foreign names their meaning, and {advice}"
     )
 
 

@@ -1,9 +1,10 @@
 """Tables of cells as a file or message holds them, before any map gives them a meaning."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from roadwatch.readers.cells.parsing import decimal_mark, name_key, read_number, shown
+from roadwatch.readers.cells.lists import EVERY, Selector, items_in, selector_in
+from roadwatch.readers.cells.parsing import code_key, decimal_mark, name_key, read_number, shown
 from roadwatch.telemetry.errors import InputError, UnreadableError
 from roadwatch.telemetry.readings import Column, Floats, Texts
 from roadwatch.telemetry.text import read_text
@@ -21,6 +23,7 @@ Indices = NDArray[np.intp]
 MAX_ITEMS = 100  # of a JSON list, that a path can reach
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SPREADSHEETS_24_00 = (timedelta(days=1), datetime(1900, 1, 1))  # noqa: DTZ001
 _NOTHING = type(None)
 _NO_ROWS: Indices = np.empty(0, dtype=np.intp)
 
@@ -45,6 +48,9 @@ class Cells:
 
     def __getitem__(self, rows: int | slice) -> Any:
         return self._values[rows]
+
+    def take(self, rows: Indices) -> "Cells":
+        return Cells([self._values[row] for row in rows.tolist()])
 
     def numbers(self, decimal: str | None) -> Floats | None:
         try:
@@ -94,6 +100,8 @@ class Cells:
 def _time_part(cell: Any) -> str | None:
     """A spreadsheet gives a date as its midnight, and an export may write hour 7 as 7.0."""
     text = read_text(cell)
+    if cell in _SPREADSHEETS_24_00:
+        return "24:00:00"
     if isinstance(cell, datetime):
         return text and text.removesuffix(" 00:00:00")
     return text and (text if ":" in text else text.removesuffix(".0"))
@@ -117,7 +125,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: Any) -> bool:
         return name_key(name) in self._places
 
     @cached_property
@@ -179,15 +187,18 @@ def table_of_rows(source: str, names: list[str], rows: dict[int, list[Any]], **d
 
 
 class ObjectTable(Table):
-    """JSON objects as a table. A name with dots is a path: `position.speed`, `sensors.0.temp`."""
+    """JSON objects as a table. A name with dots is a path: `position.speed`, `values[id=3].value`, `axes.0`."""
 
     def __init__(self, source: str, lines: Sequence[int], rows: Sequence[dict[str, Any]], **details: Any) -> None:
         names = sorted(name for name in set().union(*rows) if isinstance(name, str))
         super().__init__(source, names, lines, lambda place: Cells([row.get(names[place]) for row in rows]), **details)
         self.rows = rows
         self._inner: dict[str, ObjectTable] = {}
+        self._items: dict[tuple[str, str], ItemTable] = {}
 
     def __contains__(self, name: str) -> bool:
+        if selector := self._selector(name):
+            return selector.list in self and any(value is not None for value in self._values(name))
         outer, dot, rest = name.partition(".")
         return super().__contains__(name) or bool(dot and super().__contains__(outer) and rest in self.inside(outer))
 
@@ -196,10 +207,21 @@ class ObjectTable(Table):
             self._inner[name] = ObjectTable(self.source, self.lines, [_members(value) for value in self._values(name)])
         return self._inner[name]
 
+    def items(self, path: str, key: str) -> "ItemTable":
+        """The items of the lists at `path`, whose member `key` is their id."""
+        if (path, key) not in self._items:
+            self._items[path, key] = ItemTable(self, path, key)
+        return self._items[path, key]
+
     def cells(self, name: str) -> Cells:
         return Cells(self._values(name))
 
+    def _selector(self, name: str) -> Selector | None:
+        return selector_in(name) if "=" in name and name_key(name) not in self._places else None
+
     def _values(self, name: str) -> list[Any]:
+        if selector := self._selector(name):
+            return self.items(selector.list, selector.key).selected(selector.id, selector.rest)
         spellings = [self.names[place] for place in self._places.get(name_key(name), [])]
         if len(spellings) > 1:  # the exact spelling wins, then the first in the row
             keys = [name if name in row else next((key for key in row if key in spellings), name) for row in self.rows]
@@ -216,7 +238,47 @@ class ObjectTable(Table):
         """Always None: how one message is read must not depend on the others in its batch."""
 
     def unread(self, used: set[str]) -> list[str]:
-        return super().unread(used | {name.partition(".")[0] for name in used})
+        return super().unread(used | {re.split(r"[.\[]", name)[0] for name in used})
+
+
+class ItemTable(Table):
+    """A row for each item of a list. `values[id=*].value` is the item's, and any other column its owner's."""
+
+    def __init__(self, owner: ObjectTable, path: str, key: str) -> None:
+        lists = [items_in(value) for value in owner.cells(path).tolist()]
+        self.owners: Indices = np.repeat(np.arange(len(owner)), np.fromiter(map(len, lists), np.intp))
+        lines = [owner.lines[row] for row in self.owners.tolist()]
+        self.members = ObjectTable(owner.source, lines, [item for items in lists for item in items])
+        super().__init__(owner.source, self.members.names, lines, self.members.column_at)
+        self._owner, self._path, self._key = owner, path, key
+
+    def __contains__(self, name: str) -> bool:
+        member = self._member(name)
+        return member in self.members if member else name in self._owner
+
+    def cells(self, name: str) -> Cells:
+        if member := self._member(name):
+            return self.members.cells(member)
+        return self._owner.cells(name).take(self.owners)
+
+    def _member(self, name: str) -> str | None:
+        selector = selector_in(name)
+        return selector.rest if selector and selector[:3] == (self._path, self._key, EVERY) else None
+
+    @cached_property
+    def _ids(self) -> Column:
+        return self.members.cells(self._key).parse(code_key, object).values
+
+    def selected(self, id: str, member: str) -> list[Any]:
+        """For each owner, the member of its item with this id. If several differ, a list, which is no single value."""
+        places = np.arange(len(self)) if id == EVERY else np.flatnonzero(self._ids == code_key(id))
+        items = [self.members.rows[place] for place in places.tolist()]
+        found = ObjectTable(self.source, range(len(items)), items).cells(member).tolist() if member else items
+        values: list[Any] = [None] * len(self._owner)
+        for row, value in zip(self.owners[places].tolist(), found, strict=True):
+            if value is not None:
+                values[row] = value if values[row] in (None, value) else [value]
+        return values
 
 
 def _members(value: Any) -> dict[str, Any]:

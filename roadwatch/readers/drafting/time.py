@@ -2,9 +2,11 @@
 
 import re
 
+from roadwatch.readers.cells.lists import selector_in
 from roadwatch.readers.cells.parsing import shown
 from roadwatch.readers.column_maps import UNKNOWN
-from roadwatch.readers.drafting.fields import Sample, quoted
+from roadwatch.readers.drafting.fields import quoted
+from roadwatch.readers.drafting.samples import Sample
 from roadwatch.readers.times.text import read_time
 from roadwatch.telemetry.errors import UnreadableError
 
@@ -24,11 +26,18 @@ def time_lines(samples: list[Sample]) -> tuple[list[str], list[str], bool]:
         names = [by_word[word].name for word in words]
         format = " ".join(_PARTS[word] for word in words)
         return [f"column = {quoted(names)}", f"format = {quoted(format)}"], names, True
-    dated = _different([sample for sample in samples if _has_date(sample.texts[0])])
+    dated = [sample for sample in samples if _has_date(sample.texts[0])]
+    # A row's own time is there whichever sensors it has.
+    dated = _different([sample for sample in dated if not selector_in(sample.name)] or dated)
     if not dated:
         return _numeric_time_lines(samples)
     first = next((sample for sample in dated if ":" in sample.texts[0]), dated[0])
     clocks = _different([sample for sample in samples if _TIME_OF_DAY.fullmatch(sample.texts[0])])
+    if not clocks and len(dated) == 1 and "hour" in by_word and re.fullmatch(r"\d{4}-\d\d-\d\d", first.texts[0]):
+        parts = [word for word in ("hour", "minute") if word in by_word]
+        names = [first.name, *(by_word[word].name for word in parts)]
+        format = " ".join(["%Y-%m-%d", *(_PARTS[word] for word in parts)])
+        return [f"column = {quoted(names)}", f"format = {quoted(format)}"], names, True
     if ":" in first.texts[0]:
         chosen, candidates = [first], [[sample for sample in dated if ":" in sample.texts[0]]]
     else:

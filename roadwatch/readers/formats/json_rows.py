@@ -1,4 +1,4 @@
-"""JSON Lines, and whole JSON documents."""
+"""JSON Lines, and the readings in a JSON value."""
 
 import json
 import re
@@ -10,13 +10,10 @@ import msgspec
 
 from roadwatch.readers.cells.table import ObjectTable
 from roadwatch.readers.files import COMMENT_STARTS, MAX_LINE
-from roadwatch.telemetry.errors import InputError
 
-MAX_DOCUMENT = 200_000_000
 OPENING = re.compile(r'\s*(\[\s*)?(\{\s*["}]|\])')
 
 _DECODER = msgspec.json.Decoder()
-_NOT_SPACE = re.compile(r"\S")
 
 
 def rows_in(value: Any, records: str | None) -> list[Any]:
@@ -31,7 +28,7 @@ def read_json_lines(source: str, numbers: range, lines: list[str], records: str 
         rows = list(map(_DECODER.decode, lines))
         if not records and set(map(type, rows)) <= {dict}:
             return ObjectTable(source, numbers, rows)
-        return _table(source, zip(numbers, rows, strict=True), records)
+        return table_of(source, zip(numbers, rows, strict=True), records)
     # Some line is bad. The standard parser is slower, but also takes the NaN that Python programs write.
     values, skipped = [], []
     for number, line in zip(numbers, lines, strict=True):
@@ -39,8 +36,8 @@ def read_json_lines(source: str, numbers: range, lines: list[str], records: str 
             if line.strip() and not line.startswith(COMMENT_STARTS):
                 values.append((number, json.loads(line)))
         except (ValueError, RecursionError) as error:
-            skipped.append((number, _cause(error)))
-    table = _table(source, values, records)
+            skipped.append((number, cause_of(error)))
+    table = table_of(source, values, records)
     table.skipped += skipped
     return table
 
@@ -56,34 +53,14 @@ def is_json_document(start: str) -> bool:
     return True
 
 
-def json_documents(source: str, blocks: Iterable[str], records: str | None) -> ObjectTable:
-    """Read one document, or several end to end as some feeds write them."""
-    parts, size = [], 0
-    for block in blocks:
-        parts.append(block)
-        if (size := size + len(block)) > MAX_DOCUMENT:
-            raise InputError(f"{source}: a JSON document over {MAX_DOCUMENT:,} characters; write it as JSON Lines")
-    text, decoder = "".join(parts), json.JSONDecoder()
-    values, end, start, line = [], 0, 0, 1
-    while following := _NOT_SPACE.search(text, end):
-        line += text.count("\n", start, following.start())
-        start = following.start()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{source}, line {getattr(error, 'lineno', line)}: {_cause(error)}") from None
-        values.append((line, value))
-    return _table(source, values, records)
-
-
-def _table(source: str, values: Iterable[tuple[int, Any]], records: str | None) -> ObjectTable:
+def table_of(source: str, values: Iterable[tuple[int, Any]], records: str | None) -> ObjectTable:
     rows = [(line, row) for line, value in values for row in rows_in(value, records)]
     objects = [(line, row) for line, row in rows if isinstance(row, dict)]
     skipped = [(line, "not a JSON object") for line, row in rows if not isinstance(row, dict)]
     return ObjectTable(source, [line for line, _ in objects], [row for _, row in objects], skipped=skipped)
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
     return "JSON that is nested too deeply, or has too long a number"

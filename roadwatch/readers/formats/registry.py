@@ -10,21 +10,21 @@ from roadwatch.readers.cells.header import MAX_PREAMBLE
 from roadwatch.readers.cells.table import Table
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.files import COMMENT_STARTS, MAX_LINE, File, text_blocks
-from roadwatch.readers.formats import delimited, gpx, json_rows, nmea, parquet, workbook
+from roadwatch.readers.formats import delimited, gpx, json_documents, json_rows, nmea, parquet, workbook
 
 
 class BySuffix(NamedTuple):
-    """Known by its file name. `read` takes the name for messages, the bytes, and the header's key columns."""
+    """Known by its file name. `read` takes the file, its bytes, and the header's key columns."""
 
     suffixes: tuple[str, ...]
-    read: Callable[[str, IO[bytes], Sequence[str]], Iterable[Table]]
+    read: Callable[[File, IO[bytes], Sequence[str]], Iterable[Table]]
 
 
 class ByOpening(NamedTuple):
     """A document known by its first block of text. `read` takes the name, the blocks, and the map's `records`."""
 
     matches: Callable[[str], bool]
-    read: Callable[[str, Iterable[str], str | None], Table]
+    read: Callable[[str, Iterable[str], str | None], Iterable[Table]]
 
 
 class ByLine(NamedTuple):
@@ -40,7 +40,7 @@ FORMATS = (
     BySuffix((".xlsx", ".xlsm"), workbook.read_workbook),
     BySuffix((".xls", ".ods", ".numbers"), workbook.refuse_other_spreadsheet),
     BySuffix((".gpx",), gpx.read_gpx),
-    ByOpening(json_rows.is_json_document, json_rows.json_documents),
+    ByOpening(json_rows.is_json_document, json_documents.read_json_documents),
     ByLine(json_rows.OPENING, json_rows.read_json_lines),
     ByLine(nmea.SENTENCE, nmea.read_nmea),
 )
@@ -53,14 +53,14 @@ def tables_in(
     with file.open(on_read) as stream:
         for format in FORMATS:
             if isinstance(format, BySuffix) and file.suffix in format.suffixes:
-                yield from format.read(str(file), stream, keys)
+                yield from format.read(file, stream, keys)
                 return
         # NMEA is ASCII, but receivers mix their own binary messages into it.
         blocks = text_blocks(str(file), stream, "latin-1" if file.suffix == ".nmea" else map.encoding)
         opening = next(blocks, "")
         for format in FORMATS:
             if isinstance(format, ByOpening) and format.matches(opening):
-                yield format.read(str(file), chain([opening], blocks), map.records)
+                yield from format.read(str(file), chain([opening], blocks), map.records)
                 return
         parser = LineParser(str(file), map, keys, bulk=True)
         for block in chain([opening], blocks):

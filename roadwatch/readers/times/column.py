@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from functools import partial
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -10,13 +10,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from roadwatch.readers.cells.parsing import read_number, shown
-from roadwatch.readers.cells.table import EPOCH, Cells, Table
+from roadwatch.readers.cells.table import EPOCH, Cells, Indices, Table
 from roadwatch.readers.column_maps import TimeSource, listed
 from roadwatch.readers.times.local import to_utc
+from roadwatch.readers.times.midnight import written_midnights
 from roadwatch.readers.times.text import read_time
 from roadwatch.readers.values import matching_rows
 from roadwatch.telemetry.errors import InputError, UnreadableError
-from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.readings import Floats, Mask
 from roadwatch.telemetry.text import read_text
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
@@ -38,6 +39,7 @@ class Times(NamedTuple):
     seconds: Floats  # NaN where the row has no usable time
     fold: Floats  # seconds to add if the time is the second pass through a repeated hour; 0 outside that hour
     faults: dict[int, str]
+    day: Floats  # seconds to the next midnight, if the time is written as 00:00 and may mean that; otherwise 0
 
 
 class TimeReader:
@@ -48,6 +50,7 @@ class TimeReader:
         self._formats = listed(clock.format)
         self._rows = 0
         self.assumed_epoch_seconds = False  # with nothing in the map to say so
+        self.finds_midnights = True
         self._counter_start = math.nan
 
     def read(self, table: Table, decimal: str | None) -> Times:
@@ -56,7 +59,7 @@ class TimeReader:
             start = clock.start.replace(tzinfo=clock.start.tzinfo or self._zone).timestamp()
             counts = np.arange(self._rows, self._rows + len(table), dtype=np.float64)
             self._rows += len(table)
-            return Times(np.round(start + counts * clock.every, 6), np.zeros(len(table)), {})
+            return Times(np.round(start + counts * clock.every, 6), np.zeros(len(table)), {}, np.zeros(len(table)))
         times = self._written(self._cells(table), decimal)
         return self._counted(table, clock.counter, times, decimal) if clock.counter else times
 
@@ -73,7 +76,7 @@ class TimeReader:
 
     def _written(self, cells: Cells, decimal: str | None) -> Times:
         faults: dict[int, str] = {}
-        if not self._formats and (numbers := cells.numbers(decimal)) is not None:
+        if (numbers := None if self._formats else cells.numbers(decimal)) is not None:
             seconds, is_local = self._from_count(numbers)
             local = np.full(len(seconds), is_local)
         elif (instants := cells.instants(self._formats)) is not None:
@@ -93,13 +96,25 @@ class TimeReader:
         refuse(seconds >= LATEST, f"is after 2199{hint}")
         refuse(seconds < 0, "is before 1970")
         local &= ~np.isnan(seconds)
-        fold = np.zeros(len(seconds))
+        fold, day = np.zeros(len(seconds)), np.zeros(len(seconds))
+        if numbers is None and self.finds_midnights:
+            day[written_midnights(np.where(local, np.nan, seconds), partial(self._are_midnights, cells))] = DAY_S
         if self._zone is None:
             refuse(local, 'has no time zone: add an offset, or set one such as timezone = "Europe/Oslo" in a map')
         elif local.any():
+            midnights = np.flatnonzero(local & (seconds % DAY_S == 0))
+            next_midnights = to_utc(seconds[midnights] + DAY_S, self._zone)[0]
             seconds[local], fold[local] = to_utc(seconds[local], self._zone)
+            day[midnights] = next_midnights - seconds[midnights]
             refuse(fold < 0, f"does not exist in {self._zone.key}, where the clocks went forward")
-        return Times(seconds, fold, faults)
+        return Times(seconds, fold, faults, day)
+
+    def _are_midnights(self, cells: Cells, rows: Indices) -> Mask:
+        def is_midnight(cell: Any) -> bool:
+            return read_time(read_text(cell) or "", self._formats, self._zone).time() == time()
+
+        found: Mask = cells.take(rows).parse(is_midnight, float).values == 1
+        return found
 
     def _from_count(self, count: Any) -> tuple[Any, bool]:
         clock = self._clock
@@ -138,12 +153,12 @@ class TimeReader:
         seconds[drifted] = np.nan
         cause = "is missing, or over a minute from the written time"
         faults = {row: f"{counter} {shown(cells[row])} {cause}" for row in np.flatnonzero(drifted).tolist()}
-        return Times(seconds, np.zeros(len(seconds)), faults | written.faults)
+        return Times(seconds, np.zeros(len(seconds)), faults | written.faults, np.zeros(len(seconds)))
 
 
 def read_times(table: Table, name: str, zone: ZoneInfo | None) -> Floats:
     """Read a column of a list such as a roster. A blank is NaN, and any other bad time is an InputError."""
-    seconds, fold, faults = TimeReader(TimeSource(name), zone).read(table, table.decimal)
+    seconds, fold, faults, _ = TimeReader(TimeSource(name), zone).read(table, table.decimal)
     faults |= dict.fromkeys(np.flatnonzero(fold > 0).tolist(), "is in the hour that the clocks repeat: add an offset")
     for row in sorted(faults):
         if faults[row] != _MISSING:

@@ -3,7 +3,7 @@
 import calendar
 import re
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
@@ -18,6 +18,7 @@ _MONTHS = {name.lower(): n % 13 for n, name in enumerate([*calendar.month_abbr, 
 # A recording's dates must be spelled in one of these ways, so that a damaged one is not read as another day.
 _UNAMBIGUOUS_DATE = re.compile(r"\d{4}([./-]\d\d?){2}|(\d\d?,? [a-z]+,? |\d\d?-[a-z]{3}-|[a-z]+,? \d\d?,? )\d{4}", re.I)
 _DAY_OR_MONTH_FIRST = re.compile(r"\d\d?[./-]\d\d?[./-]\d\d")
+_MAYBE_HOUR_24 = re.compile(r"24(?=\D?0|[ Z+-]|$)")
 _ZONE_NAME = re.compile(r"\b(?:(?:GMT|UTC)(?=[+-]\d\d)|[A-Z]{2,4}T\b|UTC\b|MSK\b)")
 # Only names with one meaning. CST, IST, BST and PST each have several, and need the map's zone.
 _ZONE_HOURS = {
@@ -69,9 +70,26 @@ def read_date(text: str, first: Literal["day", "month"]) -> date | None:
 
 
 def read_time(text: str, formats: list[str], zone: ZoneInfo | None = None) -> datetime:
-    """Read a time in one of a map's `formats` or, with none, in any spelling that has only one meaning."""
+    """Read a time in one of a map's `formats` or, with none, in any spelling that has only one meaning.
+
+    >>> read_time("31.12.2025 2400", ["%d.%m.%Y %H%M"])
+    datetime.datetime(2026, 1, 1, 0, 0)
+    """
     if len(text) > MAX_TEXT:
         raise UnreadableError("is not a time")
+    try:
+        return _read_time(text, formats, zone)
+    except UnreadableError:
+        # Python has no hour 24. Whichever "24" gives 23:00 when it is written as "23" is the hour.
+        for found in _MAYBE_HOUR_24.finditer(text):
+            with suppress(UnreadableError, OverflowError):
+                earlier = _read_time(f"{text[: found.start()]}23{text[found.end() :]}", formats, zone)
+                if earlier.time() == time(23):
+                    return earlier + timedelta(hours=1)
+        raise
+
+
+def _read_time(text: str, formats: list[str], zone: ZoneInfo | None) -> datetime:
     if not formats:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
