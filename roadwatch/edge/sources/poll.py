@@ -15,7 +15,7 @@ import msgspec
 from roadwatch.edge.sources.source import Chunk, Decoder, Source, SourceContext
 from roadwatch.readers.cells.table import ObjectTable
 from roadwatch.readers.column_maps import map_from
-from roadwatch.readers.formats.json_rows import json_documents
+from roadwatch.readers.formats.json_documents import json_documents
 from roadwatch.telemetry.errors import InputError
 
 MAX_ANSWER_BYTES = 20 << 20
