@@ -18,6 +18,7 @@ def simulated_hours(count=1500, seed=0):
     return pd.DataFrame(
         {
             "time": 1.7e9 + 3600 * np.arange(count),
+            "place": 0,
             "air_temp": air,
             "humidity": humidity,
             "pressure": random.normal(1000, 10, count),
@@ -62,35 +63,37 @@ def test_the_model_beats_the_air_temperature_on_later_hours_and_is_shown_beside_
     factors, html = fitted
     (score,) = factors.scores
     assert score.value < 0.6 < 2 < score.baseline
-    assert (score.cases, factors.estimator.mae) == (500, score.value)
+    assert score.cases == 500
     for words in ("Pearson", "GBDT on every factor", "Random forest", "Linear regression", "measured: dew point, vis"):
         assert words in html
 
 
 def test_the_estimate_follows_the_air_into_weather_colder_than_any_seen(fitted):
-    assert fitted[0].estimator.predict({"air_temp": [-30], "humidity": [70]}) == pytest.approx([-30], abs=1.5)
+    assert fitted[0].estimator.predict({"air_temp": [-30], "humidity": [70]}).surface == pytest.approx([-30], abs=1.5)
 
 
 def test_a_missing_sensor_gives_a_middling_estimate_but_none_without_the_air(fitted):
-    without_humidity, without_air = fitted[0].estimator.predict({"air_temp": [3, np.nan]})
+    without_humidity, without_air = fitted[0].estimator.predict({"air_temp": [3, np.nan]}).surface
     assert without_humidity == pytest.approx(3, abs=2)
     assert np.isnan(without_air)
 
 
 def test_a_saved_estimator_is_the_same_and_another_version_is_refused(fitted, monkeypatch):
     original, weather = fitted[0].estimator, {"air_temp": [1, -4], "humidity": [90, 50]}
-    saved = original.to_bytes()
-    loaded = SurfaceEstimator.from_bytes(saved)
-    assert (loaded.factors, loaded.mae) == (original.factors, original.mae)
-    assert (loaded.predict(weather) == original.predict(weather)).all()
-    monkeypatch.setattr(estimator, "VERSION", 2)
+    saved = original.to_files()
+    loaded = SurfaceEstimator.from_files(saved)
+    assert (loaded.factors, loaded.widening) == (original.factors, original.widening)
+    np.testing.assert_equal(loaded.predict(weather), original.predict(weather))
+    monkeypatch.setattr(estimator, "VERSION", 3)
     with pytest.raises(InputError, match="train again"):
-        SurfaceEstimator.from_bytes(saved)
+        SurfaceEstimator.from_files(saved)
 
 
 def test_a_model_that_is_no_better_than_the_naive_answer_is_called_so():
     report = Report("Pavement")
-    assert fit_factors(simulated_hours(300)[["time", "pressure", "surface_temp"]], {}, report).key == ["pressure"]
+    assert fit_factors(simulated_hours(300)[["time", "place", "pressure", "surface_temp"]], {}, report).key == [
+        "pressure"
+    ]
     assert "no better than taking the earlier mean" in report.html()
 
 
@@ -99,7 +102,7 @@ def test_a_model_that_is_no_better_than_the_naive_answer_is_called_so():
     [
         lambda hours: hours[:0],
         lambda hours: hours[:25],
-        lambda hours: hours[["time", "surface_temp"]],
+        lambda hours: hours[["time", "place", "surface_temp"]],
         lambda hours: hours.assign(surface_temp=np.nan),
         lambda hours: hours.assign(surface_temp=1.0),
         lambda hours: hours.assign(air_temp=hours.air_temp[:500]),

@@ -9,7 +9,6 @@ from roadwatch.models.pavement.estimator import SurfaceEstimator
 from roadwatch.models.pavement.forecaster import Forecaster
 
 STARTER_FOLDER = Path(__file__).with_name("starter")
-_ESTIMATOR = "surface_now.ubj"
 
 
 @dataclass(frozen=True)
@@ -18,13 +17,10 @@ class PavementModel:
     estimator: SurfaceEstimator | None
 
     def to_files(self) -> dict[str, bytes]:
-        files = self.forecaster.to_files() | ({_ESTIMATOR: self.estimator.to_bytes()} if self.estimator else {})
+        files = self.forecaster.to_files() | (self.estimator.to_files() if self.estimator else {})
         return {f"{name}.gz": gzip.compress(content, 6, mtime=0) for name, content in files.items()}
 
     @classmethod
     def of(cls, bundle: Bundle) -> "PavementModel":
         files = {name[:-3]: gzip.decompress(content) for name, content in bundle.files.items() if name.endswith(".gz")}
-        estimator = SurfaceEstimator.from_bytes(files[_ESTIMATOR]) if _ESTIMATOR in files else None
-        if estimator:
-            estimator.booster.set_param({"nthread": 1})
-        return cls(Forecaster.from_files(files), estimator)
+        return cls(Forecaster.from_files(files), SurfaceEstimator.from_files(files))

@@ -1,12 +1,14 @@
 """Training cases, gathered by stepping through history just as the worker steps through live readings."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.arrays import Values, padded
+from roadwatch.models.pavement.arrays import Slots, Values, padded
+from roadwatch.models.pavement.estimator_features import estimator_features, places_of
 from roadwatch.models.pavement.features import LEADS, Features, features_of
 from roadwatch.models.pavement.key_factors import CANDIDATES
 from roadwatch.models.pavement.network import MAX_AGE_S, STEP_S, STEPS_PER_HOUR, Network, Window
@@ -16,6 +18,7 @@ from roadwatch.telemetry.readings import Floats, Mask, Readings, is_present
 from roadwatch.telemetry.units import HOUR_S
 
 MAX_CASES = 110_000  # stations share their weather, so more cases from the same hours cost time and add little
+_SAME_PLACE_KM = 0.1
 _COLD_START_SHARE = 0.06  # of the hours are added a second time, as if the network had only just started
 
 
@@ -44,7 +47,7 @@ class Cases:
 
 
 def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
-    """The cases, and their hourly weather for the choice of key factors."""
+    """The cases, and their hourly rows for the choice of key factors and for the surface estimator."""
     if not is_present(readings.column("surface_temp")).any():
         raise InputError("no reading has a surface_temp to learn from: name its column in a map")
     # History is large, so it is copied only where it has to be.
@@ -73,8 +76,8 @@ def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
             if step // STEPS_PER_HOUR == taken_hour or 2 * fresh.sum() < max(1, (~np.isnan(surface)).sum()):
                 continue
             taken_hour, stations = step // STEPS_PER_HOUR, np.sort(random.permutation(np.flatnonzero(fresh))[:quota])
-            weather.append(np.stack([network.now(name)[stations] for name in ("surface_temp", *CANDIDATES)], axis=1))
             window = network.window()
+            weather.append(hourly_rows(window, stations))
             for cold_start in (False, True) if random.random() < _COLD_START_SHARE else (False,):
                 parts.append(features_of(_as_cold_start(window, random) if cold_start else window)[stations])
                 labels.append(np.column_stack(np.broadcast_arrays(step, stations, cold_start)))
@@ -85,8 +88,24 @@ def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
     parts.clear()
     change = _measured_after(measured, step, station) - features.state["surface.now"]
     cases = Cases(features, change, step * float(STEP_S), station, cold_start.astype(bool))
-    hourly = pd.DataFrame(np.concatenate(weather).astype(float).round(3), columns=["surface_temp", *CANDIDATES])
-    return cases, hourly.assign(time=cases.time[~cases.cold_start], station=station[~cases.cold_start])
+    return cases, table_of(weather)
+
+
+def hourly_rows(window: Window, stations: Slots) -> dict[str, NDArray[Any]]:
+    """Each station's surface, and what the estimator would know if the station had no surface sensor at all."""
+    return {
+        **estimator_features(window, stations, beyond_km=_SAME_PLACE_KM),
+        "surface_temp": window.hourly["surface_temp"][0, stations],
+        "time": np.full(len(stations), window.time),
+        "station": stations,
+        "place": places_of(window.neighbours)[stations],
+    }
+
+
+def table_of(hours: list[dict[str, NDArray[Any]]]) -> pd.DataFrame:
+    table = pd.DataFrame({name: np.concatenate([hour[name] for hour in hours]) for name in hours[0]})
+    # The grid's single precision would move a reading off the edge of its grade.
+    return table.assign(**table[["surface_temp", *CANDIDATES]].astype(float).round(3))
 
 
 def _as_cold_start(window: Window, random: np.random.Generator) -> Window:

@@ -1,4 +1,4 @@
-"""The training report: the key factors and their rules, the surface estimator, and the forecaster."""
+"""The training report: the key factors and their rules, and the forecaster."""
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,11 @@ from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.features import LEADS
 from roadwatch.models.pavement.forecaster import SCORED_LEADS
 from roadwatch.models.pavement.key_factors import CANDIDATES, SURFACE, Factor, Selection
-from roadwatch.telemetry.events import Score, moment
-from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.events import moment
 from roadwatch.trainer.pavement.cases import Cases
 from roadwatch.trainer.report import Report
 
 RULES_SHOWN = 6  # for each surface grade
-ESTIMATOR_HEADING = "The surface now, from the weather now"
 
 
 def label(field: str) -> str:
@@ -85,21 +83,6 @@ def _describe_rules(report: Report, selection: Selection) -> None:
     ]
     table = pd.DataFrame(shown, columns=["If", "The surface is", "Hours", "Confidence", "Lift"])
     report.table(table, {"Confidence": ".1%", "Lift": ".2f"})
-
-
-def describe_estimator(report: Report, estimates: dict[str, Floats], later: pd.DataFrame, score: Score) -> None:
-    truth = later[SURFACE].to_numpy(float)
-    report.heading(ESTIMATOR_HEADING).text(
-        "This model stands in for a surface sensor that has failed. It is no forecast. Each model below learned from "
-        f"the hours before {moment(later['time'].min()):%Y-%m-%d %H:%M} UTC and is scored on {len(later):,} station "
-        "hours from then on. The model in use is built like the first, from the whole span."
-    )
-    errors = {name: estimate - truth for name, estimate in estimates.items()}
-    rows = [(name, np.nanmean(e**2), np.nanmean(np.abs(e)), np.nanmean(e)) for name, e in errors.items()]
-    columns = ["Model", "MSE (°C²)", "MAE (°C)", "Mean error (°C)"]
-    report.table(pd.DataFrame(rows, columns=columns), dict(zip(columns[1:], (".2f", ".2f", "+.2f"), strict=True)))
-    if score.value >= 0.95 * score.baseline:
-        report.warning(f"On these hours the model is little or no better than taking {score.baseline_name}.")
 
 
 def describe_forecaster(report: Report, cases: Cases, change: Values, width: Values, key: list[str]) -> None:
