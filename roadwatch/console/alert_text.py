@@ -23,6 +23,7 @@ CONDITIONS = (*STATION_KINDS, "clock_skew", *GROUP_FAULTS)
 _LEADS = {"unknown": "ice is not ruled out: ", "clear": "no risk at present: ", "cold_dry": "no risk at present: "}
 
 Level = Literal[Severity, "passed"]
+_LEVELS: dict[str, Level] = {"icing": "critical", "icing_expected": "warning", "cold_dry": "passed", "clear": "passed"}
 
 
 class Statement(Struct):
@@ -49,9 +50,7 @@ class AlertTexts:
         if alert.end:
             return "passed" if is_condition(alert) else alert.severity
         road = self._newer_status(alert, status)
-        if road is None or road.outlook == "unknown":
-            return alert.severity
-        return "critical" if road.outlook == "icing" else "warning" if road.outlook == "icing_expected" else "passed"
+        return _LEVELS.get(road.outlook, alert.severity) if road else alert.severity
 
     def present(self, alert: Alert, status: StationStatus | None) -> str:
         """The state of an icing alert's road now. Any other alert's latest words are true for as long as it lasts."""
@@ -81,14 +80,20 @@ class AlertTexts:
         """The road's status, if it overtakes the words of an open icing alert."""
         if alert.kind != "icing" or alert.end or status is None:
             return None
-        overtakes = status.time > said_at(alert) or self._statuses.doubt_about(status)
+        said = said_at(alert)
+        # The worker keeps an alert critical for an hour after its ice, while the status of the same step has moved on.
+        same_step = "as_of" in alert.evidence and status.time == said
+        has_eased = same_step and _LEVELS.get(status.outlook, alert.severity) != alert.severity
+        overtakes = status.time > said or has_eased or self._statuses.doubt_about(status)
         return self._statuses.of(status) if overtakes else None
 
     def _figures(self, road: StationStatus) -> str:
         if road.outlook == "unknown" or road.surface_temp is None:
             return ""
         show, verb = self._display, "was" if self._display.lateness(road.last_reading) else "is"
-        text = f" The surface {verb} {'an estimated ' if road.estimated else ''}{show.temperature(road.surface_temp)}"
+        where = f" at sensor {road.sensors[0].sensor}" if road.sensors and road.sensors[0].sensor else ""
+        estimated = "an estimated " if road.estimated else ""
+        text = f" The surface{where} {verb} {estimated}{show.temperature(road.surface_temp)}"
         if road.freezing_point is not None:
             text += f", with a freezing point of {show.temperature(road.freezing_point)}"
         return f"{text}." if road.grip is None else f"{text}. The grip {verb} {grip(road.grip)}."

@@ -13,6 +13,7 @@ from roadwatch.telemetry.units import DAY_S, HOUR_S, KM_PER_MILE
 
 DASH = "–"
 FREEZE_CHANCE_HOURS = 12  # the span of a status's `p_freeze`
+_SALTED_BELOW = -0.5
 _LATE_AFTER_S = 30 * 60
 OUTLOOK_TITLES = {
     "icing": "Ice now",
@@ -173,7 +174,8 @@ class Display:
         is_ahead = freeze is not None and freeze.timestamp() > self.now
         if status.outlook != "icing_expected":
             return [name, f"below freezing from about {self.about(freeze)}"] if freeze and is_ahead else [name]
-        if status.p_freeze is None:
+        # The time and the chance are those of reaching 0 °C, at which a salted road does not freeze.
+        if status.p_freeze is None or (status.freezing_point or 0) < _SALTED_BELOW:
             return [name]
         if freeze is None or freeze - status.time > timedelta(hours=FREEZE_CHANCE_HOURS):
             return ["May freeze", percent(status.p_freeze)]

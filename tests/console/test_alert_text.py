@@ -4,14 +4,17 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import msgspec
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from roadwatch.console.database import CONSOLE_FILE, OPEN_ENDED, SCHEMA_STEPS
 from roadwatch.console.display import Display
-from roadwatch.console.views.alerts import alerts_by_id
+from roadwatch.console.views.alerts import alerts_by_id, one_alert, waiting
 from roadwatch.store.database import connect
 from roadwatch.telemetry.events import moment
+from roadwatch.telemetry.readings import Readings
+from roadwatch.testing import replay
 from tests.console.scene import HOUR, NOW, Scene, driving, icing, status
 
 START = NOW - 2 * HOUR
@@ -59,12 +62,32 @@ def test_the_history_has_each_revision_however_they_were_batched(scene, together
     assert view.message.startswith("Valley: the risk has passed.")
 
 
+def test_a_list_has_the_end_of_a_long_history_and_the_alert_itself_has_it_all(scene):
+    scene.feed(*(replace(ice(START + 60 * number), revision=number) for number in range(30)))
+    _, whole = one_alert(scene.console, scene.console.groups(), ice().id)
+    assert len(whole.history) == 30 and shown(scene, ice()).history == whole.history[-5:]
+
+
+def test_the_engines_alert_for_a_station_with_two_sensors_follows_the_icy_one(scene):
+    times = np.arange(NOW - 3 * HOUR, NOW + 1, 600)
+    cooling = np.linspace(1, 0, len(times)).round(2)
+    air = {"air_temp": cooling, "dew_point": cooling - 2}
+    lane = Readings.of(times, "A7", sensor="lane", surface_temp=cooling + 2, surface_state="wet", **air)
+    deck = Readings.of(times, "A7", sensor="deck", surface_temp=cooling - 2, surface_state="ice")
+    result = replay(Readings.concat([lane, deck]), group="roads")
+    scene.feed(*result.revisions, *result.statuses)
+    (view,) = waiting(scene.console, scene.group("roads")).shown
+    assert view.level == "critical" and view.message.startswith("A7: ice now")
+    assert f"The surface at sensor deck is −2.0{NBSP}°C" in view.message
+
+
+@pytest.mark.parametrize("said", [NOW - HOUR, NOW])
 @pytest.mark.parametrize(
     ("outlook", "level"),
     [("icing", "critical"), ("icing_expected", "warning"), ("unknown", "critical"), ("clear", "passed")],
 )
-def test_an_open_alert_is_as_grave_as_its_road_is_now(scene, outlook, level):
-    scene.feed(ice(), status("valley", outlook))
+def test_an_open_alert_is_as_grave_as_its_road_is_now(scene, outlook, level, said):
+    scene.feed(ice(said), status("valley", outlook))
     assert shown(scene, ice()).level == level
 
 

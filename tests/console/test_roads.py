@@ -81,6 +81,7 @@ def test_an_alert_that_has_passed_is_not_red(served):
         ({"first_freeze": moment(NOW - 60)}, "May be freezing now, 85%, wet road"),
         ({"surface_state": "dry", "reason": "wet road, still possible"}, "Freezes about 03:40, 85%, dry at present"),
         ({"surface_state": "dry", "reason": "hoar frost"}, "Freezes about 03:40, 85%, hoar frost"),
+        ({"surface_state": "salted", "freezing_point": -3.0}, "Ice expected, wet road"),
         ({"last_reading": moment(NOW - 80 * 60)}, "Freezes about 03:40, 85%, wet road, last reading 80 min ago"),
     ],
 )

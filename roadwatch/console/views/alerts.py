@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
+from math import inf
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -28,6 +29,7 @@ _IS_EVENT = f"kind NOT IN ({', '.join(map(repr, CONDITIONS))})"
 _WAITING = f"{_UNHANDLED} AND until > ? AND (until = {OPEN_ENDED} OR {_IS_EVENT})"
 _RECENT_EVENT = f"{_UNHANDLED} AND until > ? AND until < {OPEN_ENDED} AND {_IS_EVENT}"
 _SHOWN, _CRITICAL_SHOWN = 4, 20
+_EARLIER = 4  # a night near freezing can revise an alert fifty times
 _BLANK = BeforeValidator(lambda value: value or None)  # a form sends its empty fields too
 _Time = Annotated[datetime | None, _BLANK, Field(description="In the group's zone, unless it has an offset.")]
 
@@ -43,7 +45,8 @@ class AlertView(Alert, kw_only=True, tag="alert"):
     """An alert as it stands now, with the record of its handling.
 
     `message` is its present state, and `level` how grave that is. `worst` is the highest severity that it has had.
-    `history` is what a station's alert has said, oldest first; `evidence` belongs to the last of those.
+    `history` is what a station's alert has said, oldest first, and in a list only the last five times.
+    `evidence` belongs to the last of those.
     `original_message` is the last revision's message as it was written, in the units and zone of that time.
     """
 
@@ -107,8 +110,8 @@ _decode = msgspec.msgpack.Decoder(AlertView).decode
 _decode_status = msgspec.msgpack.Decoder(StationStatus).decode
 
 
-def alerts_by_id(console: Console, ids: Iterable[str]) -> list[AlertView]:
-    """In the order given, without any that are gone, and worded as of now."""
+def alerts_by_id(console: Console, ids: Iterable[str], earlier: float = _EARLIER) -> list[AlertView]:
+    """In the order given, without any that are gone, and worded as of now. Histories go `earlier` revisions back."""
     sql, wanted = console.database.sql, [json.dumps(list(ids))]
     rows = sql.execute(
         """SELECT alerts.body, worst, state, latest.body FROM json_each(?) AS wanted
@@ -119,12 +122,16 @@ def alerts_by_id(console: Console, ids: Iterable[str]) -> list[AlertView]:
     ).fetchall()
     if not rows:
         return []
-    of_wanted = "WHERE alert IN (SELECT value FROM json_each(?))"
     actions, revisions = defaultdict(list), defaultdict(list)
-    for alert_id, state, account, at, note in sql.execute(f"SELECT * FROM actions {of_wanted} ORDER BY rowid", wanted):
+    for alert_id, state, account, at, note in sql.execute(
+        "SELECT * FROM actions WHERE alert IN (SELECT value FROM json_each(?)) ORDER BY rowid", wanted
+    ):
         actions[alert_id].append(Action(state, account, moment(at), note))
     for alert_id, body in sql.execute(
-        f"SELECT alert, body FROM revisions {of_wanted} ORDER BY alert, revision", wanted
+        """SELECT alert, old.body FROM alerts CROSS JOIN revisions AS old ON alert = id
+        WHERE id IN (SELECT value FROM json_each(?)) AND old.revision >= alerts.revision - ?
+            AND old.revision < alerts.revision ORDER BY old.revision""",
+        [*wanted, earlier],
     ):
         revisions[alert_id].append(_decode(body))
     groups = {group.name: group for group in console.groups()}
@@ -146,7 +153,7 @@ def alerts_by_id(console: Console, ids: Iterable[str]) -> list[AlertView]:
 
 
 def one_alert(console: Console, groups: Sequence[Group], alert_id: str) -> tuple[Group, AlertView]:
-    for alert in alerts_by_id(console, [alert_id]):
+    for alert in alerts_by_id(console, [alert_id], earlier=inf):
         for group in groups:
             if group.name == alert.group:
                 return group, alert
@@ -231,8 +238,8 @@ def waiting(console: Console, group: Group) -> Waiting:
     warnings = [alert.id for alert in ongoing if alert.level not in ("critical", "passed")]
     room = max(_SHOWN - len(critical), _SHOWN // 2)
     shown = [*critical[:_CRITICAL_SHOWN], *warnings[:room], *_recent_events(console, group)]
-    also_critical = alerts_by_id(console, critical[_CRITICAL_SHOWN:])
-    return Waiting(*_count(console, group, ongoing), alerts_by_id(console, shown), also_critical)
+    also_critical = alerts_by_id(console, critical[_CRITICAL_SHOWN:], earlier=0)
+    return Waiting(*_count(console, group, ongoing), alerts_by_id(console, shown, earlier=0), also_critical)
 
 
 def open_faults(console: Console, group: Group) -> list[AlertView]:
