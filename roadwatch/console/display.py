@@ -6,13 +6,12 @@ from typing import Any
 from msgspec import structs
 
 from roadwatch.console.core import Group
-from roadwatch.telemetry.events import Alert, Score, SensorStatus, StationStatus, moment
+from roadwatch.telemetry.events import NIGHT_HOURS, Alert, Score, SensorStatus, StationStatus, moment
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.text import span
 from roadwatch.telemetry.units import DAY_S, HOUR_S, KM_PER_MILE
 
 DASH = "–"
-FREEZE_CHANCE_HOURS = 12  # the span of a status's `p_freeze`
 _SALTED_BELOW = -0.5
 _LATE_AFTER_S = 30 * 60
 OUTLOOK_TITLES = {
@@ -177,7 +176,7 @@ class Display:
         # The time and the chance are those of reaching 0 °C, at which a salted road does not freeze.
         if status.p_freeze is None or (status.freezing_point or 0) < _SALTED_BELOW:
             return [name]
-        if freeze is None or freeze - status.time > timedelta(hours=FREEZE_CHANCE_HOURS):
+        if freeze is None or freeze - status.time > timedelta(hours=NIGHT_HOURS):
             return ["May freeze", percent(status.p_freeze)]
         return [f"Freezes about {self.about(freeze)}" if is_ahead else "May be freezing now", percent(status.p_freeze)]
 

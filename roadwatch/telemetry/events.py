@@ -12,6 +12,7 @@ from roadwatch.telemetry.units import HOUR_S
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 Outlook = Literal["unknown", "clear", "cold_dry", "icing_expected", "icing"]
+NIGHT_HOURS = 12  # the span of a status's chance of freezing, and of its time of freezing
 
 
 def moment(seconds: float) -> datetime:

@@ -13,6 +13,7 @@ from roadwatch.console.views.roads import is_below_freezing
 from roadwatch.console.web.assets import asset_url, plotly_style_ids
 from roadwatch.console.web.parameters import PERIODS
 from roadwatch.models.driving.score import ENOUGH_KM, PARTS
+from roadwatch.telemetry.events import NIGHT_HOURS
 from roadwatch.telemetry.text import counted
 
 
@@ -36,7 +37,7 @@ _templates = Environment(
 )
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _templates.globals.update(asset=asset_url, url=_url, plotly_style_ids=plotly_style_ids, OUTLOOKS=display.OUTLOOK_TITLES)
-_templates.globals.update(chance_hours=display.FREEZE_CHANCE_HOURS, periods=PERIODS, parts=PARTS, enough_km=ENOUGH_KM)
+_templates.globals.update(chance_hours=NIGHT_HOURS, periods=PERIODS, parts=PARTS, enough_km=ENOUGH_KM)
 _templates.tests["group_fault"] = is_group_fault
 _templates.tests["below_freezing"] = is_below_freezing
 _templates.filters.update(

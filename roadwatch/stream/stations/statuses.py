@@ -10,11 +10,9 @@ from roadwatch.models.pavement.icing import NONE, Assessment
 from roadwatch.models.pavement.routes import OUTLOOKS_WORST_FIRST
 from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.forecasting import Curves, minute_after
-from roadwatch.telemetry.events import Outlook, SensorStatus, StationStatus, moment
+from roadwatch.telemetry.events import NIGHT_HOURS, Outlook, SensorStatus, StationStatus, moment
 from roadwatch.telemetry.fields import SURFACE_STATES
 from roadwatch.telemetry.readings import Mask
-
-NIGHT_HOURS = 12  # the span of a status's chance of freezing, and of its time of freezing
 
 
 def statuses(
