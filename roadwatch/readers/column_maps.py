@@ -82,7 +82,7 @@ class StationColumns(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     lon: str | None = None
 
 
-class Map(msgspec.Struct, forbid_unknown_fields=True, eq=False, dict=True):
+class Map(msgspec.Struct, forbid_unknown_fields=True, eq=False, dict=True, weakref=True):
     """A map's keys, which docs/files.md describes. The defaults read roadwatch's own names and units.
 
     >>> map = map_from({"timezone": "Europe/Oslo", "fields": {"air_temp": {"column": "Air", "unit": "°F"}}})

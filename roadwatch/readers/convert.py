@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from roadwatch.readers.cells.parsing import AmbiguousError, name_key, shown
 from roadwatch.readers.cells.table import Cells, Indices, ObjectTable, Table
 from roadwatch.readers.column_maps import FIXED_FORMAT_MAP, INPUT_FIELDS, FieldSource, Map
 from roadwatch.readers.positions import PositionGuard
+from roadwatch.readers.repeats import RecentRoads
 from roadwatch.readers.report import ReadReport, Rejected
 from roadwatch.readers.sensors import SensorValues, numbered_field, one_reading_for_each
 from roadwatch.readers.times.column import TimeReader
@@ -206,10 +208,15 @@ class Converter:
             self.ambiguous = self.ambiguous or fault
 
 
-@lru_cache(maxsize=1024)
-def _positions_in_messages(map: Map) -> PositionGuard:
-    """A map's messages come in many calls, and are guarded as one stream."""
-    return PositionGuard()
+class _MessageMemory:
+    """A group's messages come in many calls with one map, and are checked as one stream."""
+
+    def __init__(self) -> None:
+        self.positions, self.roads = PositionGuard(), RecentRoads()
+        self.logged: set[str] = set()
+
+
+_MEMORIES: WeakKeyDictionary[Map, _MessageMemory] = WeakKeyDictionary()
 
 
 @lru_cache(maxsize=64)
@@ -232,7 +239,9 @@ def _value_readers(map: Map) -> tuple[list[ValueReader], set[str]]:
 def convert_rows(
     rows: Sequence[Any], map: Map, device: str | Sequence[str | None] | None = None
 ) -> tuple[Readings, ReadReport]:
-    """Convert decoded JSON messages, keeping their order. How a row is read never depends on how they are batched.
+    """Convert decoded JSON messages, keeping their order. A row is read as it would be alone.
+
+    Only two checks look at the map's earlier messages: `PositionGuard` and `RecentRoads`.
 
     A single `device` is for rows that name none. A sequence has an entry for each row, which overrides the
     row's own unless it is None. `report.kept` and `report.rejected` index `rows`; the map ignored any other row.
@@ -245,14 +254,16 @@ def convert_rows(
     table = ObjectTable("message", range(1, len(rows) + 1), objects)
     default, devices = (device, None) if isinstance(device, str) else (None, device)
     converter = Converter(map, report, default)
-    converter.positions, converter.times.finds_midnights = _positions_in_messages(map), False
+    memory = _MEMORIES.get(map) or _MEMORIES.setdefault(map, _MessageMemory())
+    converter.positions, converter.times.finds_midnights = memory.positions, False
     result = converter.convert(table, devices)
-    for note in report.notes.keys() - converter.positions.logged:  # nobody sees the report of a message
-        converter.positions.logged.add(note)
-        log.warning("%s", note)
     if result.fold.any():  # a lone message has no neighbours to show which pass of the repeated hour it is in
         result = result.with_times(np.where(result.fold > 0, np.nan, result.readings.time))
     faults = result.faults | dict.fromkeys(non_objects, "reading is not a JSON object")
     report.kept, report.rejected = result.rows, [Rejected(row, faults[row]) for row in sorted(faults)]
     report.add_table(table, faults)
-    return result.readings, report
+    readings = memory.roads.worsened(result.readings, report)
+    for note in report.notes.keys() - memory.logged:  # nobody sees the report of a message
+        memory.logged.add(note)
+        log.warning("%s; first %s", note, report.notes[note].first)
+    return readings, report

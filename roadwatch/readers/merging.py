@@ -39,8 +39,9 @@ def merged(parts: list[Readings], report: ReadReport) -> Readings:
         gaps = np.flatnonzero(is_present(offered) & ~is_present(column[targets]))[::-1]
         column[targets[gaps]] = offered[gaps]
         differs = is_present(offered) & (offered != column[targets])
-        conflicting |= differs
-        if name in ROAD_FIELDS and differs.any():
+        if name not in ROAD_FIELDS:
+            conflicting |= differs
+        elif differs.any():
             about_road |= differs
             keep_worst(name, column, targets[differs], offered[differs])
         if is_present(column[:100]).any() or is_present(column).any():

@@ -26,7 +26,6 @@ class Finding(NamedTuple):
 
 class PositionGuard:
     def __init__(self) -> None:
-        self.logged: set[str] = set()
         self._advice: dict[str, str] = {}  # by column, from its first row
         # For each column and each id in a list: the id that was at the column's position when the two first met.
         self._expected: dict[tuple[str, Any], Any] = {}

@@ -11,6 +11,10 @@ from roadwatch.readers.cells.table import Indices, Table
 from roadwatch.telemetry.text import counted
 
 MAX_NAMES = 100
+WORSE_ROAD = (
+    "Repeats of a station and time that disagree about the road, of which the worse values were kept "
+    "(if they are from different sensors, name the column that tells them apart as fields.sensor in a map)"
+)
 
 
 class Rejected(NamedTuple):
@@ -31,8 +35,7 @@ class ReadReport:
     rows: int = 0
     ignored: int = 0  # rows that the map's `only` leaves out, which is no fault
     repeats: int = 0
-    conflicts: int = 0  # repeats with another value than the first
-    worse_roads: Tally | None = None  # the conflicts in a road's values, of which the worse was kept
+    conflicts: int = 0  # repeats with another value than the first, but not about the road
     skipped: dict[str, Tally] = field(default_factory=dict)  # rows, by cause
     blanked: dict[str, Tally] = field(default_factory=dict)  # values, by field
     unknown_columns: dict[str, None] = field(default_factory=dict)
@@ -61,8 +64,7 @@ class ReadReport:
 
     def disagreed(self, device: str, time: float, count: int) -> None:
         example = f"{device} at {datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
-        self.worse_roads = self.worse_roads or Tally(0, example)
-        self.worse_roads.count += count
+        self.note(WORSE_ROAD, example, count)
 
     def read_from(self, name: str, origin: str, is_one_of_several: bool) -> None:
         if origin not in (known := self.columns.setdefault(name, origin)).split("; ") and is_one_of_several:
@@ -87,15 +89,8 @@ class ReadReport:
         lines = [f"Skipped {counted(t.count, 'row')} {cause}; first {t.first}" for cause, t in self.skipped.items()]
         lines += [f"Blanked {counted(t.count, f'{name} value')}; first {t.first}" for name, t in self.blanked.items()]
         if self.repeats:
-            others = self.conflicts - (self.worse_roads.count if self.worse_roads else 0)
-            differing = f"; {others:,} had other values, and the first was kept" if others > 0 else ""
+            differing = f"; {self.conflicts:,} had other values, and the first was kept" if self.conflicts else ""
             lines.append(f"Dropped {counted(self.repeats, 'repeat')} of a device and time{differing}")
-        if self.worse_roads:
-            lines.append(
-                f"{counted(self.worse_roads.count, 'repeat')} of a station and time disagreed about the road, and the "
-                f"worse values were kept; first {self.worse_roads.first}. If the rows are from different sensors, "
-                "name the column that tells them apart as fields.sensor in a map"
-            )
         if self.ignored:
             lines.append(f"Ignored {counted(self.ignored, 'row')} that the map leaves out")
         lines += [f"{what}: {t.count:,}; first {t.first}" for what, t in self.notes.items()]

@@ -4,6 +4,7 @@ from roadwatch.readers.cells.table import ObjectTable, Table
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.convert import Converter
 from roadwatch.readers.formats.registry import LineParser
+from roadwatch.readers.repeats import RecentRoads
 from roadwatch.readers.report import ReadReport
 from roadwatch.readers.times.local import PaceResolver
 from roadwatch.readers.times.midnight import MOVED_MIDNIGHTS, MidnightMender
@@ -30,7 +31,7 @@ class LineReader:
         self._parser = LineParser(source, map, map.key_columns)
         self._converter = Converter(map, self.report, device)
         self._resolver = PaceResolver() if map.timezone else None
-        self._midnights = MidnightMender()
+        self._midnights, self._roads = MidnightMender(), RecentRoads()
         self._map_fits = False
 
     def feed(self, text: str, last: bool = False) -> Readings:
@@ -50,4 +51,4 @@ class LineReader:
         if self._resolver:
             result = result.with_times(self._resolver.resolve(result.readings, result.fold))
         self.report.add_table(table, result.faults)
-        return result.readings
+        return self._roads.worsened(result.readings, self.report)

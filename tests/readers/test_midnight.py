@@ -96,6 +96,14 @@ def test_midnights_are_mended_across_the_pieces_of_a_large_file_with_gaps(read, 
     assert_right(read(log(expected))[0], expected)
 
 
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_year_with_both_offsets_is_mended_in_bulk(read, grouped):
+    header, spelling, zone, _ = SPELLINGS[1]
+    expected = [(when, device) for when in days(3600, zone, (2024, 1, 1), 330) for device in "ab"]
+    expected.sort(key=lambda row: grouped and row[1])
+    assert_right(read(log(expected, header, spelling, zone))[0], expected)
+
+
 @pytest.mark.parametrize("step", [900, 3600, 6 * 3600, 12 * 3600])
 @pytest.mark.parametrize("header, spelling, zone, map", SPELLINGS[:3])
 def test_right_dates_never_move_whatever_the_order(read, map_of, header, spelling, zone, map, step):

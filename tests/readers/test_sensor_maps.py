@@ -143,6 +143,23 @@ def test_rows_that_cannot_be_told_apart_keep_the_worse_road_and_say_so(read, see
     assert "log at 2026-01-12 16:00:00 UTC" in report.lines()[1] and "fields.sensor" in report.lines()[1]
 
 
+@pytest.mark.parametrize("at_once", [1, 2, 3, 8])
+@pytest.mark.parametrize("order", [1, -1])
+def test_live_rows_that_cannot_be_told_apart_end_with_the_worse_road(map_of, caplog, order, at_once):
+    lanes = [{"surface_temp": temp, "surface_state": state} for temp, state in WET_AND_ICY[::order]]
+    messages = [{"time": T + step, "device": "a"} | lane for step in range(3) for lane in lanes]
+    messages += [{"time": T, "device": "b", "surface_temp": 5, "surface_state": "wet"}] * 2
+    pieces = [messages[at : at + at_once] for at in range(0, len(messages), at_once)]
+    column_map, reader = map_of(""), LineReader(map_of(""))
+    for convert in (
+        lambda piece: convert_rows(piece, column_map)[0],
+        lambda piece: reader.feed("".join(json.dumps(message) + "\n" for message in piece)),
+    ):
+        last = {(row["device"], row["time"]): row for piece in pieces for row in convert(piece).rows()}
+        assert roads(last.values(), "surface_temp", "surface_state") == [(-5, "ice")] * 3 + [(5, "wet")]
+    assert caplog.text.count("fields.sensor") == 1 and ": 3; first a at" in reader.report.lines()[0]
+
+
 @pytest.mark.parametrize(
     "code, word, state",
     [

@@ -11,7 +11,7 @@ import numpy as np
 from roadwatch.readers.cells.table import Cells, Indices
 from roadwatch.readers.times.local import QUARTER_HOUR_S
 from roadwatch.telemetry.readings import Floats, Mask, Readings, Texts
-from roadwatch.telemetry.units import HOUR_S
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 MOVED_MIDNIGHTS = "Times of 00:00 that follow the evening of their own date, and were moved to the next day"
 
@@ -20,18 +20,19 @@ MAX_DISORDER = 0.05  # of a device's steps may go back in time
 MAX_SERIES = 100_000  # remembered by a stream
 
 _QUARTERS_A_DAY, _SEASON_DAYS = 96, 90
+_LONG_TABLE_ROWS = 1000  # a shorter one may be a piece of a stream, with the row beside a midnight in another piece
 _EVENING_S = 13 * HOUR_S  # after 00:00; with readings at noon and midnight only, order shows nothing
 
 
 def written_midnights(seconds: Floats, are_midnights: Callable[[Indices], Mask]) -> Indices:
-    """The rows that are written as 00:00, in whichever offset they have.
+    """The rows that are written as 00:00, in whichever offset they have, unless none can be misdated.
 
     `are_midnights` reads rows again, which is slow. So it is asked about each time of day only at both ends of a
     season, between which the offset may change, and then about the rows at the times of day that it confirmed.
     """
     rows = np.flatnonzero(seconds == np.rint(seconds / QUARTER_HOUR_S) * QUARTER_HOUR_S)
-    if not len(rows):
-        return rows
+    if not len(rows) or (len(seconds) > _LONG_TABLE_ROWS and not _jumps_a_day(seconds)):
+        return rows[:0]
     days, quarters = np.divmod((seconds[rows] / QUARTER_HOUR_S).astype(np.intp), _QUARTERS_A_DAY)
     keys = (days - days.min()) // _SEASON_DAYS * _QUARTERS_A_DAY + quarters
     firsts, lasts = np.full((2, keys.max() + 1), -1)
@@ -39,6 +40,12 @@ def written_midnights(seconds: Floats, are_midnights: Callable[[Indices], Mask])
     samples = np.union1d(firsts[firsts >= 0], lasts[lasts >= 0])
     rows = rows[np.isin(quarters, quarters[samples[are_midnights(rows[samples])]])]
     return rows[are_midnights(rows)]
+
+
+def _jumps_a_day(seconds: Floats) -> bool:
+    """A misdated midnight is about a day from the row beside it, even if that is another station's."""
+    steps = np.abs(np.diff(seconds[~np.isnan(seconds)]))
+    return bool(((steps > _EVENING_S) & (steps < 2 * DAY_S)).any())
 
 
 def mend_midnights(parts: list[Readings], day: Floats) -> Indices:
