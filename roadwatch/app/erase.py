@@ -18,6 +18,7 @@ from roadwatch.console.database import CONSOLE_FILE, Database
 from roadwatch.console.erasure import erase_drivers
 from roadwatch.models.driving.risk_trees.trees import TREES_FILE, FleetTrees
 from roadwatch.progress import progress
+from roadwatch.readers.column_maps import load_map
 from roadwatch.settings import Settings
 from roadwatch.store.backups import destinations, erasures_beside, upkeep_lock
 from roadwatch.store.bundles import Bundles, load_bundle, save_bundle
@@ -31,6 +32,7 @@ from roadwatch.store.series import EMBEDDED_FILE, open_series
 from roadwatch.store.series.base import Stored, StoreUnavailableError
 from roadwatch.stream.bundle_cache import BundleCache
 from roadwatch.stream.engine import FLEET
+from roadwatch.stream.held_messages import without_erased
 from roadwatch.stream.inputs import readings_state
 from roadwatch.stream.recovery import StateLog
 from roadwatch.telemetry.errors import InputError, RoadwatchError
@@ -156,6 +158,8 @@ class _Scrubber:
                     changes.queued += [(queue, filtered(body)) for _, body in items]
                     journal.mark_done(queue, done := items[-1][0])
             journal.commit(changes)
+            maps = {group: load_map(settings.group(group).map) for group in self._groups}
+            journal.rewrite_held(partial(without_erased, maps=maps, privacy=self._privacy))
 
     def bundles(self, store: Bundles) -> None:
         """A bundle keeps its folder, so pointers and saved states stay good. Its report cannot be edited, and goes."""

@@ -71,15 +71,20 @@ _USAGE = {
 }
 
 
+class Reload(NamedTuple):
+    command: str | None  # None if the running broker has been told
+    needs_restart: bool  # its configuration was an earlier release's, and has been added to
+
+
 class Renewal(NamedTuple):
     hosts: list[str]
     expires: datetime
-    reload_command: str | None  # None if the running broker has been told
+    reload: Reload
 
 
 class LoginChange(NamedTuple):
     logins: dict[str, Login]  # by user name
-    reload_command: str | None
+    reload: Reload
 
 
 def initialise(hosts: Sequence[str], port: int, compose: bool) -> bool:
@@ -117,6 +122,13 @@ def initialise(hosts: Sequence[str], port: int, compose: bool) -> bool:
     write_private(DEFAULT_FILE, settings.format(port=port, tls=TLS, host=_in_url(hosts[0]), **passwords))
     os.chown(DEFAULT_FILE, uid, gid)
     return local
+
+
+def upgrade() -> Reload:
+    """Bring the broker's files up to this release, as every change of a login or a certificate also does."""
+    with BROKER.editing() as register:
+        pass
+    return _reload(register)
 
 
 def renew_certificate(hosts: Sequence[str]) -> Renewal:
@@ -170,13 +182,14 @@ def usage(login: Login) -> str:
     return _USAGE[login.role].format(group=login.group, name=login.name)
 
 
-def _reload(register: Register) -> str | None:
+def _reload(register: Register) -> Reload:
     """Make the broker read its files again. If it cannot be signalled from here, return the command that does so."""
+    needs_restart = BROKER.upgrade()
     if BROKER.reload():
-        return None
+        return Reload(None, needs_restart)
     if register.in_compose:
-        return "docker compose exec mosquitto kill -HUP 1"
-    return f"sudo kill -HUP $(sudo cat {BROKER.folder}/mosquitto.pid)"
+        return Reload("docker compose exec mosquitto kill -HUP 1", needs_restart)
+    return Reload(f"sudo kill -HUP $(sudo cat {BROKER.folder}/mosquitto.pid)", needs_restart)
 
 
 def _server_identity(authority: Identity, hosts: Sequence[str], compose: bool) -> Identity:

@@ -18,6 +18,7 @@ from roadwatch.readers.column_maps import load_map
 from roadwatch.settings import Settings
 from roadwatch.stream.cycle.admit import checked
 from roadwatch.stream.cycle.decode import Decoder
+from roadwatch.stream.known_devices import WORKER_FACTOR
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.stream.publishers import TOO_MANY_GROUPS, Publishers
 
@@ -33,13 +34,16 @@ def record(settings: Settings, out: Path, group: str | None, duration: float | N
     groups: dict[str, Publishers] = {}
 
     def has_room() -> bool:
-        return sum(len(publishers.devices) for publishers in groups.values()) < settings.worker.max_devices
+        return (
+            sum(len(publishers.devices) for publishers in groups.values()) < WORKER_FACTOR * settings.worker.max_devices
+        )
 
     def publishers_of(name: str) -> Publishers:
         if name not in groups:
             if len(groups) >= settings.worker.max_groups:
                 raise ValueError(TOO_MANY_GROUPS)
             groups[name] = Publishers(name, load_map(settings.group(name).map), has_room, None)
+            groups[name].devices.limit = settings.worker.max_devices
         return groups[name]
 
     end = time.monotonic() + (math.inf if duration is None else duration)

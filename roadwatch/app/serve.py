@@ -47,7 +47,8 @@ def serve(
             if not settings.broker.urls:
                 from roadwatch.broker.embedded import embedded_broker
 
-                stack.enter_context(embedded_broker(settings.broker.embedded_port))
+                port = settings.broker.embedded_port
+                stack.enter_context(embedded_broker(port, journal, lambda group: live.current.worker.owns(group)))
             jobs += _worker_jobs(live, journal, series)
             if settings.worker.retrain:
                 jobs.append(partial(_retrain_when_due, settings, config))

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from roadwatch.broker.topics import ANY, ROOT, WORKERS, Channel, checked_id, topic
+from roadwatch.broker.topics import ANY, ROOT, UPTIME, WORKERS, Channel, checked_id, topic
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.wire import is_feed
 
@@ -28,7 +28,7 @@ class Login(Struct, frozen=True):
 
 # The server's own users. Theirs are the only names with no dot.
 SERVICE_GRANTS = {
-    "worker": [Grant("readwrite", f"{ROOT}/#")],
+    "worker": [Grant("readwrite", f"{ROOT}/#"), Grant("read", UPTIME)],
     "console": [Grant("read", topic(WORKERS, ANY, "events")), Grant("write", topic(WORKERS, ANY, "events-ack"))],
     "reader": [Grant("read", f"{ROOT}/#")],
     "doctor": [Grant("read", topic(WORKERS, ANY, "events"))],
@@ -53,6 +53,10 @@ def grants(login: Login) -> list[Grant]:
             Grant("read", topic(ANY, ANY, "hazard")),
             Grant("write", topic(WORKERS, worker_name(login), "events")),
             Grant("read", topic(WORKERS, worker_name(login), "events-ack")),
+            Grant("readwrite", topic(WORKERS, worker_name(login), "probe")),
+            Grant("write", topic(WORKERS, worker_name(login), "claim")),
+            Grant("read", topic(WORKERS, ANY, "claim")),
+            Grant("read", UPTIME),
         ]
     sent: list[Channel] = ["batch", "telemetry", "status"]
     heard: list[Channel] = ["ack"] if is_feed(name) else ["ack", "alerts", "forecast"]
@@ -60,6 +64,16 @@ def grants(login: Login) -> list[Grant]:
         *(Grant("write", topic(group, name, channel)) for channel in sent),
         *(Grant("read", topic(group, name, channel)) for channel in heard),
     ]
+
+
+def queued_topics(logins: dict[str, Login]) -> dict[str, list[str]]:
+    """By the user name of each worker, what the broker must go on queueing for it while it is away."""
+    queued = {"worker": [topic(ANY, ANY, "telemetry"), topic(ANY, ANY, "hazard"), topic(WORKERS, ANY, "probe")]}
+    for user, login in logins.items():
+        if login.role == "worker":
+            probe = topic(WORKERS, worker_name(login), "probe")
+            queued[user] = [topic(login.group, ANY, "telemetry"), topic(ANY, ANY, "hazard"), probe]
+    return queued
 
 
 def worker_name(login: Login) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from roadwatch.broker.credentials import SERVICE_GRANTS, Login, grants
+from roadwatch.broker.credentials import SERVICE_GRANTS, Login, grants, queued_topics
 from roadwatch.store.files import Versioned, read_versioned, write_durably
 from roadwatch.store.locks import exclusive
 from roadwatch.telemetry.errors import InputError
@@ -19,7 +19,7 @@ _REGISTER = "register.json"
 
 _CONFIGURATION = """\
 # Start it in this folder: mosquitto -c mosquitto.conf
-# `roadwatch device` rewrites `passwords` and `acl`. This file is yours to change.
+# `roadwatch device` rewrites `passwords`, `acl` and `workers.json`. This file is yours to change.
 {user}allow_anonymous false
 password_file passwords
 acl_file acl
@@ -43,6 +43,13 @@ keyfile server.key
 tls_version tlsv1.2
 # Or else anyone who gave the worker's client id would take over its session.
 use_username_as_clientid true
+"""
+_PLUGIN = "mosquitto_dynamic_security"
+_PLUGIN_CONFIGURATION = f"""
+# After a restart, a reload detaches `acl` from each client that has not connected since, and its messages are dropped.
+# This plugin, which comes with Mosquitto, looks rights up by user name, so an absent worker's are still queued.
+plugin {_PLUGIN}.so
+plugin_opt_config_file workers.json
 """
 
 
@@ -73,7 +80,7 @@ class Mosquitto:
             max_packet_size=2 * MAX_MESSAGE_BYTES,
             listener=f"{register.port} 127.0.0.1" if loopback_only else register.port,
         )
-        write_private(self.folder / "mosquitto.conf", configuration)
+        write_private(self.folder / "mosquitto.conf", configuration + _PLUGIN_CONFIGURATION)
         self._save(register)
 
     def register(self) -> Register:
@@ -88,6 +95,16 @@ class Mosquitto:
             register = self.register()
             yield register
             self._save(register)
+
+    def upgrade(self) -> bool:
+        """Add what an earlier release left out of the configuration. True if the broker needs a restart to use it.
+
+        Call it after `editing`, which writes the plugin's file. A plugin that its owner has commented out stays out.
+        """
+        configuration = (self.folder / "mosquitto.conf").read_text()
+        if is_old := _PLUGIN not in configuration:
+            write_private(self.folder / "mosquitto.conf", configuration + _PLUGIN_CONFIGURATION)
+        return is_old
 
     def reload(self) -> bool:
         """Make a running broker read its files again and drop revoked logins. False if none can be reached."""
@@ -109,5 +126,18 @@ class Mosquitto:
             for user, listed in allowed.items()
         )
         write_private(self.folder / "acl", "\n".join(acl))
+        write_private(self.folder / "workers.json", _workers_rights(register))
         write_private(self.folder / "passwords", "".join(f"{user}:{text}\n" for user, text in register.hashes.items()))
         write_private(self.folder / _REGISTER, msgspec.json.format(msgspec.json.encode(register)))
+
+
+def _workers_rights(register: Register) -> bytes:
+    """The plugin's file. It has no passwords and denies by default, which leaves all else to `passwords` and `acl`."""
+    queued = queued_topics(register.logins)
+    defaults = dict.fromkeys(("publishClientSend", "publishClientReceive", "subscribe", "unsubscribe"), False)
+    roles = [
+        {"rolename": user, "acls": [{"acltype": "publishClientReceive", "topic": t, "allow": True} for t in topics]}
+        for user, topics in queued.items()
+    ]
+    clients = [{"username": user, "roles": [{"rolename": user}]} for user in queued]
+    return msgspec.json.format(msgspec.json.encode({"defaultACLAccess": defaults, "clients": clients, "roles": roles}))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -24,6 +24,8 @@ KEEPALIVE_S = 30
 CONNECT_TIMEOUT_S = 5.0
 RECONNECT = Backoff(first_s=0.1, longest_s=2)
 NEVER_EXPIRES = 0xFFFFFFFF
+WILL_DELAY_S = 365 * 86400
+WITH_WILL = 4  # MQTT 5's reason for a disconnection
 MAX_POLL_BYTES, MAX_POLL_S = 2 << 20, 0.05
 
 
@@ -73,10 +75,18 @@ class Session:
     ) -> None:
         self.connected = False  # and subscribed
         self.connections = 0  # rises with each new connection; what was in flight before may be lost
+        self.connection_number = 0  # rises sooner: messages can come before the subscriptions are answered
+        self.new_sessions = 0  # how often the broker has had no session to go on with
+        # Sent only when the broker is stopped, and only under MQTT 5. Set it before the first `poll`.
+        self.delayed_will: tuple[str, bytes] | None = None
         self.problem: str | None = None
         self.busy = False  # the last poll left messages unread
         self._settings, self._client_id, self._will, self._durable = settings, client_id, will, durable
         self._subscriptions = dict(subscriptions)
+        self._stale: Sequence[str] = ()
+        self._optional: dict[str, int] = {}
+        self._optional_mid: int | None = None
+        self._has_made_room = False  # on this connection, by ending the stale subscriptions
         self._tls = None
         if any(url.startswith("mqtts:") for url in settings.addresses):
             self._tls = ssl.create_default_context(cafile=settings.ca_file)
@@ -94,6 +104,11 @@ class Session:
     @property
     def url(self) -> str:
         return self._settings.addresses[self._attempts % len(self._settings.addresses)]
+
+    @property
+    def speaks_version_5(self) -> bool:
+        """On this connection, or if there is none, on the next."""
+        return self._version_5[self.url]
 
     def poll(self, timeout: float) -> list[Message]:
         """Waits up to `timeout` for messages, and goes on reading for up to `MAX_POLL_S` while more are there."""
@@ -113,18 +128,25 @@ class Session:
         messages, self._inbox, self._inbox_bytes = self._inbox, [], 0
         return messages
 
-    def publish(self, topic: str, payload: bytes, qos: int = 0) -> MQTTMessageInfo | None:
+    def publish(self, topic: str, payload: bytes, qos: int = 0, *, retain: bool = False) -> MQTTMessageInfo | None:
         """Returns None, having sent nothing, when there is no connection. Nothing is kept for a later one."""
         if self._client is None or not self.connected:
             return None
-        return self._client.publish(topic, payload, qos)
+        return self._client.publish(topic, payload, qos, retain)
 
-    def subscribe(self, subscriptions: Mapping[str, int]) -> None:
-        """Makes these the subscriptions of this connection and the next. Earlier ones last until `unsubscribe`."""
+    def subscribe(self, subscriptions: Mapping[str, int], stale: Sequence[str] = ()) -> None:
+        """Makes these the subscriptions of this connection and the next. Earlier ones last until `unsubscribe`.
+
+        The `stale` ones are ended sooner if the broker has no room for both.
+        """
         added = [(name, qos) for name, qos in subscriptions.items() if name not in self._subscriptions]
-        self._subscriptions = dict(subscriptions)
+        self._subscriptions, self._stale, self._has_made_room = dict(subscriptions), stale, False
         if added and self._client is not None and self._answered:
             self._client.subscribe(added)
+
+    def listen_if_allowed(self, topic_filter: str, qos: int) -> None:
+        """A subscription that the broker may refuse. Make it before the first `poll`."""
+        self._optional[topic_filter] = qos
 
     def unsubscribe(self, filters: list[str]) -> None:
         if self._client is not None:
@@ -138,9 +160,10 @@ class Session:
                     self._client.ack(message.mid, message.qos)
 
     def close(self) -> None:
-        """Leaves in good order, so the will is not sent."""
+        """Leaves in good order, so the will is not sent. A delayed will stays."""
         if self._client is not None:
-            self._client.disconnect()
+            keeps_will = self.delayed_will and self.speaks_version_5
+            self._client.disconnect(ReasonCode(PacketTypes.DISCONNECT, identifier=WITH_WILL) if keeps_will else None)
             self._client.loop_write()
         self._client, self.connected = None, False
 
@@ -189,12 +212,16 @@ class Session:
             client.tls_set_context(self._tls)
         if self._will:
             client.will_set(*self._will, qos=1)
+        elif self.delayed_will and version_5:
+            delay = Properties(PacketTypes.WILLMESSAGE)  # type: ignore[no-untyped-call]
+            delay.WillDelayInterval = WILL_DELAY_S
+            client.will_set(*self.delayed_will, qos=1, properties=delay)
         options: dict[str, Any] = {}
         if version_5:
             properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
             properties.ReceiveMaximum, properties.SessionExpiryInterval = 65535, NEVER_EXPIRES
             options = {"clean_start": False, "properties": properties}
-        self._answered, self._refusal = False, None
+        self._answered, self._refusal, self._has_made_room = False, None, False
         try:
             port = address.port or (8883 if address.scheme == "mqtts" else 1883)
             client.connect(address.hostname or "", port, KEEPALIVE_S, **options)
@@ -222,20 +249,30 @@ class Session:
         self._retry_at = time.monotonic() + RECONNECT.after(self._failures)
         self._failures += 1
 
-    def _on_connect(self, client: Client, _: Any, __: Any, reason: ReasonCode, ___: Any) -> None:
+    def _on_connect(self, client: Client, _: Any, flags: ConnectFlags, reason: ReasonCode, __: Any) -> None:
         self._answered = reason != "Unsupported protocol version"
         if reason.is_failure:
             self._refusal = f"it refused us ({reason})"
-        elif self._subscriptions:
+            return
+        self.connection_number += 1
+        self.new_sessions += not flags.session_present
+        self._optional_mid = client.subscribe(list(self._optional.items()))[1] if self._optional else None
+        if self._subscriptions:
             client.subscribe(list(self._subscriptions.items()))
         else:
             self._become_ready()
 
-    def _on_subscribe(self, _: Client, __: Any, ___: int, reasons: list[ReasonCode], ____: Any) -> None:
-        if any(reason.is_failure for reason in reasons):
-            self._refusal = "it refused a subscription"
-        else:
+    def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], __: Any) -> None:
+        if mid == self._optional_mid:
+            self._optional_mid = None
+        elif not any(reason.is_failure for reason in reasons):
             self._become_ready()
+        elif self._stale and not self._has_made_room:
+            self._has_made_room = True
+            client.unsubscribe(list(self._stale))
+            client.subscribe(list(self._subscriptions.items()))
+        else:
+            self._refusal = "it refused a subscription"
 
     def _become_ready(self) -> None:
         if self.problem:

@@ -8,8 +8,11 @@ from roadwatch.telemetry.wire import ID_RULE, is_id
 ROOT = "roadwatch/v1"
 ANY = "+"
 WORKERS = "_workers"  # stands in the group's place for what workers tell the console
+UPTIME = "$SYS/broker/uptime"  # Mosquitto's, as "12 seconds"
 
-Channel = Literal["batch", "ack", "telemetry", "status", "alerts", "forecast", "hazard", "events", "events-ack"]
+Channel = Literal[
+    "batch", "ack", "telemetry", "status", "alerts", "forecast", "hazard", "events", "events-ack", "claim", "probe"
+]
 
 
 def checked_id(name: str, what: str) -> str:

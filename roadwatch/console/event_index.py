@@ -15,7 +15,7 @@ from roadwatch.console.core import Console, is_group_fault
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.latest import store_latest, store_quarantined
 from roadwatch.console.notifications.queue import add_mended, add_pending
-from roadwatch.telemetry.events import SEVERITIES, Alert, Event, Quarantined, Trip, moment
+from roadwatch.telemetry.events import SEVERITIES, Alert, Event, GroupRemoved, Quarantined, Trip, moment
 
 ALL_DISTANCE = "km"  # the key of a trip's whole distance, beside those of the score's parts
 _encode = msgspec.msgpack.Encoder().encode
@@ -47,6 +47,8 @@ def store_events(console: Console, batches: Sequence[EventBatch], cursors: Seque
                 _store_trips(console, group, trips, wall)
                 if alerts:
                     _store_alerts(console, group, alerts, wall, quiet)
+                if any(type(event) is GroupRemoved for event in own):  # or its worker would be taken for silent
+                    sql.execute("DELETE FROM groups WHERE name = ?", [group])
                 scored: list[Trip | Alert] = [*trips, *alerts]
                 for record in scored:
                     # A later revision may name the driver, which takes the event out of the vehicle's own score.

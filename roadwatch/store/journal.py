@@ -16,6 +16,7 @@ from roadwatch.store.locks import exclusive
 JOURNAL_FILE = "journal.sqlite"
 Queue = Literal["series", "console", "mqtt"]
 INBOX = ""  # stands in the sender's place for what the embedded broker has confirmed
+WHOLE_GROUP = ""  # stands in the device's place in a request for removal
 
 SCHEMA = (
     """

@@ -28,6 +28,14 @@ class Presence:
         if status.online:
             known.last_contact = moment(now)
 
+    def forget(self, devices: list[str]) -> None:
+        gone = set(devices)
+        self._statuses = {device: status for device, status in self._statuses.items() if device not in gone}
+        self._changed -= gone
+        self._last_rows = [
+            (rows[np.array([d not in gone for d in rows.device], bool)], now) for rows, now in self._last_rows
+        ]
+
     def report(self, station_ids: set[str]) -> list[DeviceStatus]:
         latest: dict[str, tuple[Readings, float, int]] = {}
         for readings, now in self._last_rows:

@@ -18,7 +18,8 @@ class WorkerSettings(Section):
     clock: Literal["live", "data"] = "live"
     retrain: bool = True  # False where `roadwatch retrain --watch` runs as a service of its own
     max_groups: int = Field(200, gt=0)
-    max_devices: int = Field(50_000, gt=0)
+    max_devices: int = Field(50_000, gt=0)  # from one feed; and in one group, of those that publish for themselves
+    max_held_mb: float = Field(1000, gt=0)  # of plain JSON that waits because its sender is over the rate limit
     max_backlog_mb: float = Field(2000, gt=0)  # of what waits in the journal; past it, agents keep their data
 
     def owns(self, group: str) -> bool:

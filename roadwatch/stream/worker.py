@@ -16,15 +16,14 @@ from roadwatch.store.privacy import Privacy
 from roadwatch.stream.cycle.admit import admit
 from roadwatch.stream.cycle.apply import apply
 from roadwatch.stream.cycle.commit import Committer
-from roadwatch.stream.cycle.decode import Decoder
 from roadwatch.stream.cycle.publish import Outlets
 from roadwatch.stream.engine import FLEET
 from roadwatch.stream.groups import Groups
 from roadwatch.stream.journal_room import JournalRoom
 from roadwatch.stream.self_check import SelfCheck
+from roadwatch.stream.senders import Senders
 from roadwatch.stream.series_writer import SeriesWriter
 from roadwatch.stream.settings import CurrentSettings
-from roadwatch.stream.subscriptions import Subscriptions
 
 CYCLE_S = 0.1  # all that arrives in this time shares one commit
 BULK_ROWS = 4000  # a cycle this large is catching up, so the next starts at once
@@ -45,9 +44,8 @@ class Worker:
         name = settings().worker.name
         self.groups = Groups(settings(), journal, bundles, time.time())
         self.session = Session(broker.for_service("worker"), f"roadwatch-{name}", {}, durable=True)
-        self._subscriptions = Subscriptions(self.session, self.groups)
-        self._decoder = Decoder(self.groups.publishers_of)
-        self._committer = Committer(self.groups, journal, bundles, privacy, writer, self._decoder.quarantine)
+        self._senders = Senders(self.groups, self.session, journal, embedded=not broker.urls)
+        self._committer = Committer(self.groups, journal, bundles, privacy, writer, self._senders.quarantine)
         self._outlets = Outlets(name, journal, self.session)
         self._report_at = 0.0
         self._room = JournalRoom(journal)
@@ -75,9 +73,7 @@ class Worker:
         """Returns False if the worker was stopped before the cycle could be committed."""
         now, changes, groups = time.time(), Changes(), self.groups
         messages = self._outlets.take_acks(messages)
-        if groups.follow(self._settings(), now, changes):
-            self._decoder.forget_routes()
-        self._subscriptions.update(is_idle=not messages)
+        groups.follow(self._settings(), now, changes)
         self._room.measure(groups.settings.worker.max_backlog_mb)
         for group in groups:
             group.allow_for_downtime(now, self.session.connected)
@@ -91,9 +87,9 @@ class Worker:
             problems = self._self_check.problems(time.monotonic())
 
         # 1. Decode: messages become columns. A batch that is out of turn is left for its sender to send again.
-        decoded = self._decoder.decode(messages, now)
+        decoded = self._senders.decode(messages, now, changes)
         # 2. Admit: what passes the checks is stamped with its group's clock.
-        inputs = admit(decoded, groups, self._privacy, self._decoder.quarantine, now)
+        inputs = admit(decoded, groups, self._privacy, self._senders.quarantine, now)
         # 3. Apply: each group's engine turns its inputs into outputs.
         outputs = apply(inputs, groups, changes, now, problems)
         # 4. Commit: inputs, cursors and outputs enter the journal in one transaction.

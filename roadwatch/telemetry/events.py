@@ -153,6 +153,10 @@ class DeviceRemoved(Record, kw_only=True):
     device: str
 
 
+class GroupRemoved(Record, kw_only=True):
+    """The worker has forgotten this group, which had no device left. Its stored readings and alerts remain."""
+
+
 class Score(Struct, frozen=True):
     """A model's figure beside the naive answer's, on the same cases."""
 
@@ -232,6 +236,7 @@ Event = (
     | StationStatus
     | DeviceStatus
     | DeviceRemoved
+    | GroupRemoved
     | ModelStatus
     | Rules
     | Quarantined

@@ -18,4 +18,8 @@ GROUP_FAULTS = {
     "journal_filling": GroupFault("warning", "a worker's journal is filling up"),
     "journal_full": GroupFault("critical", "a worker has no room for vehicles' data"),
     "clock_fault": GroupFault("warning", "the server's clock seems to be wrong"),
+    "broker_loss": GroupFault("warning"),
+    "newcomers_refused": GroupFault("warning"),
+    "readings_refused": GroupFault("warning"),
+    "worker_conflict": GroupFault("critical", "two workers have one group or one name"),
 }

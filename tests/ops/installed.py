@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from roadwatch.broker.topics import UPTIME
 from tests.servers import ROADWATCH, Process, free_port, program, wait_for
 
 
@@ -30,6 +31,8 @@ class User:
         client.on_subscribe = lambda *_: ready.set()
         client.on_disconnect = lambda *_: self.gone.set()
         client.on_message = lambda _, __, message: self.heard.append(message.topic.removeprefix("roadwatch/v1/"))
+        if username in ("worker", "vans.north"):
+            client.message_callback_add(UPTIME, lambda *_: None)  # which workers may read, and comes at any time
         client.connect("127.0.0.1", site.port)
         client.loop_start()
         site.callback(self.close)

@@ -9,6 +9,8 @@ from typing import get_args
 
 import pytest
 
+from roadwatch.broker.session import Session
+from roadwatch.broker.settings import BrokerSettings
 from roadwatch.broker.topics import Channel
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.store.series.embedded import EmbeddedSeries
@@ -30,8 +32,11 @@ RIGHTS = {  # what each may write, and read
     "vans.feed-1": (at(PLACES[2:3], "batch", "telemetry", "status"), at(PLACES[2:3], "ack")),
     "vans.office": (set(), at(PLACES[:3], "alerts", "forecast")),
     "vans.north": (
-        at(PLACES[:3], *get_args(Channel)) | at(PLACES[5:], "events"),
-        at(PLACES[:3], *get_args(Channel)) | at(PLACES, "hazard") | at(PLACES[5:], "events-ack"),
+        at(PLACES[:3], *get_args(Channel)) | at(PLACES[5:], "events", "claim", "probe"),
+        at(PLACES[:3], *get_args(Channel))
+        | at(PLACES, "hazard")
+        | at(PLACES[4:], "claim")
+        | at(PLACES[5:], "events-ack", "probe"),
     ),
     "console": (at(PLACES[4:], "events-ack"), at(PLACES[4:], "events")),
     "doctor": (set(), at(PLACES[4:], "events")),
@@ -131,6 +136,39 @@ def test_a_running_broker_follows_adding_revoking_and_renewing(site):
 
     broker.kill()
     assert "kill -HUP" in site.run("device", "revoke", "van-02", "--group", "vans")
+
+
+@pytest.mark.parametrize("installed_earlier", [False, True])
+def test_an_absent_workers_messages_are_queued_after_a_restart_and_a_reload(site, installed_earlier):
+    site.run("device", "add", "plain", "--group", "vans")
+    site.run("device", "add", "north", "--group", "vans", "--role", "worker")
+    folder = site.folder / "secrets/mosquitto"
+    if installed_earlier:
+        (folder / "mosquitto.conf").write_text((folder / "mosquitto.conf").read_text().partition("# After a")[0])
+        (folder / "workers.json").unlink()
+    broker = site.start_broker()
+    wait_for(lambda: " running" in broker.log.read_text(), "the broker")
+    assert ("Restart the broker once" in site.run("init", "--upgrade")) == installed_earlier
+    wait_for(lambda: "Reloading config" in broker.log.read_text(), "the broker to take the signal")
+
+    def session_of(user):
+        address = {"urls": [f"mqtts://127.0.0.1:{site.port}"], "ca_file": folder / "ca.crt"}
+        settings = BrokerSettings(**address, username=user, password=site.password(user))
+        return closing(Session(settings, user, {"roadwatch/v1/vans/+/telemetry": 1}, durable=True))
+
+    for user in ("worker", "vans.north"):
+        with session_of(user) as session:
+            wait_for(lambda: session.poll(0.05) is not None and session.connected, "the subscription")
+    broker.process.terminate()
+    broker.process.wait(60)
+    broker.start()
+    wait_for(lambda: broker.log.read_text().count(" running") == 2, "the broker")
+    assert "has been told" in site.run("device", "add", "another", "--group", "vans")
+    wait_for(lambda: broker.log.read_text().count("Reloading config") == 2, "the broker to take the signal")
+    site.user("vans.plain").publish("vans/plain/telemetry", "kept")
+    for user in ("worker", "vans.north"):
+        with session_of(user) as session:
+            assert [message.payload for message in wait_for(lambda: session.poll(0.05), "the message")] == [b"kept"]
 
 
 def test_mistakes_change_nothing(shared_site, tmp_path):

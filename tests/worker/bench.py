@@ -34,7 +34,7 @@ def weather(time, station="s"):
 
 class Bench:
     def __init__(self, folder):
-        self.folder, self.now = folder, NOW
+        self.folder, self.now, self.broker = folder, NOW, BrokerSettings()
         self.clock_error = 0  # how far the server's clock is ahead of the true time, `now`
         self.series, self.bundles = open_series(StoreSettings(), folder), Bundles(folder / "models")
         self.config = folder / "bench.toml"
@@ -47,7 +47,7 @@ class Bench:
         self.journal, privacy = Journal(self.folder / "journal.sqlite"), Privacy(self.folder)
         self.writer = SeriesWriter(self.journal, self.series, privacy, 400)
         live = self.live = LiveSettings(self.config, {}, self.journal)
-        self.worker = Worker(lambda: live.current, BrokerSettings(), self.journal, self.bundles, privacy, self.writer)
+        self.worker = Worker(lambda: live.current, self.broker, self.journal, self.bundles, privacy, self.writer)
         self.worker.session.connected = True
         return self
 

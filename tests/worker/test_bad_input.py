@@ -73,12 +73,13 @@ def test_an_agent_past_the_device_limit_is_not_acknowledged(bench):
     assert "max_devices" in bench.events(Quarantined)[0].reason
 
 
-def test_a_flood_is_cut_off_and_the_others_get_through(bench):
+def test_a_flood_is_held_back_and_the_others_get_through(bench):
     flood = [("g/loud/batch", batch(GOOD | {"time": [NOW - seq]}, seq)) for seq in range(1, 500)]
     flood += [("g/louder/telemetry", {"time": NOW - second, "speed": 1}) for second in range(21_000, 0, -1)]
     devices = [row["device"] for row in take(bench, *flood, ("g/quiet/telemetry", {"time": NOW, "speed": 1}))]
     assert (devices.count("loud"), devices.count("louder"), devices.count("quiet")) == (16, 20_001, 1)
-    assert [(q.device, q.count) for q in bench.events(Quarantined)] == [("louder", 999)]
+    bench.cycle()
+    assert (len(take(bench)), bench.events(Quarantined)) == (16 + 21_000 + 1, [])
 
 
 _KEYS = ["time", "device", "numbers", "texts", "alerts", "final", "speed", "driver", "lat", "surface_state", "online"]

@@ -19,12 +19,17 @@ def init(
     hosts: Hosts = None,
     port: Annotated[int, Option(min=1024, max=65535, help="The broker's port.")] = 8883,
     compose: Annotated[bool, Option("--compose", help="Also write the passwords for docker-compose.yml.")] = False,
+    upgrade: Annotated[bool, Option("--upgrade", help="Only bring the broker's files up to this release.")] = False,
 ) -> None:
     """Write settings, secrets, a private CA and a locked-down Mosquitto configuration in this folder."""
-    from roadwatch.app.installation import BROKER, SECRETS, initialise
+    from roadwatch.app import installation
+    from roadwatch.app.installation import BROKER, SECRETS
     from roadwatch.settings import DEFAULT_FILE
 
-    is_local = initialise(hosts or [], port, compose)
+    if upgrade:
+        print_reload(installation.upgrade(), "it keeps the old access list")
+        return
+    is_local = installation.initialise(hosts or [], port, compose)
     print(f"Wrote {DEFAULT_FILE} and {SECRETS}/. Keep a copy of both somewhere safe. Next:\n")
     if compose:
         print("    docker compose up --detach")
@@ -42,5 +47,5 @@ def renew(hosts: Hosts = None) -> None:
 
     renewal = renew_certificate(hosts or [])
     print(f"The certificate for {', '.join(renewal.hosts)} lasts until {renewal.expires:%Y-%m-%d}.")
-    print_reload(renewal.reload_command, "it shows the old certificate")
+    print_reload(renewal.reload, "it shows the old certificate")
     print("Restart `roadwatch serve` for the console to use it. Devices need no change.")

@@ -8,11 +8,11 @@ import numpy as np
 
 from roadwatch.store.privacy import Privacy
 from roadwatch.stream.checks import EARLIEST_TIME, impossible_times
-from roadwatch.stream.cycle.decode import DecodedMessages, GroupMessages, RecordingEnded
+from roadwatch.stream.cycle.decode import DecodedMessages, Departed, GroupMessages, RecordingEnded
 from roadwatch.stream.device_clocks import FAR_AHEAD_S
 from roadwatch.stream.group import GroupRuntime
 from roadwatch.stream.groups import Groups
-from roadwatch.stream.inputs import Finished, Input, Notice, Work
+from roadwatch.stream.inputs import Finished, Forget, Input, Notice, Work
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.stream.publishers import Publishers
 from roadwatch.stream.quarantine import Quarantine
@@ -53,7 +53,7 @@ def _work(
     now = clock.now if clock.live else now
     for readings in (item.readings for item in messages.items if isinstance(item, Arrivals)):
         if (unset := readings.time < EARLIEST_TIME).any():
-            for device in set(readings.device[unset].tolist()) & publishers.devices:
+            for device in filter(publishers.devices.__contains__, set(readings.device[unset].tolist())):
                 group.device_clocks.note_refused(device, 0.0, now)
     items = [checked(i, publishers, quarantine, now) if isinstance(i, Arrivals) else i for i in messages.items]
     for feed, devices in messages.devices_of_feed.items():
@@ -61,6 +61,9 @@ def _work(
     for item in items:
         if isinstance(item, RecordingEnded):
             yield Finished(clock.now, sorted(publishers.devices_of(item.device) | {item.device}))
+        elif isinstance(item, Departed):
+            yield Forget(clock.now, item.devices)
+            group.presence.forget(item.devices)
         elif isinstance(item, Alert):
             if not privacy.is_erased(item) and _is_credibly_dated(item, group, quarantine, now):
                 yield Notice(clock.now, item)

@@ -37,7 +37,7 @@ class Committer:
         self._retraining_due: set[tuple[BundleKind, str]] = set()
 
     def commit(self, outputs: dict[str, Outputs], changes: Changes, stop: threading.Event, *, reporting: bool) -> bool:
-        events: list[Event] = [*self._quarantine.take()]
+        events: list[Event] = [*self._quarantine.take(), *self._groups.take_events(changes)]
         for name, out in outputs.items():
             if item := series_item(name, out):
                 changes.queued.append(("series", item))

@@ -12,21 +12,27 @@ from roadwatch.broker import topics
 from roadwatch.broker.session import Message
 from roadwatch.readers.convert import convert_rows
 from roadwatch.readers.formats.json_rows import rows_in
-from roadwatch.stream.checks import alert_fault
+from roadwatch.stream.checks import EARLIEST_TIME, alert_fault
+from roadwatch.stream.held_messages import RELEASED, HeldMessages
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.stream.publishers import TOO_MANY_DEVICES, Publisher, Publishers
-from roadwatch.stream.quarantine import Quarantine
+from roadwatch.stream.quarantine import REFUSED_GROUPS, Quarantine
 from roadwatch.telemetry.cleaning import clean
 from roadwatch.telemetry.events import Alert, Hazard
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.wire import ID_RULE, MALFORMED, MAX_ROWS, Joiner, Status, check_size, is_id
+from roadwatch.telemetry.wire import ID_RULE, MALFORMED, MAX_MESSAGE_BYTES, MAX_ROWS, Joiner, Status, check_size, is_id
 
 CONVERT_ROWS = 1500  # plain rows become columns while they are still in the processor's cache
-REFUSED_GROUPS = "_refused"
 
 
 class RecordingEnded(NamedTuple):
     device: str
+
+
+class Departed(NamedTuple):
+    """Devices that have expired, or that the operator has removed."""
+
+    devices: list[str]
 
 
 @dataclass(slots=True)
@@ -45,11 +51,11 @@ class _Unjoined:
 class GroupMessages:
     """One group's messages of one cycle. A method that takes one raises ValueError if it is malformed."""
 
-    def __init__(self, publishers: Publishers, quarantine: Quarantine, now: float) -> None:
-        self.items: list[Arrivals | Alert | RecordingEnded] = []
+    def __init__(self, publishers: Publishers, quarantine: Quarantine, held: HeldMessages | None, now: float) -> None:
+        self.items: list[Arrivals | Alert | RecordingEnded | Departed] = []
         self.statuses: list[tuple[str, Status]] = []
         self.devices_of_feed: dict[str, set[str]] = defaultdict(set)
-        self.publishers, self._quarantine, self._now = publishers, quarantine, now
+        self.publishers, self._quarantine, self._held, self._now = publishers, quarantine, held, now
         self._unjoined = _Unjoined()
 
     def take_batch(self, publisher: Publisher, payload: bytes) -> None:
@@ -74,11 +80,17 @@ class GroupMessages:
         if batch.final:
             self.items.append(RecordingEnded(publisher.device))
 
-    def take_plain(self, publisher: Publisher, payload: bytes) -> None:
-        if self._now > self.publishers.unlimited_until and not publisher.may_send_plain(len(payload), self._now):
-            raise ValueError("its publisher is over the rate limit for plain JSON")
-        check_size(payload)
-        rows = rows_in(msgspec.json.decode(payload), self.publishers.column_map.records)
+    def take_plain(self, publisher: Publisher, payload: bytes, is_released: bool = False) -> None:
+        now, size = self._now, len(payload)
+        if size > MAX_MESSAGE_BYTES:
+            check_size(payload)
+        if not is_released and self._held is not None:
+            is_limited = now > self.publishers.unlimited_until
+            if publisher.is_held_back or (is_limited and not publisher.may_send_plain(size, now)):
+                self._hold_back(self._held, publisher, payload)
+                return
+        value, records = msgspec.json.decode(payload), self.publishers.column_map.records
+        rows = [value] if type(value) is dict and not records else rows_in(value, records)
         if len(rows) > MAX_ROWS:
             raise ValueError(f"it holds over {MAX_ROWS:,} readings")
         unjoined = self._unjoined
@@ -90,8 +102,25 @@ class GroupMessages:
         if len(unjoined.feed_rows[publisher.device] if publisher.feed else unjoined.rows) >= CONVERT_ROWS:
             self._convert_rows()
 
+    def take_released(self, publisher: Publisher, payload: bytes) -> None:
+        self.take_plain(publisher, payload, is_released=True)
+
     def take_status(self, publisher: Publisher, payload: bytes) -> None:
         self.statuses.append((publisher.device, msgspec.json.decode(payload, type=Status)))
+        self.publishers.devices.hear({publisher.device})
+
+    def has_good_input(self) -> bool:
+        return bool(self.statuses) or any(
+            not isinstance(item, Arrivals) or (item.readings.time >= EARLIEST_TIME).any() for item in self.items
+        )
+
+    def finish(self) -> None:
+        """Call it after the cycle's last message."""
+        self.join()
+        self.items += self.publishers.batches.take_alerts()
+        for feed, devices in self.devices_of_feed.items():
+            readings = [item.readings for item in self.items if isinstance(item, Arrivals)]
+            self.publishers.enrol_for_feed(feed, devices, readings)
 
     def join(self) -> None:
         """Adds the readings so far to `items`."""
@@ -104,6 +133,15 @@ class GroupMessages:
             self.items.append(Arrivals(readings, readings.time, lanes, detected))
         if unjoined.converted:
             self.items.append(Arrivals.on_time(Readings.concat(unjoined.converted)))
+
+    def _hold_back(self, held: HeldMessages, publisher: Publisher, payload: bytes) -> None:
+        if not held.hold(publisher, payload):
+            self.publishers.problems.note(
+                "readings_refused",
+                f"Readings of {publisher.device} are being lost: it sends faster than the rate limit, and there is no "
+                "room to hold back more of them. Slow it down or revoke it, or raise worker.max_held_mb.",
+            )
+            raise ValueError("its publisher is over the rate limit, and no more can be held back (worker.max_held_mb)")
 
     def _check_devices(self, publisher: Publisher, devices: set[str]) -> None:
         if publisher.feed:
@@ -123,6 +161,8 @@ class GroupMessages:
     def _converted(self, rows: list[dict[str, Any]], senders: list[str] | None, feed: str) -> Readings:
         readings, report = convert_rows(rows, self.publishers.column_map, senders)
         self._quarantine.blanked_values += report.blanked_values
+        if len(readings):
+            self.publishers.note_plain()
         for row, reason in report.rejected:
             sender = senders[row] if senders else feed
             self._quarantine.add(self.publishers.group, sender, reason, self._now, _sample(rows[row]))
@@ -139,23 +179,28 @@ _CHANNELS: dict[str, _Take] = {
     "batch": GroupMessages.take_batch,
     "telemetry": GroupMessages.take_plain,
     "status": GroupMessages.take_status,
+    RELEASED: GroupMessages.take_released,
 }
 
 
 class Decoder:
-    def __init__(self, publishers_of: Callable[[str], Publishers]) -> None:
-        """`publishers_of` raises ValueError for a group that is not taken."""
-        self.quarantine, self._publishers_of = Quarantine(), publishers_of
-        self._routes: dict[str, tuple[_Take, Publishers, Publisher]] = {}  # by topic
+    def __init__(
+        self,
+        publishers_of: Callable[[str], Publishers],
+        quarantine: Quarantine | None = None,
+        held: HeldMessages | None = None,
+    ) -> None:
+        """`publishers_of` raises ValueError for a group that is not taken. Without `held` there is no rate limit."""
+        self.quarantine, self._publishers_of, self._held = quarantine or Quarantine(), publishers_of, held
+        self._routes: dict[str, tuple[_Take, Publisher]] = {}  # by topic
 
     def decode(self, messages: Sequence[Message], now: float) -> DecodedMessages:
         decoded = of_group, hazards = DecodedMessages({}, [])
         for topic, payload, _, _ in messages:
             try:
                 if route := self._routes.get(topic) or self._new_route(topic, payload, now):
-                    take, publishers, publisher = route
-                    if (own := of_group.get(publisher.group)) is None:
-                        own = of_group[publisher.group] = GroupMessages(publishers, self.quarantine, now)
+                    take, publisher = route
+                    own = of_group.get(publisher.group) or self.messages_of(publisher.group, decoded, now)
                     take(own, publisher, payload)
                 elif topic.endswith("/hazard"):
                     hazards.append(_hazard(topics.parts(topic)[0], payload))
@@ -164,15 +209,19 @@ class Decoder:
                 reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
                 self.quarantine.add(group, device, reason, now, payload)
         for own in of_group.values():
-            own.join()
-            own.items += own.publishers.batches.take_alerts()
+            own.finish()
         return decoded
 
+    def messages_of(self, group: str, decoded: DecodedMessages, now: float) -> GroupMessages:
+        if group not in decoded.of_group:
+            decoded.of_group[group] = GroupMessages(self._publishers_of(group), self.quarantine, self._held, now)
+        return decoded.of_group[group]
+
     def forget_routes(self) -> None:
-        """Call it when a group may have been released."""
+        """Call it when a group or a device may have been let go."""
         self._routes.clear()
 
-    def _new_route(self, topic: str, payload: bytes, now: float) -> tuple[_Take, Publishers, Publisher] | None:
+    def _new_route(self, topic: str, payload: bytes, now: float) -> tuple[_Take, Publisher] | None:
         group, device, channel = topics.parts(topic)
         if channel not in _CHANNELS:
             return None
@@ -181,14 +230,15 @@ class Decoder:
                 raise ValueError(f"a group in a topic is {ID_RULE}, and does not start with _")
             publishers = self._publishers_of(group)
         except ValueError as error:
-            # All such groups share one name, since the console limits each group's list but not the number of groups.
             self.quarantine.add(REFUSED_GROUPS, f"{group}/{device}", str(error), now, payload)
             return None
         if not is_id(device):
             raise ValueError(f"a device in a topic is {ID_RULE}")
-        if not publishers.enrol(device):
+        if not publishers.devices.enrol(device):
             raise ValueError(TOO_MANY_DEVICES)
-        route = self._routes[topic] = (_CHANNELS[channel], publishers, publishers[device])
+        if channel == "telemetry":
+            publishers[device].is_held_back = self._held is not None and topic in self._held
+        route = self._routes[topic] = (_CHANNELS[channel], publishers[device])
         return route
 
 
