@@ -121,6 +121,13 @@ def test_the_engine_estimates_from_the_neighbours_and_never_calls_the_road_safe(
     assert {(status.outlook, status.estimated) for status in statuses} == {("unknown", True)}
 
 
+def test_a_station_whose_two_sensors_have_both_failed_is_estimated_from_the_neighbours():
+    lanes = [road(3, 85.0, sensor=name, air_temp=(12.0, 11.0), dew_point=None) for name in ("lane", "deck")]
+    others = [road(3, (9.0, 8.0), f"n{i}", lat=55.1 + i / 10, air_temp=(12.0, 11.0)) for i in range(3)]
+    status = [s for s in of_type(watch(together(*lanes, *others)), StationStatus) if s.station == "a"][-1]
+    assert (status.outlook, status.estimated, status.surface_temp) == ("unknown", True, pytest.approx(8, abs=0.7))
+
+
 def test_a_silent_station_gets_no_estimate_from_its_neighbours():
     out = watch(together(road(1, None), road(6, (9.0, 8.0), "b", lat=55.1)))
     issued = [forecast.issued.timestamp() for forecast in of_type(out, Forecast) if forecast.station == "a"]
