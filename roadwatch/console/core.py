@@ -18,7 +18,8 @@ from roadwatch.store.series import Series
 from roadwatch.telemetry.events import Alert, DeviceStatus, Record, StationStatus
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
 
-WORKER_SILENT_AFTER_S = 120
+WORKER_SILENT_AFTER_S = 120  # people are told only then, since a restart is no news
+UNHEALTHY_AFTER_S = 45
 
 
 R = TypeVar("R", bound=Record)
@@ -45,8 +46,13 @@ class Group:
     has_vehicles: bool
 
     @property
+    def silent_s(self) -> float:
+        """A report dated ahead is from before the clock was set back, and so shows nothing about the present."""
+        return 0.0 if self.heard == OPEN_ENDED else abs(time.time() - self.heard)
+
+    @property
     def worker_silent(self) -> bool:
-        return time.time() - self.heard > WORKER_SILENT_AFTER_S
+        return self.silent_s > WORKER_SILENT_AFTER_S
 
     @property
     def local_now(self) -> datetime:
@@ -107,7 +113,7 @@ class Console:
         )
         checks = {
             "the console is taking no events from the broker": not self.connected.is_set(),
-            "a worker is silent": any(group.worker_silent for group in self.groups()),
+            "a worker is silent": any(group.silent_s > UNHEALTHY_AFTER_S for group in self.groups()),
             **{GROUP_FAULTS[kind].unhealthy: True for (kind,) in open_kinds if kind in GROUP_FAULTS},
         }
         return [problem for problem, found in checks.items() if problem and found]

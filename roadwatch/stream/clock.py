@@ -39,9 +39,10 @@ class LiveClock:
 
     live = True
 
-    def __init__(self, reached: float, wall_time: float, monotonic: float) -> None:
-        """`reached` is where it stood when the worker last ran, or 0 for a new group."""
-        self.now = reached
+    def __init__(self, reached: float, wall_time: float, monotonic: float, was_awaiting: bool) -> None:
+        """`reached` is where it stood when the worker last ran, or 0 for a new group. If that run `was_awaiting` a
+        backlog, so does this one."""
+        self.now, self._must_await = reached, was_awaiting
         self.problem: str | None = None
         self._offset = max(reached, wall_time) - monotonic  # downtime explains a later time, but not an earlier one
         self._doubt: _Doubt | None = None
@@ -56,7 +57,8 @@ class LiveClock:
             self.now = time
             return [Rewind(time)]
         self.now = max(before, time)
-        return [AwaitBacklog(before, time + BACKLOG_WAIT_S)] if 0 < before < time - DOWNTIME_S else []
+        must_await, self._must_await = self._must_await or 0 < before < time - DOWNTIME_S, False
+        return [AwaitBacklog(before, time + BACKLOG_WAIT_S)] if must_await else []
 
     def stamped(self, arrivals: Arrivals) -> Iterator[Work]:
         yield replace(arrivals, now=np.full(len(arrivals), self.now))

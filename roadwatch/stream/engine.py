@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -16,6 +15,9 @@ from roadwatch.stream.inputs import AwaitBacklog, BundleSwap, Finished, Forget, 
 from roadwatch.stream.monitor import Arrivals, Monitor, Outputs
 from roadwatch.telemetry.events import Alert, DeviceRemoved, Hazard, WeatherForecast
 from roadwatch.telemetry.readings import Mask
+
+if TYPE_CHECKING:
+    from roadwatch.stream.stations.monitor import StationMonitor
 
 # A monitor goes by the kind of bundle that it applies.
 STATIONS: BundleKind = "pavement"
@@ -44,7 +46,7 @@ class EngineState(State):
     hazards: dict[str, Hazard] = {}
     new_hazards: list[Hazard] = []
     monitors: dict[BundleKind, Any] = {}
-    awaited: AwaitBacklog | None = None
+    backlog_due: float = 0.0
 
     def __post_init__(self) -> None:
         self.monitors = {kind: typed(state, _monitor_types(kind)[1]) for kind, state in self.monitors.items()}
@@ -74,7 +76,7 @@ class Engine:
         self._minute = 0.0
         self._hazards: dict[str, Hazard] = {}  # for a fleet monitor that is yet to be made
         self._new_hazards: list[Hazard] = []
-        self._awaited: AwaitBacklog | None = None
+        self.backlog_due = 0.0  # after downtime, the stations wait until then
 
     def apply(self, item: Input, out: Outputs) -> None:
         if isinstance(item, Arrivals):
@@ -84,7 +86,8 @@ class Engine:
             self._rewind(item.now, out)
         self._advance(max(item.now, self.now), out)
         if isinstance(item, AwaitBacklog):
-            self._awaited = AwaitBacklog(self.stations_now, item.until)
+            self.backlog_due = item.until
+            self._call_stations(out, lambda monitor: monitor.await_backlog(item.until, out))
         elif isinstance(item, Notice):
             self._inform(item.notice, out)
         elif isinstance(item, NewSettings):
@@ -112,10 +115,6 @@ class Engine:
         """Of the monitors that it has had readings for."""
         return set(self._monitors)
 
-    @property
-    def stations_now(self) -> float:
-        return self._for_stations(self.now)
-
     def copy(self) -> "Engine":
         engine = Engine(self.group, self.resolved, self._load_bundle, self._warm_until)
         engine.restore(self._copied_state())
@@ -131,7 +130,7 @@ class Engine:
             hazards=self._hazards,
             new_hazards=self._new_hazards,
             monitors={kind: monitor.snapshot() for kind, monitor in self._monitors.items()},
-            awaited=self._awaited,
+            backlog_due=self.backlog_due,
         )
 
     def restore(self, state: EngineState) -> None:
@@ -139,21 +138,18 @@ class Engine:
         for kind, bundle_id in state.bundles.items():
             self._use_bundle(kind, bundle_id)
         self._restore_monitors(state)
-        self._hazards, self._new_hazards, self._awaited = state.hazards, state.new_hazards, state.awaited
+        self._hazards, self._new_hazards, self.backlog_due = state.hazards, state.new_hazards, state.backlog_due
 
     def _copied_state(self) -> EngineState:
         state: EngineState = typed(unpack(pack(self.snapshot())), EngineState)
         return state
 
     def _rewind(self, now: float, out: Outputs) -> None:
-        self.now, self._minute, self._awaited = now, now // 60 * 60, None
+        self.now, self._minute, self.backlog_due = now, now // 60 * 60, 0.0
         self._hazards, self._new_hazards = {}, []
         self._call_stations(out, lambda monitor: monitor.rewind(now, out))
         if FLEET in self._monitors:
             self._monitors[FLEET].rewind(now, out)
-
-    def _for_stations(self, now: float) -> float:
-        return self._awaited.now if self._awaited and now < self._awaited.until else now
 
     def _restore_monitors(self, state: EngineState) -> None:
         self._monitors = {}
@@ -179,8 +175,6 @@ class Engine:
             if of_station.any():
                 self._monitor(STATIONS, out)
                 rows = part if of_station.all() else part[of_station]
-                if (awaited := self._awaited) and rows.now[0] < awaited.until:
-                    rows = replace(rows, now=np.where(rows.now < awaited.until, awaited.now, rows.now))
                 self._call_stations(out, lambda monitor, rows=rows: monitor.process(rows, out))  # type: ignore[misc]
             if not of_station.all():
                 self._monitor(FLEET, out).process(part[~of_station] if of_station.any() else part, out)
@@ -205,7 +199,7 @@ class Engine:
 
     def _advance(self, now: float, out: Outputs) -> None:
         self._enter_minute(now // 60 * 60, out)
-        self._call_stations(out, lambda monitor: monitor.advance(self._for_stations(now), out))
+        self._call_stations(out, lambda monitor: monitor.advance(now, out))
         if FLEET in self._monitors:
             self._monitors[FLEET].advance(now, out)
         self.now = now
@@ -214,22 +208,22 @@ class Engine:
         if minute <= self._minute:
             return
         self._minute = minute
-        self._call_stations(out, lambda monitor: monitor.advance(self._for_stations(minute), out))
+        self._call_stations(out, lambda monitor: monitor.advance(minute, out))
         for hazard in self._new_hazards:
             self._tell_fleet(hazard, minute, out)
         self._new_hazards = []
 
-    def _call_stations(self, out: Outputs, call: Callable[[Monitor], None]) -> None:
+    def _call_stations(self, out: Outputs, call: Callable[["StationMonitor"], None]) -> None:
         if STATIONS in self._monitors:
             before = len(out.events)
-            call(self._monitors[STATIONS])
+            call(cast("StationMonitor", self._monitors[STATIONS]))
             self._new_hazards += [event for event in out.events[before:] if isinstance(event, Hazard)]
 
     def _inform(self, notice: Hazard | WeatherForecast | Alert, out: Outputs) -> None:
         if isinstance(notice, Hazard):
             self._tell_fleet(notice, self.now, out)
         elif isinstance(notice, WeatherForecast):
-            self._monitor(STATIONS, out).inform(notice, self.stations_now, out)
+            self._monitor(STATIONS, out).inform(notice, self.now, out)
         elif notice.kind in ("data_gap", "device_conflict"):
             out.events.append(notice)
         else:

@@ -60,8 +60,9 @@ class GroupRuntime:
         self.failure: Exception | None = None  # why it has no engine
         self.log, self._recover_at = StateLog(name, journal), 0.0
         self.engine = self._recovered(Changes())
-        reached = self.engine.stations_now if self.engine else 0.0
-        self.clock = LiveClock(reached, now, time.monotonic()) if live else DataClock(reached)
+        reached = self.engine.now if self.engine else 0.0
+        was_awaiting = self.engine is not None and reached < self.engine.backlog_due
+        self.clock = LiveClock(reached, now, time.monotonic(), was_awaiting) if live else DataClock(reached)
         self._connected_at = reached or now
         self.publishers = Publishers(name, map_from(version.resolved.column_map), has_room_for_device, journal)
         self.presence, self.faults = Presence(name), GroupFaults(name, journal)

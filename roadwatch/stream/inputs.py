@@ -48,7 +48,7 @@ class Rewind(Tick, tag="rewind"):
 
 
 class AwaitBacklog(Tick, tag="await"):
-    """After downtime the stations stay at `now` for a while, so that the missed steps have their readings and no
+    """After downtime the stations take no step for a while, so that the missed steps have their readings and no
     station is taken for silent."""
 
     until: float

@@ -1,6 +1,5 @@
 """What each kind of message says, at the moment that it is sent."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date
@@ -69,7 +68,7 @@ def _about_worker(console: Console, groups: Sequence[Group], topic: Topic) -> Me
     if topic == "recovery":
         line = Line("The worker is heard again. Alerts from the gap follow as it catches up.")
         return _message(topic, groups, "monitoring is back", [line, *names], link)
-    minutes = counted(int(time.time() - max(group.heard for group in groups)) // 60, "minute")
+    minutes = counted(int(min(group.silent_s for group in groups)) // 60, "minute")
     lines = [
         Line(f"Nothing has come from the worker for {minutes}. It, or the broker, is down or out of reach."),
         Line("No alert can reach you until it is back, so do not take silence to mean that all is safe."),

@@ -1,6 +1,5 @@
 """For other programs that watch this one: `/healthz` and Prometheus's `/metrics`."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 
@@ -52,7 +51,7 @@ class _Metrics(Collector):
         quarantined = gauge("quarantined", "Quarantined messages on record.")
         messages = gauge("notifications", "Messages on record.", "recipient", "state")
         for group in self._visitor.groups:
-            silence.add_metric([group.name], max(time.time() - group.heard, 0))
+            silence.add_metric([group.name], group.silent_s)
             count, critical = count_waiting(console, group)
             waiting.add_metric([group.name, "warning"], count - critical)
             waiting.add_metric([group.name, "critical"], critical)

@@ -1,9 +1,9 @@
 """Checks of each temperature as it arrives, after Clarus and MADIS. A value that fails is still stored, with a flag."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from roadwatch.models.jit import cached_jit
 from roadwatch.models.pavement.arrays import Slots
 from roadwatch.telemetry.readings import Floats, Texts
 from roadwatch.telemetry.units import HOUR_S
@@ -57,7 +57,7 @@ MEMORY = np.dtype(
 )
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def check_readings(
     slot: Slots, home: Slots, time: Floats, values: Floats, sun: Floats, memory: NDArray[np.void]
 ) -> Faults:
@@ -94,7 +94,7 @@ def check_readings(
     return faults
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def _impossible(sensor: int, value: float, air: float) -> int:
     far_from_air = sensor == SURFACE and (value < air - SURFACE_BELOW_AIR or value > air + SURFACE_ABOVE_AIR)
     if far_from_air or not LOWEST[sensor] <= value <= HIGHEST[sensor]:
@@ -102,7 +102,7 @@ def _impossible(sensor: int, value: float, air: float) -> int:
     return ABOVE_AIR if sensor == DEW and value > air + DEW_ABOVE_AIR else GOOD
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def _note_reading(past: np.void, time: float, value: float, air: float) -> bool:
     """Returns whether the value has changed."""
     is_first, change = past["same_count"] == 0, abs(value - past["value"])
@@ -121,7 +121,7 @@ def _note_reading(past: np.void, time: float, value: float, air: float) -> bool:
     return bool(change > 0)
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def _resolution(past: np.void) -> float:
     """Until a sensor has changed, its value shows whether it may report whole or half degrees, or whole °F."""
     if past["resolution"]:
@@ -132,12 +132,12 @@ def _resolution(past: np.void) -> float:
     return 0.5 if value % 0.5 == 0 or abs(value * 1.8 - round(value * 1.8)) < 0.01 else 0.1
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def resolutions(memory: NDArray[np.void]) -> Floats:
     return np.array([_resolution(past) for past in memory])
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def _against_history(sensor: int, past: np.void, air: float, sun: float, has_moved: bool) -> int:
     resolution = _resolution(past)
     patience = COARSE_PATIENCE if resolution >= COARSE else 1
@@ -153,7 +153,7 @@ def _against_history(sensor: int, past: np.void, air: float, sun: float, has_mov
     return COPIES_AIR if past["copied"] >= COPIED_CHANGES * patience else GOOD
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def _is_stuck(sensor: int, past: np.void, air: float, resolution: float, patience: int) -> bool:
     hours, may_be_thawing = (past["time"] - past["same_since"]) / HOUR_S, abs(past["value"]) <= 1
     longest = max(STUCK_HOURS * patience, THAW_STUCK_HOURS if may_be_thawing else 0)
@@ -164,13 +164,13 @@ def _is_stuck(sensor: int, past: np.void, air: float, resolution: float, patienc
     return bool(sensor == SURFACE and ignores_air and past["same_count"] >= STUCK_READINGS / 2 and hours >= 2)
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def _steps_too_far(past: np.void, value: float) -> bool:
     hours = (past["time"] - past["good_time"]) / HOUR_S
     return bool(abs(value - past["good_value"]) > STEP_AT_ONCE + STEP_PER_HOUR * hours)
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool) -> bool:
     """A jump stands until the surface comes back, or goes on moving at a level that the air makes believable."""
     value, before = past["value"], past["good_value"]
@@ -197,7 +197,7 @@ def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool) -> bool:
     return bool(past["jump"])
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def _accept(past: np.void, air: float) -> None:
     hours = (past["time"] - past["good_time"]) / HOUR_S
     pace = abs(past["value"] - past["good_value"]) / np.sqrt(max(hours, 1 / 60)) if past["good_time"] else 0.0

@@ -1,9 +1,9 @@
 """Each station's rhythm: how old its newest reading usually gets before the next one arrives."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from roadwatch.models.jit import cached_jit
 from roadwatch.models.pavement.arrays import Slots
 from roadwatch.telemetry.readings import Floats
 from roadwatch.telemetry.units import HOUR_S
@@ -52,7 +52,7 @@ def overdue_after(rhythm: NDArray[np.void], silent_s: float) -> Floats:
     return np.asarray(np.maximum(rhythm["usual_wait"] + silent_s / 2, silent_s))
 
 
-@njit(cache=True)  # type: ignore[untyped-decorator]
+@cached_jit
 def believable_times(slot: Slots, time: Floats, arrival: Floats, rhythm: NDArray[np.void]) -> Floats:
     """A stray reading from the future gets NaN. Several in a row show a fast clock, and count from their arrival."""
     believed = time.copy()

@@ -5,6 +5,7 @@ from math import cos, inf, radians
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from roadwatch.models.driving.geometry import Grid, build_grid, candidates, offset
 from roadwatch.models.driving.kinds import AlertDraft, Evidence, distance_text, speed_text
@@ -12,7 +13,7 @@ from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NOBODY, Row, Signal, Sink, Tuning, Vehicle, report
 from roadwatch.stream.checks import MAX_AHEAD_S
 from roadwatch.stream.fleet.track import WARNINGS, Track, Warnings
-from roadwatch.telemetry.events import Hazard, Severity
+from roadwatch.telemetry.events import Hazard, Severity, moment
 from roadwatch.telemetry.readings import Column, Floats
 from roadwatch.telemetry.units import METRES_PER_DEGREE
 
@@ -53,6 +54,12 @@ class Hazards:
             self._map.places[place, 2], self._map.keys[place] = hazard.expires.timestamp(), _key(hazard)
         else:
             self._map = None
+
+    def rewind(self, now: float) -> None:
+        """Withdraws those that shared the false time. The stations repeat any that still hold."""
+        for hazard in self.latest:
+            if hazard.issued.timestamp() > now + MAX_AHEAD_S:
+                self.update(replace(hazard, issued=moment(0), expires=moment(0)), now)
 
     def map(self) -> IceMap:
         if self._map is None:

@@ -108,6 +108,7 @@ class FleetMonitor:
     def rewind(self, now: float, out: Outputs) -> None:
         self._vehicles.set_clock(now)
         self.forget(self._vehicles.ahead_of(now + MAX_AHEAD_S), out)  # they shared the wrong clock
+        self._hazards.rewind(now)
         self._driver_risk.rewind(now)
         self._emerging_risk.rewind(now)
 

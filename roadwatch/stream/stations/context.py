@@ -1,20 +1,37 @@
 """What every alert and status needs: the group, its settings, its network, and its stations' names and places."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from roadwatch.models.pavement.network import Network
 from roadwatch.models.settings import GroupSettings
+from roadwatch.models.state import State
 from roadwatch.telemetry.readings import Floats
 
 
-@dataclass(frozen=True)
+class Relived(State):
+    """The steps that are taken again since the clock went back."""
+
+    start: float = math.inf
+    end: float = -math.inf
+    count: int = 0
+
+    def note(self, start: float, end: float) -> None:
+        self.start, self.end, self.count = min(self.start, start), max(self.end, end), self.count + 1
+
+    def alert_start(self, time: float) -> float:
+        """An alert's id follows from its start, and the first time round may have used that id already."""
+        return time + self.count / 1000 if self.start <= time <= self.end else time
+
+
+@dataclass
 class Context:
     group: str
     settings: GroupSettings
     network: Network
+    relived: Relived = field(default_factory=Relived)
 
     def name(self, station: str) -> str:
         return self.network.listed[station].name if station in self.network.listed else station

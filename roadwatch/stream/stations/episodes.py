@@ -33,12 +33,13 @@ class Episodes:
             self._revise(key, out, severity=severity, evidence=evidence)
             return
         lat, lon = context.place(station)
-        alert = Alert.new(context.group, station, self.kind, severity, now, f"{self.detail} {sensor}".strip())
+        start = moment(context.relived.alert_start(context.network.time))
+        alert = Alert.new(context.group, station, self.kind, severity, start, f"{self.detail} {sensor}".strip())
         self._send(key, replace(alert, evidence=evidence, lat=lat, lon=lon), out)
 
     def close(self, key: str, why: str, out: Outputs) -> None:
         evidence = {**self.open[key].evidence, "ended": why}
-        self._revise(key, out, end=moment(self.context.network.time), evidence=evidence)
+        self._revise(key, out, end=max(moment(self.context.network.time), self.open[key].start), evidence=evidence)
         del self.open[key]
 
     def relabel(self, old_list: dict[str, Station], out: Outputs) -> None:

@@ -78,6 +78,17 @@ class IcingAlerts:
         if hazard := state.hazards.pop(station, None):
             out.events.append(replace(hazard, issued=now, expires=now))
 
+    def rewind(self, now: float, out: Outputs) -> None:
+        """Withdraws every hazard, since the next step sends those that hold."""
+        state, step = self.state, moment(self.context.network.time)
+        out.events += [replace(hazard, issued=step, expires=step) for hazard in state.hazards.values()]
+        state.hazards.clear()
+        for station, alert in state.open.items():
+            if alert.start.timestamp() > now:
+                self.forget(station, out)
+        for times in (state.last_cause, state.last_ice):
+            times.update({station: now for station, time in times.items() if time > now})
+
     def _last_sensor(self, station: str, in_use: Mask) -> int:
         slots, sensor = self.context.network.slots, self.state.open[station].evidence.get("pavement_sensor", "")
         return max(slots.of_station[station], key=lambda slot: (in_use[slot], slots.sensors[slot] == sensor))

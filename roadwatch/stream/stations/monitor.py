@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 from msgspec import field
+from msgspec.structs import astuple
 
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.pavement.checks import flag_texts
@@ -19,13 +20,14 @@ from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
 from roadwatch.store.bundles import load_bundle
 from roadwatch.stream.monitor import Arrivals, Outputs
-from roadwatch.stream.stations.context import Context
+from roadwatch.stream.stations.context import Context, Relived
 from roadwatch.stream.stations.episodes import Episodes
 from roadwatch.stream.stations.expiry import expired
 from roadwatch.stream.stations.forecasting import Forecasting, ForecastingState
 from roadwatch.stream.stations.health import Health, HealthState
 from roadwatch.stream.stations.icing_alerts import IcingAlerts, IcingAlertsState
 from roadwatch.stream.stations.outlooks import outlooks
+from roadwatch.stream.stations.rewind import drop_forecasts, rewind_network
 from roadwatch.stream.stations.statuses import statuses
 from roadwatch.telemetry.events import (
     Alert,
@@ -57,6 +59,7 @@ class Times(State):
     retraining: float = -math.inf  # was requested
     drift: float = -math.inf
     listening: float = -math.inf  # began, after an import or a pause; until then, no station could be heard
+    backlog_due: float = -math.inf  # no step is taken before it
 
 
 class StationMonitorState(State):
@@ -70,6 +73,7 @@ class StationMonitorState(State):
     icing: IcingAlertsState
     alert_labels: dict[str, Station] | None = None  # the station list that named and placed the open alerts
     doubts: DoubtsState = field(default_factory=DoubtsState)
+    relived: Relived = field(default_factory=Relived)
 
     def await_live_readings(self, now: float) -> None:
         """The readings so far were imported, so the gap between them and the first live one is no silence."""
@@ -138,6 +142,25 @@ class StationMonitor:
         unwanted = set(devices)
         self._free(np.array([station in unwanted for station in self._network.slots.stations], bool), out)
 
+    def await_backlog(self, until: float, out: Outputs) -> None:
+        """Only the last week's steps wait, so that catching up on a long absence stays cheap."""
+        self.advance(until - PAUSE_AFTER_S, out)
+        self._times.backlog_due = until
+
+    def rewind(self, now: float, out: Outputs) -> None:
+        """The last step before `now` is then taken again, so that every status is true at once."""
+        network, times, step = self._network, self._times, math.floor(now / STEP_S) - 1
+        self._context.relived.note(max(now - STEP_S, times.live_since), network.time)
+        rewind_network(network.state, step, now)
+        drop_forecasts(self._forecasting.state, self._learner.state, step)
+        network.restore(network.state)
+        self._next_step, times.listening = step + 1, now
+        self._times = Times(*(min(time, now) for time in astuple(times)))
+        self._icing.rewind(now, out)
+        for episodes in self._episodes():
+            for key in [key for key, alert in episodes.open.items() if alert.start.timestamp() > now]:
+                episodes.close(key, "The server's clock was wrong.", out)
+
     def snapshot(self) -> StationMonitorState:
         return StationMonitorState(
             self._next_step,
@@ -150,6 +173,7 @@ class StationMonitor:
             self._icing.snapshot(),
             self._alert_labels,
             self._doubts.snapshot(),
+            self._context.relived,
         )
 
     def restore(self, state: StationMonitorState) -> None:
@@ -161,10 +185,11 @@ class StationMonitor:
         self._health.restore(state.health)
         self._icing.restore(state.icing)
         self._doubts.restore(state.doubts)
+        self._context.relived = state.relived
         self._alert_labels = self._network.listed if state.alert_labels is None else state.alert_labels
 
     def _deadline(self) -> float:
-        return self._next_step * STEP_S + self.settings.grace_seconds
+        return max(self._next_step * STEP_S + self.settings.grace_seconds, self._times.backlog_due)
 
     def _step(self, out: Outputs) -> None:
         network, forecasting = self._network, self._forecasting
