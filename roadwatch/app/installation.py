@@ -11,7 +11,7 @@ from typing import NamedTuple
 from roadwatch.broker import credentials
 from roadwatch.broker.certificates import Identity, new_authority, new_server_identity, validity
 from roadwatch.broker.credentials import SERVICE_GRANTS, Login, Role, hashed, new_password
-from roadwatch.broker.mosquitto import FORMAT, Mosquitto, Register, write_private
+from roadwatch.broker.mosquitto import FORMAT, Mosquitto, PluginState, Register, write_private
 from roadwatch.broker.topics import checked_id
 from roadwatch.settings import DEFAULT_FILE, Settings
 from roadwatch.telemetry.errors import InputError
@@ -73,7 +73,7 @@ _USAGE = {
 
 class Reload(NamedTuple):
     command: str | None  # None if the running broker has been told
-    needs_restart: bool  # its configuration was an earlier release's, and has been added to
+    plugin: PluginState  # the one that keeps an absent worker's rights through a reload
 
 
 class Renewal(NamedTuple):
@@ -184,12 +184,12 @@ def usage(login: Login) -> str:
 
 def _reload(register: Register) -> Reload:
     """Make the broker read its files again. If it cannot be signalled from here, return the command that does so."""
-    needs_restart = BROKER.upgrade()
+    plugin = BROKER.add_plugin(register)
     if BROKER.reload():
-        return Reload(None, needs_restart)
+        return Reload(None, plugin)
     if register.in_compose:
-        return Reload("docker compose exec mosquitto kill -HUP 1", needs_restart)
-    return Reload(f"sudo kill -HUP $(sudo cat {BROKER.folder}/mosquitto.pid)", needs_restart)
+        return Reload("docker compose exec mosquitto kill -HUP 1", plugin)
+    return Reload(f"sudo kill -HUP $(sudo cat {BROKER.folder}/mosquitto.pid)", plugin)
 
 
 def _server_identity(authority: Identity, hosts: Sequence[str], compose: bool) -> Identity:

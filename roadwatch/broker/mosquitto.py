@@ -1,10 +1,12 @@
 """The folder in which Mosquitto runs: its configuration, passwords and access list."""
 
 import os
+import shutil
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -13,6 +15,8 @@ from roadwatch.store.files import Versioned, read_versioned, write_durably
 from roadwatch.store.locks import exclusive
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES
+
+PluginState = Literal["present", "added", "missing"]
 
 FORMAT = 1
 _REGISTER = "register.json"
@@ -44,11 +48,11 @@ tls_version tlsv1.2
 # Or else anyone who gave the worker's client id would take over its session.
 use_username_as_clientid true
 """
-_PLUGIN = "mosquitto_dynamic_security"
-_PLUGIN_CONFIGURATION = f"""
+_PLUGIN = "mosquitto_dynamic_security.so"
+_PLUGIN_CONFIGURATION = """
 # After a restart, a reload detaches `acl` from each client that has not connected since, and its messages are dropped.
 # This plugin, which comes with Mosquitto, looks rights up by user name, so an absent worker's are still queued.
-plugin {_PLUGIN}.so
+plugin {plugin}
 plugin_opt_config_file workers.json
 """
 
@@ -80,8 +84,9 @@ class Mosquitto:
             max_packet_size=2 * MAX_MESSAGE_BYTES,
             listener=f"{register.port} 127.0.0.1" if loopback_only else register.port,
         )
-        write_private(self.folder / "mosquitto.conf", configuration + _PLUGIN_CONFIGURATION)
+        write_private(self.folder / "mosquitto.conf", configuration)
         self._save(register)
+        self.add_plugin(register)
 
     def register(self) -> Register:
         if not (self.folder / _REGISTER).exists():
@@ -96,15 +101,15 @@ class Mosquitto:
             yield register
             self._save(register)
 
-    def upgrade(self) -> bool:
-        """Add what an earlier release left out of the configuration. True if the broker needs a restart to use it.
-
-        Call it after `editing`, which writes the plugin's file. A plugin that its owner has commented out stays out.
-        """
+    def add_plugin(self, register: Register) -> PluginState:
+        """Name the plugin in the configuration, unless it is there, even commented out. It loads at the next start."""
         configuration = (self.folder / "mosquitto.conf").read_text()
-        if is_old := _PLUGIN not in configuration:
-            write_private(self.folder / "mosquitto.conf", configuration + _PLUGIN_CONFIGURATION)
-        return is_old
+        if _PLUGIN in configuration:
+            return "present"
+        if not (plugin := _PLUGIN if register.in_compose else _installed_plugin()):
+            return "missing"
+        write_private(self.folder / "mosquitto.conf", configuration + _PLUGIN_CONFIGURATION.format(plugin=plugin))
+        return "added"
 
     def reload(self) -> bool:
         """Make a running broker read its files again and drop revoked logins. False if none can be reached."""
@@ -129,6 +134,13 @@ class Mosquitto:
         write_private(self.folder / "workers.json", _workers_rights(register))
         write_private(self.folder / "passwords", "".join(f"{user}:{text}\n" for user, text in register.hashes.items()))
         write_private(self.folder / _REGISTER, msgspec.json.format(msgspec.json.encode(register)))
+
+
+def _installed_plugin() -> Path | None:
+    """Some builds come without it, and a broker that is told to load a plugin that it lacks does not start."""
+    program = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/local/sbin:/usr/sbin")
+    patterns = (f"lib*/{_PLUGIN}", f"lib/*/{_PLUGIN}") if program else ()
+    return next((path for pattern in patterns for path in Path(program or "").parents[1].glob(pattern)), None)
 
 
 def _workers_rights(register: Register) -> bytes:

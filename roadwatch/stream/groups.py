@@ -13,7 +13,6 @@ from roadwatch.stream.known_devices import WORKER_FACTOR
 from roadwatch.stream.publishers import TOO_MANY_GROUPS, Publishers
 from roadwatch.stream.settings import CurrentSettings
 from roadwatch.telemetry.events import Event, GroupRemoved, Hazard
-from roadwatch.telemetry.group_faults import GROUP_FAULTS
 
 log = logging.getLogger(__name__)
 
@@ -155,8 +154,8 @@ class Groups:
 
     def _remove(self, group: GroupRuntime, changes: Changes) -> None:
         log.info("Group %s has no device left, and is removed. Its history stays.", group.name)
-        for kind in GROUP_FAULTS:
-            self._events += group.faults.report(kind, None, self._now, changes)
+        for alert in list(group.faults.open.values()):
+            self._events += group.faults.report(alert.kind, None, self._now, changes, alert.device)
         self._events.append(GroupRemoved(group=group.name))
         changes.removed_groups.append(group.name)
 

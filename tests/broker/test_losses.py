@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 
@@ -173,16 +173,12 @@ def test_neither_a_neighbour_nor_a_workers_own_last_run_is_a_rival(tmp_path, mos
     assert not [alert for bench in benches for alert in bench.alerts("worker_conflict")]
 
 
-@pytest.mark.parametrize("earlier", [0, 60])
+@pytest.mark.parametrize("earlier", [False, True])
 def test_a_worker_with_200_groups_works_on_nats_even_if_its_session_is_full(tmp_path, nats, earlier):
-    def owning(count, prefix):
-        return f"worker.groups = {[f'{prefix}{number}' for number in range(count)]}"
-
-    with ExitStack() as stack:
-        bench = Connected(tmp_path / "worker", nats, owning(200, "g"))
-        if earlier:  # as an earlier release left it, with all the subscriptions that NATS would take
-            filters = {f"roadwatch/v1/g{number}/+/telemetry": 1 for number in range(63)}
-            old = stack.enter_context(closing(Session(bench.broker, "roadwatch-worker", filters, durable=True)))
+    bench = Connected(tmp_path / "worker", nats, f"worker.groups = {[f'g{number}' for number in range(200)]}")
+    if earlier:  # as an earlier release left it, with all the subscriptions that NATS would take
+        filters = {f"roadwatch/v1/g{number}/+/telemetry": 1 for number in range(63)}
+        with closing(Session(bench.broker, "roadwatch-worker", filters, durable=True)) as old:
             wait_for(lambda: old.poll(0.05) is not None and old.connected, "the earlier session")
     bench.ready().worker.session.close()
     for group in ("another", "g0", "g199"):

@@ -1,6 +1,7 @@
 """The very configuration that `roadwatch init` writes, on a real Mosquitto."""
 
 import json
+import os
 import socket
 import subprocess
 import time
@@ -16,7 +17,7 @@ from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.store.series.embedded import EmbeddedSeries
 from tests.ops.installed import Site, User
 from tests.rig import write_recording
-from tests.servers import ROADWATCH, Process, wait_for
+from tests.servers import ROADWATCH, Process, program, wait_for
 
 PLACES = ["vans/van-01", "vans/van-02", "vans/feed-1", "roads/van-01", "_workers/worker", "_workers/vans-north"]
 TOPICS = [f"{place}/{channel}" for place in PLACES for channel in get_args(Channel)]
@@ -169,6 +170,15 @@ def test_an_absent_workers_messages_are_queued_after_a_restart_and_a_reload(site
     for user in ("worker", "vans.north"):
         with session_of(user) as session:
             assert [message.payload for message in wait_for(lambda: session.poll(0.05), "the message")] == [b"kept"]
+
+
+def test_a_mosquitto_without_the_plugin_is_not_told_to_load_it(tmp_path, roadwatch):
+    (bare := tmp_path / "prefix/sbin").mkdir(parents=True)
+    (bare / "mosquitto").symlink_to(program("mosquitto"))
+    environment = os.environ | {"PATH": str(bare)}
+    roadwatch("init", env=environment)
+    assert "lacks its dynamic security plugin" in roadwatch("init", "--upgrade", env=environment).stdout
+    assert "plugin" not in (tmp_path / "secrets/mosquitto/mosquitto.conf").read_text()
 
 
 def test_mistakes_change_nothing(shared_site, tmp_path):

@@ -1,6 +1,7 @@
 """Junk from one sender shuts out nobody else, and does not last."""
 
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -10,6 +11,8 @@ from roadwatch.settings import load_settings
 from roadwatch.stream import known_devices
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import DeviceRemoved, GroupRemoved, Quarantined
+from tests.rig import Rig
+from tests.servers import wait_for
 from tests.worker.bench import HOUR, NOW, weather
 
 
@@ -151,6 +154,20 @@ def test_the_operator_removes_devices_and_then_the_group_while_the_worker_runs(b
     assert (bench.journal.groups(), bench.journal.requested_removals(), bench.stored()) == (["other"], [], 13)
     bench.start().cycle(van(bench, "a"))
     assert bench.stored() == 14
+
+
+def test_a_junk_group_is_removed_from_a_running_serve_and_its_console(tmp_path, roadwatch):
+    with Rig(tmp_path) as rig:
+        worker, client = rig.worker(only=None), rig.listen("alerts")
+        for group in ("junk", "real"):
+            client.publish(f"{group}/s/telemetry", weather(int(time.time()))[1])
+        with closing(sqlite3.connect(rig.data / "console.sqlite")) as console:
+            shown = "SELECT name FROM groups UNION SELECT grp FROM latest WHERE key = 's'"
+            wait_for(lambda: len(console.execute("SELECT name FROM groups").fetchall()) == 2, "the groups")
+            said = roadwatch("device", "forget", "--all", "--group", "junk", "--data", rig.data).stdout
+            assert "1 device, and the group junk" in said
+            wait_for(lambda: console.execute(shown).fetchall() == [("real",)], "the console to drop it")
+        assert worker.running and "Traceback" not in worker.log.read_text()
 
 
 def test_the_devices_of_a_journal_with_no_list_of_them_are_known(bench):

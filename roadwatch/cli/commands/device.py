@@ -20,7 +20,12 @@ def print_reload(reload: "Reload", until_then: str) -> None:
         print(f"No running broker could be told. If it is running, {until_then} until you run:\n\n    {reload.command}")
     else:
         print("The running broker has been told.")
-    if reload.needs_restart:
+    if reload.plugin == "missing":
+        print(
+            "This machine's Mosquitto lacks its dynamic security plugin. If the broker has restarted since a worker "
+            "last connected, restart it again now, or it drops that worker's plain JSON."
+        )
+    elif reload.plugin == "added":
         print("mosquitto.conf has been upgraded. Restart the broker once, or it may drop an absent worker's messages.")
 
 
