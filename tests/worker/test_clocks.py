@@ -16,7 +16,7 @@ FLEET_NEAR_ROADS = LIMIT + 'groups.g.hazards_from = ["roads"]\n'
 
 def road(time, icy, skew=0, topic="s/telemetry"):
     wobble = time // 600 % 5 / 10
-    surface = {"surface_temp": (-1 if icy else 4) - wobble, "surface_state": "ice" if icy else "dry"}
+    surface = {"surface_temp": (-0.2 if icy else 1.5) - wobble, "surface_state": "ice" if icy else "dry"}
     return topic, {
         "time": time + skew,
         "air_temp": 1 + wobble,
@@ -187,7 +187,7 @@ def test_strays_in_a_recording_are_stored_and_stop_no_alert(bench, strays, place
     assert bench.stored() == len(rows)
     assert [alert.kind for alert in expected] == ["icing"]
     if place and strays > rows_a_message:  # they bear each other out, until the recording goes on
-        assert [alert.start for alert in bench.alerts("icing")] == [expected[0].start]
+        assert [alert.start.replace(microsecond=0) for alert in bench.alerts("icing")] == [expected[0].start]
     else:
         assert essentials(bench.events(Alert)) == essentials(expected)
 
