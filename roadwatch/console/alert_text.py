@@ -53,7 +53,7 @@ class AlertTexts:
         return _LEVELS.get(road.outlook, alert.severity) if road else alert.severity
 
     def present(self, alert: Alert, status: StationStatus | None) -> str:
-        """The state of an icing alert's road now. Any other alert's latest words are true for as long as it lasts."""
+        """The state of an icing alert's road now. The words of a station's other alerts hold while they last."""
         if (road := self._newer_status(alert, status)) is None:
             return self._said(alert, status)
         outlook = self._display.outlook(road)
@@ -61,9 +61,7 @@ class AlertTexts:
         return f"{station_name(road)}: {lead}{outlook[0].lower()}{outlook[1:]}.{self._figures(road)}"
 
     def history(self, alert: Alert, earlier: Iterable[Alert], status: StationStatus | None) -> list[Statement]:
-        """What a station's alert has said, oldest first, given its earlier revisions. Other alerts have no history."""
-        if alert.kind not in STATION_KINDS:
-            return []
+        """What a station's alert has said, oldest first, given its earlier revisions."""
         # A renamed station's alert is revised with nothing new to say, and keeps its time.
         revisions = {(each.end or said_at(each), bool(each.end)): each for each in (*earlier, alert)}
         return [
@@ -72,8 +70,6 @@ class AlertTexts:
         ]
 
     def _said(self, alert: Alert, status: StationStatus | None) -> str:
-        if alert.kind not in STATION_KINDS:
-            return alert.message
         return message_of(alert, station_name(status) if status else alert.device, self.settings)
 
     def _newer_status(self, alert: Alert, status: StationStatus | None) -> StationStatus | None:
@@ -82,7 +78,7 @@ class AlertTexts:
             return None
         said = said_at(alert)
         # The worker keeps an alert critical for an hour after its ice, while the status of the same step has moved on.
-        same_step = "as_of" in alert.evidence and status.time == said
+        same_step = status.time == said and "as_of" in alert.evidence
         has_eased = same_step and _LEVELS.get(status.outlook, alert.severity) != alert.severity
         overtakes = status.time > said or has_eased or self._statuses.doubt_about(status)
         return self._statuses.of(status) if overtakes else None

@@ -72,7 +72,7 @@ def said_at(alert: Alert) -> datetime:
 def _as_time(value: object) -> datetime | None:
     try:
         time = datetime.fromisoformat(str(value))
-        return moment(time.timestamp()) if time.tzinfo and 1970 < time.year < 9999 else None
+        return time if time.tzinfo and 1970 < time.year < 9999 else None
     except ValueError:
         return None
 

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 from pydantic import BeforeValidator, Field
 
-from roadwatch.console.alert_text import CONDITIONS, AlertTexts, Level, Statement, station_name
+from roadwatch.console.alert_text import CONDITIONS, STATION_KINDS, AlertTexts, Level, Statement, station_name
 from roadwatch.console.core import Console, Group, NotFoundError
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.handling import State
@@ -122,18 +122,11 @@ def alerts_by_id(console: Console, ids: Iterable[str], earlier: float = _EARLIER
     ).fetchall()
     if not rows:
         return []
-    actions, revisions = defaultdict(list), defaultdict(list)
+    actions = defaultdict(list)
     for alert_id, state, account, at, note in sql.execute(
         "SELECT * FROM actions WHERE alert IN (SELECT value FROM json_each(?)) ORDER BY rowid", wanted
     ):
         actions[alert_id].append(Action(state, account, moment(at), note))
-    for alert_id, body in sql.execute(
-        """SELECT alert, old.body FROM alerts CROSS JOIN revisions AS old ON alert = id
-        WHERE id IN (SELECT value FROM json_each(?)) AND old.revision >= alerts.revision - ?
-            AND old.revision < alerts.revision ORDER BY old.revision""",
-        [*wanted, earlier],
-    ):
-        revisions[alert_id].append(_decode(body))
     groups = {group.name: group for group in console.groups()}
     texts_of = cache(lambda name: AlertTexts(console, groups[name]))
     alerts = []
@@ -146,10 +139,18 @@ def alerts_by_id(console: Console, ids: Iterable[str], earlier: float = _EARLIER
         alert.station_name = station_name(status) if status else None
         alert.original_message = alert.message
         restate_units(alert, texts.settings)
-        alert.level, alert.history = texts.level(alert, status), texts.history(alert, revisions[alert.id], status)
-        alert.message = texts.present(alert, status)
+        alert.level = texts.level(alert, status)
+        if alert.kind in STATION_KINDS:
+            alert.history = texts.history(alert, _earlier_revisions(console, alert, earlier), status)
+            alert.message = texts.present(alert, status)
         alerts.append(alert)
     return alerts
+
+
+def _earlier_revisions(console: Console, alert: Alert, count: float) -> list[AlertView]:
+    query = "SELECT body FROM revisions WHERE alert = ? AND revision >= ? AND revision < ? ORDER BY revision"
+    rows = console.database.sql.execute(query, (alert.id, alert.revision - count, alert.revision))
+    return [_decode(body) for (body,) in rows]
 
 
 def one_alert(console: Console, groups: Sequence[Group], alert_id: str) -> tuple[Group, AlertView]:
