@@ -3,7 +3,7 @@
 Lithuania: trained until `--since`, and scored at each whole hour of the months after, with no retraining. A station's
 surface is in none of its inputs. It is estimated by a model whose training had the surfaces of its fold, a fifth of
 the stations, neither as outcomes nor as neighbours. Then the same hours on simulated worse networks, and Wisconsin
-and Stockholm on the starter. It takes about two minutes of CPU.
+and Stockholm on the starter. It takes about three minutes of CPU.
 """
 
 import argparse
