@@ -79,6 +79,14 @@ def test_a_day_on_which_the_clocks_change_ends_at_its_own_midnight(read, map_of,
     assert_right(streamed(text, map_of(map), 1)[0], expected)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_midnights_that_an_export_converted_to_another_zone_are_mended(read, order):
+    expected = [(when, device) for when in days(3600, OSLO, count=2) for device in "ab"][::order]
+    early = {when: when - 86400 * (when % 86400 == 23 * 3600) for when, _ in expected}
+    lines = (f"{datetime.fromtimestamp(early[when], UTC).isoformat()},{name},{when % 89}\n" for when, name in expected)
+    assert_right(read("time,device,surface_temp\n" + "".join(lines))[0], expected)
+
+
 def test_the_report_names_the_first_line_that_moved(read):
     _, report = read(log([(when, "a") for when in days(3600, count=1)]))
     assert report.lines()[0].startswith(MOVED_MIDNIGHTS) and report.lines()[0].endswith("log.csv, line 25")

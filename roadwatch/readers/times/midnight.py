@@ -38,8 +38,25 @@ def written_midnights(seconds: Floats, are_midnights: Callable[[Indices], Mask])
     firsts, lasts = np.full((2, keys.max() + 1), -1)
     firsts[keys[::-1]], lasts[keys] = np.arange(len(keys))[::-1], np.arange(len(keys))
     samples = np.union1d(firsts[firsts >= 0], lasts[lasts >= 0])
-    rows = rows[np.isin(quarters, quarters[samples[are_midnights(rows[samples])]])]
-    return rows[are_midnights(rows)]
+    written = rows[np.isin(quarters, quarters[samples[are_midnights(rows[samples])]])]
+    written, early = written[are_midnights(written)], rows[np.isin(seconds[rows], _early_day_after_day(seconds))]
+    # An export may have converted the logger's 00:00 to another offset, in which 00:00 is an ordinary time.
+    midnights: Indices = early if len(early) and not np.isin(early, written).any() else written
+    return midnights
+
+
+def _early_day_after_day(seconds: Floats) -> Floats:
+    """The times that are a day earlier than the rows around them, at a time of day at which that recurs."""
+    time = seconds[~np.isnan(seconds)]
+    time = time[np.diff(time, prepend=np.nan) != 0]
+    beside = np.pad(time, 1, constant_values=np.nan)
+    before, after = beside[:-2] - time, beside[2:] - time
+    is_early = (np.fmin(before, after) > _EVENING_S) & (np.fmax(before, after) < 2 * DAY_S - _EVENING_S)
+    is_early &= ~((before - DAY_S) * (after - DAY_S) >= 0)  # a day later, it lies between its neighbours
+    early = np.unique(time[is_early])
+    _, clocks, days = np.unique(early % DAY_S, return_inverse=True, return_counts=True)
+    recurring: Floats = early[days[clocks] > 1]
+    return recurring
 
 
 def _jumps_a_day(seconds: Floats) -> bool:
