@@ -9,7 +9,8 @@ from roadwatch.models.pavement.arrays import Slots, Values
 from roadwatch.models.pavement.features import mean_of
 from roadwatch.models.pavement.key_factors import CANDIDATES
 from roadwatch.models.pavement.neighbours import Neighbours
-from roadwatch.models.pavement.network import FRESH_S, Window
+from roadwatch.models.pavement.network import Window
+from roadwatch.models.pavement.rhythm import FRESH_S
 from roadwatch.models.pavement.sun import sunny_day
 from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import HOUR_S
