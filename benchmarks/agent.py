@@ -112,7 +112,11 @@ def week_offline(url: str, desk: Desk, folder: Path) -> None:
 
 
 def main() -> None:
-    with TemporaryDirectory() as name, mosquitto_server(Path(name) / "broker") as broker, Desk(broker.url) as desk:
+    with (
+        TemporaryDirectory() as name,
+        mosquitto_server(Path(name) / "broker") as broker,
+        Desk(broker.url, "bench") as desk,
+    ):
         # An installed package has its bytecode, which a checkout may lack.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = f"{name}/bytecode"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from roadwatch.app.arguments import Inputs
 from roadwatch.broker.topics import checked_id
-from roadwatch.edge.agent import Agent
+from roadwatch.edge.agent import Agent, Outcome
 from roadwatch.edge.pipeline import check_device
 from roadwatch.edge.sources.recording import Recording
 from roadwatch.edge.sources.registry import open_sources
@@ -35,11 +35,12 @@ def prepare_agent(settings: Settings, inputs: Inputs, speed: float | None = None
     device = device or _default_id(sources[0], settings.data)
     if isinstance(sources[0], Recording) and not is_feed(device):
         check_device(", ".join(names), sources[0].readings, device)
-    return Agent(group, device, settings.data, settings.broker, settings.agent, settings.group(group)), sources
+    agent = Agent(group, device, settings.data, settings.broker, settings.agent, settings.group(group), context.clock)
+    return agent, sources
 
 
-def run_agent(agent: Agent, sources: list[Source], stop: threading.Event, on_alert: Callable[[Alert], None]) -> int:
-    """Run until everything is acknowledged or `stop` is set. Return the number of readings left in the outbox."""
+def run_agent(agent: Agent, sources: list[Source], stop: threading.Event, on_alert: Callable[[Alert], None]) -> Outcome:
+    """Run until everything is acknowledged or `stop` is set."""
     if not isinstance(recording := sources[0], Recording):
         log.info("Running as %s/%s.", agent.group, agent.device)
         return agent.run(sources, stop, on_alert)

@@ -60,7 +60,7 @@ class _DirectClient(Client):
 class Session:
     """Call `poll` often, from one thread. It connects, subscribes, and moves on to the next broker on a failure.
 
-    `poll` can block for `CONNECT_TIMEOUT_S` while it connects, so work that cannot wait needs another thread.
+    `poll` can block for `connect_timeout_s` while it connects, so work that cannot wait needs another thread.
     A `durable` session asks the broker to hold its QoS 1 messages until `confirm`, across restarts too.
     """
 
@@ -72,6 +72,7 @@ class Session:
         *,
         will: tuple[str, bytes] | None = None,
         durable: bool = False,
+        connect_timeout_s: float = CONNECT_TIMEOUT_S,
     ) -> None:
         self.connected = False  # and subscribed
         self.connections = 0  # rises with each new connection; what was in flight before may be lost
@@ -82,7 +83,7 @@ class Session:
         self.problem: str | None = None
         self.busy = False  # the last poll left messages unread
         self._settings, self._client_id, self._will, self._durable = settings, client_id, will, durable
-        self._subscriptions = dict(subscriptions)
+        self._subscriptions, self._connect_timeout_s = dict(subscriptions), connect_timeout_s
         self._stale: Sequence[str] = ()
         self._optional: dict[str, int] = {}
         self._optional_mid: int | None = None
@@ -203,7 +204,7 @@ class Session:
         )
         client.on_connect, client.on_subscribe, client.on_message = self._on_connect, self._on_subscribe, self._hear
         client.keep = self._keep
-        client.connect_timeout = CONNECT_TIMEOUT_S
+        client.connect_timeout = self._connect_timeout_s
         client.max_inflight_messages = 0
         if self._settings.username:
             password = self._settings.password
@@ -230,7 +231,7 @@ class Session:
         except (OSError, AttributeError) as error:
             self._drop(str(error))
             return
-        self._client, self._deadline = client, time.monotonic() + 2 * CONNECT_TIMEOUT_S
+        self._client, self._deadline = client, time.monotonic() + 2 * self._connect_timeout_s
 
     def _drop(self, reason: str) -> None:
         may_be_the_version = self._client is not None and not self._answered and self._durable and self._settings.urls

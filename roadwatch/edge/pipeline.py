@@ -1,6 +1,8 @@
 """Turns the sources' readings into the outbox's batches: merges them, runs the detectors, and thins them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from roadwatch.edge.merge import Merger, MergerState, with_pseudonyms
 from roadwatch.edge.thinning import to_one_hertz
@@ -22,6 +24,9 @@ class FeedPipeline:
 
     def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> OutboxBatch:
         return OutboxBatch(Readings.concat(list(arrived.values())))
+
+    def interrupt(self, *, went_back: bool) -> OutboxBatch:
+        return OutboxBatch(_NOTHING)
 
     def finish(self) -> OutboxBatch:
         return OutboxBatch(_NOTHING, final=True)
@@ -45,9 +50,11 @@ class DevicePipeline:
     """One device. If it is a vehicle, the detectors see every sample, and the worker one reading a second."""
 
     def __init__(self, group: str, device: str, settings: GroupSettings, sources: Sequence[str]) -> None:
-        self._device = device
-        self._merger = Merger(sources)
-        self._detector = Detector(group, settings.driving, settings.speed_unit, read_zones(settings.driving.zones))
+        self._device, self._sources = device, sources
+        self._new_detector = partial(
+            Detector, group, settings.driving, settings.speed_unit, read_zones(settings.driving.zones)
+        )
+        self._merger, self._detector = Merger(sources), self._new_detector()
         self._is_vehicle = False
         self._unfinished = _NOTHING
 
@@ -62,6 +69,15 @@ class DevicePipeline:
         alerts = self._detector.process(readings) if len(readings) else []
         seconds, self._unfinished = to_one_hertz(Readings.concat([self._unfinished, readings]), flush=flush)
         return OutboxBatch(seconds, alerts, detected=True)
+
+    def interrupt(self, *, went_back: bool) -> OutboxBatch:
+        """The clock has stepped. Gives out all that it dated before, and ends the open episodes."""
+        batch = self.process({}, flush=True)
+        batch = replace(batch, alerts=batch.alerts + self._detector.finish())
+        self._merger = Merger(self._sources)
+        if went_back:  # the detectors would take the next readings for shuffled ones, and ignore them
+            self._detector = self._new_detector()
+        return batch
 
     def finish(self) -> OutboxBatch:
         """Call it after a flush."""

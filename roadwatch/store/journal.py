@@ -39,6 +39,7 @@ SCHEMA = (
     ) WITHOUT ROWID;
     CREATE TABLE removals (grp TEXT, device TEXT, PRIMARY KEY (grp, device)) WITHOUT ROWID
     """,
+    "ALTER TABLE cursors ADD COLUMN digests BLOB",  # of the last batches; see stream/agent_copies.py
 )
 _HOLD = "INSERT INTO held (sender, crc, body) VALUES (?, ?, ?)"
 
@@ -49,7 +50,7 @@ class Changes:
 
     inputs: list[tuple[str, bytes]] = field(default_factory=list)
     snapshots: dict[str, bytes] = field(default_factory=dict)  # each covers, and replaces, all its group's inputs
-    cursors: list[tuple[str, str, int, int]] = field(default_factory=list)
+    cursors: list[tuple[str, str, int, int, bytes | None]] = field(default_factory=list)
     retired_epochs: list[tuple[str, str]] = field(default_factory=list)
     queued: list[tuple[Queue, bytes]] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
@@ -127,6 +128,10 @@ class Journal:
     def cursors(self, topic_prefix: str) -> list[tuple[str, str, int, int]]:
         return self._read("SELECT topic, epoch, lane, seq FROM cursors WHERE topic GLOB ?", f"{topic_prefix}*")
 
+    def digests(self, topic_prefix: str) -> dict[tuple[str, str, int], bytes]:
+        query = "SELECT topic, epoch, lane, digests FROM cursors WHERE topic GLOB ? AND digests IS NOT NULL"
+        return {row[:3]: row[3] for row in self._read(query, f"{topic_prefix}*")}
+
     def groups(self) -> list[str]:
         return [group for (group,) in self._read("SELECT grp FROM snapshots UNION SELECT grp FROM inputs")]
 
@@ -180,7 +185,7 @@ class Journal:
                 sizes[name] += len(body)
                 db.execute("INSERT INTO queues VALUES (?, ?, ?, ?)", (name, last[name], zlib.crc32(body), body))
             db.executemany("DELETE FROM cursors WHERE topic = ? AND epoch = ?", changes.retired_epochs)
-            db.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)", changes.cursors)
+            db.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", changes.cursors)
             db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", changes.notes.items())
             taken_from_inbox = _write_held(db, changes)
             _write_devices(db, changes)

@@ -103,6 +103,10 @@ class Groups:
         events, self._events = self._events, []
         return events
 
+    def tell_refused(self, group: str, device: str, count: int, reason: str) -> None:
+        if group in self._owned:
+            self._owned[group].publishers.batches.refused(device, count, reason)
+
     def follow(self, settings: CurrentSettings, now: float, changes: Changes) -> bool:
         """Takes up changed settings, and returns whether there were any."""
         self._now = now

@@ -25,9 +25,11 @@ class Quarantine:
         self.blanked_values = 0  # impossible values in readings that were otherwise kept
         self._held: dict[tuple[str, str, str], Quarantined] = {}
         self._log_at = 0.0
+        self.tell_sender: Callable[[str, str, int, str], None] = lambda *_: None
 
     def add(self, group: str, device: str, reason: str, time: float, sample: bytes = b"", count: int = 1) -> None:
         self.total += count
+        self.tell_sender(group, device, count, reason)
         if group != REFUSED_GROUPS and not self._has_page(group):
             group, device = REFUSED_GROUPS, f"{group}/{device}"
         key = (group[:64], device[:64], reason[:REASON_CHARACTERS])

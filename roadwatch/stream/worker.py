@@ -45,6 +45,7 @@ class Worker:
         self.groups = Groups(settings(), journal, bundles, time.time())
         self.session = Session(broker.for_service("worker"), f"roadwatch-{name}", {}, durable=True)
         self._senders = Senders(self.groups, self.session, journal, embedded=not broker.urls)
+        self._senders.quarantine.tell_sender = self.groups.tell_refused
         self._committer = Committer(self.groups, journal, bundles, privacy, writer, self._senders.quarantine)
         self._outlets = Outlets(name, journal, self.session)
         self._report_at = 0.0

@@ -16,7 +16,7 @@ class Link:
     def __init__(self, chance):
         self.chance, self.messages = chance, []
 
-    def publish(self, topic, payload):
+    def publish(self, topic, payload, qos=0):
         self.messages += [payload] * self.chance.choice([0, 1, 1, 1, 1, 1, 1, 2])
 
     def take(self):

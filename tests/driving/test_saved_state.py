@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roadwatch.edge.agent import AgentState
 from roadwatch.edge.pipeline import DevicePipeline
+from roadwatch.edge.run import AgentState
 from roadwatch.models.driving.records import blank
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.backups import DATA, unpacked

@@ -2,15 +2,30 @@
 
 import json
 import threading
+import time
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import msgspec
 
-from roadwatch.broker.delivery import Cursors, decode_envelope
+from roadwatch.broker.delivery import Cursors, decode_compact_envelope, decode_envelope, is_compact
 from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
+from roadwatch.store.journal import Journal
+from roadwatch.stream.agent_batches import AgentBatches, TakenBatch
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.wire import MAX_MESSAGE_BYTES, Batch, Joiner, Status
+from roadwatch.telemetry.wire import (
+    MALFORMED,
+    MAX_MESSAGE_BYTES,
+    Batch,
+    CompactBatch,
+    Joiner,
+    Status,
+    decode_body,
+    encode_body,
+)
 from tests.servers import wait_for
 
 
@@ -18,16 +33,18 @@ class Received(NamedTuple):
     sender: str
     lane: int
     batch: Batch
+    at: float
 
 
 class Desk:
-    def __init__(self, url):
+    """An `old` one answers as releases did before the compact form."""
+
+    def __init__(self, url, group="g", old=False, **broker):
         self.received, self.statuses, self.outgoing = [], [], []
-        self.answering = True
-        self._session = Session(
-            BrokerSettings(urls=[url]), "desk", {"roadwatch/v1/+/+/batch": 0, "roadwatch/v1/+/+/status": 1}
-        )
-        self._cursors, self._stop = Cursors(), threading.Event()
+        self.answering, self.old, self.unreadable = True, old, 0
+        subscriptions = {f"roadwatch/v1/{group}/+/batch": 0, f"roadwatch/v1/{group}/+/status": 1}
+        self._session = Session(BrokerSettings(urls=[url], **broker), "desk", subscriptions)
+        self._group, self._old_cursors, self._stop = group, Cursors(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def __enter__(self):
@@ -41,19 +58,32 @@ class Desk:
         self._session.close()
 
     def _run(self):
+        with TemporaryDirectory() as folder, closing(Journal(Path(folder) / "journal.sqlite")) as journal:
+            batches = AgentBatches(self._group, journal)
         while not self._stop.is_set():
             for message in self._session.poll(0.02):
                 assert len(message.payload) < MAX_MESSAGE_BYTES
+                sender, now = message.topic.split("/")[3], time.time()
                 if message.topic.endswith("/status"):
                     self.statuses.append(msgspec.json.decode(message.payload, type=Status))
-                    continue
-                envelope = decode_envelope(message.payload)
-                if self.answering and self._cursors.admit(message.topic.removesuffix("batch") + "ack", envelope):
-                    batch = msgspec.json.decode(envelope.body, type=Batch)
-                    self.received.append(Received(message.topic.split("/")[3], envelope.lane, batch))
-            self._cursors.acknowledge(self._session)
+                elif self.answering:
+                    taken = self._take_as_of_old(message) if self.old else batches.take(sender, message.payload, now)
+                    if taken:
+                        self.received.append(Received(sender, taken.lane, expanded(taken.batch), now))
+            batches.acknowledge(self._session)
+            self._old_cursors.acknowledge(self._session)
             while self.outgoing:
                 self._session.publish(*self.outgoing.pop(0))
+
+    def _take_as_of_old(self, message):
+        try:
+            envelope = decode_envelope(message.payload)
+        except MALFORMED:
+            self.unreadable += 1
+            return None
+        if self._old_cursors.admit(message.topic.removesuffix("batch") + "ack", envelope):
+            return TakenBatch(msgspec.json.decode(envelope.body, type=Batch), envelope.lane)
+        return None
 
     @property
     def readings(self):
@@ -70,6 +100,25 @@ class Desk:
     def wait_for_readings(self, count):
         wait_for(lambda: len(self.readings) >= count, f"{count} readings")
         return self.readings
+
+
+def expanded(batch):
+    """A batch of either form as a `Batch`, whose times and columns are lists."""
+    if not isinstance(batch, CompactBatch):
+        return batch
+    joiner = Joiner()
+    joiner.add(batch, "")
+    rest = {"alerts": batch.alerts, "detected": batch.detected, "final": batch.final}
+    return msgspec.json.decode(encode_body(joiner.readings(), feed=bool(batch.device), **rest), type=Batch)
+
+
+def batches_in(messages):
+    """The envelope and the batch of each of a listener's messages on a `batch` topic."""
+    for topic, payload in messages:
+        if topic.endswith("/batch"):
+            compact = is_compact(payload)
+            envelope = decode_compact_envelope(payload) if compact else decode_envelope(payload)
+            yield envelope, expanded(decode_body(envelope.body, compact=compact))
 
 
 def as_json_lines(readings: Readings) -> str:

@@ -4,23 +4,34 @@ import json
 import os
 import pty
 import random
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 import msgspec
 import numpy as np
 import pytest
 
+from roadwatch.backoff import Backoff
+from roadwatch.broker import delivery
+from roadwatch.broker.settings import BrokerSettings
+from roadwatch.edge.clock import AgentClock
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
+from roadwatch.edge.uplink import Uplink
 from roadwatch.models.driving.detector import Detector
 from roadwatch.models.driving.settings import DrivingSettings
+from roadwatch.store.outbox.batch import OutboxBatch
+from roadwatch.store.outbox.outbox import Outbox
 from roadwatch.telemetry.events import Alert, moment
 from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.wire import Status
 from tests.edge.desk import Desk, as_json_lines
 from tests.servers import wait_for
 
@@ -228,3 +239,61 @@ def test_the_agent_loads_none_of_the_servers_libraries(tmp_path, mosquitto, desk
     assert "harsh_braking" in done.stdout
     assert "numpy" in loaded
     assert not loaded & {"pandas", "sklearn", "xgboost", "river", "numba", "scipy", "pyarrow", "fastapi", "amqtt"}
+
+
+@pytest.mark.parametrize("old", [False, True], ids=["worker", "old worker"])
+def test_a_restored_folder_whose_numbers_line_up_loses_nothing(tmp_path, mosquitto, start_agent, old):
+    data, image = tmp_path / "roadwatch-data", tmp_path / "image"
+    with Desk(mosquitto.url, old=old) as desk:
+        for run in range(3):
+            (tmp_path / "van.csv").write_text(f"time,speed\n{DUSK + run * 100},0\n")
+            assert start_agent("van.csv").wait(90) == 0
+            shutil.copytree(*((image, data) if run else (data, image)), dirs_exist_ok=True)
+    assert desk.readings.time.tolist() == [DUSK, DUSK + 100, DUSK + 200]
+    assert not desk.unreadable
+    assert ("has everything" in (tmp_path / "agent.log").read_text()) != old
+
+
+def test_an_agent_goes_back_to_json_when_its_worker_is_replaced_by_an_old_one(tmp_path, desk, monkeypatch, mosquitto):
+    monkeypatch.setattr(delivery, "RESEND", Backoff(0.1, 0.1))
+    monkeypatch.setattr(delivery, "ANSWER_S", 0.1)
+    outbox, drive = Outbox(tmp_path / "outbox.sqlite", "g", "van-01", 1e8), Fleet(1).drive(20)
+    with closing(Uplink(BrokerSettings(urls=[mosquitto.url]), "g", "van-01", outbox, AgentClock())):
+        outbox.append(OutboxBatch(drive[:10]), b"")
+        wait_for(outbox.is_empty, "the first ack")
+        desk.old = True
+        outbox.append(OutboxBatch(drive[10:]), b"")
+        assert list(desk.wait_for_readings(20).rows()) == list(drive.rows())
+
+
+@pytest.mark.parametrize(("source", "rotated"), [("follow:log.jsonl", 0), ("follow:log.jsonl", 3000), ("log.jsonl", 0)])
+def test_a_file_makes_up_for_a_damaged_outbox(tmp_path, desk, start_agent, source, rotated):
+    drive, path = Fleet(10).drive(500), tmp_path / "roadwatch-data" / "outbox.sqlite"
+    (tmp_path / "log.jsonl").write_text(as_json_lines(drive[: rotated or None]))
+    desk.answering = False
+    agent = start_agent(source)
+
+    def holds(count):
+        with suppress(sqlite3.OperationalError), closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as outbox:
+            return outbox.execute("SELECT total(readings) FROM parcels").fetchone()[0] == count
+
+    if rotated:
+        wait_for(lambda: holds(rotated), "the first file to be read")
+        (tmp_path / "log.jsonl").rename(tmp_path / "log.jsonl.1")
+        (tmp_path / "log.jsonl").write_text(as_json_lines(drive[rotated:]))
+    wait_for(lambda: holds(5000), "the file to be read")
+    agent.terminate()
+    agent.wait()
+    with closing(sqlite3.connect(path)) as outbox, outbox:  # damage that is found only when the batch's turn comes
+        outbox.execute("UPDATE parcels SET body = zeroblob(99) WHERE id IN (2, 3)")
+    desk.answering = True
+    start_agent(source)
+    wait_for(lambda: len(set(zip(desk.readings.time, desk.readings.device, strict=False))) == 5000, "every row")
+    wait_for(lambda: "data_gap" in {alert.kind for alert in desk.alerts}, "the report")
+
+
+def test_a_finished_agent_leaves_no_backlog_on_show(tmp_path, desk, start_agent):
+    (tmp_path / "fleet.jsonl").write_text(as_json_lines(Fleet(10).drive(100)))
+    assert start_agent("fleet.jsonl").wait(90) == 0
+    wait_for(lambda: not desk.statuses[-1].online, "the farewell")
+    assert desk.statuses[-2:] == [Status(online=True, backlog=0), Status(online=False, backlog=0)]

@@ -18,11 +18,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roadwatch.edge.clock import AgentClock
 from roadwatch.edge.settings import AgentSettings
 from roadwatch.edge.source_threads import SourceThreads
 from roadwatch.edge.sources.obd import decode
 from roadwatch.edge.sources.registry import open_sources
-from roadwatch.edge.sources.source import GpsClock, SourceContext
+from roadwatch.edge.sources.source import SourceContext
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
 from roadwatch.telemetry.errors import InputError
@@ -36,7 +37,7 @@ VAN = SourceContext(device="van")
 class Tap:
     def __init__(self, *names, context=VAN, positions=None, **settings):
         self.positions, self.readings, self._stop = dict(positions or {}), Readings.concat([]), threading.Event()
-        sources = open_sources(names, replace(context, settings=AgentSettings(**settings), clock=GpsClock()), None)
+        sources = open_sources(names, replace(context, settings=AgentSettings(**settings), clock=AgentClock()), None)
         self._threads = SourceThreads(sources, self.positions, self._stop)
 
     def __enter__(self):

@@ -8,12 +8,14 @@ from zipfile import ZipFile
 
 import pytest
 
+from roadwatch.broker.delivery import decode_ack
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.store.privacy import Privacy
 from roadwatch.telemetry.readings import Readings
+from tests.edge.desk import batches_in
 from tests.rig import Rig, write_recording
 from tests.servers import wait_for
 
@@ -114,7 +116,7 @@ def test_a_backup_under_load_holds_every_reading_that_was_acknowledged_before_it
         worker, listener = rig.worker("--clock", "data"), rig.listen("batch", "ack")
         agent = rig.agent("agent", write_recording(tmp_path / "all.jsonl", readings), "--group", "g", "--speed", 40)
         wait_for(lambda: rig.count("g"), "the first readings")
-        acked = {ack["lane"]: ack["seq"] for ack in listener.heard("ack")}
+        acked = {ack.lane: ack.seq for ack in (decode_ack(ack) for topic, ack in listener.messages if "/ack" in topic)}
         roadwatch("backup", "backups", *rig.store_flags)
         agent.kill()
         (backup,) = (tmp_path / "backups").glob("*.zip")
@@ -126,8 +128,8 @@ def test_a_backup_under_load_holds_every_reading_that_was_acknowledged_before_it
         roadwatch("restore", backup, "--data", rig.data)
         rig.restart(worker)
         rig.wait_until_stored()
-        bodies = [batch["body"] for batch in listener.heard("batch") if batch["seq"] <= acked.get(batch["lane"], 0)]
-        expected = {row for body in bodies for row in zip(body["device"], body["time"], strict=True)}
+        bodies = [batch for sent, batch in batches_in(listener.messages) if 0 < sent.seq <= acked.get(sent.lane, 0)]
+        expected = {row for body in bodies for row in zip(body.device, body.time, strict=True)}
         assert expected
         assert expected <= {(row["device"], row["time"]) for c in rig.series().readings("g") for row in c.rows()}
 

@@ -14,6 +14,7 @@ from zipfile import ZipFile
 import httpx
 import pytest
 
+from tests.edge.desk import batches_in
 from tests.servers import wait_for
 from tests.store.served_sample import (
     AGENT_STOPPED,
@@ -120,8 +121,8 @@ def after(site, before):
 
 def sent_by_agent(site):
     """A batch that is sent again under its number counts once, as it does for the worker."""
-    batches = {(batch["epoch"], batch["lane"], batch["seq"]): batch["body"] for batch in site.mqtt.heard("batch")}
-    return sorted(int(at) for body in batches.values() for at in body.get("time", []))
+    batches = {(sent.epoch, sent.lane, sent.seq): batch for sent, batch in batches_in(site.mqtt.messages)}
+    return sorted(int(at) for body in batches.values() for at in body.time)
 
 
 def only(names, record):

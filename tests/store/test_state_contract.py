@@ -16,8 +16,8 @@ from msgspec.structs import astuple
 import roadwatch
 from roadwatch.app.recordings import Recording
 from roadwatch.app.train import fit
-from roadwatch.edge.agent import AgentState
 from roadwatch.edge.pipeline import DevicePipeline
+from roadwatch.edge.run import AgentState
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK

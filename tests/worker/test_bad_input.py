@@ -125,6 +125,6 @@ def test_plain_json_on_the_embedded_broker_reaches_the_store_past_bad_messages(t
         assert first["driver"] and "Ann" not in first["driver"]
 
         def reasons():
-            return {e["reason"] for m in client.heard("events") for e in m["body"]["events"] if "reason" in e}
+            return {e["reason"] for m in client.heard("events") for e in m["body"].get("events", []) if "reason" in e}
 
         wait_for(lambda: len(reasons()) == 2, "both reasons to reach the console")

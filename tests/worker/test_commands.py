@@ -46,7 +46,9 @@ def test_imported_history_is_stored_quietly_and_trains_a_model_that_goes_live(tm
         wait_for(lambda: "now uses the pavement bundle 2" in worker.log.read_text(), "a retrained bundle", 200)
         assert Bundles(rig.data / "models").due("pavement") == []
         with_alerts = [
-            m["body"] for m in listener.heard("events") if any(e["type"] == "alert" for e in m["body"]["events"])
+            m["body"]
+            for m in listener.heard("events")
+            if any(e["type"] == "alert" for e in m["body"].get("events", []))
         ]
         assert with_alerts
         assert all(event_batch["quiet"] for event_batch in with_alerts)

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from roadwatch.edge.agent import Agent
+from roadwatch.edge.agent import Agent, Outcome
 from roadwatch.edge.settings import AgentSettings
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.network import Network
@@ -52,7 +52,7 @@ class Traffic:
         self._fleet = simulated_fleet(self.network, START)
         self._vehicles = {device: _Sensor() for device in self._fleet.devices}
         self._stations = _Sensor()
-        self._agents: list[Future[int]] = []
+        self._agents: list[Future[Outcome]] = []
 
     @contextmanager
     def agents(self, settings: Settings, stop: threading.Event, tell: Callable[[Alert], None]) -> Iterator[None]:

@@ -8,6 +8,7 @@ import typer
 from roadwatch.app.arguments import Inputs
 from roadwatch.cli import options
 from roadwatch.cli.signals import stop_on_signals
+from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.text import counted
 
 app = typer.Typer()
@@ -39,9 +40,17 @@ def agent(
     cab = Cab(settings.agent.cab_command)
     prepared = prepare_agent(settings, Inputs(sources, group, map, stations, device), speed)
     stop = stop_on_signals()
-    unsent = run_agent(*prepared, stop, cab.tell)
+    unsent, refusals, heard_old_worker = run_agent(*prepared, stop, cab.tell)
+    refused = f"The worker refused at least {counted(refusals.readings, 'reading')}: {refusals.reason}"
     if stop.is_set():
         print(f"Stopped, with {counted(unsent, 'reading')} in the outbox for the next start.", file=sys.stderr)
+        if refusals.readings:
+            print(refused, file=sys.stderr)
+        return
+    cab.wait()
+    if refusals.readings:
+        raise RoadwatchError(f"{refused}. It has the rest. The console lists what it refused under Models and health.")
+    if heard_old_worker:
+        print("The worker has answered all that was sent, but is too old to say if it refused any.", file=sys.stderr)
     else:
-        cab.wait()
         print("The worker has everything.", file=sys.stderr)

@@ -37,6 +37,9 @@ class _Bookmark:
 
 
 class Follow(Source):
+    can_read_again = True
+    beginning = (0, b"", 1)  # before every rotated file, since any of them may hold what was lost
+
     def __init__(self, name: str, context: SourceContext) -> None:
         path = Path(name.removeprefix("follow:"))
         self.name, self._path = f"follow:{path.absolute()}", path.absolute()
@@ -54,10 +57,10 @@ class Follow(Source):
                 path = self._find(mark)
             elif data:
                 mark.offset, mark.tail = mark.offset + len(data), (mark.tail + data)[-_TAIL_BYTES:]
-                yield from _chunk(decoder.feed(data), mark)
+                yield from self._chunk(decoder.feed(data), mark)
             elif path != self._path and (successor := self._successor(path, mark)):
                 if path:
-                    yield from _chunk(decoder.feed(b"", last=True), mark)
+                    yield from self._chunk(decoder.feed(b"", last=True), mark)
                 path, mark, decoder = successor, _Bookmark(), Decoder(str(self._path), self._context)
                 continue
             if len(data or b"") < BLOCK_BYTES:
@@ -75,7 +78,7 @@ class Follow(Source):
     def _find(self, mark: _Bookmark) -> Path | None:
         """The file that the bookmark is in, under whatever name it has now."""
         if not mark.offset:
-            return self._path if self._path.exists() else None
+            return self._path if self._path.exists() and not mark.modified else None
         for path in (self._path, *self._path.parent.iterdir()):
             with suppress(PermissionError):
                 if path.is_file() and mark.rest_of(path, 0) is not None:
@@ -92,8 +95,8 @@ class Follow(Source):
             return min(newer)[1]
         return self._path if self._path.exists() and self._path.stat().st_size else None
 
-
-def _chunk(readings: Readings, mark: _Bookmark) -> Iterator[Chunk]:
-    # A bookmark before the first reading is never stored: a header alone would match every later file too.
-    if len(readings):
-        yield Chunk(readings, (mark.offset, mark.tail, mark.modified), is_current(readings), can_wait=True)
+    def _chunk(self, readings: Readings, mark: _Bookmark) -> Iterator[Chunk]:
+        # A bookmark before the first reading is never stored: a header alone would match every later file too.
+        if len(readings):
+            current = is_current(readings, self._context.clock)
+            yield Chunk(readings, (mark.offset, mark.tail, mark.modified), current, can_wait=True)

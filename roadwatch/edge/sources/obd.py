@@ -34,6 +34,7 @@ _REQUEST_EVERY_S = 0.125
 # Requests keep a parked car's bus awake, which drains its battery: ask rarely while nothing answers.
 _QUIET_AFTER_S, _QUIET_REQUEST_EVERY_S = 5, 30
 _EARLIEST_EPOCH = 1e9  # some adapters stamp frames with their uptime
+_JUST_NOW_S = 5.0
 
 
 def decode(frame: bytes) -> dict[str, float]:
@@ -50,6 +51,8 @@ def decode(frame: bytes) -> dict[str, float]:
 
 
 class Obd(Source):
+    dated_here = True
+
     def __init__(self, name: str, context: SourceContext) -> None:
         self.name, self._device, self._context = name, context.require_device(name), context
         self._interface, _, self._channel = name.removeprefix("can:").partition(":")
@@ -76,11 +79,15 @@ class Obd(Source):
             while (left := now + _REQUEST_EVERY_S - time.monotonic()) > 0:
                 message = bus.recv(left)
                 if message is not None and not message.is_error_frame and (fields := decode(bytes(message.data))):
-                    received = message.timestamp if message.timestamp > _EARLIEST_EPOCH else time.time()
-                    rows.append({"time": round(received + self._context.clock.correction, 3), **fields})
+                    rows.append({"time": round(self._time_of(message), 3), **fields})
             if rows:
                 answered = time.monotonic()
                 yield Chunk(convert_rows(rows, _OWN_NAMES, self._device)[0])
+
+    def _time_of(self, frame: can.Message) -> float:
+        if abs(age := time.time() - frame.timestamp) < _JUST_NOW_S:  # the system clock stamped it
+            return self._context.clock.now() - age
+        return frame.timestamp if frame.timestamp > _EARLIEST_EPOCH else self._context.clock.now()
 
     def _request(self, bus: can.BusABC) -> None:
         if (identifier := _REQUEST_IDS.get(self._context.settings.obd_requests)) is not None:

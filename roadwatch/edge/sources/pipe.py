@@ -14,6 +14,8 @@ _TRICKLE_BYTES = 16 << 10
 class Pipe(Source):
     """Recent readings are treated as a live sensor's, which cannot wait, and older ones as a recording, which can."""
 
+    dated_here = True
+
     def __init__(self, name: str, context: SourceContext) -> None:
         self.name, self._context = STANDARD_INPUT if name in ("-", "/dev/stdin") else name, context
 
@@ -24,8 +26,9 @@ class Pipe(Source):
             while not stop.is_set():
                 data = stream.read(BLOCK_BYTES)
                 readings = decoder.feed(data, last=not data)
-                yield Chunk(readings, current=is_current(readings), can_wait=not is_current(readings))
+                current = is_current(readings, self._context.clock)
+                yield Chunk(readings, current=current, can_wait=not current)
                 if not data:
                     return
-                if len(data) < _TRICKLE_BYTES and is_current(readings):
+                if len(data) < _TRICKLE_BYTES and current:
                     stop.wait(GATHER_S)

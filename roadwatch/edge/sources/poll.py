@@ -25,6 +25,8 @@ _TIMEOUT_S = 30
 class Poll(Source):
     """The position is a digest of each row in the last answer, so that only new rows are passed on."""
 
+    can_read_again = True
+
     def __init__(self, url: str, context: SourceContext) -> None:
         try:
             parts = urlsplit(url)

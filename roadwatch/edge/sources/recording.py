@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 class Recording(Source):
     """The position is a count of rows and a digest of them: a file that grew resumes, and any other starts over."""
 
+    can_read_again = True
+
     def __init__(self, paths: Sequence[Path], context: SourceContext, speed: float | None = None) -> None:
         self.name = ", ".join(sorted(str(path.resolve()) for path in paths))
         self.readings, report = read_recording(paths, context.map, context.device, context.stations)

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from roadwatch.edge.clock import AgentClock
 from roadwatch.edge.settings import AgentSettings
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.recordings import located
@@ -36,6 +35,9 @@ class Chunk(NamedTuple):
 
 class Source(ABC):
     name: str  # for the log, and the key of the stored position
+    can_read_again = False  # it can make up for readings that the outbox has lost
+    beginning: Any = None  # the position from which it then starts
+    dated_here = False  # its rows may have their time from this machine's clock
 
     @abstractmethod
     def read(self, position: Any, stop: threading.Event) -> Iterator[Chunk]:
@@ -45,21 +47,9 @@ class Source(ABC):
         """
 
 
-def is_current(readings: Readings) -> bool:
-    return bool(len(readings) and abs(readings.time[-1] - time.time()) < CURRENT_S)
-
-
-class GpsClock:
-    """The offset of GPS time from the system's. A recorder with no battery clock starts at the wrong time."""
-
-    def __init__(self) -> None:
-        self.correction = 0.0
-
-    def observe(self, readings: Readings) -> None:
-        if len(fixes := readings.time[~np.isnan(readings.column("lat"))]):
-            error = float(fixes[-1]) - time.time()
-            if abs(error - self.correction) > 1.5:  # less is the receiver's own delay
-                self.correction = error if abs(error) > 1.5 else 0.0
+def is_current(readings: Readings, clock: AgentClock) -> bool:
+    """Either time will do: a program on this machine dates its rows by the system clock, even if that is wrong."""
+    return bool(len(readings)) and any(abs(readings.time[-1] - now) < CURRENT_S for now in (clock.now(), time.time()))
 
 
 @dataclass(frozen=True)
@@ -70,7 +60,7 @@ class SourceContext:
     device: str | None = None  # for rows that name none
     stations: Mapping[str, Station] = field(default_factory=dict)
     settings: AgentSettings = field(default_factory=AgentSettings)
-    clock: GpsClock = field(default_factory=GpsClock)  # shared by one agent's sources
+    clock: AgentClock = field(default_factory=AgentClock)  # shared by one agent's sources
 
     def require_device(self, source: str) -> str:
         if self.device is None:

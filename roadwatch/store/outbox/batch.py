@@ -3,19 +3,43 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from roadwatch.store.packing import pack, unpack
-from roadwatch.telemetry.events import Alert, moment
+from roadwatch.telemetry.events import Alert, event_id, moment
 from roadwatch.telemetry.readings import Readings, is_present
-from roadwatch.telemetry.wire import encode_body
+from roadwatch.telemetry.wire import compact_body, encode_body
 
 BATCH_ROWS = 1_000
 BATCH_BYTES = 128 << 10  # packed; as JSON it is under the limit on a message even if every character is escaped
 _KEEP_ONE_IN = 10
+
+
+class Redating(NamedTuple):
+    """A wrong clock showed the times from `start` to `end`. Others are some other clock's, and stay."""
+
+    start: float
+    end: float
+    shift_s: float
+
+    def covers(self, time: Any) -> Any:
+        return (self.start <= time) & (time <= self.end)
+
+    def time(self, time: float) -> float:
+        return time + self.shift_s if self.covers(time) else time
+
+    def alert(self, alert: Alert) -> Alert:
+        if not self.covers(alert.start.timestamp()):
+            return alert
+        shift = timedelta(seconds=self.shift_s)
+        start, end = alert.start + shift, alert.end and alert.end + shift
+        id_ = event_id(alert.group, alert.device, alert.kind, start, alert.detail)
+        return msgspec.structs.replace(alert, id=id_, start=start, end=end)
 
 
 @dataclass(frozen=True)
@@ -48,8 +72,10 @@ class OutboxBatch:
     def stored(self) -> bytes:
         return zlib.compress(self.packed, 1)
 
-    def message_body(self, *, feed: bool) -> bytes:
-        return encode_body(self.readings, feed=feed, alerts=self.alerts, detected=self.detected, final=self.final)
+    def message_body(self, *, feed: bool, compact: bool) -> bytes:
+        """JSON, unless `compact` is asked for and the batch suits that form."""
+        rest: dict[str, Any] = {"feed": feed, "alerts": self.alerts, "detected": self.detected, "final": self.final}
+        return (compact and compact_body(self.readings, **rest)) or encode_body(self.readings, **rest)
 
     def times(self) -> list[float]:
         times: list[float] = self.readings.time.tolist()
@@ -61,9 +87,17 @@ class OutboxBatch:
         if len(rows) + len(alerts) <= 1 or (len(rows) <= BATCH_ROWS and len(self.packed) <= BATCH_BYTES):
             yield self
             return
-        row_cut, alert_cut = (len(rows) + 1) // 2, len(alerts) // 2
-        yield from OutboxBatch(rows[:row_cut], alerts[:alert_cut], self.detected).pieces()
-        yield from replace(self, readings=rows[row_cut:], alerts=alerts[alert_cut:]).pieces()
+        for half in self.split((len(rows) + 1) // 2, len(alerts) // 2):
+            yield from half.pieces()
+
+    def split(self, rows: int, alerts: int) -> tuple["OutboxBatch", "OutboxBatch"]:
+        first = OutboxBatch(self.readings[:rows], self.alerts[:alerts], self.detected)
+        return first, replace(self, readings=self.readings[rows:], alerts=self.alerts[alerts:])
+
+    def redated(self, change: Redating) -> "OutboxBatch":
+        rows = self.readings
+        readings = replace(rows, time=np.where(change.covers(rows.time), rows.time + change.shift_s, rows.time))
+        return replace(self, readings=readings, alerts=list(map(change.alert, self.alerts)))
 
     def thinned(self, times_before: int) -> "OutboxBatch":
         """First each device keeps one reading in ten, then only its events, and last of all nothing."""

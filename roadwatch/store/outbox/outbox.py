@@ -1,21 +1,23 @@
 """The agent's durable queue: nothing leaves it until the worker has acknowledged it, unless it overflows."""
 
 import logging
-import secrets
+import math
 import shutil
 import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from roadwatch.store.database import DamagedFileError, connect, is_damage, transaction
-from roadwatch.store.outbox.batch import BATCH_BYTES, Gap, OutboxBatch
-from roadwatch.store.outbox.salvage import readable_rows, set_aside
-from roadwatch.store.outbox.send_order import TABLES, SendQueue
+from roadwatch.store.outbox.batch import BATCH_BYTES, BATCH_ROWS, Gap, OutboxBatch, Redating
+from roadwatch.store.outbox.header import Header
+from roadwatch.store.outbox.salvage import copy_batches, readable_notes, set_aside
+from roadwatch.store.outbox.send_order import PROVISIONAL_COLUMN, TABLES, SendQueue
 from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.readings import Readings
@@ -31,6 +33,7 @@ _MOST_UNWRITTEN = 20_000
 _SCHEMA = [
     f"{TABLES}; CREATE TABLE notes (name TEXT PRIMARY KEY, body BLOB)",
     "",  # The agent's state gains a format number. The first release would misread it, and this makes it refuse.
+    PROVISIONAL_COLUMN,
 ]
 
 
@@ -38,29 +41,39 @@ class OutboxBusyError(RoadwatchError):
     """The file could not be used just now. It has been logged, and nothing has changed: try again."""
 
 
-@dataclass
-class _Header:
-    """Whose outbox this is, and how far its batches are numbered. It is stored as the note "ledger"."""
+class Refusals(NamedTuple):
+    readings: int
+    reason: str  # for the last of them
 
-    group: str
-    device: str
-    epoch: str = field(default_factory=lambda: secrets.token_hex(8))
-    numbered: list[int] = field(default_factory=lambda: [0, 0])  # the last number given in each lane
-    gaps: dict[str, Gap] = field(default_factory=dict)  # by cause; not yet reported
+
+class _Unwritten(NamedTuple):
+    batch: OutboxBatch
+    current: bool
+    provisional: bool
 
 
 class Outbox:
     """Numbered batches in a live and a backlog lane, for the sender. Safe to share between threads."""
 
-    def __init__(self, path: Path, group: str, device: str, max_bytes: float, linger_s: float = 0) -> None:
+    def __init__(
+        self,
+        path: Path,
+        group: str,
+        device: str,
+        max_bytes: float,
+        linger_s: float = 0,
+        now: Callable[[], float] = time.time,
+    ) -> None:
         self.lock = threading.RLock()
         self.linger_s = linger_s  # the least time between batches of a vehicle's ordinary readings
-        self._path, self._max_bytes = path, max_bytes
-        self._header = _Header(group, device)
-        self._unwritten: list[tuple[OutboxBatch, bool]] = []
+        self._path, self._max_bytes, self._now = path, max_bytes, now
+        self._header = Header(group, device)
+        self._unwritten: list[_Unwritten] = []
         self._unwritten_state = b""
         self._dropped: list[Gap] = []
-        self._acknowledged_at, self._numbered_at = time.monotonic(), -float("inf")
+        self._is_epoch_closed = False
+        self._kept_up_at = time.monotonic()  # when the sender last had room for more than the live lane held
+        self._emptied_at = -math.inf  # when it last took all that was waiting there
         self._problem: str | None = None
         try:
             self._open()
@@ -84,32 +97,62 @@ class Outbox:
         with self._guarded():
             return self._note("state")
 
-    def append(self, batch: OutboxBatch, state: bytes, *, current: bool = False) -> None:
+    def append(self, batch: OutboxBatch, state: bytes, *, current: bool = False, provisional: bool = False) -> None:
         """Commits the batch together with the state that produced it, or holds both until the disk takes them.
 
         A `current` batch goes ahead of those that an outage has held up, and old ones are thinned to make room.
+        A `provisional` one is not sent until `redate` releases it.
         """
         with self.lock:
-            self._unwritten.append((batch, current))
-            self._unwritten_state = zlib.compress(state, 1)
-            if sum(len(held.readings) for held, _ in self._unwritten[:-1]) > _MOST_UNWRITTEN:
-                whole = OutboxBatch.join([held for held, _ in self._unwritten[:-1]])
-                self._unwritten[:-1] = [(kept := whole.thinned(0), current)]
+            earlier = self._unwritten
+            if sum(len(held.batch.readings) for held in earlier) > _MOST_UNWRITTEN:
+                whole = OutboxBatch.join([held.batch for held in earlier])
+                earlier = [_Unwritten(kept := whole.thinned(0), current, provisional)]
                 self._dropped += filter(None, [Gap.between(whole, kept)])
+            self._unwritten = [*earlier, _Unwritten(batch, current, provisional)]
+            self._unwritten_state = state
             self.save()
 
     def save(self) -> None:
         with self.lock, suppress(OutboxBusyError):
-            if self._unwritten:
+            self._write_unwritten()
+
+    def redate(self, change: Redating | None, state: bytes, *, release: bool) -> None:
+        """Moves the times of the provisional batches, and with `release` lets them be sent."""
+        with self._changing_state(state):
+            if change:
+                self._queue.redate(change)
+                for cause, gap in self._header.gaps.items():
+                    self._header.gaps[cause] = replace(gap, start=change.time(gap.start), end=change.time(gap.end))
+            if release:
+                self._queue.release()
+
+    @property
+    def has_lost_batches(self) -> bool:
+        """True from the time that damage is found until `start_again`, across restarts too."""
+        return self._header.has_lost_batches
+
+    def start_again(self, state: bytes) -> None:
+        """Commits a state in which the sources are read again, to make up for what was lost or refused."""
+        with self._changing_state(state):
+            self._header.has_lost_batches = False
+
+    @property
+    def refusals(self) -> Refusals:
+        return Refusals(self._header.refused, self._header.refusal)
+
+    def note_refused(self, in_this_epoch: int, reason: str) -> bool:
+        """Returns whether the worker's count has risen."""
+        with self.lock:
+            if (new := in_this_epoch - self._header.refused_in_epoch) > 0:
                 with self._changing():
-                    for gap in self._dropped:
-                        self._record(gap)
-                    for batch, current in self._unwritten:
-                        if current and len(batch.readings):
-                            self._make_way(float(batch.readings.time.max()))
-                        self._queue.add(batch)
-                    self._database.execute("REPLACE INTO notes VALUES ('state', ?)", (self._unwritten_state,))
-                self._unwritten, self._dropped = [], []
+                    self._header.refused += new
+                    self._header.refused_in_epoch, self._header.refusal = in_this_epoch, reason
+            return new > 0
+
+    def forget_refusals(self) -> None:
+        with suppress(OutboxBusyError), self._changing():
+            self._header.refused, self._header.refusal = 0, ""
 
     def has_room(self) -> bool:
         with suppress(OutboxBusyError), self._guarded():
@@ -131,32 +174,57 @@ class Outbox:
         with self._guarded():
             return self._queue.holds_numbered()
 
-    def batches(self, lane: int, after: int, limit: int) -> list[tuple[int, bytes]]:
+    def holds_provisional(self) -> bool:
+        with self._guarded():
+            return self._queue.holds_provisional()
+
+    def batches(
+        self, lane: int, after: int, limit: int, *, compact: bool = False, most_rows: int = BATCH_ROWS
+    ) -> list[tuple[int, bytes]]:
+        """`most_rows` is about how large a batch may be, if it has not been given out before."""
         with self._guarded():
             found = self._queue.numbered(lane, after, limit)
-            reporting = lane == LIVE and bool(self._header.gaps)
-            lingering = lane == LIVE and time.monotonic() < self._numbered_at + self.linger_s
-            if len(found) < limit and (reporting or self._queue.is_due(lane, lingering=lingering)):
-                with self._changing():
-                    if lane == LIVE:
-                        self._report_gaps()
-                        self._numbered_at = time.monotonic()
-                    numbered = self._header.numbered
-                    while len(found) < limit and (batch := self._queue.number_next(lane, numbered[lane] + 1)):
-                        numbered[lane] += 1
-                        found.append((numbered[lane], batch))
-        return [(seq, batch.message_body(feed=is_feed(self._header.device))) for seq, batch in found]
+            if len(found) < limit and not self._is_epoch_closed:
+                found += self._number(lane, limit - len(found), most_rows)
+        feed = is_feed(self._header.device)
+        return [(seq, batch.message_body(feed=feed, compact=compact)) for seq, batch in found]
 
     def acknowledge(self, lane: int, seq: int) -> None:
-        with self._changing():
-            self._queue.delete(lane, seq)
-        self._acknowledged_at = time.monotonic()
+        with self.lock:
+            with self._changing():
+                self._queue.delete(lane, seq)
+                if leaves_epoch := self._is_epoch_closed and not self._queue.holds_numbered():
+                    self._header = self._header.in_new_epoch([0, 0])
+            if leaves_epoch:
+                self._is_epoch_closed = False
+
+    def close_epoch(self) -> None:
+        """Numbers nothing more in this epoch. A new one starts once what it has numbered is acknowledged.
+
+        Every run begins with this. The file may be a copy or a backup, whose next numbers the original has already
+        used for other readings, and the worker would take ours for repeats.
+        """
+        with self.lock:
+            self._is_epoch_closed = True
+            try:
+                self.acknowledge(LIVE, 0)
+            except OutboxBusyError:
+                if self._is_epoch_closed:  # otherwise the file was damaged, and salvaging it began a new epoch
+                    raise
 
     def renumber(self) -> None:
         """Starts a new epoch, in which all that is unacknowledged is sent again."""
+        with self.lock:
+            with self._changing():
+                self._header = self._header.in_new_epoch(self._header.numbered)
+            self._is_epoch_closed = False
+
+    def ask_for_an_answer(self) -> None:
+        """Numbers an empty batch, which any release of the worker acknowledges, unless one is unanswered already."""
         with self._changing():
-            self._queue.forget_numbers()
-            self._header = _Header(self._header.group, self._header.device, gaps=self._header.gaps)
+            if not self._queue.holds_numbered():
+                self._header.numbered[LIVE] += 1
+                self._queue.add_empty(self._header.numbered[LIVE])
 
     def was_numbered(self, lane: int, seq: int) -> bool:
         return seq <= self._header.numbered[lane]
@@ -174,7 +242,7 @@ class Outbox:
         with self._changing():
             self._note("state")  # damage is better found now than when it is read
             note = self._note("ledger")
-            stored = typed(unpack(note), _Header) if note else self._header
+            stored = typed(unpack(note), Header) if note else self._header
             if (stored.group, stored.device) == (group, device):
                 self._header = stored
             elif self._queue.holds(LIVE) or self._queue.holds(BACKLOG):
@@ -184,7 +252,7 @@ class Outbox:
                 )
             else:
                 self._database.execute("DELETE FROM notes")
-                self._header = _Header(group, device)
+                self._header = Header(group, device)
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -205,17 +273,57 @@ class Outbox:
         """One transaction. If it fails, the header in memory is rolled back too."""
         with self._guarded():
             before = self._header
-            self._header = replace(before, numbered=list(before.numbered), gaps=dict(before.gaps))
+            self._header = before.copy()
             try:
                 with transaction(self._database):
                     yield
-                    self._write_header()
+                    self._write_note("ledger", pack(self._header))
             except BaseException:
                 self._header = before
                 raise
 
-    def _write_header(self) -> None:
-        self._database.execute("REPLACE INTO notes VALUES ('ledger', ?)", (zlib.compress(pack(self._header), 1),))
+    @contextmanager
+    def _changing_state(self, state: bytes) -> Iterator[None]:
+        with self.lock:
+            self._write_unwritten()  # or its older state would be written over this one
+            with self._changing():
+                yield
+                self._write_note("state", state)
+
+    def _write_unwritten(self) -> None:
+        if not self._unwritten:
+            return
+        with self._changing():
+            for gap in self._dropped:
+                self._record(gap)
+            for batch, current, provisional in self._unwritten:
+                if current and len(batch.readings):
+                    self._make_way(float(batch.readings.time.max()))
+                self._queue.add(batch, provisional=provisional)
+            self._write_note("state", self._unwritten_state)
+        self._unwritten, self._dropped = [], []
+
+    def _number(self, lane: int, limit: int, most_rows: int) -> list[tuple[int, OutboxBatch]]:
+        is_live, now = lane == LIVE, time.monotonic()
+        is_dated = not self._queue.holds_provisional()
+        reporting = is_live and is_dated and bool(self._header.gaps)
+        found: list[tuple[int, OutboxBatch]] = []
+        if reporting or self._queue.is_due(lane, lingering=is_live and now < self._emptied_at + self.linger_s):
+            with self._changing():
+                if reporting:
+                    self._report_gaps()
+                numbered = self._header.numbered
+                while len(found) < limit and (batch := self._queue.number_next(lane, numbered[lane] + 1, most_rows)):
+                    numbered[lane] += 1
+                    found.append((numbered[lane], batch))
+            if is_live:
+                self._emptied_at = -math.inf if self._queue.is_due(LIVE, lingering=False) else now
+        if is_live and is_dated and len(found) < limit:
+            self._kept_up_at = now
+        return found
+
+    def _write_note(self, name: str, body: bytes) -> None:
+        self._database.execute("REPLACE INTO notes VALUES (?, ?)", (name, zlib.compress(body, 1)))
 
     def _note(self, name: str) -> bytes | None:
         row = self._database.execute("SELECT body FROM notes WHERE name = ?", (name,)).fetchone()
@@ -229,7 +337,7 @@ class Outbox:
 
     def _make_way(self, now: float) -> None:
         """Before current readings are added, move old ones to the backlog, and thin it if the file is full."""
-        stalled = time.monotonic() > self._acknowledged_at + _STALLED_AFTER_S
+        stalled = time.monotonic() > self._kept_up_at + _STALLED_AFTER_S
         full = self._fullness() >= 1
         self._queue.overtake(now - (_OVERTAKEN_AFTER_S if stalled or full else CURRENT_S), _OVERTAKEN_AFTER_S)
         while full and self._fullness() > 0.98:
@@ -253,27 +361,16 @@ class Outbox:
         """Moves what can be read into a new file, under a new epoch: the worker knows repeats by device and time."""
         aside = set_aside(self._path)
         self._open()
-        self._header = _Header(self._header.group, self._header.device, gaps=self._header.gaps)
-        saved, whole = 0, True
         with transaction(self._database):
-            for row in readable_rows(aside, "parcels", "lane, body"):
-                try:
-                    lane, body = row or (LIVE, b"")
-                    batch = OutboxBatch.from_stored(body)
-                except (zlib.error, TypeError):
-                    whole = False
-                    continue
-                self._queue.add(batch, BACKLOG if lane == BACKLOG else LIVE)
-                saved += len(batch.readings)
-            for name, body in filter(None, readable_rows(aside, "notes", "name, body")):
-                with suppress(zlib.error, TypeError):
-                    note = zlib.decompress(body)
-                    if name == "ledger":
-                        stored = typed(unpack(note), _Header)
-                        self._header = _Header(stored.group, stored.device, gaps=self._header.gaps)
-                    elif whole:  # otherwise files are read again from their start, which makes up for the loss
-                        self._database.execute("REPLACE INTO notes VALUES ('state', ?)", (body,))
+            saved, whole = copy_batches(aside, self._queue)
+            notes = readable_notes(aside)
+            if "ledger" in notes:
+                self._header = replace(typed(unpack(notes["ledger"]), Header), gaps=self._header.gaps)
+            self._header, self._is_epoch_closed = self._header.in_new_epoch([0, 0]), False
+            self._header.has_lost_batches |= not whole
+            if whole and "state" in notes:
+                self._write_note("state", notes["state"])
             rest = "none" if whole else "any others that no source file still holds"
             what = f"it was set aside as {aside.name}; {saved:,} unsent readings were saved, and {rest} were lost"
-            self._record(Gap("damaged", time.time(), time.time(), note=what))
-            self._write_header()
+            self._record(Gap("damaged", self._now(), self._now(), note=what))
+            self._write_note("ledger", pack(self._header))

@@ -2,10 +2,15 @@
 
 import sqlite3
 import time
+import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
+
+from roadwatch.store.outbox.batch import OutboxBatch
+from roadwatch.store.outbox.send_order import SendQueue
+from roadwatch.telemetry.wire import BACKLOG, LIVE
 
 _GIVE_UP_AFTER = 200_000  # failures in a row
 
@@ -18,7 +23,33 @@ def set_aside(path: Path) -> Path:
     return aside
 
 
-def readable_rows(path: Path, table: str, columns: str) -> Iterator[tuple[Any, ...] | None]:
+def copy_batches(path: Path, queue: SendQueue) -> tuple[int, bool]:
+    """Adds the file's batches to the queue, without their numbers. Returns the readings saved, and if that was all."""
+    saved, whole = 0, True
+    for numbered in (True, False):  # a numbered batch goes first, wherever it lies in the table
+        for row in _readable_rows(path, "parcels", "*"):
+            try:
+                _, lane, seq, _, _, _, _, _, _, body, *provisional = row or ()  # an earlier format lacks the last
+                if (seq is not None) != numbered:
+                    continue
+                batch = OutboxBatch.from_stored(body)
+            except (zlib.error, TypeError, ValueError):
+                whole = False
+                continue
+            queue.add(batch, BACKLOG if lane == BACKLOG else LIVE, provisional=any(provisional))
+            saved += len(batch.readings)
+    return saved, whole
+
+
+def readable_notes(path: Path) -> dict[str, bytes]:
+    notes = {}
+    for name, body in filter(None, _readable_rows(path, "notes", "name, body")):
+        with suppress(zlib.error, TypeError):
+            notes[name] = zlib.decompress(body)
+    return notes
+
+
+def _readable_rows(path: Path, table: str, columns: str) -> Iterator[tuple[Any, ...] | None]:
     """The rows of a table in order, going round bad pages, with None for each stretch that cannot be read."""
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
         after, failures = 0, 0
