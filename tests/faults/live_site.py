@@ -1,6 +1,8 @@
 """A live installation with simulated traffic, and a watcher that knows what it should have stored and raised."""
 
 import json
+import math
+import os
 import sqlite3
 import struct
 import sys
@@ -18,6 +20,7 @@ from tests.servers import ROADWATCH, Process, free_port, influx_server, mosquitt
 from tests.slow_link import SlowLink
 
 TICK_S = 0.5
+UNSAVED_S = 32  # Mosquitto confirms a message at once, and saves it within this time
 GROUPS = {"van": "vans", "bridge": "roads", "tracker": "vans"}
 # As `roadwatch init` sets Mosquitto up, but with no TLS or logins.
 BROKER_SETTINGS = "persistence true\nautosave_interval 30\nmax_queued_messages 2000000\n"
@@ -36,38 +39,43 @@ class Site(ExitStack):
     Every fourth row of a vehicle is a collision warning, which must become an alert in the console.
     """
 
-    def __init__(self, folder):
+    def __init__(self, folder, with_mosquitto=False):
         super().__init__()
-        self.folder, self.http = folder, free_port()
+        self.folder, self.http, self.with_mosquitto = folder, free_port(), with_mosquitto
+        self.broker_killed_at = []
         self.sent = {device: set() for device in GROUPS}  # the times of what a file holds, or the broker has confirmed
         self.alerts_due = {"van": set(), "tracker": set()}
         self.unraised = {}  # the tracker's warnings, each with the seconds for which /healthz has passed meanwhile
         self.longest_unreported_s = self.healthy_s = self.watched_s = 0.0
-        self._in_flight, self._confirmed = {}, set()
+        self._in_flight, self._confirmed, self._confirmed_at = {}, {}, {}
         self._quiet, self._closed = threading.Event(), threading.Event()
 
     def start(self):
         folder = self.folder
-        self.broker = self.enter_context(mosquitto_server(folder / "mosquitto", BROKER_SETTINGS))
+        self.broker = None
+        if self.with_mosquitto:
+            self.broker = self.enter_context(mosquitto_server(folder / "mosquitto", BROKER_SETTINGS))
         self.database = self.enter_context(influx_server(folder / "influx"))
         self.rig = rig = self.enter_context(Rig(folder, self.broker, self.database))
         (folder / "shift").write_bytes(struct.pack("d", 0))
         serve = [sys.executable, Path(__file__).with_name("shifted_clock.py"), folder / "shift", "serve"]
-        serve += ["--config", rig.config, *rig.store_flags, "--broker", rig.url, "--http", f"127.0.0.1:{self.http}"]
-        self.server = Process(serve, folder / "server")
+        serve += ["--config", rig.config, *rig.store_flags, "--http", f"127.0.0.1:{self.http}"]
+        serve += ["--broker", rig.url] if self.broker else []
+        environment = os.environ | {"ROADWATCH_BROKER__EMBEDDED_PORT": str(rig.port)}
+        self.server = Process(serve, folder / "server", env=environment)
         self.callback(self.server.kill)
         rig.restart(self.server)
         self.links, self.agents = {}, {}
         for device in ("van", "bridge"):
             (folder / f"{device}.jsonl").touch()
-            link = self.links[device] = self.enter_context(SlowLink(self.broker.port))
+            link = self.links[device] = self.enter_context(SlowLink(rig.port))
             command = [*ROADWATCH, "agent", f"follow:{folder / device}.jsonl", "--broker", link.url]
             command += ["--group", GROUPS[device], "--device", device, "--data", folder / device / "state"]
             self.agents[device] = self.enter_context(Process(command, folder / device))
         self.client = Client(CallbackAPIVersion.VERSION2)
-        self.client.on_publish = lambda _, __, mid, *___: self._confirmed.add(mid)
+        self.client.on_publish = lambda _, __, mid, *___: self._confirmed.update({mid: time.time()})
         self.client.reconnect_delay_set(1, 1)
-        self.client.connect("127.0.0.1", self.broker.port)
+        self.client.connect("127.0.0.1", rig.port)
         self.client.loop_start()
         self.callback(self.client.loop_stop)
         for job in (self._send, self._watch):
@@ -93,6 +101,11 @@ class Site(ExitStack):
             return console.execute(query, values).fetchall()
         return []
 
+    def mosquitto_may_have_lost(self, sent_at):
+        """Whether it was killed before it had saved the tracker's reading of that time."""
+        confirmed_at = self._confirmed_at.get(sent_at, math.inf)
+        return any(-2 <= killed_at - confirmed_at <= UNSAVED_S for killed_at in self.broker_killed_at)
+
     def alert_times(self, device):
         query = "SELECT start FROM alerts WHERE device = ? AND kind = 'adas_alert'"
         return {round(start, 3) for (start,) in self.console_rows(query, device)}
@@ -114,7 +127,8 @@ class Site(ExitStack):
         while True:
             time.sleep(2)
             readings, alerts = self.missing()
-            if not any((*readings.values(), *alerts.values(), self._in_flight)) or time.monotonic() > deadline:
+            awaited = (t for times in (*readings.values(), *alerts.values()) for t in times)
+            if (not self._in_flight and all(map(self.mosquitto_may_have_lost, awaited))) or time.monotonic() > deadline:
                 return readings, alerts
 
     def _send(self):
@@ -141,9 +155,10 @@ class Site(ExitStack):
             passed, looked_at = time.monotonic() - looked_at, time.monotonic()
             self.watched_s, self.healthy_s = self.watched_s + passed, self.healthy_s + passed * healthy
             self.unraised = {when: s + passed * healthy for when, s in self.unraised.items() if when not in raised}
-            self.longest_unreported_s = max(self.longest_unreported_s, 0, *self.unraised.values())
-            for mid in self._confirmed & set(self._in_flight):
-                self._confirmed.remove(mid)
+            waits = (s for when, s in self.unraised.items() if not self.mosquitto_may_have_lost(when))
+            self.longest_unreported_s = max(self.longest_unreported_s, 0, *waits)
+            for mid in set(self._confirmed) & set(self._in_flight):
                 self._expect("tracker", row := self._in_flight.pop(mid))
+                self._confirmed_at[row["time"]] = self._confirmed.pop(mid)
                 if "adas_alert" in row:
                     self.unraised[row["time"]] = 0.0

@@ -17,6 +17,18 @@ def kill(process):
     process.start()
 
 
+def stop(process):
+    process.process.terminate()
+    process.process.wait(90)
+    yield
+    process.start()
+
+
+def kill_broker(site):
+    site.broker_killed_at.append(time.time())
+    yield from kill(site.broker)
+
+
 def freeze(process):
     process.process.send_signal(signal.SIGSTOP)
     yield
@@ -82,7 +94,9 @@ def choose(site, chance):
     agent, link = site.agents[device], site.links[device]
     weighted = [
         (3, "kill", site.server, kill(site.server)),
-        (2, "kill", site.broker, kill(site.broker)),
+        (1 if site.broker else 0, "kill", site.broker, kill_broker(site)),
+        (1 if site.broker else 0, "restart", site.broker, stop(site.broker)),
+        (1, "restart", site.server, stop(site.server)),
         (3, "kill", site.database, kill(site.database)),
         (6, "kill", agent, kill(agent)),
         (2, "freeze", site.server, freeze(site.server)),
