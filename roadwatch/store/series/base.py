@@ -30,7 +30,7 @@ class Series(Protocol):
     """
 
     def write(self, group: str, readings: Readings, records: Sequence[Stored] = ()) -> list[str]:
-        """Returns the store's reasons for any points that it will never take; the rest are stored."""
+        """Returns the store's reasons for refusing some points, if it did. The rest are stored."""
 
     def readings(
         self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST
@@ -54,12 +54,18 @@ class Series(Protocol):
 
     def groups(self) -> list[str]: ...
 
-    def newest(self, group: str) -> float | None:
-        """The time of the latest reading."""
+    def newest(self, group: str, until: float = LATEST) -> float | None:
+        """The time of the latest reading before `until`, or else of any in the last minute before it."""
 
     def erase(self, group: str, driver_key: str, until: float) -> None:
         """Deletes one driver's readings, alerts and trips."""
 
     def prune(self, group: str, before: float) -> None: ...
+
+    def upkeep(self) -> None:
+        """Does a moment's work on bringing an earlier release's data up to date, if there is any."""
+
+    def check(self) -> None:
+        """Reads a little more of what is stored. Raises `StoreUnavailableError` for as long as it knows of damage."""
 
     def close(self) -> None: ...

@@ -82,8 +82,8 @@ class InfluxSeries(Series):
             {name for series in self._query('SHOW TAG VALUES WITH KEY = "group"') for _, name in series["values"]}
         )
 
-    def newest(self, group: str) -> float | None:
-        where = _where(group, None, EARLIEST, LATEST)
+    def newest(self, group: str, until: float = LATEST) -> float | None:
+        where = _where(group, None, EARLIEST, until)
         found = self._query(f"SELECT * FROM {READINGS}, {ADAS} WHERE {where} ORDER BY time DESC LIMIT 1")
         return max((series["values"][0][0] / 1e6 for series in found), default=None)
 
@@ -93,6 +93,12 @@ class InfluxSeries(Series):
 
     def prune(self, group: str, before: float) -> None:
         self._delete((READINGS, ADAS, ALERTS, TRIPS, FORECASTS), _where(group, None, EARLIEST, before))
+
+    def upkeep(self) -> None:
+        """There has been one format only."""
+
+    def check(self) -> None:
+        """InfluxDB looks after its own files."""
 
     def close(self) -> None:
         self._client.close()
