@@ -5,38 +5,43 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from roadwatch.broker.events import EventBatch
 from roadwatch.console.database import CONSOLE_FILE, Database
-from roadwatch.console.erasure import erase_drivers
+from roadwatch.console.erasure import erase_drivers, mentions
 from roadwatch.models.driving.risk_trees.trees import TREES_FILE, FleetTrees
 from roadwatch.progress import progress
 from roadwatch.readers.column_maps import load_map
 from roadwatch.settings import Settings
-from roadwatch.store.backups import destinations, erasures_beside, upkeep_lock
+from roadwatch.store.backups import remove_leftovers, upkeep_lock
 from roadwatch.store.bundles import Bundles, load_bundle, save_bundle
 from roadwatch.store.database import DamagedFileError
 from roadwatch.store.group_settings import resolve
 from roadwatch.store.journal import JOURNAL_FILE, Changes, Journal, Queue
+from roadwatch.store.later_changes import tell_backups
 from roadwatch.store.locks import exclusive
 from roadwatch.store.packing import pack, unpack
-from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Erasure, Privacy, read_erasures, write_erasures
+from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Erasure, Privacy, read_erasures
 from roadwatch.store.series import EMBEDDED_FILE, open_series
-from roadwatch.store.series.base import Stored, StoreUnavailableError
+from roadwatch.store.series.base import LATEST, Series, Stored, StoreUnavailableError
+from roadwatch.store.series.embedded import EmbeddedSeries
+from roadwatch.store.series.refused import REFUSED_FILE
 from roadwatch.stream.bundle_cache import BundleCache
 from roadwatch.stream.engine import FLEET
 from roadwatch.stream.held_messages import without_erased
 from roadwatch.stream.inputs import readings_state
 from roadwatch.stream.recovery import StateLog
 from roadwatch.telemetry.errors import InputError, RoadwatchError
-from roadwatch.telemetry.events import Event, Quarantined
+from roadwatch.telemetry.events import Event, Forecast, Quarantined
 from roadwatch.telemetry.readings import Readings
 
 log = logging.getLogger(__name__)
@@ -72,11 +77,12 @@ def erase_driver(settings: Settings, group: str, driver: str) -> Erased:
         privacy = Privacy(data)
         erasure = Erasure(group, privacy.key(group, driver), time.time())
         privacy.record([erasure])
-        unreached = [folder for folder in destinations(data) if not _tell_backups(folder, privacy)]
+        unreached = tell_backups(data)
         with progress("Erasing", None):
             records = scrub(settings, privacy, [erasure])
+            remove_leftovers(data)
             try:
-                erase_series(settings, [erasure])
+                erase_series(settings, [erasure], whatever_the_date=True)
             except StoreUnavailableError as error:
                 return Erased(records, unreached, str(error))
     return Erased(records, unreached, None)
@@ -89,21 +95,16 @@ def erase_again(settings: Settings) -> int:
     return len(erasures)
 
 
-def _tell_backups(folder: Path, privacy: Privacy) -> bool:
-    """A folder without its list is gone, or is only the place where a disk is mounted."""
-    try:
-        if present := (file := erasures_beside(folder, privacy)).exists():
-            write_erasures(file, privacy.erasures)
-    except OSError:
-        return False
-    return present
-
-
-def erase_series(settings: Settings, erasures: Sequence[Erasure]) -> None:
-    if settings.store.influx or (settings.data / EMBEDDED_FILE).exists():
-        with closing(open_series(settings.store, settings.data)) as series:
-            for erasure in erasures:
-                series.erase(erasure.group, erasure.driver_key, erasure.until)
+def erase_series(settings: Settings, erasures: Sequence[Erasure], *, whatever_the_date: bool = False) -> None:
+    """`whatever_the_date` is for series that hold nothing newer than the erasures, but perhaps rows dated ahead."""
+    with ExitStack() as stack:
+        stores: list[Series] = []
+        if (settings.data / REFUSED_FILE).exists():
+            stores.append(stack.enter_context(closing(EmbeddedSeries(settings.data / REFUSED_FILE))))
+        if settings.store.influx or (settings.data / EMBEDDED_FILE).exists():
+            stores.append(stack.enter_context(closing(open_series(settings.store, settings.data))))
+        for store, erasure in product(stores, erasures):
+            store.erase(erasure.group, erasure.driver_key, LATEST if whatever_the_date else erasure.until)
 
 
 def scrub(settings: Settings, privacy: Privacy, erasures: Sequence[Erasure]) -> int:
@@ -165,6 +166,8 @@ class _Scrubber:
         """A bundle keeps its folder, so pointers and saved states stay good. Its report cannot be edited, and goes."""
         owners = {group: store.history(FLEET, group) for group in (None, *store.groups(FLEET))}
         for folder in filter(Path.is_dir, sorted((store.root / FLEET).glob("*"))):
+            for draft in folder.glob(".*"):  # of a write that was killed
+                draft.unlink()
             users = {group for group, history in owners.items() if folder.name in history}
             groups = self._groups & users if users and None not in users else self._groups
             try:
@@ -197,17 +200,33 @@ class _Scrubber:
 
     def _series_item(self, body: bytes) -> bytes:
         group, columns, stored = unpack(body)
-        readings = self._privacy.without_erased(group, Readings(*columns))
-        records = [record for record in msgspec.convert(stored, list[Stored]) if not self._privacy.is_erased(record)]
+        readings = Readings(*columns)
+        # All that waits was received before the erasure, whatever its date.
+        drivers = readings.column("driver").tolist()
+        erased = {driver for driver in set(drivers) if self._covers(group, driver)}
+        readings = readings[np.array([driver not in erased for driver in drivers], bool)]
+        records = [
+            record
+            for record in msgspec.convert(stored, list[Stored])
+            if isinstance(record, Forecast)
+            or not (self._covers(group, record.driver) or self._privacy.is_erased(record))
+        ]
         return pack([group, readings_state(readings), records])
 
     def _event_batch(self, body: bytes) -> bytes:
         event_batch = msgspec.json.decode(body, type=EventBatch)
-        event_batch.events = [event for event in event_batch.events if not self._privacy.is_erased(event)]
+        event_batch.events = [
+            event for event in event_batch.events if not (self._privacy.is_erased(event) or self._names_erased(event))
+        ]
         for event in event_batch.events:
             if isinstance(event, Quarantined):
                 event.sample = ""
         return msgspec.json.encode(event_batch)
+
+    def _names_erased(self, event: Event) -> bool:
+        return isinstance(event, Quarantined) and any(
+            mentions(f"{event.device} {event.reason}", partial(self._covers, group)) for group in self._groups
+        )
 
     def _messages(self, body: bytes) -> bytes:
         messages = msgspec.msgpack.decode(body)

@@ -1,15 +1,16 @@
-"""Puts a backup in an empty data folder, less the drivers who have been erased since."""
+"""Puts a backup in an empty data folder, less the drivers, users and tokens that have been removed since."""
 
-import shutil
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from roadwatch.app.erase import at_rest, erase_series, scrub
 from roadwatch.settings import Settings
-from roadwatch.store.backups import DATA, MODELS, Manifest, add_destination, erasures_beside, unpacked
+from roadwatch.store.backups import DATA, MODELS, Manifest, unpacked
+from roadwatch.store.files import move_durably, write_durably
 from roadwatch.store.journal import JOURNAL_FILE, Changes, Journal
-from roadwatch.store.privacy import Privacy, read_erasures
+from roadwatch.store.later_changes import LaterChanges, add_destination, changes_file, read_changes, restore_access
+from roadwatch.store.privacy import Erasure, Privacy
 from roadwatch.store.settings import StoreSettings
 from roadwatch.telemetry.errors import InputError
 
@@ -17,6 +18,7 @@ from roadwatch.telemetry.errors import InputError
 class Restored(NamedTuple):
     manifest: Manifest
     later_erasures: int
+    changes: LaterChanges | None  # None if the backup was restored without them
 
 
 def restore(settings: Settings, backup: Path, none_erased_since: bool) -> Restored:
@@ -28,28 +30,36 @@ def restore(settings: Settings, backup: Path, none_erased_since: bool) -> Restor
         with unpacked(backup, data) as (manifest, scratch):
             # All is made ready aside, so that a failure leaves no erased driver in a folder that `serve` would use.
             places = {"data": scratch / DATA, "models": scratch / MODELS, "store": StoreSettings()}
-            erased = _erase_again(settings.model_copy(update=places), backup.parent, none_erased_since)
-            if (scratch / MODELS).exists():
-                shutil.copytree(scratch / MODELS, models, dirs_exist_ok=True)
-            for path in (scratch / DATA).iterdir():
-                path.rename(data / path.name)
-    return Restored(manifest, erased)
+            staged = settings.model_copy(update=places)
+            changes = _later_changes(staged.data, backup.parent, none_erased_since)
+            erased = _erase_again(staged, changes.erasures if changes else [])
+            restore_access(staged.data, changes)
+            for path in filter(Path.is_file, (scratch / MODELS).rglob("*")):  # they may go to another disk
+                write_durably(models / path.relative_to(scratch / MODELS), path.read_bytes(), mode=0o600)
+            for path in sorted(staged.data.iterdir()):
+                move_durably(path, data / path.name)
+    return Restored(manifest, erased, changes)
 
 
-def _erase_again(staged: Settings, backups: Path, none_erased_since: bool) -> int:
-    privacy, later = Privacy(staged.data), []
-    if (listed := erasures_beside(backups, privacy)).exists():
-        later = [erasure for erasure in read_erasures(listed) if erasure not in privacy.erasures]
-        add_destination(staged.data, backups)
-    elif not none_erased_since:
+def _later_changes(staged: Path, backups: Path, none_erased_since: bool) -> LaterChanges | None:
+    if (file := changes_file(backups, Privacy(staged))).exists():
+        add_destination(staged, backups)
+        return read_changes(file)
+    if not none_erased_since:
         raise InputError(
-            f"{listed} is missing, so this backup could bring back erased drivers. Copy the newest such file "
+            f"{file} is missing, so this backup could bring back erased drivers. Copy the newest such file "
             "from the folder that the backup was written to, or give --none-erased-since"
         )
+    return None
+
+
+def _erase_again(staged: Settings, erasures: list[Erasure]) -> int:
+    privacy = Privacy(staged.data)
+    later = [erasure for erasure in erasures if erasure not in privacy.erasures]
     if later:
         privacy.record(later)
         scrub(staged, privacy, later)
-        erase_series(staged, later)
+        erase_series(staged, later, whatever_the_date=True)
     if (staged.data / JOURNAL_FILE).exists():
         # InfluxDB may have been restored too, from an earlier time: the worker is to erase all from it again.
         with closing(Journal(staged.data / JOURNAL_FILE)) as journal:

@@ -1,8 +1,10 @@
 """Deletes data from the console: a driver's, a retired group's, and whatever is past its retention."""
 
 import json
+import re
 import time
 from collections.abc import Callable
+from itertools import combinations_with_replacement
 
 import msgspec
 
@@ -34,14 +36,22 @@ def erase_drivers(database: Database, group: str, is_erased: Callable[[str | Non
             erased += sql.executemany("DELETE FROM latest WHERE grp = ? AND type = ? AND key = ?", own).rowcount
             for table in ("alerts", "trips"):
                 erased += sql.execute(f"DELETE FROM {table} WHERE grp = ? AND driver = ?", (group, driver)).rowcount
-            erased += sql.execute(
-                "DELETE FROM quarantine WHERE grp = ? AND (instr(sample || reason, ?) OR instr(sample, ?))",
-                (group, driver, json.dumps(driver)),
-            ).rowcount
-        sql.execute("UPDATE quarantine SET sample = ''")  # raw input can name anyone, and be sent to the wrong group
+            query = "DELETE FROM quarantine WHERE grp = ? AND (instr(sample, ?) OR instr(sample, ?))"
+            erased += sql.execute(query, (group, driver, json.dumps(driver))).rowcount
+        # Bad input can name anyone, and be sent to a mistyped group.
+        sql.execute("UPDATE quarantine SET sample = ''")
+        for rowid, text in sql.execute("SELECT rowid, device || ' ' || reason FROM quarantine").fetchall():
+            if mentions(text, is_erased):
+                erased += sql.execute("DELETE FROM quarantine WHERE rowid = ?", [rowid]).rowcount
     # Deleted rows are overwritten in the file, but their old pages stay in the write-ahead log until it is emptied.
     database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return erased
+
+
+def mentions(text: str, is_erased: Callable[[str | None], bool]) -> bool:
+    """Whether any run of words in the text is an erased name. After a restore, names can be tested but not listed."""
+    words = list(re.finditer(r"\w+|\S", text))
+    return any(is_erased(text[first.start() : last.end()]) for first, last in combinations_with_replacement(words, 2))
 
 
 def forget_group(database: Database, group: str) -> None:

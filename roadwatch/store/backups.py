@@ -1,11 +1,10 @@
-"""Backups of a data folder, each a ZIP file, and the list of erasures that is kept beside them."""
+"""Backups of a data folder, each a ZIP file."""
 
-import os
 import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,14 +14,16 @@ import msgspec
 
 from roadwatch.progress import progress
 from roadwatch.store.database import DamagedFileError
-from roadwatch.store.files import Versioned, read_versioned, write_durably
+from roadwatch.store.files import Versioned, make_folder, move_durably, read_versioned
 from roadwatch.store.journal import JOURNAL_FILE
+from roadwatch.store.later_changes import DESTINATIONS_FILE, add_destination, destinations, tell_backups, write_changes
 from roadwatch.store.locks import exclusive
-from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Privacy, write_erasures
+from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Privacy
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 
 FORMAT = 1
-MANIFEST, DESTINATIONS_FILE = "backup.json", "backup-folders.json"
+MANIFEST = "backup.json"
+_RESTORE_PREFIX = ".restore-"
 DATA, MODELS = "data", "models"
 
 
@@ -31,29 +32,23 @@ class Manifest(Versioned):
     influx: str | None  # where the series were, if not in the backup
 
 
-class _Destinations(Versioned):
-    folders: list[str]
-
-
 def upkeep_lock(data: Path) -> AbstractContextManager[None]:
     """Keeps backups and erasures apart, so that no backup holds half of an erasure."""
     return exclusive(data / "upkeep.lock", "a backup or an erasure")
 
 
-def erasures_beside(folder: Path, privacy: Privacy) -> Path:
-    """Named for the data folder's secret, since several machines may share a folder of backups."""
-    return folder / f"erasures-{privacy.key('', '')}.json"
+def remove_leftovers(data: Path) -> None:
+    """Deletes the copies that a killed backup or restore has left. The caller holds `upkeep_lock`."""
+    own = _scratch_prefix(Privacy(data))
+    leftovers = list(data.glob(f"{_RESTORE_PREFIX}*"))
+    for folder in destinations(data):  # another machine may be at work there; earlier releases put no key in the name
+        leftovers += [*folder.glob(f"{own}*"), *folder.glob(f".backup-{'?' * 8}")]
+    for leftover in leftovers:
+        shutil.rmtree(leftover)
 
 
-def destinations(data: Path) -> list[Path]:
-    """The folders that hold this data's backups."""
-    file = data / DESTINATIONS_FILE
-    return list(map(Path, read_versioned(file, _Destinations, FORMAT).folders)) if file.exists() else []
-
-
-def add_destination(data: Path, folder: Path) -> None:
-    folders = sorted({str(known) for known in (*destinations(data), folder.resolve())})
-    write_durably(data / DESTINATIONS_FILE, msgspec.json.encode(_Destinations(FORMAT, folders)))
+def _scratch_prefix(privacy: Privacy) -> str:
+    return f".backup-{privacy.key('', '')}-"
 
 
 def back_up(data: Path, models: Path, influx: str | None, folder: Path) -> Path:
@@ -61,11 +56,17 @@ def back_up(data: Path, models: Path, influx: str | None, folder: Path) -> Path:
     databases = sorted(data.glob("*.sqlite"), key=lambda path: path.name != JOURNAL_FILE)
     if not databases:
         raise InputError(f"{data} holds nothing to back up: give the --data that `roadwatch serve` uses")
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with upkeep_lock(data), TemporaryDirectory(prefix=".backup-", dir=folder) as scratch:
-        privacy, taken, draft = Privacy(data), datetime.now(UTC), Path(scratch, "draft")
+    make_folder(folder)
+    with upkeep_lock(data), ExitStack() as stack:
         add_destination(data, folder)
-        write_erasures(erasures_beside(folder, privacy), privacy.erasures)
+        remove_leftovers(data)
+        try:
+            write_changes(data, folder)
+            tell_backups(data)  # a disk that was away for a change may be back
+        except sqlite3.Error as error:
+            raise RoadwatchError(f"the console's users in {data} cannot be read: {error}") from None
+        scratch = stack.enter_context(TemporaryDirectory(prefix=_scratch_prefix(Privacy(data)), dir=folder))
+        taken, draft = datetime.now(UTC), Path(scratch, "draft")
         draft.touch(0o600)
         with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive, progress("Backing up", None):
             archive.writestr(MANIFEST, msgspec.json.encode(Manifest(FORMAT, taken, influx)))
@@ -77,9 +78,7 @@ def back_up(data: Path, models: Path, influx: str | None, folder: Path) -> Path:
                 if (data / name).exists():
                     archive.write(data / name, f"{DATA}/{name}")
             _add_models(archive, models)
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        return draft.rename(folder / f"roadwatch-{taken:%Y%m%dT%H%M%S.%f}Z.zip")
+        return move_durably(draft, folder / f"roadwatch-{taken:%Y%m%dT%H%M%S.%f}Z.zip")
 
 
 def _copy_database(path: Path, copy: Path) -> None:
@@ -102,7 +101,7 @@ def _add_models(archive: ZipFile, models: Path) -> None:
 @contextmanager
 def unpacked(backup: Path, beside: Path) -> Iterator[tuple[Manifest, Path]]:
     """Yields a private, temporary folder in `beside` that holds `DATA` and `MODELS`, their checksums verified."""
-    with TemporaryDirectory(prefix=".restore-", dir=beside) as scratch:
+    with TemporaryDirectory(prefix=_RESTORE_PREFIX, dir=beside) as scratch:
         try:
             with ZipFile(backup) as archive, progress("Unpacking", None):
                 manifest = read_versioned(Path(archive.extract(MANIFEST, scratch)), Manifest, FORMAT)

@@ -33,10 +33,6 @@ def read_erasures(file: Path) -> list[Erasure]:
     return read_versioned(file, _Erasures, FORMAT).erasures
 
 
-def write_erasures(file: Path, erasures: list[Erasure]) -> None:
-    write_durably(file, msgspec.json.encode(_Erasures(FORMAT, erasures)))
-
-
 class Privacy:
     """Series hold a driver only as a key that cannot be linked to the name without the data folder's secret."""
 
@@ -61,7 +57,7 @@ class Privacy:
 
     def record(self, erasures: list[Erasure]) -> None:
         """From now on, nothing that they cover is accepted. The caller is the folder's only writer."""
-        write_erasures(self._file, [*self.erasures, *erasures])
+        write_durably(self._file, msgspec.json.encode(_Erasures(FORMAT, [*self.erasures, *erasures])))
         self.reload()
 
     def erased_until(self, group: str, driver: str | None) -> float:

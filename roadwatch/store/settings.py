@@ -14,7 +14,7 @@ class StoreSettings(Section):
     username: str | None = None  # InfluxDB 1
     password: SecretStr | None = None
     ca_file: str | None = None
-    retention_days: float = Field(400, gt=0)  # counted back from a group's newest data
+    retention_days: float = Field(400, gt=0)  # as store/retention.py counts them
 
     @field_validator("influx")
     @classmethod

@@ -4,18 +4,23 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import msgspec
 
 from roadwatch.backoff import Backoff
+from roadwatch.store.disk import DiskWatch
 from roadwatch.store.journal import Journal
 from roadwatch.store.packing import pack, unpack
 from roadwatch.store.privacy import Privacy
+from roadwatch.store.retention import RetentionClock
 from roadwatch.store.series import Series
-from roadwatch.store.series.base import Stored, StoreUnavailableError
+from roadwatch.store.series.base import Stored
+from roadwatch.store.series.refused import RefusedPoints
 from roadwatch.stream.inputs import readings_state
 from roadwatch.stream.monitor import Outputs
+from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import DAY_S
@@ -25,7 +30,11 @@ log = logging.getLogger(__name__)
 PAUSE_S = 0.5  # between writes when there is little to write: larger writes cost both sides less
 RETRY = Backoff(first_s=0.5, longest_s=10)
 BYTES_A_ROUND = 4 << 20
-PRUNE_EVERY_S = DAY_S / 4
+OFFER_AGAIN_EVERY_S = 5.0
+CHECK_EVERY_S = 5.0
+COUNT_TIME_EVERY_S = 600.0
+FIRST_PRUNE_S, PRUNE_EVERY_S = 600.0, DAY_S / 4
+CLOCK_FILE = "series-retention.json"
 
 
 def series_item(group: str, out: Outputs) -> bytes | None:
@@ -38,35 +47,86 @@ def series_item(group: str, out: Outputs) -> bytes | None:
     return pack([group, readings_state(readings), records]) if len(readings) or records else None
 
 
-class SeriesWriter:
-    """An item leaves the journal only once the store has it, so retention never deletes what is yet to be stored."""
+@dataclass
+class _Job:
+    work: Callable[[], bool | None]  # true if it should go on at once
+    every_s: float
+    due: float = 0.0
+    failures: int = 0
+    problem: str | None = None
 
-    def __init__(self, journal: Journal, series: Series, privacy: Privacy, retention_days: float) -> None:
-        self._journal, self._series, self._privacy, self._retention_s = journal, series, privacy, retention_days * DAY_S
-        self.problem: str | None = None
-        self.written = self.refusals = 0
+
+class SeriesWriter:
+    """An item leaves the journal only once it is stored, so retention never deletes what is yet to be stored.
+
+    It also looks after the store. No error ends it: each becomes its `problem`, and the work is tried again.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        series: Series,
+        privacy: Privacy,
+        retention_days: float,
+        owns: Callable[[str], bool] = lambda group: True,
+    ) -> None:
+        """`owns` says which of the store's groups it prunes, since workers can share an InfluxDB."""
+        self._journal, self._series, self._privacy, self._owns = journal, series, privacy, owns
+        data, retention_s = journal.path.parent, retention_days * DAY_S
+        self._refused = RefusedPoints(series, data)
+        self._clock = RetentionClock(data / CLOCK_FILE, retention_s)
+        self._clock.now()  # so that it has been set by the time of any leap
+        self.disk = DiskWatch(data)
+        self.problem = self._refused.problem
         self.erasures_done = int(journal.note("erasures_done") or 0)
-        self._newest: dict[str, float] = {}
-        self._prune_at = time.monotonic() + 600
+        prune_every_s = min(PRUNE_EVERY_S, max(retention_s / 10, 1))
+        self._jobs = [
+            _Job(self.write_some, PAUSE_S),
+            _Job(self._erase, PAUSE_S),
+            _Job(self._refused.retry, OFFER_AGAIN_EVERY_S),
+            _Job(series.upkeep, PAUSE_S),
+            _Job(self._check, CHECK_EVERY_S),
+            _Job(self.disk.measure, CHECK_EVERY_S),
+            _Job(self._count_time, COUNT_TIME_EVERY_S),
+            _Job(self.prune, prune_every_s, due=time.monotonic() + min(FIRST_PRUNE_S, prune_every_s)),
+        ]
+
+    @property
+    def written(self) -> int:
+        """Readings that the store has confirmed."""
+        return self._refused.readings_stored
+
+    @property
+    def refusals(self) -> int:
+        return self._refused.refusals
 
     def run(self, stop: threading.Event) -> None:
-        failures = 0
         while not stop.is_set():
-            try:
-                more = self.write_some()
-                self._tidy()
-            except StoreUnavailableError as error:
-                if self.problem is None:
-                    log.warning("%s The journal holds the data meanwhile.", error)
-                self.problem = str(error)
-                stop.wait(RETRY.after(failures))
-                failures += 1
-                continue
-            if self.problem:
-                log.info("The series store takes data again.")
-            self.problem, failures = None, 0
-            if not more:
-                stop.wait(PAUSE_S)
+            self.do_what_is_due()
+            stop.wait(min(job.due for job in self._jobs) - time.monotonic())
+
+    def do_what_is_due(self) -> None:
+        """The jobs fail apart: a full disk that stops the writing must not stop the pruning."""
+        for job in self._jobs:
+            if time.monotonic() >= job.due:
+                self._do(job)
+        problem = next((job.problem for job in self._jobs if job.problem), self._refused.problem)
+        if self.problem and not problem:
+            log.info("The series store takes data again.")
+        self.problem = problem
+
+    def _do(self, job: _Job) -> None:
+        try:
+            pause = 0.0 if job.work() else job.every_s
+            job.problem, job.failures = None, 0
+        except Exception as error:
+            is_expected = isinstance(error, RoadwatchError | OSError)
+            problem = str(error) if is_expected else f"Unexpected {type(error).__name__}: please report the log."
+            if job.problem is None:
+                log.warning("%s The journal holds any data that cannot be stored.", problem, exc_info=not is_expected)
+            pause = Backoff(RETRY.first_s, max(RETRY.longest_s, job.every_s)).after(job.failures)
+            job.problem, job.failures = problem, job.failures + 1
+        job.due = time.monotonic() + pause
 
     def write_some(self) -> bool:
         """Returns whether it stopped short of the end of the queue."""
@@ -89,23 +149,28 @@ class SeriesWriter:
         privacy = self._privacy
         readings = privacy.masked_readings(group, privacy.without_erased(group, readings))
         records = [r if isinstance(r, Forecast) else privacy.masked(r) for r in records if not privacy.is_erased(r)]
-        refusals = self._series.write(group, readings, records)
-        if refusals:
-            log.error("The series store will not take some points of group %s: %s", group, refusals[0])
-        self.refusals += len(refusals)
-        self.written += len(readings)
-        if len(readings):
-            self._newest[group] = max(self._newest.get(group, 0.0), float(readings.time.max()))
+        self._refused.write(group, readings, records)
 
-    def _tidy(self) -> None:
+    def _stores(self) -> list[Series]:
+        return [self._refused.held, self._series] if self._refused.held else [self._series]
+
+    def _erase(self) -> None:
         # The erasing command has done this too, but a write of ours may have overtaken it, or a restore undone it.
         for erasure in self._privacy.erasures[self.erasures_done :]:
-            self._series.erase(erasure.group, erasure.driver_key, erasure.until)
+            for store in self._stores():
+                store.erase(erasure.group, erasure.driver_key, erasure.until)
             self.erasures_done += 1
-        if time.monotonic() >= self._prune_at:
-            self._prune_at = time.monotonic() + PRUNE_EVERY_S
-            self.prune()
+
+    def _check(self) -> None:
+        for store in self._stores():
+            store.check()
+
+    def _count_time(self) -> None:
+        """What has not been counted is lost at a reboot."""
+        self._clock.now()
 
     def prune(self) -> None:
-        for group, newest in self._newest.items():
-            self._series.prune(group, newest - self._retention_s)
+        groups = sorted({group for store in self._stores() for group in store.groups() if self._owns(group)})
+        for group, horizon in self._clock.horizons(self._stores(), groups).items():
+            for store in self._stores():
+                store.prune(group, horizon)

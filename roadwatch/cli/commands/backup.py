@@ -33,19 +33,24 @@ def backup(
 def restore(
     file: Annotated[Path, Argument(exists=True, dir_okay=False, help="A file that `backup` wrote.")],
     none_erased_since: Annotated[
-        bool, Option("--none-erased-since", help="Go on without the list of erasures that belongs beside the file.")
+        bool,
+        Option("--none-erased-since", help="Go on without its erasures-*.json, and void passwords and tokens."),
     ] = False,
     data: Data = None,
     models: Models = None,
     config: Config = None,
 ) -> None:
-    """Fill an empty data folder from a backup. Drivers who were erased since stay erased."""
+    """Fill an empty data folder from a backup. Drivers, users and tokens that were removed since stay removed."""
     from roadwatch.app.restore import restore
     from roadwatch.telemetry.text import counted
 
     settings = read_settings(config, data, models)
-    manifest, erased = restore(settings, file, none_erased_since)
+    manifest, erased, changes = restore(settings, file, none_erased_since)
     taken = f"{manifest.taken:%Y-%m-%d %H:%M} UTC"
     print(f"Restored {settings.data} as it was at {taken}, with {counted(erased, 'later erasure')}.")
+    if changes is None:
+        print("Any user or token may have been removed since, so all passwords and tokens are void: issue new ones.")
+    elif changes.access is None:
+        print("Any users and tokens are as they were then: check `roadwatch user list` and `roadwatch token list`.")
     if manifest.influx:
         print(f"The series are not in this backup: they were in InfluxDB at {manifest.influx}.")

@@ -30,7 +30,7 @@ class Series(Protocol):
     """
 
     def write(self, group: str, readings: Readings, records: Sequence[Stored] = ()) -> list[str]:
-        """Returns the store's reasons for refusing some points, if it did. The rest are stored."""
+        """Returns the store's reasons for refusing some points. If there are any, no point is surely stored."""
 
     def readings(
         self, group: str, device: str | None = None, since: float = EARLIEST, until: float = LATEST

@@ -1,5 +1,6 @@
 """The series store in InfluxDB, through the `/write` and `/query` endpoints that versions 1, 2 and 3 share."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -21,12 +22,15 @@ from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import HOUR_S
 
+log = logging.getLogger(__name__)
+
 _MEASUREMENTS = {Forecast: FORECASTS, Alert: ALERTS, Trip: TRIPS}
 
 POINTS_PER_WRITE = 5000
 TIMEOUT_MS = 60_000
-# A proxy, or a TLS port spoken to in plain HTTP, also answers 400. Points are given up only if they are the cause.
+# A proxy, or a TLS port spoken to in plain HTTP, also answers 400. Points are set aside only if they are the cause.
 _blames_points = re.compile("pars(e|ing)|partial write|type conflict").search
+_OBJECT_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # it differs at each try, and each new wording would revise an alert
 
 
 class _RefusedError(StoreUnavailableError):
@@ -92,7 +96,12 @@ class InfluxSeries(Series):
         self._delete((READINGS, ADAS, ALERTS, TRIPS), where)
 
     def prune(self, group: str, before: float) -> None:
-        self._delete((READINGS, ADAS, ALERTS, TRIPS, FORECASTS), _where(group, None, EARLIEST, before))
+        try:
+            self._delete((READINGS, ADAS, ALERTS, TRIPS, FORECASTS), _where(group, None, EARLIEST, before))
+        except StoreUnavailableError as error:
+            if "not implemented" not in str(error):  # version 3 has no DELETE, but stores all the same
+                raise
+            log.warning("This InfluxDB cannot delete, so store.retention_days has no effect: %s", error)
 
     def upkeep(self) -> None:
         """There has been one format only."""
@@ -154,7 +163,8 @@ class InfluxSeries(Series):
             reason = error.body.decode(errors="replace") if isinstance(error.body, bytes) else error.body
             raise _RefusedError(self._url, error.status, str(reason or error.reason).strip()) from None
         except (HTTPError, OSError) as error:
-            raise StoreUnavailableError(f"No answer from InfluxDB at {self._url}: {error}") from None
+            cause = _OBJECT_ADDRESS.sub("", str(error))
+            raise StoreUnavailableError(f"No answer from InfluxDB at {self._url}: {cause}") from None
 
 
 def _where(group: str, device: str | None, since: float, until: float) -> str:

@@ -75,7 +75,7 @@ def decode(body: bytes, device: str) -> Readings:
     kinds = content[: len(places) * block.rows].reshape(len(places), block.rows)
     is_value, whole = kinds == _VALUE, np.zeros(kinds.shape, np.int64)
     whole[is_value] = _unpack_differences(content[kinds.size :], int(np.count_nonzero(is_value)))
-    table = np.where(places == _NOT_DECIMAL, whole.view(np.float64), whole / 10**places.clip(0))
+    table = np.where(places == _NOT_DECIMAL, whole.view(np.float64), whole / 10 ** places.clip(0))
     table[kinds == _MISSING], table[kinds == _NEGATIVE_ZERO] = np.nan, -0.0
     columns = dict(zip(block.numbers, table[1:], strict=False))
     for (name, distinct), numbers in zip(block.texts.items(), whole[1 + len(block.numbers) :], strict=True):

@@ -180,7 +180,7 @@ class EmbeddedSeries(Series):
         """Writes the file afresh, with nothing but its present content. From then on it shrinks as data is deleted."""
         with self._errors_explained(), self._lock:
             db = self._connected()
-            if OldRows(db).exist or not db.execute("SELECT 1 FROM vacuum_due").fetchall():
+            if not db.execute("SELECT 1 FROM vacuum_due").fetchall():
                 return
             sizes = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, "
             (content_bytes,) = db.execute(f"{sizes} pragma_page_size").fetchone()
