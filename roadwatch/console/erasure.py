@@ -2,17 +2,22 @@
 
 import json
 import re
+import statistics
 import time
 from collections.abc import Callable
+from contextlib import closing
 from itertools import combinations_with_replacement
 
 import msgspec
 
 from roadwatch.console.database import Database
 from roadwatch.console.latest import MINED_RULES, rules_key
+from roadwatch.store.retention import RetentionClock
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import DeviceStatus, Rules
+from roadwatch.telemetry.units import DAY_S
 
+CLOCK_FILE = "console-retention.json"
 QUARANTINE_ROWS = 1000  # for each group
 _DELETE_ROWS = 500
 # The notification queue ages by its own clock, so that a leap of the wall clock takes nothing out of it.
@@ -66,17 +71,17 @@ def forget_group(database: Database, group: str) -> None:
 
 def expire(database: Database, retention_s: float) -> None:
     """Age counts from when the console received a record, so that imported history is not dropped as it arrives."""
-    now = time.time()
+    now = _believed_time(database, retention_s)
     cutoff = now - retention_s
     for table in ("alerts", "trips"):
-        oldest = (
-            f"SELECT arrival FROM {table} WHERE id NOT IN ({_YET_TO_BE_SENT}) ORDER BY arrival LIMIT {_DELETE_ROWS}"
-        )
-        delete = f"DELETE FROM {table} WHERE arrival IN ({oldest}) AND stored < :cutoff"
+        oldest = f"""SELECT arrival FROM {table} WHERE arrival <= :last AND id NOT IN ({_YET_TO_BE_SENT})
+            ORDER BY arrival LIMIT {_DELETE_ROWS}"""
+        delete = f"DELETE FROM {table} WHERE arrival IN ({oldest})"
+        last = _last_expired(database, table, cutoff)
         removed = _DELETE_ROWS
         while removed == _DELETE_ROWS:  # in small transactions, so that new events can be stored in between
             with database.writing() as sql:
-                removed = sql.execute(delete, {"cutoff": cutoff, "retention": retention_s}).rowcount
+                removed = sql.execute(delete, {"last": last, "retention": retention_s}).rowcount
             time.sleep(0.01)
     with database.writing() as sql:
         for table in ("quarantine", "treatments"):
@@ -91,3 +96,26 @@ def expire(database: Database, retention_s: float) -> None:
             ) WHERE place > ?)""",
             [QUARANTINE_ROWS],
         )
+
+
+def _believed_time(database: Database, retention_s: float) -> float:
+    clock, start_at = RetentionClock(database.folder / CLOCK_FILE, retention_s), None
+    if not clock.is_started:
+        # If the wall clock says that pruning is days overdue, it may be wrong already. Most stamps will not be.
+        query = "SELECT stored FROM alerts UNION ALL SELECT stored FROM trips"
+        stamps = sorted(stored for (stored,) in database.sql.execute(query))
+        if stamps and time.time() - stamps[0] > retention_s + DAY_S:
+            start_at = min(statistics.median_low(stamps), time.time())
+    return clock.now(start_at)
+
+
+def _last_expired(database: Database, table: str, cutoff: float) -> int:
+    """The arrival up to which all rows go. A row that a wrong clock stamped goes when its neighbours do."""
+    last, wall = 0, time.time()
+    with closing(database.sql.execute(f"SELECT arrival, stored FROM {table} ORDER BY arrival")) as rows:
+        for arrival, stored in rows:
+            if stored < cutoff:
+                last = arrival
+            elif stored <= wall:
+                break
+    return last

@@ -1,8 +1,12 @@
 """Pruning takes the word of no single clock or reading, and yet nothing stays for ever."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from roadwatch.console import erasure
+from roadwatch.console.database import Database
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
@@ -129,3 +133,39 @@ def test_a_damaged_count_of_time_is_begun_again(writing, clocks, tmp_path):
     site.send(daily(clocks.true))
     run_days(site, 100, step=20)
     assert (site.count(), site.writer.problem) == (0, None)
+
+
+@pytest.fixture
+def console(tmp_path, clocks, monkeypatch):
+    """Gives the number of trips that pruning leaves, after adding some."""
+    monkeypatch.setattr(erasure, "time", SimpleNamespace(time=clocks.time, sleep=lambda _: None))
+    database = Database(tmp_path)
+
+    def add_and_expire(trips=0, prune=True):
+        insert = """INSERT INTO trips (id, grp, driver, start, ended, day, revision, km, stored, body)
+            VALUES (hex(randomblob(8)), 'g', 'Ann', 0, 0, 0, 0, '{}', ?, '')"""
+        with database.writing() as sql:
+            sql.executemany(insert, [[clocks.time()]] * trips)
+        if prune:
+            erasure.expire(database, 180 * DAY_S)
+        return database.sql.execute("SELECT count(*) FROM trips").fetchone()[0]
+
+    return add_and_expire
+
+
+@pytest.mark.parametrize("leap", [YEAR_S, 50 * YEAR_S, -YEAR_S])
+@pytest.mark.parametrize("has_pruned_before", [True, False])
+def test_the_console_deletes_nothing_for_a_leap_and_is_not_pinned_by_it(console, clocks, leap, has_pruned_before):
+    console(1, prune=has_pruned_before or leap < 0)
+    clocks.true += 30 * DAY_S
+    console(700, prune=False)
+    clocks.error = leap
+    assert console(600) == 1301
+    clocks.true += DAY_S
+    assert console() == 1301
+    clocks.error = 0
+    assert console(1) == 1302
+    clocks.true += 100 * DAY_S
+    assert console(5) == 1307
+    clocks.true += 100 * DAY_S
+    assert console() == 5

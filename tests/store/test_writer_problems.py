@@ -1,6 +1,7 @@
 """Whatever goes wrong with the series store is told, and loses nothing."""
 
 import os
+import time
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
@@ -15,10 +16,12 @@ from roadwatch.settings import Settings
 from roadwatch.store import disk
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.series.embedded import EmbeddedSeries
+from roadwatch.stream import worker
 from roadwatch.telemetry.events import Alert, moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 from tests.servers import influx_server, wait_for
+from tests.worker.bench import Bench, weather
 
 T = 1_700_000_000.0
 
@@ -49,7 +52,8 @@ def test_points_past_influxdbs_series_limit_wait_without_blocking_others_and_are
             assert site.writer.written <= site.count()
         settle(lambda: site.writer.written == 12)
         site.send(vans(5.5, "a", "b", "c", "d"))
-        assert site.writer.written == site.count() == 14
+        assert len(Readings.concat(list(site.series.readings("g", "b")))) == 7
+        settle(lambda: site.writer.written == site.count() == 14)
         assert site.journal.is_empty("series")
         assert "max-series-per-database" in site.writer.problem
         assert held() == {"c", "d"}
@@ -159,3 +163,14 @@ def test_slow_growth_is_no_warning(tmp_path, clocks, monkeypatch):
 def test_one_large_file_is_not_growth_and_a_warning_ends_when_there_is_room(tmp_path, clocks, monkeypatch):
     told = watch_disk(tmp_path, clocks, monkeypatch, lambda hour: 100 if hour < 30 else 0.5 if hour == 99 else 20, 110)
     assert [hour for hour, problem in enumerate(told) if problem] == [99]
+
+
+def test_every_group_is_told_of_a_low_disk_until_there_is_room(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "REPORT_EVERY_S", 0)
+    bench = Bench(tmp_path).start()
+    for free, is_open in ((5e8, True), (5e10, False)):
+        usage = SimpleNamespace(free=int(free))
+        monkeypatch.setattr(disk, "shutil", SimpleNamespace(disk_usage=lambda _, usage=usage: usage))
+        bench.writer.disk.measure()
+        bench.cycle(weather(time.time()))
+        assert [alert.end is None for alert in bench.alerts("disk_low")] == [is_open]
