@@ -1,5 +1,6 @@
 """Backups of a data folder, each a ZIP file."""
 
+import logging
 import shutil
 import sqlite3
 import zlib
@@ -20,6 +21,8 @@ from roadwatch.store.later_changes import DESTINATIONS_FILE, add_destination, de
 from roadwatch.store.locks import exclusive
 from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Privacy
 from roadwatch.telemetry.errors import InputError, RoadwatchError
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 MANIFEST = "backup.json"
@@ -44,7 +47,9 @@ def remove_leftovers(data: Path) -> None:
     for folder in destinations(data):  # another machine may be at work there; earlier releases put no key in the name
         leftovers += [*folder.glob(f"{own}*"), *folder.glob(f".backup-{'?' * 8}")]
     for leftover in leftovers:
-        shutil.rmtree(leftover)
+        shutil.rmtree(leftover, ignore_errors=True)
+        if leftover.exists():
+            log.warning("%s holds personal data, and cannot be deleted: delete it yourself.", leftover)
 
 
 def _scratch_prefix(privacy: Privacy) -> str:

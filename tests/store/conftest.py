@@ -1,4 +1,3 @@
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -37,9 +36,16 @@ def clocks(monkeypatch):
 def writing(tmp_path, clocks):
     """A journal and its series writer. `start` is also a restart."""
 
-    def start(retention_days=400, influx=None, **options):
+    def stop():
         if site.series:
+            site.journal.commit(Changes())
+            site.journal.close()
             site.series.close()
+        site.series = None
+
+    def start(retention_days=400, influx=None, **options):
+        stop()
+        journal = site.journal = Journal(tmp_path / "journal.sqlite")
         site.series = open_series(StoreSettings(influx=influx), tmp_path)
         site.writer = series_writer.SeriesWriter(journal, site.series, Privacy(tmp_path), retention_days, **options)
         return site
@@ -48,7 +54,7 @@ def writing(tmp_path, clocks):
         out = Outputs()
         out.readings.append(readings)
         out.events += events
-        journal.commit(Changes(queued=[("series", series_writer.series_item(group, out))]))
+        site.journal.commit(Changes(queued=[("series", series_writer.series_item(group, out))]))
         run(1)
 
     def run(seconds):
@@ -58,7 +64,6 @@ def writing(tmp_path, clocks):
     def count(group="g"):
         return sum(map(len, site.series.readings(group)))
 
-    with closing(Journal(tmp_path / "journal.sqlite")) as journal:
-        site = SimpleNamespace(journal=journal, series=None, start=start, send=send, run=run, count=count)
-        yield site
-        site.series.close()
+    site = SimpleNamespace(series=None, start=start, stop=stop, send=send, run=run, count=count)
+    yield site
+    stop()

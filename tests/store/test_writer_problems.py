@@ -58,6 +58,7 @@ def test_points_past_influxdbs_series_limit_wait_without_blocking_others_and_are
         assert "max-series-per-database" in site.writer.problem
         assert held() == {"c", "d"}
 
+        site.stop()
         erase_driver(Settings(data=tmp_path, store={"influx": influx.url}), "g", "of d")
         assert Privacy(tmp_path).key("g", "of d").encode() not in (tmp_path / "refused.sqlite").read_bytes()
         influx.kill()
@@ -94,7 +95,7 @@ def test_an_outage_is_told_in_the_same_words_throughout(writing, tmp_path):
 def test_a_damaged_file_is_a_problem_even_with_nothing_to_write(writing, tmp_path, damage):
     site, file = writing.start(), tmp_path / "series.sqlite"
     site.send(Readings.of(T + np.arange(20_000), "a", speed=np.random.default_rng(0).random(20_000)))
-    site.series.close()
+    site.stop()
     content = bytearray(file.read_bytes())
     at = 0 if damage == "header" else len(content) // 8192 * 4096 + 4000
     content[at : at + 16] = b"x" * 16
@@ -107,7 +108,7 @@ def test_a_damaged_file_is_a_problem_even_with_nothing_to_write(writing, tmp_pat
 
     waiting = not site.journal.is_empty("series")
     assert waiting or list(site.series.readings("g", "b"))
-    site.series.close()
+    site.stop()
     file.rename(tmp_path / "damaged")
     site.start().run(1)
     assert (site.writer.problem, site.count()) == (None, int(waiting))

@@ -106,7 +106,7 @@ def _pack_differences(whole: Integers) -> bytes:
     while len(left):
         has_more = left > 127
         parts.append((left.astype(np.uint8) | (has_more.view(np.uint8) << 7)).tobytes())
-        left = left[has_more] >> 7
+        left = left[has_more] >> np.uint64(7)
     return b"".join(parts)
 
 
