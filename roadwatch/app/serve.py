@@ -70,7 +70,11 @@ def _tune_memory() -> None:
 def _worker_jobs(live: LiveSettings, journal: Journal, series: Series) -> list[Job]:
     settings = live.at_start
     privacy = Privacy(settings.data)
-    writer = SeriesWriter(journal, series, privacy, settings.store.retention_days)
+
+    def is_ours(group: str) -> bool:
+        return not settings.store.influx or live.current.worker.owns(group)
+
+    writer = SeriesWriter(journal, series, privacy, settings.store.retention_days, is_ours)
     worker = Worker(lambda: live.current, settings.broker, journal, Bundles(settings.models_folder), privacy, writer)
 
     def announce() -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 import secrets
 import sqlite3
@@ -16,8 +17,11 @@ from argon2.exceptions import VerificationError
 from roadwatch.broker.topics import checked_id
 from roadwatch.console.database import OPEN_ENDED, Database
 from roadwatch.console.settings import ALL_GROUPS
+from roadwatch.store.later_changes import tell_backups
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.units import DAY_S, HOUR_S
+
+log = logging.getLogger(__name__)
 
 Role = Literal["viewer", "operator"]
 AccountKind = Literal["user", "token"]
@@ -75,11 +79,14 @@ class Accounts:
             self._database.sql.execute("INSERT INTO accounts VALUES (?, ?, ?, ?, ?)", row)
         except sqlite3.IntegrityError:
             raise InputError(f"there is already a user or token named {account.name}") from None
+        self._tell_backups()
 
     def add_token(self, name: str, role: Role, groups: list[str]) -> str:
         """Return the new token. Only its digest is stored, so it cannot be shown again."""
         self.add(Account(name, "token", role, groups))
-        return self.issue(name, "token")
+        token = self.issue(name, "token")
+        self._tell_backups()
+        return token
 
     def all(self, kind: AccountKind) -> list[Account]:
         query = "SELECT name, kind, role, groups FROM accounts WHERE kind = ? ORDER BY name"
@@ -92,12 +99,14 @@ class Accounts:
 
     def remove(self, name: str, kind: AccountKind) -> None:
         self._database.sql.execute("DELETE FROM accounts WHERE name = ?", [self.get(name, kind).name])
+        self._tell_backups()
 
     def change(self, name: str, role: Role | None, groups: Sequence[str] | None) -> None:
         with self._database.writing() as sql:
             user = self.get(name, "user")
             changed = (role or user.role, _encode_groups(groups or user.groups), name)
             sql.execute("UPDATE accounts SET role = ?, groups = ? WHERE name = ?", changed)
+        self._tell_backups()
 
     def set_password(self, name: str, password: str) -> None:
         """Also signs the user out everywhere."""
@@ -105,6 +114,11 @@ class Accounts:
         with self._database.writing() as sql:
             sql.execute("UPDATE accounts SET password = ? WHERE name = ?", changed)
             sql.execute("DELETE FROM credentials WHERE account = ?", [name])
+        self._tell_backups()
+
+    def _tell_backups(self) -> None:
+        for folder in tell_backups(self._database.folder):
+            log.warning("%s could not be told: until it has a new backup, a restore from it would undo this.", folder)
 
     def verify_password(self, name: str, password: str) -> bool:
         """This takes as long for an unknown name, so that its timing does not reveal which names exist."""

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from roadwatch.store.database import connect, transaction
+from roadwatch.store.later_changes import CONSOLE_FILE as CONSOLE_FILE
 
-CONSOLE_FILE = "console.sqlite"
 OPEN_ENDED = 1e18  # stands for a time that has not come, such as the end of an open alert
 
 # Times are epoch seconds; `heard`, `stored`, `at`, `due` and `expires` are by the wall clock, the rest by the group's.
@@ -167,7 +167,7 @@ class Database:
     """Gives each thread a connection of its own."""
 
     def __init__(self, data: Path) -> None:
-        self._path = data / CONSOLE_FILE
+        self.folder, self._path = data, data / CONSOLE_FILE
         self._local = threading.local()
 
     @property

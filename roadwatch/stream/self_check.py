@@ -20,6 +20,7 @@ class SelfCheck:
         room = self._room
         no_room = "The disk is nearly full, so vehicles keep their data, and their alerts wait. Make room."
         problems = {"journal_filling": room.problem, "journal_full": no_room if room.is_short_of_disk else None}
+        problems["disk_low"] = self._writer.disk.problem
         stored_before, self._stored = self._stored, self._journal.done("series")
         works = self._journal.is_empty("series") or self._stored != stored_before
         self._idle_checks = 0 if works else self._idle_checks + 1

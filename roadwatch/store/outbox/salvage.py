@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from roadwatch.store.files import move_durably
 from roadwatch.store.outbox.batch import OutboxBatch
 from roadwatch.store.outbox.send_order import SendQueue
 from roadwatch.telemetry.wire import BACKLOG, LIVE
@@ -19,7 +20,7 @@ def set_aside(path: Path) -> Path:
     aside = path.with_name(f"{path.stem}-damaged-{time.time_ns()}{path.suffix}")
     for suffix in ("", "-wal", "-shm"):
         if (part := Path(f"{path}{suffix}")).exists():
-            part.rename(f"{aside}{suffix}")
+            move_durably(part, Path(f"{aside}{suffix}"))
     return aside
 
 
