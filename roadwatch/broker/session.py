@@ -4,12 +4,13 @@ import logging
 import select
 import socket
 import ssl
+import struct
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.client import PUBACK, Client, ConnectFlags, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -27,6 +28,8 @@ NEVER_EXPIRES = 0xFFFFFFFF
 WILL_DELAY_S = 365 * 86400
 WITH_WILL = 4  # MQTT 5's reason for a disconnection
 MAX_POLL_BYTES, MAX_POLL_S = 2 << 20, 0.05
+
+_pack_answer = struct.Struct("!BBH").pack  # the packet's type, its length, and the message's number
 
 
 class Message(NamedTuple):
@@ -55,6 +58,11 @@ class _DirectClient(Client):
         payload = bytes(packet[mid_end + version_5 :])
         self.keep(Message(topic.decode(), payload, int.from_bytes(packet[topic_end:mid_end]), qos))
         return MQTTErrorCode.MQTT_ERR_SUCCESS
+
+    def confirm(self, mids: list[int]) -> None:
+        """Sends all these QoS 1 answers in one write, where `ack` would make a system call for each."""
+        if mids and self._manual_ack:
+            self._packet_queue(PUBACK, b"".join([_pack_answer(PUBACK, 2, mid) for mid in mids]), mids[-1], 1)
 
 
 class Session:
@@ -93,7 +101,7 @@ class Session:
             self._tls = ssl.create_default_context(cafile=settings.ca_file)
         # Only MQTT 5 can widen the broker's window of unconfirmed messages, but not every broker speaks it.
         self._version_5 = dict.fromkeys(settings.addresses, durable and bool(settings.urls))
-        self._client: Client | None = None
+        self._client: _DirectClient | None = None
         self._inbox: list[Message] = []
         self._inbox_bytes = 0
         self._attempts = 0
@@ -122,6 +130,8 @@ class Session:
             self._exchange(self._client, timeout)
         except (OSError, ValueError) as error:
             self._refusal = self._refusal or str(error)
+        if self._inbox:  # the answer to our subscriptions may be behind a long backlog
+            self._deadline = time.monotonic() + 2 * CONNECT_TIMEOUT_S
         if not self.connected and time.monotonic() > self._deadline:
             self._refusal = self._refusal or "it does not answer"
         if self._refusal or self._client.socket() is None:
@@ -156,9 +166,7 @@ class Session:
     def confirm(self, messages: Sequence[Message]) -> None:
         """Lets the broker forget messages from the last `poll` of a durable session."""
         if self._client is not None:
-            for message in messages:
-                if message.qos:
-                    self._client.ack(message.mid, message.qos)
+            self._client.confirm([message.mid for message in messages if message.qos])
 
     def close(self) -> None:
         """Leaves in good order, so the will is not sent. A delayed will stays."""

@@ -51,25 +51,23 @@ class Publisher:
         return allowed
 
     def may_send_plain(self, size: int, now: float) -> bool:
-        if now != self._plain_at:
-            self._pay_off(now)
-        if self._plain_debt > PLAIN_BURST_BYTES:
-            return False
-        self._plain_debt += max(size, LEAST_MESSAGE_BYTES) / (FEED_FACTOR if self.feed else 1)
-        return True
+        """This runs for every message, and `max` would double its cost."""
+        debt = self._plain_debt
+        if now > self._plain_at:
+            debt -= (now - self._plain_at) * PLAIN_BYTES_A_SECOND
+            debt = debt if debt > 0 else 0.0
+        if is_allowed := debt <= PLAIN_BURST_BYTES:
+            debt += (size if size > LEAST_MESSAGE_BYTES else LEAST_MESSAGE_BYTES) / (FEED_FACTOR if self.feed else 1)
+        self._plain_debt, self._plain_at = debt, now  # even if the clock has been set back
+        return is_allowed
 
     def may_catch_up(self, now: float) -> bool:
-        self._pay_off(now)
+        self.may_send_plain(0, now)  # which brings the debt up to date
         return self._plain_debt <= CATCH_UP_BURST_BYTES
 
     def charge(self, size: int) -> None:
         """For plain JSON that was held back, as it is taken."""
         self._plain_debt += size / (FEED_FACTOR if self.feed else 1)
-
-    def _pay_off(self, now: float) -> None:
-        if now > self._plain_at:
-            self._plain_debt = max(self._plain_debt - (now - self._plain_at) * PLAIN_BYTES_A_SECOND, 0.0)
-        self._plain_at = now  # even if the clock has been set back
 
 
 class Publishers:

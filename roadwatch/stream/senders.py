@@ -17,8 +17,6 @@ from roadwatch.telemetry.units import HOUR_S
 UPKEEP_EVERY_S = 1.0
 LONGEST_CYCLE_S = 60.0  # more than this between two cycles is downtime, or a leap of the clock
 
-_ABOUT_THE_BROKER = ("$", f"{topics.ROOT}/{topics.WORKERS}/")
-
 
 class Senders:
     def __init__(self, groups: Groups, session: Session, journal: Journal, *, embedded: bool) -> None:
@@ -44,12 +42,12 @@ class Senders:
             self._settings, held.limit_bytes = groups.settings, groups.settings.worker.max_held_mb * 1e6
             self._decoder.forget_routes()
         self._subscriptions.update(is_idle=not messages)
-        messages = self._subscriptions.own(self._watch_broker(messages, now, changes))
         departed = self._keep_up(changes) if self._running_s >= self._kept_up_s + UPKEEP_EVERY_S else {}
 
         waited = held.release(self._publisher_of, now, changes) + held.from_inbox(changes)
-        decoded = self._decoder.decode(waited + messages, now)
+        decoded = self._decoder.decode(waited + self._subscriptions.own(messages), now)
         held.save(changes)
+        self._watch_broker(messages, decoded.notices, now, changes)
 
         self._refuse_surplus_groups(decoded, now)
         for name, devices in departed.items():
@@ -58,15 +56,13 @@ class Senders:
             self._decoder.forget_routes()
         return decoded
 
-    def _watch_broker(self, messages: list[Message], now: float, changes: Changes) -> list[Message]:
-        """Looks for lost messages and for rival workers. Returns the messages that are devices' or stations'."""
-        notices = [message for message in messages if message.topic.startswith(_ABOUT_THE_BROKER)]
+    def _watch_broker(self, messages: list[Message], notices: list[Message], now: float, changes: Changes) -> None:
+        """Looks for lost messages and for rival workers."""
         if self._losses and (loss := self._losses.check(messages, notices, now, changes)):
             self._loss, self._loss_until_s = loss, self._running_s + HOUR_S
         active = [group for group in self._groups if group.is_active]
         for name, problem in self._claims.exchange([group.name for group in active], notices, self._running_s):
             self._groups.publishers_of(name).problems.note("worker_conflict", problem, RIVAL_LASTS_S)
-        return [m for m in messages if not m.topic.startswith(_ABOUT_THE_BROKER)] if notices else messages
 
     def _keep_up(self, changes: Changes) -> dict[str, list[str]]:
         """Returns the devices that leave each group."""

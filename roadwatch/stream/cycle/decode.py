@@ -24,6 +24,8 @@ from roadwatch.telemetry.wire import ID_RULE, MALFORMED, MAX_MESSAGE_BYTES, MAX_
 
 CONVERT_ROWS = 1500  # plain rows become columns while they are still in the processor's cache
 
+_decode_json = msgspec.json.Decoder().decode
+
 
 class RecordingEnded(NamedTuple):
     device: str
@@ -56,6 +58,7 @@ class GroupMessages:
         self.statuses: list[tuple[str, Status]] = []
         self.devices_of_feed: dict[str, set[str]] = defaultdict(set)
         self.publishers, self._quarantine, self._held, self._now = publishers, quarantine, held, now
+        self._is_limited, self._records = now > publishers.unlimited_until, publishers.column_map.records
         self._unjoined = _Unjoined()
 
     def take_batch(self, publisher: Publisher, payload: bytes) -> None:
@@ -80,30 +83,25 @@ class GroupMessages:
         if batch.final:
             self.items.append(RecordingEnded(publisher.device))
 
-    def take_plain(self, publisher: Publisher, payload: bytes, is_released: bool = False) -> None:
-        now, size = self._now, len(payload)
-        if size > MAX_MESSAGE_BYTES:
+    def take_plain(self, publisher: Publisher, payload: bytes) -> None:
+        """A call costs a good part of what a reading does, so the usual message is taken with few."""
+        if (size := len(payload)) > MAX_MESSAGE_BYTES:
             check_size(payload)
-        if not is_released and self._held is not None:
-            is_limited = now > self.publishers.unlimited_until
-            if publisher.is_held_back or (is_limited and not publisher.may_send_plain(size, now)):
-                self._hold_back(self._held, publisher, payload)
-                return
-        value, records = msgspec.json.decode(payload), self.publishers.column_map.records
-        rows = [value] if type(value) is dict and not records else rows_in(value, records)
-        if len(rows) > MAX_ROWS:
-            raise ValueError(f"it holds over {MAX_ROWS:,} readings")
-        unjoined = self._unjoined
-        if publisher.feed:
-            unjoined.feed_rows[publisher.device] += rows
+        must_wait = publisher.is_held_back or (self._is_limited and not publisher.may_send_plain(size, self._now))
+        if must_wait and self._held is not None:
+            self._hold_back(self._held, publisher, payload)
+            return
+        value, unjoined = _decode_json(payload), self._unjoined
+        if type(value) is dict and not (self._records or publisher.feed):
+            unjoined.rows.append(value)
+            unjoined.row_senders.append(publisher.device)
+            if len(unjoined.rows) >= CONVERT_ROWS:
+                self._convert_rows()
         else:
-            unjoined.rows += rows
-            unjoined.row_senders += [publisher.device] * len(rows)
-        if len(unjoined.feed_rows[publisher.device] if publisher.feed else unjoined.rows) >= CONVERT_ROWS:
-            self._convert_rows()
+            self._take_rows(publisher, rows_in(value, self._records))
 
     def take_released(self, publisher: Publisher, payload: bytes) -> None:
-        self.take_plain(publisher, payload, is_released=True)
+        self._take_rows(publisher, rows_in(_decode_json(payload), self._records))
 
     def take_status(self, publisher: Publisher, payload: bytes) -> None:
         self.statuses.append((publisher.device, msgspec.json.decode(payload, type=Status)))
@@ -133,6 +131,18 @@ class GroupMessages:
             self.items.append(Arrivals(readings, readings.time, lanes, detected))
         if unjoined.converted:
             self.items.append(Arrivals.on_time(Readings.concat(unjoined.converted)))
+
+    def _take_rows(self, publisher: Publisher, rows: list[Any]) -> None:
+        if len(rows) > MAX_ROWS:
+            raise ValueError(f"it holds over {MAX_ROWS:,} readings")
+        unjoined = self._unjoined
+        if publisher.feed:
+            unjoined.feed_rows[publisher.device] += rows
+        else:
+            unjoined.rows += rows
+            unjoined.row_senders += [publisher.device] * len(rows)
+        if len(unjoined.feed_rows[publisher.device] if publisher.feed else unjoined.rows) >= CONVERT_ROWS:
+            self._convert_rows()
 
     def _hold_back(self, held: HeldMessages, publisher: Publisher, payload: bytes) -> None:
         if not held.hold(publisher, payload):
@@ -172,6 +182,7 @@ class GroupMessages:
 class DecodedMessages(NamedTuple):
     of_group: dict[str, GroupMessages]
     hazards: list[Hazard]
+    notices: list[Message]  # from the broker itself, or about workers
 
 
 _Take = Callable[[GroupMessages, Publisher, bytes], None]
@@ -195,13 +206,15 @@ class Decoder:
         self._routes: dict[str, tuple[_Take, Publisher]] = {}  # by topic
 
     def decode(self, messages: Sequence[Message], now: float) -> DecodedMessages:
-        decoded = of_group, hazards = DecodedMessages({}, [])
+        decoded = of_group, hazards, notices = DecodedMessages({}, [], [])
         for topic, payload, _, _ in messages:
             try:
                 if route := self._routes.get(topic) or self._new_route(topic, payload, now):
                     take, publisher = route
                     own = of_group.get(publisher.group) or self.messages_of(publisher.group, decoded, now)
                     take(own, publisher, payload)
+                elif topic == topics.UPTIME or topic.endswith(("/claim", "/probe")):
+                    notices.append(Message(topic, payload))
                 elif topic.endswith("/hazard"):
                     hazards.append(_hazard(topics.parts(topic)[0], payload))
             except MALFORMED as error:
@@ -222,9 +235,9 @@ class Decoder:
         self._routes.clear()
 
     def _new_route(self, topic: str, payload: bytes, now: float) -> tuple[_Take, Publisher] | None:
-        group, device, channel = topics.parts(topic)
-        if channel not in _CHANNELS:
+        if topic.rpartition("/")[2] not in _CHANNELS:
             return None
+        group, device, channel = topics.parts(topic)
         try:
             if not is_id(group) or group.startswith("_"):
                 raise ValueError(f"a group in a topic is {ID_RULE}, and does not start with _")
