@@ -131,7 +131,7 @@ class Session:
         except (OSError, ValueError) as error:
             self._refusal = self._refusal or str(error)
         if self._inbox:  # the answer to our subscriptions may be behind a long backlog
-            self._deadline = time.monotonic() + 2 * CONNECT_TIMEOUT_S
+            self._deadline = time.monotonic() + 2 * self._connect_timeout_s
         if not self.connected and time.monotonic() > self._deadline:
             self._refusal = self._refusal or "it does not answer"
         if self._refusal or self._client.socket() is None:

@@ -173,7 +173,7 @@ def test_a_junk_group_is_removed_from_a_running_serve_and_its_console(tmp_path, 
 def test_the_devices_of_a_journal_with_no_list_of_them_are_known(bench):
     bench.cycle(vans(bench, "feed-1", ["a"]), van(bench, "b"), weather(NOW, "s"))
     with closing(sqlite3.connect(bench.folder / "journal.sqlite")) as journal:
-        journal.executescript("DROP TABLE devices; DROP TABLE held; DROP TABLE removals; PRAGMA user_version = 1")
+        journal.executescript("DELETE FROM devices")  # as after the upgrade that adds the table
     bench.start("worker.max_devices = 1").cycle(van(bench, "junk"), after=1)
     bench.cycle(van(bench, "b"), weather(NOW + 60, "s"))
     assert sorted(row["device"] for row in bench.rows()) == ["a", "b", "b", "s", "s"]
