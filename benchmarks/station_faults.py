@@ -1,11 +1,12 @@
 """How often a faulty station's icy road is shown as safe: python -m benchmarks.station_faults [FOLDER]
 
 The Lithuanian and Wisconsin winters are run on the starter model, as they are and with simulated faults planted in
-them. To measure another release, run this file with that release's folder first on PYTHONPATH.
+them. To measure another release, run this file by its path with PYTHONPATH=ITS_FOLDER:.
 
 A road is *at risk* when its untouched readings show ice, frost, snow or slush at up to 0.5 °C, or a moist or wet road
-at or below its freezing point. It is *safe* when they show it above 3 °C and none of those states, or dry and at least
-1 °C above the dew point. It is *shown as safe* when its outlook is `clear` or `cold_dry`.
+at or below its freezing point. It is *safe* when nothing is falling, and they show it above 3 °C in none of those
+states, or dry and at least 1 °C above the dew point. It is *shown as safe* when
+ its outlook is `clear` or `cold_dry`.
 """
 
 import argparse
@@ -102,6 +103,9 @@ def truth_of(rows: pd.DataFrame) -> pd.DataFrame:
     covered = state.isin(["ice", "frost", "snow", "slush"])
     frozen = state.isin(["moist", "wet"]) & (surface <= last["freezing_point"].fillna(0))
     safe = ((surface > 3) & ~covered) | ((state == "dry") & (surface >= last["dew_point"] + 1))
+    safe &= last["precipitation_type"].fillna("none").isin(["none", "fog"]) & ~(
+        last.get("precipitation", surface * 0) > 0
+    )
     return pd.DataFrame({"at_risk": (covered & (surface <= 0.5)) | frozen, "safe": safe, "cold": surface <= 0})
 
 
@@ -143,6 +147,8 @@ def report_sound(winter: Winter) -> Shown:
     print("  at risk and shown as safe:", share(is_safe[both["at_risk"]]))
     print("  safe and shown as unknown:", share(is_unknown[both["safe"]]))
     print("  of those, below 0 °C:     ", share(is_unknown[both["safe"] & both["cold"]]))
+    print("  safe and shown as icing:  ", share((both["outlook"] == "icing")[both["safe"]]))
+    print("  shown as unknown, of all: ", share(is_unknown))
     stations, faults = dict(list(winter.rows.groupby("device"))), shown.faults
     real = [real_fault(stations[fault.device], fault.sensor, fault.start) for fault in faults.itertuples()]
     months = len(both) / MONTH_STEPS

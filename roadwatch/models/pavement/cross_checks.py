@@ -20,9 +20,10 @@ from roadwatch.telemetry.readings import Floats, Mask
 NEIGHBOUR_GAP = 9.0
 OFFSET_GAP, OFFSET_HOURS = 3.5, 3
 SUDDENLY_BELOW_AIR, EVER_BELOW_AIR = 7.0, 12.0
-# Hours of rain or snow on a road that is reported dry. Light snow can blow off a cold road, and a gauge can be wrong,
-# so a sensor that has lately shown that it works is given longer.
+# Hours of slight rain or snow on a road that is reported dry. Light snow can blow off a cold road, and a gauge can be
+# wrong, so a sensor that has lately shown that it works is given longer.
 UNPROVEN_DRY_HOURS, PROVEN_DRY_HOURS, PROOF_LASTS_HOURS = 0.5, 6, 14 * 24
+HEAVY_FALL = 0.5  # mm/h
 TOO_WARM_FOR_ICE, WARM_HOURS = 6.0, 2
 SALT_WASHED_HOURS, SALT_LASTS_HOURS = 3, 24
 
@@ -34,6 +35,7 @@ EVIDENCE = np.dtype(
         ("cold_value", "f4"),  # the surface temperature that was found too far below the air
         ("proof", "i4"),  # how much longer the state counts as having lately been other than dry
         ("dry_in_fall", "i4"),  # since then, with rain or snow falling
+        ("dry_in_measured_fall", "i4"),  # the same, weighted by how much of it reached the gauge
         ("warm_ice", "i4"),
         ("warm_low_grip", "i4"),
         ("freezing_point", "f4"),
@@ -113,9 +115,13 @@ class CrossCheck(NamedTuple):
         responds = known & ~dry
         evidence["proof"] = np.where(responds, PROOF_LASTS_HOURS * STEPS_PER_HOUR, np.maximum(evidence["proof"] - 1, 0))
         # A warm road can dry as fast as a shower wets it.
-        evidence["dry_in_fall"] = (evidence["dry_in_fall"] + (dry & falling & ~warm)) * ~responds
-        allowed = np.where(evidence["proof"] > 0, PROVEN_DRY_HOURS, UNPROVEN_DRY_HOURS) * STEPS_PER_HOUR
-        self._judge(STATE, checks.STUCK, falling & (evidence["dry_in_fall"] > allowed), responds)
+        ignored, amount = dry & falling & ~warm, self.values["precipitation"]
+        weight = np.where(np.isnan(amount), 1, 2 * (amount > 0) + 2 * (amount >= HEAVY_FALL))
+        evidence["dry_in_fall"] = (evidence["dry_in_fall"] + ignored) * ~responds
+        evidence["dry_in_measured_fall"] = (evidence["dry_in_measured_fall"] + ignored * weight) * ~responds
+        too_long = evidence["dry_in_measured_fall"] > PROVEN_DRY_HOURS * STEPS_PER_HOUR
+        too_long |= (evidence["proof"] == 0) & (evidence["dry_in_fall"] > UNPROVEN_DRY_HOURS * STEPS_PER_HOUR)
+        self._judge(STATE, checks.STUCK, falling & too_long, responds)
         evidence["warm_ice"] = (evidence["warm_ice"] + 1) * (frozen & warm)
         self._judge(STATE, checks.CONTRADICTED, evidence["warm_ice"] > WARM_HOURS * STEPS_PER_HOUR, known & ~frozen)
 

@@ -11,9 +11,10 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values, kept, padded
-from roadwatch.models.pavement.conditions import FROZEN_STATES, LOW_GRIP, WET_STATES, rain_and_snow, state_is
+from roadwatch.models.pavement.conditions import FROZEN_STATES, GOOD_GRIP, LOW_GRIP, WET_STATES, rain_and_snow, state_is
+from roadwatch.models.pavement.features import mean_of
 from roadwatch.models.pavement.icing import Assessment
-from roadwatch.models.pavement.network import MAX_AGE_S, Network
+from roadwatch.models.pavement.network import Network
 from roadwatch.models.state import State
 from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import HOUR_S
@@ -24,9 +25,11 @@ SURPRISE, SURPRISE_PER_WIDTH = 1.2, 3.0  # a rise this far above the forecast ma
 USUAL_DEPARTURE = 1.0
 LONE_ABOVE_AIR, LONE_ABOVE_AIR_PER_SUN = 3.0, 20.0  # with no neighbours, a road is believed this far above the air
 MARGIN = 0.5
+LATE_S = HOUR_S  # a punctual hourly station's reading never gets this old
 DAMP_SPREAD = 1.5  # a road this close to the dew point can turn moist unseen
-# Signs of water, summed over the steps since the state was last other than dry.
-WET_PEERS, SIGN_OF_FALL, SIGN_OF_PEERS, SIGNS_TO_DOUBT = 0.5, 4.0, 1.0, 8.0
+LEAST_HIDDEN_FALL, UNMOVED_READINGS = 0.75, 3
+# Signs of water on a road that is reported dry are summed, and fade at each step: slowly, if no neighbour tells more.
+SIGNS_TO_DOUBT, SIGN_OF_OWN_SENSOR, FADING, LONE_FADING = 4.0, 2.0, 0.96, 0.99
 
 _WATCH = np.dtype(
     [
@@ -39,6 +42,8 @@ _WATCH = np.dtype(
         ("signs_of_water", "f4"),
     ]
 )
+_NEW = np.zeros((), _WATCH)
+_NEW["surface"] = np.nan
 
 
 class Foreseen(NamedTuple):
@@ -68,22 +73,23 @@ class Doubts:
     def step(self, ice: Assessment, surface: Values, foreseen: Foreseen) -> dict[str, Mask]:
         """The slots that each reason applies to, the most telling first. `surface` is the forecast."""
         network = self.network
-        watch = self.state.watch = padded(self.state.watch, network.size, 0)
+        watch = self.state.watch = padded(self.state.watch, network.size, _NEW)
         reading, state, resolution = network.now("surface_temp"), network.now("surface_state"), network.resolution()
         is_new = network.has_news() & ~np.isnan(reading)
         self._follow_stillness(is_new, foreseen)
         departure = self._departure() - resolution
         self._follow_rises(is_new, foreseen, departure)
-        dry, wet_peers = state_is(state, "dry"), self._wet_peers()
-        may_be_wet = self._follow_dryness(dry, wet_peers)
-        is_late = network.now("age") * HOUR_S > MAX_AGE_S / 1.5
-        is_damp = surface[:2].min(axis=0) - network.now("dew_point") < DAMP_SPREAD
-        may_have_changed = is_late & (is_damp | wet_peers)
+        dry, wet_share = state_is(state, "dry"), self._wet_share()
+        coldest = surface[:2].min(axis=0)
+        spread = coldest - network.now("dew_point")
+        may_be_wet = self._follow_dryness(dry, wet_share, spread)
+        may_have_changed = (network.now("age") * HOUR_S >= LATE_S) & ((spread < DAMP_SPREAD) | (wet_share > 0.5))
 
-        limit = np.where(dry & ~may_be_wet, ice.frost_limit, ice.limit)
-        margin = surface[:2].min(axis=0) - limit - MARGIN  # by which the road would have to be colder to be icy
-        hidden_fall = np.fmax(watch["ignored_fall"], watch["forecast_fall"]) * (watch["unmoved"] >= 2) - resolution
-        is_cold = np.minimum(surface[0], surface[1]) <= ice.limit + MARGIN
+        # How much colder the road would have to be, to be icy. Hoar frost needs more than a touch of its limit.
+        margin = np.where(dry, coldest - ice.frost_limit + MARGIN, coldest - ice.limit - MARGIN)
+        is_still = watch["unmoved"] >= UNMOVED_READINGS
+        hidden_fall = np.fmax(watch["ignored_fall"], watch["forecast_fall"] / 2) * is_still - resolution
+        is_cold = coldest <= ice.limit + MARGIN
         return {
             "one sensor reports ice, and another a warm surface": state_is(state, "ice", "frost", "ice_watch"),
             "one sensor reports snow, and another a warm surface": state_is(state, *FROZEN_STATES),
@@ -92,7 +98,7 @@ class Doubts:
                 (watch["ignored_fall"] >= UNMOVED_FALL + resolution) & (watch["unmoved"] >= 2)
             ),
             "the surface temperature has not moved, and the road may have cooled to freezing": (
-                (hidden_fall > 0) & (hidden_fall >= margin)
+                (hidden_fall >= LEAST_HIDDEN_FALL) & (hidden_fall >= margin)
             ),
             "the surface temperature rose more than was foreseen, and the road may be freezing": (
                 (watch["rise"] > 0) & (watch["rise"] >= margin)
@@ -109,29 +115,25 @@ class Doubts:
     def _follow_stillness(self, is_new: Mask, foreseen: Foreseen) -> None:
         network, watch = self.network, self.state.watch
         reading, air = network.now("surface_temp"), network.now("air_temp")
-        others = network.peers.middle(reading)[0]
+        others = network.peers.middle(reading, needed=1)[0]
         if network.slots.has_shared_stations:
             others = np.where(np.isnan(others), network.slots.over_station(np.fmin, reading), others)
-        moved = is_new & ((np.abs(reading - watch["surface"]) > FLICKER) | (watch["unmoved"] < 0))
+        moved = is_new & ~(np.abs(reading - watch["surface"]) <= FLICKER)
         watch["unmoved"] += is_new
         watch["forecast_fall"] += np.where(is_new, np.nan_to_num(reading - foreseen.surface), 0)
-        watch[moved] = self._restarted(moved, reading)
+        watch["surface"][moved] = reading[moved]
+        for name in ("unmoved", "ignored_fall", "forecast_fall"):
+            watch[name][moved] = 0
         for name, values in (("air", air), ("others", others)):
             watch[name] = np.where(moved | np.isnan(watch[name]), values, watch[name])
         fall = np.fmax(watch["air"] - air, watch["others"] - others)
         watch["ignored_fall"] = np.fmax(watch["ignored_fall"], np.where(is_new, fall, 0))
 
-    def _restarted(self, moved: Mask, reading: Values) -> NDArray[np.void]:
-        watch = self.state.watch[moved]
-        watch["surface"] = reading[moved]
-        watch["unmoved"] = watch["ignored_fall"] = watch["forecast_fall"] = 0
-        return watch
-
     def _departure(self) -> Values:
         """How much warmer each surface reads than the neighbours and the air suggest, or else than the air allows."""
         network = self.network
         reading, air = network.now("surface_temp"), network.now("air_temp")
-        departure = network.peers.departure(reading, air)[0]
+        departure = network.peers.departure(reading, air, needed=1)[0]
         alone = reading - air - LONE_ABOVE_AIR - LONE_ABOVE_AIR_PER_SUN * network.sun + USUAL_DEPARTURE
         return np.where(np.isnan(departure), alone, departure)
 
@@ -143,18 +145,23 @@ class Doubts:
         is_borne_out = (network.sun == 0) & ~is_jump & (departure < rise / 2 - 1)
         watch["rise"] = np.where(is_borne_out | (rise < SURPRISE), 0, rise)
 
-    def _wet_peers(self) -> Mask:
-        """Where most of the neighbours' roads are not dry."""
+    def _wet_share(self) -> Values:
+        """Of the neighbours' roads, the share that is not dry. NaN where none is known."""
         state = self.network.now("surface_state")
-        wetness = np.where(np.isnan(state), np.nan, state_is(state, *WET_STATES, *FROZEN_STATES)).astype(np.float32)
-        nearby = self.network.peers.values(wetness)
-        return np.asarray((nearby == 1).sum(axis=1) > WET_PEERS * (~np.isnan(nearby)).sum(axis=1))
+        wetness = np.where(np.isnan(state), state, state_is(state, *WET_STATES, *FROZEN_STATES))
+        return mean_of(self.network.peers.values(wetness).T)
 
-    def _follow_dryness(self, dry: Mask, wet_peers: Mask) -> Mask:
-        """Which roads have been reported dry through too many signs of water."""
+    def _follow_dryness(self, dry: Mask, wet_share: Values, spread: Values) -> Mask:
+        """Which roads are reported dry against too many signs of water. `spread` is the surface less the dew point."""
         network, watch = self.network, self.state.watch
         weather = (network.now(name) for name in ("precipitation_type", "precipitation", "air_temp"))
-        signs = SIGN_OF_FALL * np.logical_or(*rain_and_snow(*weather)) + SIGN_OF_PEERS * wet_peers
+        # Only a film of water has a freezing point to measure, and one that changes is being measured.
+        point, point_before = network.past("freezing_point", 1)
+        is_measuring = (np.abs(point - point_before) > 0) & (point < -FLICKER)
+        own = np.logical_or(*rain_and_snow(*weather)) | is_measuring | (network.now("grip") < GOOD_GRIP)
+        # The neighbours' wet roads say less where the air is dry.
+        of_peers = np.nan_to_num(wet_share) * (2 - np.nan_to_num(spread, nan=2) / 2.5).clip(0.3, 2)
+        faded = watch["signs_of_water"] * np.where(np.isnan(wet_share), LONE_FADING, FADING)
         responds = ~dry & ~np.isnan(network.now("surface_state"))
-        watch["signs_of_water"] = (watch["signs_of_water"] + signs * dry) * ~responds
+        watch["signs_of_water"] = (faded + (SIGN_OF_OWN_SENSOR * own + of_peers) * dry) * ~responds
         return dry & (watch["signs_of_water"] >= SIGNS_TO_DOUBT)

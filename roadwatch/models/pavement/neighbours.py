@@ -80,20 +80,20 @@ class Peers:
         """Each station's peers' values, filled up with NaN."""
         return np.append(values, np.float32(np.nan))[self.index]
 
-    def middle(self, values: Values) -> tuple[Values, Values]:
+    def middle(self, values: Values, needed: int = PEERS_NEEDED) -> tuple[Values, Values]:
         """The peers' median and interquartile range. NaN where too few have a value."""
         nearby = np.sort(self.values(values))
         count = (~np.isnan(nearby)).sum(axis=1)
         quartiles = nearby[np.arange(len(values)), count * np.array([[1], [2], [3]]) // 4]
-        low, median, high = np.where(count >= PEERS_NEEDED, quartiles, np.nan)
+        low, median, high = np.where(count >= needed, quartiles, np.nan)
         return median, high - low
 
-    def departure(self, surface: Values, air: Values) -> tuple[Values, Values]:
+    def departure(self, surface: Values, air: Values, needed: int = PEERS_NEEDED) -> tuple[Values, Values]:
         """How much warmer each surface is than both its peers and its own air suggest, and how much the peers differ.
 
         A hilltop is colder than its peers and an air sensor can be wrong, so the smaller of the two gaps counts.
         """
-        (usual, spread), (usual_gap, gap_spread) = self.middle(surface), self.middle(surface - air)
+        (usual, spread), (usual_gap, gap_spread) = self.middle(surface, needed), self.middle(surface - air, needed)
         by_peers, by_air = surface - usual, surface - air - usual_gap
         by_air = np.where(np.isnan(by_air), by_peers, by_air)
         return by_peers.clip(np.minimum(by_air, 0), np.maximum(by_air, 0)), np.where(np.isnan(air), spread, gap_spread)
