@@ -6,7 +6,7 @@ from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.stations.monitor import StationMonitor, StationMonitorState
-from roadwatch.telemetry.events import Alert
+from roadwatch.telemetry.events import Alert, StationStatus
 from roadwatch.telemetry.readings import Readings
 
 HOUR, DAY = 3600, 86_400
@@ -65,3 +65,31 @@ def flags(out):
 
 def hours_in(time):
     return (time.timestamp() - EVENING) / HOUR
+
+
+SAFE = {"clear", "cold_dry"}
+
+
+def outlooks(out, station="a", after=-np.inf):
+    """By the hours gone."""
+    statuses = (status for status in of_type(out, StationStatus) if status.station == station)
+    return {hours_in(status.time): status.outlook for status in statuses if hours_in(status.time) >= after}
+
+
+def measured(course, resolution=0.1, noise=0.05, seed=0):
+    """What a sensor makes of a course of (hours, degrees)."""
+
+    def read(hours):
+        true = np.interp(hours, *zip(*course, strict=True)) + np.random.default_rng(seed).normal(0, noise, len(hours))
+        return (np.round(true / resolution) * resolution).round(2)
+
+    return read
+
+
+def delivered(readings, arrival, monitor=None, until=None):
+    """Like `watch`, for readings that arrive at other times than their own."""
+    monitor, out, count = monitor or monitor_for(), Outputs(), len(readings)
+    arrivals = Arrivals(readings, np.asarray(arrival, float), np.zeros(count, np.int8), np.zeros(count, bool))
+    monitor.process(arrivals[np.argsort(arrival, kind="stable")], out)
+    monitor.advance(until or max(arrival) + 61, out)
+    return out

@@ -28,6 +28,11 @@ def state_is(codes: Values, *choices: str) -> Mask:
     return is_one_of(codes, "surface_state", *choices)
 
 
+def measures_water(freezing_point: Values, before: Values) -> Mask:
+    """Only a film of water has a freezing point to measure, and a lowered one that changes is being measured."""
+    return np.asarray((np.abs(freezing_point - before) > 0) & (freezing_point < -0.25))
+
+
 def rain_and_snow(kinds: Values, amounts: Values, air: Values) -> tuple[Mask, Mask]:
     """Where each is falling. The air decides for a gauge that does not tell them apart."""
     untyped = (amounts > 0) & ~is_one_of(kinds, "precipitation_type", *_RAINS, "fog")

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from roadwatch.models.pavement import checks
 from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.checks import AIR, FREEZING_POINT, GOOD, GRIP, STATE, SURFACE, Faults
-from roadwatch.models.pavement.conditions import FROZEN_STATES, GOOD_GRIP, LOW_GRIP, rain_and_snow, state_is
+from roadwatch.models.pavement.conditions import (
+    FROZEN_STATES,
+    GOOD_GRIP,
+    LOW_GRIP,
+    measures_water,
+    rain_and_snow,
+    state_is,
+)
 from roadwatch.models.pavement.neighbours import Peers
 from roadwatch.models.pavement.rhythm import STEPS_PER_HOUR
 from roadwatch.telemetry.readings import Floats, Mask
@@ -35,7 +42,7 @@ EVIDENCE = np.dtype(
         ("cold_value", "f4"),  # the surface temperature that was found too far below the air
         ("proof", "i4"),  # how much longer the state counts as having lately been other than dry
         ("dry_in_fall", "i4"),  # since then, with rain or snow falling
-        ("dry_in_measured_fall", "i4"),  # the same, weighted by how much of it reached the gauge
+        ("dry_in_water", "i4"),  # the same, weighted by the amount, or with a film of water on the sensor
         ("warm_ice", "i4"),
         ("warm_low_grip", "i4"),
         ("freezing_point", "f4"),
@@ -116,12 +123,13 @@ class CrossCheck(NamedTuple):
         evidence["proof"] = np.where(responds, PROOF_LASTS_HOURS * STEPS_PER_HOUR, np.maximum(evidence["proof"] - 1, 0))
         # A warm road can dry as fast as a shower wets it.
         ignored, amount = dry & falling & ~warm, self.values["precipitation"]
+        filmed = dry & ~warm & measures_water(self.values["freezing_point"], evidence["freezing_point"])
         weight = np.where(np.isnan(amount), 1, 2 * (amount > 0) + 2 * (amount >= HEAVY_FALL))
         evidence["dry_in_fall"] = (evidence["dry_in_fall"] + ignored) * ~responds
-        evidence["dry_in_measured_fall"] = (evidence["dry_in_measured_fall"] + ignored * weight) * ~responds
-        too_long = evidence["dry_in_measured_fall"] > PROVEN_DRY_HOURS * STEPS_PER_HOUR
-        too_long |= (evidence["proof"] == 0) & (evidence["dry_in_fall"] > UNPROVEN_DRY_HOURS * STEPS_PER_HOUR)
-        self._judge(STATE, checks.STUCK, falling & too_long, responds)
+        evidence["dry_in_water"] = (evidence["dry_in_water"] + ignored * weight + 2 * filmed) * ~responds
+        too_long = evidence["dry_in_water"] > PROVEN_DRY_HOURS * STEPS_PER_HOUR
+        too_long |= (evidence["proof"] == 0) & (evidence["dry_in_fall"] >= UNPROVEN_DRY_HOURS * STEPS_PER_HOUR)
+        self._judge(STATE, checks.STUCK, (ignored | filmed) & too_long, responds)
         evidence["warm_ice"] = (evidence["warm_ice"] + 1) * (frozen & warm)
         self._judge(STATE, checks.CONTRADICTED, evidence["warm_ice"] > WARM_HOURS * STEPS_PER_HOUR, known & ~frozen)
 

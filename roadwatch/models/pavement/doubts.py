@@ -11,7 +11,15 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values, kept, padded
-from roadwatch.models.pavement.conditions import FROZEN_STATES, GOOD_GRIP, LOW_GRIP, WET_STATES, rain_and_snow, state_is
+from roadwatch.models.pavement.conditions import (
+    FROZEN_STATES,
+    GOOD_GRIP,
+    LOW_GRIP,
+    WET_STATES,
+    measures_water,
+    rain_and_snow,
+    state_is,
+)
 from roadwatch.models.pavement.features import mean_of
 from roadwatch.models.pavement.icing import Assessment
 from roadwatch.models.pavement.network import Network
@@ -155,9 +163,7 @@ class Doubts:
         """Which roads are reported dry against too many signs of water. `spread` is the surface less the dew point."""
         network, watch = self.network, self.state.watch
         weather = (network.now(name) for name in ("precipitation_type", "precipitation", "air_temp"))
-        # Only a film of water has a freezing point to measure, and one that changes is being measured.
-        point, point_before = network.past("freezing_point", 1)
-        is_measuring = (np.abs(point - point_before) > 0) & (point < -FLICKER)
+        is_measuring = measures_water(*network.past("freezing_point", 1))
         own = np.logical_or(*rain_and_snow(*weather)) | is_measuring | (network.now("grip") < GOOD_GRIP)
         # The neighbours' wet roads say less where the air is dry.
         of_peers = np.nan_to_num(wet_share) * (2 - np.nan_to_num(spread, nan=2) / 2.5).clip(0.3, 2)

@@ -169,7 +169,7 @@ class Network:
     def step_to(self, step: int) -> None:
         state = self.state
         if len(self.slots) > self.size:
-            self._add_new_slots()
+            self._add_new_slots(step)
         for ring in state.rings.values():
             if step > state.step + 1:
                 ring[np.arange(max(state.step, step - len(ring)) + 1, step) % len(ring)] = np.nan
@@ -260,8 +260,10 @@ class Network:
         for name in names:
             setattr(self.state, name, padded(getattr(self.state, name), count, _BLANKS[name]))
 
-    def _add_new_slots(self) -> None:
+    def _add_new_slots(self, step: int) -> None:
         state, count = self.state, len(self.slots)
+        # Their first reading may not be due yet, and they must not pass for long gone.
+        state.rhythm["delivered"][self.size :] = (step - 1) * STEP_S
         self._grow(_BLANKS, count)
         state.rings = {name: padded(ring, count, axis=1) for name, ring in state.rings.items()}
         self._look_up_places()

@@ -2,7 +2,7 @@
 
 import math
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -27,6 +27,13 @@ IMMINENT_HOURS = 1
 HAZARD_EXPIRES_S = 3 * STEP_S
 
 
+class _Findings(NamedTuple):
+    ice: Assessment
+    curves: Curves
+    certain: Mask  # of ice that is present
+    doubted: Mask
+
+
 class IcingAlertsState(State):
     """All by station."""
 
@@ -47,7 +54,7 @@ class IcingAlerts:
     def restore(self, state: IcingAlertsState) -> None:
         self.state, self.episodes = state, Episodes(self.context, state.open, "icing")
 
-    def step(self, ice: Assessment, curves: Curves, in_use: Mask, out: Outputs) -> None:
+    def step(self, ice: Assessment, curves: Curves, in_use: Mask, doubted: Mask, out: Outputs) -> None:
         slots, certain = self.context.network.slots, ice.is_certain(curves.estimated)
         present = ice.present != NONE
         at_risk = (present | (ice.expected != NONE)) & in_use
@@ -69,7 +76,7 @@ class IcingAlerts:
                 if len(risky) == 1
                 else max(risky, key=gravity)
             )
-            self._follow(station, slot, bool(certain[slot]), ice, curves, out)
+            self._follow(station, slot, _Findings(ice, curves, certain, doubted), out)
 
     def forget(self, station: str, out: Outputs) -> None:
         state, now = self.state, moment(self.context.network.time)
@@ -93,7 +100,8 @@ class IcingAlerts:
         slots, sensor = self.context.network.slots, self.state.open[station].evidence.get("pavement_sensor", "")
         return max(slots.of_station[station], key=lambda slot: (in_use[slot], slots.sensors[slot] == sensor))
 
-    def _follow(self, station: str, slot: int, certain: bool, ice: Assessment, curves: Curves, out: Outputs) -> None:
+    def _follow(self, station: str, slot: int, findings: _Findings, out: Outputs) -> None:
+        ice, curves, certain, doubted = findings
         state, now, surface = self.state, self.context.network.time, curves.surface[0, slot]
         present, expected = ice.present[slot] != NONE, ice.expected[slot] != NONE
         measured = not (math.isnan(surface) or curves.estimated[slot])
@@ -101,10 +109,14 @@ class IcingAlerts:
         may_remain = surface <= ice.limit[slot] and not ice.knows_state[slot]
         if present:
             state.last_ice[station] = now
-            self._report_ice(station, slot, certain, ice, curves, out)
+            self._report_ice(station, slot, bool(certain[slot]), ice, curves, out)
         elif station in state.last_ice:
-            has_gone = measured and not may_remain and now - state.last_ice[station] >= EASE_AFTER_S
-            self._report_end_of_ice(station, slot, has_gone, curves, out)
+            is_seen = measured and not may_remain and not doubted[slot]
+            has_gone = is_seen and now - state.last_ice[station] >= EASE_AFTER_S
+            if not (has_gone and expected):  # or else the warning that follows says so
+                self._report_end_of_ice(station, slot, has_gone, curves, out)
+            if has_gone:
+                del state.last_ice[station]
         if not present and station not in state.last_ice:
             self._report_risk(station, slot, ice, curves, out)
         if present or (expected and ice.hours[slot] <= IMMINENT_HOURS):
@@ -115,6 +127,8 @@ class IcingAlerts:
             why = "The risk has passed." if measured else "The surface is no longer measured: ice may remain."
             if measured and may_remain:
                 why = "The road is below freezing, and no sensor tells whether it is dry: ice may remain."
+            elif measured and doubted[slot]:
+                why = "The sensors are in doubt: ice may remain."
             self.forget(station, out)
             self.episodes.close(station, why, out)
 
@@ -136,7 +150,6 @@ class IcingAlerts:
         if has_gone or alert.evidence["present"]:
             evidence = {"mechanism": alert.evidence["mechanism"], "present": False, **self._surface(slot, curves)}
             if has_gone:
-                del self.state.last_ice[station]
                 self.episodes.report(station, "warning", evidence | {"eased": True}, out)
             else:
                 last_ice = moment(self.state.last_ice[station]).isoformat()
@@ -146,7 +159,7 @@ class IcingAlerts:
         """A warning is revised when its mechanism changes, when its time of freezing is wrong, or when it recedes."""
         network, alert = self.context.network, self.state.open.get(station)
         said = alert.evidence if alert else {}
-        is_warning = bool(said) and not said.keys() & {"eased", "receded"}
+        is_warning = bool(said) and not said["present"] and not said.keys() & {"last_ice", "eased", "receded"}
         promised = datetime.fromisoformat(said["first_freeze"]).timestamp() if "first_freeze" in said else math.nan
         has_passed = promised < network.time and said["first_freeze"] > said["as_of"]
         if ice.expected[slot] == NONE:

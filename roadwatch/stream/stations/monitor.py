@@ -224,9 +224,9 @@ class StationMonitor:
                 episodes.relabel(self._alert_labels, out)
             self._alert_labels = network.listed
         self._health.step(self._times.listening, in_use, out)
-        self._icing.step(ice, curves, in_use, out)
+        self._icing.step(ice, curves, in_use, np.any([*doubts.values()], axis=0), out)
         # 5. Report each station's status, and the model's.
-        found = outlooks(self._context, ice, curves, self._health, doubts, self._icing.episodes.open)
+        found = outlooks(self._context, ice, curves, self._health, doubts, self._icing.state)
         out.events += statuses(self._context, ice, curves, found, in_use)
         if drifted:
             self._times.drift = network.time

@@ -1,6 +1,5 @@
 """The outlook of each pavement sensor, with its reason. An unknown road is never shown as safe."""
 
-from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from roadwatch.models.pavement.icing import ICE_MELTED_AT, MECHANISMS, NONE, Ass
 from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.forecasting import Curves
 from roadwatch.stream.stations.health import Health
+from roadwatch.stream.stations.icing_alerts import IcingAlertsState
 from roadwatch.telemetry.events import Outlook
 from roadwatch.telemetry.readings import Mask
 
@@ -26,14 +26,18 @@ class Rule(NamedTuple):
 
 
 def outlooks(
-    context: Context, ice: Assessment, curves: Curves, health: Health, doubts: dict[str, Mask], alerted: Container[str]
+    context: Context, ice: Assessment, curves: Curves, health: Health, doubts: dict[str, Mask], alerts: IcingAlertsState
 ) -> list[tuple[Outlook, str]]:
-    """For each slot, those of the first rule that applies. `alerted` holds the stations with an open icing alert."""
+    """For each slot, those of the first rule that applies."""
     network, (surface, _, estimated) = context.network, curves
     state = network.now("surface_state")
     cold = surface[: context.settings.pavement.warn_hours + 1].min(axis=0) <= 0
     measured = ~np.isnan(surface[0]) & ~estimated
-    lingering = measured & ice.lingering & np.array([station in alerted for station in network.slots.stations], bool)
+    alerted, lately_icy = (
+        np.array([station in found for station in network.slots.stations], bool)
+        for found in (alerts.open, alerts.last_ice)
+    )
+    lingering = measured & ice.lingering & alerted
     is_protected = ice.limit < 0
 
     def by_mechanism(mechanisms: np.ndarray, where: Mask, outlook: Outlook, text: str = "{}") -> list[Rule]:
@@ -66,6 +70,7 @@ def outlooks(
         *by_fault(STATE, needs_state | (health.faults[:, STATE] == ICE_ON_WARM_ROAD)),
         Rule(needs_state, "unknown", "the road is near or below freezing, and no sensor tells whether it is dry"),
         *(Rule(applies, "unknown", reason) for reason, applies in doubts.items()),
+        Rule(cold & ice.wet & lately_icy, "icing_expected", "ice may remain"),
         Rule(cold & ~ice.wet & np.isnan(ice.frost_point), "cold_dry", "no dew point to foresee hoar frost"),
         Rule(cold & ~ice.wet, "cold_dry", ""),
         Rule(cold & np.isnan(ice.freezing_point), "clear", "wet, but salted"),
