@@ -224,7 +224,7 @@ def test_a_statuss_figures_agree_with_each_other():
 
 
 def test_a_warning_is_revised_when_its_time_of_freezing_passes():
-    out = watch(road(8, measured([(0, 4), (1.5, 0.3), (3, 0.5), (8, 6)], noise=0), surface_state="wet"))
+    out = watch(road(8, measured([(0, 0.3), (2, 0.4), (8, 6)], noise=0), surface_state="wet"))
     revisions = alerts(out, "icing")
     promises = [(a, b) for a, b in pairwise(revisions) if "freezing at about" in a.message]
     assert promises

@@ -77,8 +77,10 @@ class CrossCheck(NamedTuple):
         )
         warm = np.fmin(values["surface_temp"], values["air_temp"] + 3) > TOO_WARM_FOR_ICE
         self._check_state(falling, warm)
-        self._check_grip(warm)
-        self._check_freezing_point(falling)
+        if not np.isnan(values["grip"]).all():
+            self._check_grip(warm)
+        if not np.isnan(values["freezing_point"]).all():
+            self._check_freezing_point(falling)
         for quantity in (STATE, GRIP, FREEZING_POINT):
             self._blank(quantity)
 

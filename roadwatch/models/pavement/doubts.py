@@ -30,8 +30,8 @@ from roadwatch.telemetry.units import HOUR_S
 FLICKER = 0.25  # a stuck sensor's last digit may still move this much
 UNMOVED_FALL = 2.0  # of the air or the other surfaces; a surface that ignores it is in doubt however warm it reads
 SURPRISE, SURPRISE_PER_WIDTH = 1.2, 3.0  # a rise this far above the forecast may be the sensor's and not the road's
-USUAL_DEPARTURE = 1.0
-LONE_ABOVE_AIR, LONE_ABOVE_AIR_PER_SUN = 3.0, 20.0  # with no neighbours, a road is believed this far above the air
+USUAL_DEPARTURE, USUAL_LONE_DEPARTURE = 1.0, 2.0
+ABOVE_AIR, ABOVE_AIR_PER_SUN = 0.5, 20.0  # where a road is expected to be, with no neighbours to go by
 MARGIN = 0.5
 LATE_S = HOUR_S  # a punctual hourly station's reading never gets this old
 DAMP_SPREAD = 1.5  # a road this close to the dew point can turn moist unseen
@@ -85,8 +85,8 @@ class Doubts:
         reading, state, resolution = network.now("surface_temp"), network.now("surface_state"), network.resolution()
         is_new = network.has_news() & ~np.isnan(reading)
         self._follow_stillness(is_new, foreseen)
-        departure = self._departure() - resolution
-        self._follow_rises(is_new, foreseen, departure)
+        departure, unusual = self._departure()
+        self._follow_rises(is_new, foreseen, unusual)
         dry, wet_share = state_is(state, "dry"), self._wet_share()
         coldest = surface[:2].min(axis=0)
         spread = coldest - network.now("dew_point")
@@ -112,7 +112,7 @@ class Doubts:
                 (watch["rise"] > 0) & (watch["rise"] >= margin)
             ),
             "the surface reads warmer than its surroundings suggest, and the road may be freezing": (
-                (departure > USUAL_DEPARTURE) & (departure >= margin)
+                (unusual > 0) & (departure >= margin)
             ),
             "the road is cold and reported dry, against signs that it is wet": is_cold & may_be_wet,
             "the road is cold, and the report that it is dry is too old for this weather": (
@@ -137,20 +137,21 @@ class Doubts:
         fall = np.fmax(watch["air"] - air, watch["others"] - others)
         watch["ignored_fall"] = np.fmax(watch["ignored_fall"], np.where(is_new, fall, 0))
 
-    def _departure(self) -> Values:
-        """How much warmer each surface reads than the neighbours and the air suggest, or else than the air allows."""
+    def _departure(self) -> tuple[Values, Values]:
+        """How much warmer each surface reads than the neighbours and the air suggest, and how much of it is unusual."""
         network = self.network
         reading, air = network.now("surface_temp"), network.now("air_temp")
         departure = network.peers.departure(reading, air, needed=1)[0]
-        alone = reading - air - LONE_ABOVE_AIR - LONE_ABOVE_AIR_PER_SUN * network.sun + USUAL_DEPARTURE
-        return np.where(np.isnan(departure), alone, departure)
+        alone = np.isnan(departure)
+        departure = np.where(alone, reading - air - ABOVE_AIR - ABOVE_AIR_PER_SUN * network.sun, departure)
+        return departure, departure - np.where(alone, USUAL_LONE_DEPARTURE, USUAL_DEPARTURE) - network.resolution()
 
-    def _follow_rises(self, is_new: Mask, foreseen: Foreseen, departure: Values) -> None:
+    def _follow_rises(self, is_new: Mask, foreseen: Foreseen, unusual: Values) -> None:
         network, watch = self.network, self.state.watch
         surprise = np.nan_to_num(network.now("surface_temp") - foreseen.surface)
         is_jump = is_new & (np.abs(surprise) > SURPRISE + SURPRISE_PER_WIDTH * foreseen.width + network.resolution())
         rise = np.maximum(watch["rise"] + surprise * is_jump, 0)
-        is_borne_out = (network.sun == 0) & ~is_jump & (departure < rise / 2 - 1)
+        is_borne_out = (network.sun == 0) & ~is_jump & (unusual < rise / 2 - 2)
         watch["rise"] = np.where(is_borne_out | (rise < SURPRISE), 0, rise)
 
     def _wet_share(self) -> Values:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.neighbours import NEAR_KM, REGION_KM
+from roadwatch.models.pavement.neighbours import REGION_KM, UPWIND_KM, UPWIND_REACH_KM
 from roadwatch.models.pavement.network import STEPS_PER_HOUR, Window
 from roadwatch.models.pavement.sun import place_like, sunny_day
 from roadwatch.telemetry.fields import SURFACE_STATES
@@ -131,14 +131,14 @@ def _neighbourhood(window: Window, state: dict[str, Values]) -> dict[str, Values
     neighbours = window.neighbours
     averaged = np.stack([state[name] for name in _AVERAGED])
     found: dict[str, Values] = {}
-    for label, reach in (("near", NEAR_KM), ("region", REGION_KM)):
-        means = neighbours.mean(averaged, neighbours.around(reach))
+    for label, weights in (("near", neighbours.near), ("region", neighbours.region)):
+        means = neighbours.mean(averaged, weights)
         found |= {f"{name}.{label}": values for name, values in zip(_AVERAGED, means, strict=True)}
     own_wind = np.stack([state["wind_speed.east"], state["wind_speed.north"]])
-    wind = neighbours.mean(own_wind, neighbours.around(REGION_KM))
-    east, north = np.nan_to_num(wind) * 80 / (np.nan_to_num(np.hypot(*wind)) + 0.7)
+    wind = neighbours.mean(own_wind, neighbours.region)
+    east, north = np.nan_to_num(wind) * UPWIND_KM / (np.nan_to_num(np.hypot(*wind)) + 0.7)
     advected = np.stack([state[name] for name in _ADVECTED])
-    for label, weights in (("upwind", neighbours.around(45.0, east, north)), ("west", neighbours.around(45.0, -80.0))):
+    for label, weights in (("upwind", neighbours.around(UPWIND_REACH_KM, east, north)), ("west", neighbours.west)):
         means = neighbours.mean(advected, weights)
         found |= {f"{n}.{label}": values - found[f"{n}.near"] for n, values in zip(_ADVECTED, means, strict=True)}
     found["air_temp.local"] = state["air_temp.now"] - found.pop("air_temp.now.near")
@@ -194,7 +194,7 @@ def features_of(window: Window) -> Features:
         "sun.warmth_then": warmth_ahead,
         "sun.warming": warmth_ahead - warmth[0],
         "shape.week": shape,
-        "shape.near": window.neighbours.mean(shape, window.neighbours.around(REGION_KM)),
+        "shape.near": window.neighbours.mean(shape, window.neighbours.region),
         "shape.yesterday": surface[23::-1] - surface[24],
         "air_temp.shape": _daily_shape(_rises(air)),
     }

@@ -1,6 +1,7 @@
 """Each station's nearest neighbours, and averages over them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from roadwatch.telemetry.readings import Floats, Mask
 EARTH_KM = 6371.0
 COUNT = 48
 NEAR_KM, REGION_KM = 35.0, 120.0
+UPWIND_KM, UPWIND_REACH_KM = 80.0, 45.0
 PEER_KM, PEERS, PEERS_NEEDED = 60.0, 8, 3
 _FAR_KM = 1e4
 
@@ -44,6 +46,18 @@ class Neighbours:
         north_km = (north[index] - north[:, None]) * EARTH_KM
         return cls(index, *(np.nan_to_num(part).astype(np.float32) for part in (km, east_km, north_km)))
 
+    @cached_property
+    def near(self) -> Values:
+        return self.around(NEAR_KM)
+
+    @cached_property
+    def region(self) -> Values:
+        return self.around(REGION_KM)
+
+    @cached_property
+    def west(self) -> Values:
+        return self.around(UPWIND_REACH_KM, -UPWIND_KM)
+
     def around(self, reach_km: float, east_km: Values | float = 0.0, north_km: Values | float = 0.0) -> Values:
         """Gaussian weights around a point, which is given as an offset from each station."""
         offset = (self.east_km.T - east_km) ** 2 + (self.north_km.T - north_km) ** 2
@@ -72,6 +86,10 @@ class Peers:
         nearest = np.argsort(~is_peer, axis=1, kind="stable")[:, :PEERS]
         return cls(np.take_along_axis(np.where(is_peer, neighbours.index, -1), nearest, axis=1))
 
+    @cached_property
+    def are_none(self) -> bool:
+        return bool((self.index < 0).all())
+
     @property
     def are_enough(self) -> Mask:
         return np.asarray((self.index >= 0).sum(axis=1) >= PEERS_NEEDED)
@@ -82,6 +100,8 @@ class Peers:
 
     def middle(self, values: Values, needed: int = PEERS_NEEDED) -> tuple[Values, Values]:
         """The peers' median and interquartile range. NaN where too few have a value."""
+        if self.are_none:
+            return (np.full_like(values, np.nan),) * 2
         nearby = np.sort(self.values(values))
         count = (~np.isnan(nearby)).sum(axis=1)
         quartiles = nearby[np.arange(len(values)), count * np.array([[1], [2], [3]]) // 4]

@@ -116,6 +116,7 @@ class Network:
 
     def restore(self, state: NetworkState) -> None:
         self.state, self.slots = state, SlotTable(state.slots)
+        self.step, self.time = state.step, float(state.step * STEP_S)
         for name in _HOURS_KEPT.keys() - state.rings.keys():
             state.rings[name] = np.full((_HOURS_KEPT[name] * STEPS_PER_HOUR + 1, self.size), np.nan, np.float32)
         state.rings = {name: state.rings[name] for name in _HOURS_KEPT}
@@ -125,14 +126,6 @@ class Network:
         self._look_up_places()
         self._locate()
         self._find_sun()
-
-    @property
-    def step(self) -> int:
-        return self.state.step
-
-    @property
-    def time(self) -> float:
-        return float(self.step * STEP_S)
 
     @property
     def size(self) -> int:
@@ -174,7 +167,7 @@ class Network:
             if step > state.step + 1:
                 ring[np.arange(max(state.step, step - len(ring)) + 1, step) % len(ring)] = np.nan
             ring[step % len(ring)] = np.nan
-        state.step = step
+        self.step, self.time, state.step = step, float(step * STEP_S), step
         if state.pending:
             self._update_latest(self._pop_due())
         self._find_sun()

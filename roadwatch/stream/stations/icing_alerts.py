@@ -27,11 +27,16 @@ IMMINENT_HOURS = 1
 HAZARD_EXPIRES_S = 3 * STEP_S
 
 
-class _Findings(NamedTuple):
-    ice: Assessment
-    curves: Curves
-    certain: Mask  # of ice that is present
-    doubted: Mask
+class _Finding(NamedTuple):
+    """What a step found at one pavement sensor."""
+
+    present: bool
+    certain: bool  # that ice is present
+    expected: bool
+    imminent: bool
+    measured: bool  # its surface temperature
+    may_remain: bool  # it is frozen, and only a surface state sensor could show that the ice has gone
+    doubted: bool
 
 
 class IcingAlertsState(State):
@@ -56,27 +61,27 @@ class IcingAlerts:
 
     def step(self, ice: Assessment, curves: Curves, in_use: Mask, doubted: Mask, out: Outputs) -> None:
         slots, certain = self.context.network.slots, ice.is_certain(curves.estimated)
-        present = ice.present != NONE
-        at_risk = (present | (ice.expected != NONE)) & in_use
+        present, expected, surface = ice.present != NONE, ice.expected != NONE, curves.surface[0]
+        imminent, measured = expected & (ice.hours <= IMMINENT_HOURS), ~np.isnan(surface) & ~curves.estimated
+        may_remain = (surface <= ice.limit) & ~ice.knows_state
+        findings = np.array([present, certain, expected, imminent, measured, may_remain, doubted]).T.tolist()
+        at_risk = set(np.flatnonzero((present | expected) & in_use).tolist())
         lingering = slots.over_station(np.maximum, ice.lingering & in_use)
 
         def gravity(slot: int) -> tuple[bool, int, float]:
             return certain[slot], len(MECHANISMS) - ice.present[slot] if present[slot] else 0, ice.chance[slot]
 
-        stations = {*(slots.stations[slot] for slot in np.flatnonzero(at_risk).tolist()), *self.state.open}
+        stations = {*(slots.stations[slot] for slot in at_risk), *self.state.open}
         for own in sorted(slots.of_station[station] for station in stations):
-            station, risky = slots.stations[own[0]], [slot for slot in own if at_risk[slot]]
-            if risky or lingering[own[0]]:
+            slot, station, is_at_risk = own[0], slots.stations[own[0]], not at_risk.isdisjoint(own)
+            if is_at_risk or lingering[slot]:
                 self.state.last_cause[station] = self.context.network.time
             # The alert follows the worst sensor, and once none is at risk, the one that it was last about.
-            slot = (
-                self._last_sensor(station, in_use)
-                if not risky
-                else risky[0]
-                if len(risky) == 1
-                else max(risky, key=gravity)
-            )
-            self._follow(station, slot, _Findings(ice, curves, certain, doubted), out)
+            if len(own) > 1 and is_at_risk:
+                slot = max((slot for slot in own if slot in at_risk), key=gravity)
+            elif len(own) > 1:
+                slot = self._last_sensor(station, in_use)
+            self._follow(station, slot, _Finding._make(findings[slot]), ice, curves, out)
 
     def forget(self, station: str, out: Outputs) -> None:
         state, now = self.state, moment(self.context.network.time)
@@ -100,18 +105,14 @@ class IcingAlerts:
         slots, sensor = self.context.network.slots, self.state.open[station].evidence.get("pavement_sensor", "")
         return max(slots.of_station[station], key=lambda slot: (in_use[slot], slots.sensors[slot] == sensor))
 
-    def _follow(self, station: str, slot: int, findings: _Findings, out: Outputs) -> None:
-        ice, curves, certain, doubted = findings
-        state, now, surface = self.state, self.context.network.time, curves.surface[0, slot]
-        present, expected = ice.present[slot] != NONE, ice.expected[slot] != NONE
-        measured = not (math.isnan(surface) or curves.estimated[slot])
-        # On a frozen road, only a surface state sensor can show that the ice has gone.
-        may_remain = surface <= ice.limit[slot] and not ice.knows_state[slot]
+    def _follow(self, station: str, slot: int, found: _Finding, ice: Assessment, curves: Curves, out: Outputs) -> None:
+        state, now = self.state, self.context.network.time
+        present, certain, expected, imminent, measured, may_remain, doubted = found
         if present:
             state.last_ice[station] = now
-            self._report_ice(station, slot, bool(certain[slot]), ice, curves, out)
+            self._report_ice(station, slot, certain, ice, curves, out)
         elif station in state.last_ice:
-            is_seen = measured and not may_remain and not doubted[slot]
+            is_seen = measured and not may_remain and not doubted
             has_gone = is_seen and now - state.last_ice[station] >= EASE_AFTER_S
             if not (has_gone and expected):  # or else the warning that follows says so
                 self._report_end_of_ice(station, slot, has_gone, curves, out)
@@ -119,7 +120,7 @@ class IcingAlerts:
                 del state.last_ice[station]
         if not present and station not in state.last_ice:
             self._report_risk(station, slot, ice, curves, out)
-        if present or (expected and ice.hours[slot] <= IMMINENT_HOURS):
+        if present or imminent:
             self._repeat_hazard(station, out)
         elif (hazard := state.hazards.pop(station, None)) and measured:
             out.events.append(replace(hazard, issued=moment(now), expires=moment(now)))
@@ -127,7 +128,7 @@ class IcingAlerts:
             why = "The risk has passed." if measured else "The surface is no longer measured: ice may remain."
             if measured and may_remain:
                 why = "The road is below freezing, and no sensor tells whether it is dry: ice may remain."
-            elif measured and doubted[slot]:
+            elif measured and doubted:
                 why = "The sensors are in doubt: ice may remain."
             self.forget(station, out)
             self.episodes.close(station, why, out)

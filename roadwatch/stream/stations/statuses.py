@@ -2,14 +2,16 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from roadwatch.models.pavement.freezing import chance_below, hours_until
 from roadwatch.models.pavement.icing import NONE, Assessment
 from roadwatch.models.pavement.routes import OUTLOOKS_WORST_FIRST
 from roadwatch.stream.stations.context import Context
-from roadwatch.stream.stations.forecasting import Curves, minute_after
+from roadwatch.stream.stations.forecasting import Curves
 from roadwatch.telemetry.events import NIGHT_HOURS, Outlook, SensorStatus, StationStatus, moment
 from roadwatch.telemetry.fields import SURFACE_STATES
 from roadwatch.telemetry.readings import Mask
@@ -23,25 +25,25 @@ def statuses(
     hours = hours_until(0, surface[: NIGHT_HOURS + 1])
     p_freeze = np.where(hours == 0, 1, chance_below(0, surface[night], width[night])[-1])
     p_icing = np.where((ice.present == NONE) & ~np.isnan(surface[0]), ice.chance, np.nan)
-    weather = (network.now(name) for name in ("air_temp", "dew_point", "grip"))
-    shown = np.stack([surface[0], *weather, ice.freezing_point, p_freeze, p_icing], axis=1).astype(float).round(2)
-    numbers = np.where(np.isnan(shown), None, shown).tolist()  # type: ignore[call-overload]
+    freezes_at = network.time + 60 * (hours.astype(float) * 60).round()
+    of_sensor = _rows(surface[0], network.now("grip"), ice.freezing_point)
+    others = _rows(network.now("air_temp"), network.now("dew_point"), p_freeze, p_icing, freezes_at)
     states = [None if math.isnan(code) else SURFACE_STATES[int(code)] for code in network.now("surface_state").tolist()]
-    heard, freezes_in, is_estimated = network.state.heard.tolist(), hours.tolist(), estimated.tolist()
-    now, moment_of = network.time, cache(moment)  # most stations share their times
+    heard, is_estimated = network.state.heard.tolist(), estimated.tolist()
+    time, moment_of = moment(network.time), cache(moment)  # many stations share their times
 
     def badness(slot: int) -> tuple[int, float, float]:
         return OUTLOOKS_WORST_FIRST.index(outlooks[slot][0]), -ice.chance[slot], np.nan_to_num(surface[0, slot], nan=99)
 
     def sensor_status(slot: int) -> SensorStatus:
         sensor = SensorStatus(sensor=slots.sensors[slot], outlook=outlooks[slot][0], reason=outlooks[slot][1])
-        sensor.surface_temp, _, _, sensor.grip, sensor.freezing_point, _, _ = numbers[slot]
+        sensor.surface_temp, sensor.grip, sensor.freezing_point = of_sensor[slot]
         sensor.last_reading, sensor.surface_state = moment_of(heard[slot]), states[slot]
         return sensor
 
     result = []
     for station in {**slots.of_station, **network.listed}:
-        status = StationStatus(group=context.group, station=station, time=moment_of(now), outlook="unknown")
+        status = StationStatus(group=context.group, station=station, time=time, outlook="unknown")
         status.name, (status.lat, status.lon) = context.name(station), context.place(station)
         result.append(status)
         own = slots.of_station.get(station, [])
@@ -52,8 +54,16 @@ def statuses(
             status.reason = "no reading yet"
             continue
         status.outlook, status.reason = outlooks[slot]
-        status.surface_temp, status.air_temp, status.dew_point, status.grip, *rest = numbers[slot]
-        status.freezing_point, status.p_freeze, status.p_icing = rest
-        status.last_reading, status.first_freeze = moment_of(heard[slot]), minute_after(now, freezes_in[slot])
+        status.surface_temp, status.grip, status.freezing_point = of_sensor[slot]
+        status.air_temp, status.dew_point, status.p_freeze, status.p_icing, freezes = others[slot]
+        status.last_reading, status.first_freeze = moment_of(heard[slot]), moment_of(freezes) if freezes else None
         status.estimated, status.surface_state = is_estimated[slot], states[slot]
     return result
+
+
+def _rows(*columns: NDArray[Any]) -> list[list[float | None]]:
+    """To two places, with None for NaN."""
+    table = np.array(columns, float).T.round(2)
+    cells = table.astype(object)
+    cells[np.isnan(table)] = None
+    return list(cells.tolist())
