@@ -56,7 +56,7 @@ class Site(ExitStack):
         if self.with_mosquitto:
             self.broker = self.enter_context(mosquitto_server(folder / "mosquitto", BROKER_SETTINGS))
         self.database = self.enter_context(influx_server(folder / "influx"))
-        self.rig = rig = self.enter_context(Rig(folder, self.broker, self.database))
+        self.rig = rig = self.enter_context(Rig(folder, self.broker, self.database, "worker.max_backlog_mb = 0.2"))
         (folder / "shift").write_bytes(struct.pack("d", 0))
         serve = [sys.executable, Path(__file__).with_name("shifted_clock.py"), folder / "shift", "serve"]
         serve += ["--config", rig.config, *rig.store_flags, "--http", f"127.0.0.1:{self.http}"]

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 HOUR, DAY, YEAR = 3600, 86_400, 365 * 86_400
-LONG_SHARE = 0.02  # of the mishaps last for over a minute, so that there can be a blind one
+LONG_SHARE = 0.015  # of the mishaps last for over a minute, so that there can be a blind one
 
 
 def kill(process):
@@ -68,9 +68,13 @@ def restore_folder(agent, chance):
 
 
 def fill_journal(site):
-    site.rig.config.write_text("worker.max_backlog_mb = 0.0001\n")
-    yield from kill(site.database)
-    site.rig.config.write_text("worker.max_backlog_mb = 2000\n")
+    """A buffer that is larger than the journal's limit arrives while the database is down."""
+    outage, start = kill(site.database), time.time() - HOUR
+    next(outage)
+    rows = [{"time": start + row / 100, "speed": 0, "rpm": 0} for row in range(8000)]
+    site.client.publish("roadwatch/v1/vans/parked/telemetry", json.dumps(rows), qos=1)
+    yield
+    next(outage, None)
 
 
 def send_junk(site, chance):
