@@ -1,55 +1,55 @@
 """Rows of one station and time that disagree about the road, in a live stream. `merging.py` does this for files."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from roadwatch.readers.report import ReadReport
 from roadwatch.readers.sensors import ROAD_FIELDS, keep_worst
-from roadwatch.telemetry.readings import Readings, is_present
+from roadwatch.telemetry.readings import Column, Readings, blank_column, is_present
 
-REMEMBERED = 5000  # rows; two sensors' rows of one time come close together
-
-_Key = tuple[str, str | None, float]
+REMEMBERED = 2000  # rows; two sensors' rows of one time come close together
 
 
 class RecentRoads:
     """Gives a repeated row the worst of what has been said of its road, since the worker takes a time's last row."""
 
     def __init__(self) -> None:
-        self._newer: dict[_Key, tuple[Any, ...]] = {}
-        self._older: dict[_Key, tuple[Any, ...]] = {}
+        self._keys: NDArray[np.int64] = np.empty(0, np.int64)
+        self._columns: dict[str, Column] = {}
 
     def worsened(self, readings: Readings, report: ReadReport) -> Readings:
         if readings.columns.keys().isdisjoint(ROAD_FIELDS):
             return readings
-        if len(self._newer) > REMEMBERED:
-            self._older, self._newer = self._newer, {}
-        columns = {name: readings.column(name) for name in ROAD_FIELDS}
-        keys = list(
-            zip(readings.device.tolist(), readings.column("sensor").tolist(), readings.time.tolist(), strict=True)
-        )
-        roads = dict(zip(keys, zip(*(column.tolist() for column in columns.values()), strict=True), strict=True))
-        if len(roads) == len(keys) and all(known.keys().isdisjoint(roads) for known in (self._newer, self._older)):
-            self._newer |= roads
+        known, keys = len(self._keys), np.append(self._keys, _keys_of(readings))
+        for name in (name for name in ROAD_FIELDS if name in readings.columns and name not in self._columns):
+            self._columns[name] = blank_column(name, known)
+        columns = {name: np.append(column, readings.column(name)) for name, column in self._columns.items()}
+        self._keys = keys[-REMEMBERED:].copy()
+        self._columns = {name: column[-REMEMBERED:].copy() for name, column in columns.items()}
+        if np.diff(np.sort(keys)).all():
             return readings
 
-        last_rows = {key: row for row, key in enumerate(keys)}
-        targets = np.array([last_rows[key] for key in keys])
-        earlier = {
-            row: road for key, row in last_rows.items() if (road := self._newer.get(key) or self._older.get(key))
-        }
-        rows = np.append(targets, np.fromiter(earlier, np.intp))
-        disagree = np.zeros(len(keys), dtype=bool)
-        for place, (name, column) in enumerate(columns.items()):
-            offered = np.append(column, np.array([road[place] for road in earlier.values()], column.dtype))
-            keep_worst(name, worst := column.copy(), rows, offered)
-            disagree[rows[is_present(offered) & (offered != worst[rows])]] = True
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        targets, disagree = firsts[places], np.zeros(len(keys), dtype=bool)
+        for name, column in columns.items():
+            keep_worst(name, worst := column.copy(), targets, column)
             columns[name] = worst[targets]
-        self._newer |= zip(keys, zip(*(column.tolist() for column in columns.values()), strict=True), strict=True)
-        if not (disagree := disagree[targets]).any():
+            disagree[targets[is_present(column) & (column != columns[name])]] = True
+        if not (rows := disagree[targets[known:]]).any():
             return readings
-        first = int(disagree.argmax())
-        report.disagreed(readings.device[first], readings.time[first], len(set(targets[disagree])))
-        changed = {name: np.where(disagree, worst, readings.column(name)) for name, worst in columns.items()}
-        return readings.with_columns({name: column for name, column in changed.items() if is_present(column).any()})
+        first = int(rows.argmax())
+        report.disagreed(readings.device[first], readings.time[first], len(set(targets[known:][rows])))
+        return readings.with_columns(
+            {name: np.where(rows, worst[known:], readings.column(name)) for name, worst in columns.items()}
+        )
+
+
+def _keys_of(readings: Readings) -> NDArray[np.int64]:
+    """A 64-bit hash of each row's device, sensor and time. Tuples of them would cost more than reading the row."""
+    names = readings.device.tolist()
+    if "sensor" in readings.columns:
+        names = [
+            name if sensor is None else f"{name} {sensor}"
+            for name, sensor in zip(names, readings.columns["sensor"], strict=True)
+        ]
+    return np.fromiter(map(hash, names), np.int64, len(names)) ^ np.ascontiguousarray(readings.time).view(np.int64)

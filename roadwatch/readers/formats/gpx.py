@@ -54,11 +54,11 @@ class _TrackParser:
         self.lines: list[int] = []
         self._source, self._bytes_fed, self._bytes_parsed, self._depth = source, 0, 0, 0
         self._point: dict[str, Any] | None = None
-        self._point_line, self._text = 0, ""
-        self._parser = parser = expat.ParserCreate(intern=None)
-        parser.buffer_text = True
+        self._point_line = 0
+        self._text: list[str] = []
+        self._parser = parser = expat.ParserCreate()
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler = self._take_text
+        parser.CharacterDataHandler = self._text.append
         parser.EntityDeclHandler = lambda *_: self._refuse("GPX has no use for XML entities")
 
     def feed(self, block: bytes, is_last: bool) -> None:
@@ -68,6 +68,8 @@ class _TrackParser:
             raise
         except (expat.ExpatError, LookupError, ValueError) as error:
             raise InputError(f"{self._source}: not readable GPX: {error}") from None
+        self._text[:] = ["".join(self._text).lstrip()[: MAX_TEXT + 1]]
+        self._parser.intern.clear()  # the names of all the elements so far
         self._bytes_fed += len(block)
         # Expat holds an unfinished tag whole. It gives no index while it waits for more of one.
         self._bytes_parsed = max(self._bytes_parsed, self._parser.CurrentByteIndex)
@@ -78,23 +80,21 @@ class _TrackParser:
         raise InputError(f"{self._source}, line {self._parser.CurrentLineNumber}: {cause}")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        self._text, self._depth = "", self._depth + 1
+        self._text.clear()
+        self._depth += 1
         if self._depth > MAX_DEPTH:
             self._refuse(f"elements are nested over {MAX_DEPTH} deep")
-        if tag.rpartition(":")[2] == "trkpt":
+        if "trkpt" in tag and tag.rpartition(":")[2] == "trkpt":
             self._point = {"lat": attributes.get("lat"), "lon": attributes.get("lon")}
             self._point_line = self._parser.CurrentLineNumber
 
-    def _take_text(self, text: str) -> None:
-        if len(self._text) <= MAX_TEXT:
-            self._text = (self._text + text).lstrip()
-
     def _end(self, tag: str) -> None:
-        name, self._depth = tag.rpartition(":")[2], self._depth - 1
+        self._depth -= 1
         if self._point is None:
             return
+        name = tag.rpartition(":")[2] if ":" in tag else tag
         if name in _ELEMENTS:
-            self._point.setdefault(_ELEMENTS[name], self._text.rstrip())
+            self._point.setdefault(_ELEMENTS[name], "".join(self._text).strip())
         elif name == "trkpt":
             self.points.append(self._point)
             self.lines.append(self._point_line)

@@ -69,7 +69,8 @@ def mend_midnights(parts: list[Readings], day: Floats) -> Indices:
     """Mend the times of a file's pieces in place, and return the rows that moved. `day` is as in `Times`."""
     time = np.concatenate([part.time for part in parts])
     steps = np.diff(time)
-    if (steps >= 0).all() or (steps <= 0).all():
+    # Most files have no midnight beside a row of its own evening, or of the next night.
+    if not (((day[1:] > 0) & (steps < -_EVENING_S)) | ((day[:-1] > 0) & (steps > _EVENING_S))).any():
         return np.empty(0, np.intp)
     series = _numbered([part.device for part in parts])
     if any("sensor" in part.columns for part in parts):
@@ -77,7 +78,6 @@ def mend_midnights(parts: list[Readings], day: Floats) -> Indices:
         series = series * (sensors.max() + 1) + sensors
     order = np.argsort(series, kind="stable")
     in_order = series[order]
-    # Most files have no midnight beside its own evening, and need no closer look.
     ahead = np.diff(time[order]) * (np.diff(in_order) == 0)
     is_midnight = day[order] > 0
     suspect = (is_midnight[1:] & (ahead < -_EVENING_S)) | (is_midnight[:-1] & (ahead > _EVENING_S))
