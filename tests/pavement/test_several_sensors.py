@@ -81,3 +81,18 @@ def test_training_takes_a_case_from_each_sensor():
     one, two = gather(readings)[0], gather(Readings.concat(list(lanes)).in_time_order())[0]
     assert len(two) == pytest.approx(2 * len(one), rel=0.1)
     assert np.nanmean(np.abs(two.change[0])) == pytest.approx(np.nanmean(np.abs(one.change[0])), rel=0.1)
+
+
+def test_mistyped_sensor_names_are_limited_and_soon_forgotten():
+    lane = road(26, lambda h: (9 + np.sin(h)).round(1), minutes=60, sensor="1")
+    out = watch(
+        together(
+            lane,
+            *(road(0, 9.0, sensor=f"junk {n}") for n in range(16)),
+            road(0, 9.0, sensor="2", start=EVENING + 26 * HOUR),
+        )
+    )
+    assert (flags(out) == "station:over_limit").sum() == 1
+    assert set(outlooks(out, after=2).values()) == {"clear"}
+    assert {sensor.sensor for sensor in of_type(out, StationStatus)[-1].sensors} == {"1", "2"}
+    assert not alerts(out, "sensor_fault")

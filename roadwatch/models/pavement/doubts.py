@@ -24,7 +24,7 @@ from roadwatch.models.pavement.features import mean_of
 from roadwatch.models.pavement.icing import Assessment
 from roadwatch.models.pavement.network import Network
 from roadwatch.models.state import State
-from roadwatch.telemetry.readings import Mask
+from roadwatch.telemetry.readings import Floats, Mask
 from roadwatch.telemetry.units import HOUR_S
 
 FLICKER = 0.25  # a stuck sensor's last digit may still move this much
@@ -137,7 +137,7 @@ class Doubts:
         fall = np.fmax(watch["air"] - air, watch["others"] - others)
         watch["ignored_fall"] = np.fmax(watch["ignored_fall"], np.where(is_new, fall, 0))
 
-    def _departure(self) -> tuple[Values, Values]:
+    def _departure(self) -> tuple[Values, Floats]:
         """How much warmer each surface reads than the neighbours and the air suggest, and how much of it is unusual."""
         network = self.network
         reading, air = network.now("surface_temp"), network.now("air_temp")
@@ -146,7 +146,7 @@ class Doubts:
         departure = np.where(alone, reading - air - ABOVE_AIR - ABOVE_AIR_PER_SUN * network.sun, departure)
         return departure, departure - np.where(alone, USUAL_LONE_DEPARTURE, USUAL_DEPARTURE) - network.resolution()
 
-    def _follow_rises(self, is_new: Mask, foreseen: Foreseen, unusual: Values) -> None:
+    def _follow_rises(self, is_new: Mask, foreseen: Foreseen, unusual: Floats) -> None:
         network, watch = self.network, self.state.watch
         surprise = np.nan_to_num(network.now("surface_temp") - foreseen.surface)
         is_jump = is_new & (np.abs(surprise) > SURPRISE + SURPRISE_PER_WIDTH * foreseen.width + network.resolution())

@@ -234,14 +234,17 @@ class Network:
     def newly_measured(self) -> Mask:
         """Those that are `fresh`, and those whose good surface reading is late but has only just come."""
         is_newest = self.state.latest_time[:, SURFACE] == self.state.heard
-        return self.fresh() | (self.has_news() & is_newest & ~np.isnan(self.now("age")))
+        return np.asarray(self.fresh() | (self.has_news() & is_newest & ~np.isnan(self.now("age"))))
 
     def senses_pavement(self) -> Mask:
         """Which slots stand for a road. The rest only carry the weather of a station that names its sensors."""
+        if not self.slots.has_shared_stations:
+            return np.ones(self.size, bool)
         last, slots = self.state.raw_time[:, OF_SENSOR[_CHECKED]].max(axis=1), self.slots
         newest = slots.over_station(np.maximum, last)
-        # A station whose map has come to name its sensors leaves its unnamed one behind. A named one is waited for.
-        patience = np.where(slots.is_named[: self.size], WEEK_HOURS * HOUR_S, self.max_age())
+        # A station whose map has come to name its sensors leaves its unnamed one behind, so that one is not waited for.
+        is_awaited = slots.is_named & (self.state.rhythm["deliveries"] >= rhythm.ESTABLISHED_AFTER)
+        patience = np.where(is_awaited[: self.size], WEEK_HOURS * HOUR_S, self.max_age())
         return np.where(np.isinf(newest), slots.is_home[: self.size], last >= newest - patience)
 
     def window(self) -> Window:

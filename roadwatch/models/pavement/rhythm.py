@@ -16,6 +16,7 @@ MAX_AGE_S = HOURLY_WAIT_S + LEEWAY_S  # any value counts for this long; see `max
 LONGEST_WAIT_S = 6 * HOUR_S  # a slower station is overdue however regular it is
 TRUSTED_DELAY_S = 3 * HOUR_S  # a later reading may be from a backlog, and counts only once such delays are the habit
 MAX_AHEAD_S = STEP_S
+ESTABLISHED_AFTER = 4  # deliveries; a mistyped or made-up name seldom has so many
 _REMEMBERED = 8
 
 RHYTHM = np.dtype(

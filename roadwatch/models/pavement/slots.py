@@ -10,7 +10,7 @@ from roadwatch.models.pavement.arrays import Slots
 from roadwatch.models.state import State
 from roadwatch.telemetry.readings import Mask
 
-MAX_SENSORS = 16  # of one station
+MAX_SENSORS, MEAN_SENSORS = 16, 4  # of one station; of all the stations of a full network
 _SEPARATOR = "\n"  # no device's id has one
 _WAITING_STEPS, _MAX_WAITING = 16, 100_000
 
@@ -75,7 +75,8 @@ class SlotTable:
     def _admits(self, station: str, step: int, limit: int, listed: Container[str]) -> bool:
         state = self.state
         if station in self.of_station:
-            return len(self.of_station[station]) < MAX_SENSORS
+            has_room = len(self) < MEAN_SENSORS * limit or station in listed
+            return has_room and len(self.of_station[station]) < MAX_SENSORS
         if len(self.of_station) < limit or station in listed:
             return True
         # Junk ids are seldom seen twice. One that returns gets in, and the next step removes another to make room.

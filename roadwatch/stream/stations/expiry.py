@@ -5,11 +5,11 @@ from itertools import chain
 import numpy as np
 
 from roadwatch.models.pavement import network as grid
+from roadwatch.models.pavement.rhythm import ESTABLISHED_AFTER
 from roadwatch.stream.stations.context import Context
 from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import DAY_S
 
-ESTABLISHED_AFTER = 4  # steps that found a newer reading
 UNESTABLISHED_LASTS_S, ESTABLISHED_LASTS_S = DAY_S, 30 * DAY_S
 
 
@@ -33,5 +33,6 @@ def expired(context: Context, listening_since: float) -> Mask:
         gone |= np.isin(slots.home, longest_unheard)
     slots.state.replaceable = max(len(candidates) - surplus, 0)
     if slots.has_shared_stations:
-        gone |= ~slots.is_home & slots.is_named & (delivered - rhythm["delivered"] > ESTABLISHED_LASTS_S)
+        lasts = np.where(rhythm["deliveries"] >= ESTABLISHED_AFTER, ESTABLISHED_LASTS_S, UNESTABLISHED_LASTS_S)
+        gone |= ~slots.is_home & slots.is_named & (delivered - rhythm["delivered"] > lasts)
     return gone

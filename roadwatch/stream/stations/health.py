@@ -15,7 +15,7 @@ from roadwatch.models.state import State
 from roadwatch.stream.monitor import Outputs
 from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.episodes import Episodes
-from roadwatch.telemetry.events import Alert, moment
+from roadwatch.telemetry.events import Alert, Severity, moment
 from roadwatch.telemetry.fields import SURFACE_STATES
 from roadwatch.telemetry.readings import Floats, Mask
 
@@ -99,5 +99,5 @@ class Health:
         if fault != checks.MISSING:
             value = float(network.state.raw[slot, quantity])
             evidence[name] = SURFACE_STATES[int(value)] if quantity == checks.STATE else value
-        severity = "warning" if quantity in (checks.SURFACE, checks.STATE) else "info"
+        severity: Severity = "warning" if quantity in (checks.SURFACE, checks.STATE) else "info"
         self.failures[quantity].report(key, severity, evidence, out)
