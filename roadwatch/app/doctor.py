@@ -24,6 +24,7 @@ from roadwatch.console.database import CONSOLE_FILE
 from roadwatch.models.pavement.model import STARTER_FOLDER
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles, load_bundle
+from roadwatch.store.disk import LEAST_FREE_MB
 from roadwatch.store.group_settings import resolve
 from roadwatch.store.journal import JOURNAL_FILE
 from roadwatch.store.series import EMBEDDED_FILE, open_series
@@ -32,7 +33,6 @@ from roadwatch.telemetry.errors import RoadwatchError
 
 RENEW_WITHIN_DAYS = 60
 CLOCKS_APART_S = 30.0
-LEAST_FREE_MB = 1000
 WORKER_WAIT_S = RESEND.longest_s + 2  # with the console down, a worker is heard only when it sends again
 
 _RENEW = "Run `roadwatch renew-certificate`, or renew it where it came from."

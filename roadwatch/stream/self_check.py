@@ -30,5 +30,5 @@ class SelfCheck:
                 problems["store_fault"] = None
             self._store_was_up_at = monotonic
         elif monotonic - self._store_was_up_at >= STORE_DOWN_S:
-            problems["store_fault"] = f"History is not being stored. Alerts go on. {cause}"
+            problems["store_fault"] = f"History is not being kept whole. Alerts go on. {cause}"
         return problems

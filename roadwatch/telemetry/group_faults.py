@@ -14,7 +14,7 @@ class GroupFault(NamedTuple):
 GROUP_FAULTS = {
     "settings_error": GroupFault("warning"),
     "worker_fault": GroupFault("critical", "a worker cannot analyse a group", blinds=True),
-    "store_fault": GroupFault("warning", "history is not being stored"),
+    "store_fault": GroupFault("warning", "history is not being kept whole"),
     "disk_low": GroupFault("warning"),
     "journal_filling": GroupFault("warning", "a worker's journal is filling up"),
     "journal_full": GroupFault("critical", "a worker has no room for vehicles' data"),

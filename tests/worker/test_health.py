@@ -167,7 +167,7 @@ def test_healthz_and_doctor_follow_a_dead_history_database(tmp_path, mosquitto, 
         wait_for(lambda: problems() == [], "a healthy console")
         influx.kill()
         client.publish("g/v/telemetry", {"time": 1.7e9, "speed": 0})
-        wait_for(lambda: problems() == ["history is not being stored"], "/healthz to fail")
+        wait_for(lambda: problems() == ["history is not being kept whole"], "/healthz to fail")
         assert "store_fault" in roadwatch("doctor", "--broker", rig.url, *rig.store_flags, status=1).stdout
         influx.start()
         wait_for(lambda: problems() == [], "/healthz to recover")
