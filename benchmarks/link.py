@@ -47,6 +47,9 @@ def van_on_a_link(**settings: float) -> Iterator[tuple[Rig, SlowLink, subprocess
         tls = f"listener {port} 127.0.0.1\ncertfile {folder}/tls.crt\nkeyfile {folder}/tls.key\n"
         with mosquitto_server(folder / "broker", tls) as broker, Rig(folder, broker) as rig, SlowLink(port) as link:
             rig.worker()
+            # A worker takes seconds over its first vehicle, to load the detectors. That is not the link's doing.
+            rig.listen("forecast").publish("other/van/telemetry", {"time": time.time(), "speed": 0})
+            rig.wait_for_count("other", 1)
             link.cut()
             options = {f"ROADWATCH_AGENT__{key.upper()}": str(value) for key, value in settings.items()}
             command = [*ROADWATCH, "agent", "-", "--group", GROUP, "--device", DEVICE, "--data", folder / "agent"]
@@ -55,6 +58,7 @@ def van_on_a_link(**settings: float) -> Iterator[tuple[Rig, SlowLink, subprocess
                 env=os.environ | options | {"ROADWATCH_BROKER__CA_FILE": str(folder / "ca.crt")},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
                 text=True,
             ) as agent:
                 try:
@@ -146,9 +150,9 @@ def cpu() -> None:
         with TemporaryDirectory() as name:
             bench, fleet = Bench(Path(name)).start(), Fleet(vehicles, start=time.time() // 1 - 86_400)
             epochs = {"JSON": "0123456789abcdef", "compact": new_epoch()}
-            for seq in range(1, 31):
+            for seq in range(1, 61):
                 drive = fleet.drive(size)
-                for form, epoch in epochs.items():
+                for form, epoch in sorted(epochs.items(), reverse=seq % 2 == 0):  # each goes first in turn
                     parts = [drive[vehicle::vehicles] for vehicle in range(vehicles)]
                     messages = [(f"{form}/{part.device[0]}/batch", message(form, epoch, seq, part)) for part in parts]
                     began = time.process_time()

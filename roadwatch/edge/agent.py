@@ -60,8 +60,10 @@ class Agent:
             exclusive(self.data / "agent.lock", "Another agent"),
             closing(Outbox(path, self.group, self.device, limit, linger_s, self.clock.now)) as outbox,
         ):
-            outbox.close_epoch()
-            run = Run(sources, self._new_pipeline, outbox, self.clock, tell)
+            try:
+                run = self._begin(sources, outbox, tell)
+            except OutboxBusyError:  # the file may have been damaged, and has now been salvaged
+                run = self._begin(sources, outbox, tell)
             with closing(Uplink(self.broker, self.group, self.device, outbox, self.clock)) as uplink:
                 run.read(stop, _Relay(run, outbox, uplink, on_backlog))
                 deadline = time.monotonic() + _LAST_ACKS_S
@@ -74,6 +76,10 @@ class Agent:
                 run.rewind()  # so that the same command sends them again, once the cause is mended
                 outbox.forget_refusals()
             return outcome
+
+    def _begin(self, sources: Sequence[Source], outbox: Outbox, tell: Callable[[Alert], None]) -> Run:
+        outbox.close_epoch()
+        return Run(sources, self._new_pipeline, outbox, self.clock, tell)
 
     def _new_pipeline(self, sources: list[str]) -> Pipeline:
         if is_feed(self.device):

@@ -1,5 +1,6 @@
 """One run of the agent: from the sources' chunks to the outbox, with the state that lets the next run go on."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -20,6 +21,8 @@ from roadwatch.store.outbox.outbox import Outbox, OutboxBusyError
 from roadwatch.store.snapshots import pack_snapshot, unpack_snapshot
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.readings import Readings
+
+log = logging.getLogger(__name__)
 
 TICK_S = 0.2
 _IDLE_S = 1.5  # with no sample for this long, the last second is complete
@@ -157,6 +160,8 @@ class Run:
                 # An episode that has been sent must end under the id that it has, so it cannot be dated again.
                 self._commit(self._pipeline.interrupt(went_back=False))
                 state.provisional_since = first_own
+                if self._clock.system_is_unset:
+                    log.warning("The clock is not set: readings wait until NTP, GPS or the worker gives the time.")
             state.provisional_since = min(state.provisional_since, first_own)
         return readings
 

@@ -24,6 +24,7 @@ Wholes = NDArray[np.int64]
 # how many floats away from its short decimal each one is.
 _FLOAT_BITS, _NUDGES, _HAS_GAPS = 10, 11, 16
 _LARGEST_NUDGE = 1 << 12
+_SAMPLE = 32  # values, which rule out most counts of places cheaply
 _SCALES = 10.0 ** np.arange(_FLOAT_BITS)
 _DIVISORS = np.full(256, np.nan)  # by form; an unknown one gives missing values
 _DIVISORS[:_FLOAT_BITS] = _DIVISORS[_HAS_GAPS : _HAS_GAPS + _FLOAT_BITS] = _SCALES
@@ -56,21 +57,23 @@ def pack_numbers(columns: Sequence[Floats]) -> PackedNumbers:
     >>> list(packed.widths), unpack_numbers([packed]).tolist()
     ([0, 1], [100.0, 101.0, 102.0, 51.2, nan, 51.5])
     """
-    rows, forms, widths, heads, bits = len(columns[0]), [], [], [], []
+    rows, forms, widths, heads, parts = len(columns[0]), [], [], [], []
+    in_bytes = rows >= _DEFLATED_FROM
     for wholes, present, form in chain(*map(_as_wholes, columns)):
         changes, has_gaps = np.diff(wholes), len(wholes) < rows
         step = changes.min(keepdims=True) if len(changes) else np.zeros(1, np.int64)  # an array wraps round in silence
         codes = np.full(rows, _MASKS[64])
         codes[present] = np.append(0, changes - step).view(np.uint64)
         width = (int(codes[present].max()) + has_gaps).bit_length()
-        width += -width % 8 if rows >= _DEFLATED_FROM else 0
+        width += -width % 8 if in_bytes else 0
         forms.append(form + _HAS_GAPS * has_gaps)
         widths.append(width)
         heads += [(wholes[:1] - step).item(), step.item()]
         as_bytes = codes.astype("<u8").view(np.uint8).reshape(rows, 8)
-        bits.append(np.unpackbits(as_bytes[:, : (width + 7) // 8], axis=1, bitorder="little")[:, :width].ravel())
-    packed = np.packbits(np.concatenate(bits), bitorder="little").tobytes()
-    return PackedNumbers(rows, bytes(forms), bytes(widths), heads, packed)
+        parts.append(as_bytes[:, : width // 8] if in_bytes else np.unpackbits(as_bytes, 1, width, "little"))
+    joined = np.concatenate(parts, axis=None)
+    packed = joined if in_bytes else np.packbits(joined, bitorder="little")
+    return PackedNumbers(rows, bytes(forms), bytes(widths), heads, packed.tobytes())
 
 
 def unpack_numbers(batches: Sequence[PackedNumbers]) -> Floats:
@@ -118,15 +121,24 @@ def _cells_of(chosen: Mask, starts: Wholes, rows: Wholes) -> Wholes:
 def _as_wholes(column: Floats) -> list[tuple[Wholes, Mask, int]]:
     """One column, or one and its nudges: each as whole numbers, the rows that have one, and its form."""
     values, every_row = column[present := ~np.isnan(column)] + 0.0, np.ones(len(column), bool)  # adding drops a -0
-    scales = _SCALES[np.abs(values).max() < 2**53 / _SCALES, None]
-    wholes = np.rint(values * scales).astype(np.int64)
-    nudges = values.view(np.int64) - (wholes / scales).view(np.int64)
+    scales = _SCALES[np.abs(values).max() < 2**53 / _SCALES]
+    sample_nudges = _rounded(values[:: len(values) // _SAMPLE + 1], scales[:, None])[1]
     for most in (0, _LARGEST_NUDGE):
-        if (fits := ((-most <= nudges) & (nudges <= most)).all(axis=1)).any():
-            places, spread = int(fits.argmax()), np.zeros(len(column), np.int64)
-            spread[present] = nudges[places]
-            return [(wholes[places], present, places), *([(spread, every_row, _NUDGES)] if most else [])]
+        for places in np.flatnonzero(((-most <= sample_nudges) & (sample_nudges <= most)).all(axis=1)).tolist():
+            wholes, nudges = _rounded(values, scales[places])
+            if not nudges.any():
+                return [(wholes, present, places)]
+            if -most <= nudges.min() <= nudges.max() <= most:
+                spread = np.zeros(len(column), np.int64)
+                spread[present] = nudges
+                return [(wholes, present, places), (spread, every_row, _NUDGES)]
     return [(np.ascontiguousarray(column).view(np.int64), every_row, _FLOAT_BITS)]
+
+
+def _rounded(values: Floats, scale: Floats) -> tuple[Wholes, Wholes]:
+    """The values in units of 1 / `scale`, and how many floats away from that each one is."""
+    wholes = np.rint(values * scale).astype(np.int64)
+    return wholes, values.view(np.int64) - (wholes / scale).view(np.int64)
 
 
 def _codes(data: bytes, counts: Wholes, rows: Wholes, starts: Wholes, widths: Wholes) -> NDArray[np.uint64]:

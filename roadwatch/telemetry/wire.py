@@ -166,7 +166,7 @@ def compact_body(
     body = msgspec.msgpack.encode([*msgspec.structs.astuple(numbers), fields, *optional])
     if len(body) > MAX_COMPACT_BYTES:
         return None
-    return msgspec.msgpack.encode(zlib.compress(body)) if len(body) > _WORTH_DEFLATING else body
+    return msgspec.msgpack.encode(zlib.compress(body, 1)) if len(body) > _WORTH_DEFLATING else body
 
 
 def decode_body(body: bytes | msgspec.Raw, *, compact: bool) -> Batch | CompactBatch:

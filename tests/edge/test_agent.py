@@ -33,7 +33,8 @@ from roadwatch.telemetry.events import Alert, moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.wire import Status
 from tests.edge.desk import Desk, as_json_lines
-from tests.servers import wait_for
+from tests.servers import ROADWATCH, wait_for
+from tests.slow_link import SlowLink
 
 HARD_STOP = [70, 70, 70, 70, 50, 30, 10, 0, 0, 0]
 
@@ -297,3 +298,12 @@ def test_a_finished_agent_leaves_no_backlog_on_show(tmp_path, desk, start_agent)
     assert start_agent("fleet.jsonl").wait(90) == 0
     wait_for(lambda: not desk.statuses[-1].online, "the farewell")
     assert desk.statuses[-2:] == [Status(online=True, backlog=0), Status(online=False, backlog=0)]
+
+
+def test_a_link_whose_round_trips_take_seconds_is_kept(tmp_path, mosquitto, desk):
+    drive = Fleet(1).drive(100)
+    (tmp_path / "van.jsonl").write_text(as_json_lines(drive))
+    with SlowLink(mosquitto.port, 16_000, delay_s=2.6) as link:
+        command = [*ROADWATCH, "agent", "van.jsonl", "--group", "g", "--broker", link.url]
+        subprocess.run(command, cwd=tmp_path, capture_output=True, check=True, timeout=120)
+    assert (len(desk.readings), link.connections) == (100, 1)

@@ -206,11 +206,7 @@ class Outbox:
         """
         with self.lock:
             self._is_epoch_closed = True
-            try:
-                self.acknowledge(LIVE, 0)
-            except OutboxBusyError:
-                if self._is_epoch_closed:  # otherwise the file was damaged, and salvaging it began a new epoch
-                    raise
+            self.acknowledge(LIVE, 0)  # leaves the epoch at once if nothing is numbered
 
     def renumber(self) -> None:
         """Starts a new epoch, in which all that is unacknowledged is sent again."""
