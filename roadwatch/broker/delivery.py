@@ -191,7 +191,7 @@ class Sender:
                 other.go_back(resends=0)
 
     def _patience_s(self, progress: _LaneProgress) -> float:
-        usual_s = min(1.5 * self._window.round_trip_s + ANSWER_S, RESEND.longest_s)
+        usual_s = min(1.5 * self._window.slowest_s + ANSWER_S, RESEND.longest_s)
         return max(RESEND.after(progress.resends), usual_s)
 
     def _start_again(self, lane: int) -> None:

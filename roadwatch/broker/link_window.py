@@ -15,12 +15,13 @@ class LinkWindow:
 
     def __init__(self) -> None:
         self.bytes: float = FIRST_BYTES
-        self.round_trip_s = 0.0
+        self.slowest_s = 0.0  # of the recent round trips, since a mobile link's vary widely
         self._shortest_s = float("inf")
 
     def measure(self, delivered: int, round_trip_s: float) -> None:
         """A message has been answered. `delivered` is all that was acknowledged since it was sent, itself included."""
-        self.round_trip_s = round_trip_s = max(round_trip_s, 0.001)
+        round_trip_s = max(round_trip_s, 0.001)
+        self.slowest_s = max(round_trip_s, 0.95 * self.slowest_s)
         # With so little on its way there is no queue, so the delay is the link's own, even if it has grown.
         self._shortest_s = round_trip_s if self.bytes <= LEAST_BYTES else min(self._shortest_s, round_trip_s)
         wanted_s = self._shortest_s + QUEUE_S

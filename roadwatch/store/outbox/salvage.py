@@ -14,6 +14,7 @@ from roadwatch.store.outbox.send_order import SendQueue
 from roadwatch.telemetry.wire import BACKLOG, LIVE
 
 _GIVE_UP_AFTER = 200_000  # failures in a row
+_READ_TRUNCATED = "PRAGMA writable_schema=ON"  # or SQLite refuses the whole of a truncated file
 
 
 def set_aside(path: Path) -> Path:
@@ -26,15 +27,17 @@ def set_aside(path: Path) -> Path:
 
 def copy_batches(path: Path, queue: SendQueue) -> tuple[int, bool]:
     """Adds the file's batches to the queue, without their numbers. Returns the readings saved, and if that was all."""
-    saved, whole = 0, True
-    for numbered in (True, False):  # a numbered batch goes first, wherever it lies in the table
-        for row in _readable_rows(path, "parcels", "*"):
+    # A numbered batch goes first, wherever it lies in the table.
+    places = list(_readable_rows(path, "parcels", "seq IS NULL, rowid"))
+    saved, whole = 0, None not in places
+    with closing(_opened(path)) as database:
+        for _, rowid in sorted(filter(None, places)):
             try:
-                _, lane, seq, _, _, _, _, _, _, body, *provisional = row or ()  # an earlier format lacks the last
-                if (seq is not None) != numbered:
-                    continue
+                database.execute(_READ_TRUNCATED)
+                row = database.execute("SELECT * FROM parcels WHERE rowid = ?", (rowid,)).fetchone()
+                _, lane, _, _, _, _, _, _, _, body, *provisional = row  # an earlier format lacks the last
                 batch = OutboxBatch.from_stored(body)
-            except (zlib.error, TypeError, ValueError):
+            except (sqlite3.Error, zlib.error, TypeError):
                 whole = False
                 continue
             queue.add(batch, BACKLOG if lane == BACKLOG else LIVE, provisional=any(provisional))
@@ -50,13 +53,17 @@ def readable_notes(path: Path) -> dict[str, bytes]:
     return notes
 
 
+def _opened(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
 def _readable_rows(path: Path, table: str, columns: str) -> Iterator[tuple[Any, ...] | None]:
     """The rows of a table in order, going round bad pages, with None for each stretch that cannot be read."""
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+    with closing(_opened(path)) as database:
         after, failures = 0, 0
         while failures < _GIVE_UP_AFTER:
             try:
-                database.execute("PRAGMA writable_schema=ON")  # or SQLite refuses the whole of a truncated file
+                database.execute(_READ_TRUNCATED)
                 query = f"SELECT rowid, {columns} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT 1"
                 if (row := database.execute(query, (after,)).fetchone()) is None:
                     return
