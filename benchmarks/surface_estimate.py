@@ -33,13 +33,21 @@ FOLDS, TARGET = 5, 0.75
 WORSE_EVERY_HOURS = 5
 
 
-def hours_of(readings: Readings) -> Iterator[tuple[Window, np.ndarray]]:
-    """Each whole hour's window, as the worker has it, and the stations with a good surface reading to score by."""
-    network, steps = Network(), np.ceil(readings.time / STEP_S).astype(int)
+def step_hours(network: Network, readings: Readings) -> Iterator[None]:
+    """Steps as the worker does, and pauses at each whole hour."""
+    steps = np.ceil(readings.time / STEP_S).astype(int)
     for step in range(steps[0], steps[-1] + 1):
         network.add(readings[slice(*np.searchsorted(steps, [step, step + 1]))])
         network.step_to(step)
-        if step % STEPS_PER_HOUR == 0 and network.fresh().any():
+        if step % STEPS_PER_HOUR == 0:
+            yield
+
+
+def hours_of(readings: Readings) -> Iterator[tuple[Window, np.ndarray]]:
+    """Each whole hour's window, and the stations with a good surface reading to score by."""
+    network = Network()
+    for _ in step_hours(network, readings):
+        if network.fresh().any():
             yield network.window(), np.flatnonzero(network.fresh())
 
 
@@ -144,6 +152,20 @@ def lithuania(readings: Readings, since: float, until: float, other: SurfaceEsti
     show("The same, made worse (simulated)", results)
 
 
+def read_lithuania(data: Path) -> Readings:
+    names = load_map(MAPS / "lithuania.toml")
+    stations = read_stations(data / "lithuania" / "stations.csv", names)
+    return read_recording([data / "lithuania" / "logs"], names, stations=stations)[0]
+
+
+def read_elsewhere(data: Path) -> dict[str, Readings]:
+    stations = read_stations(data / "wisconsin" / "stations.csv")
+    return {
+        "Wisconsin": read_recording(data / "wisconsin" / "readings.csv.gz", stations=stations)[0],
+        "Stockholm": read_recording(data / "stockholm", load_map(MAPS / "stockholm.toml"))[0],
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, default=Path("../shared/data"), help="the public recordings")
@@ -151,19 +173,12 @@ def main() -> None:
     parser.add_argument("--until", default="2022-04-01")
     parser.add_argument("--other", type=Path, help="a bundle whose estimate from the weather is shown as `other`")
     arguments = parser.parse_args()
-    data, names = arguments.data, load_map(MAPS / "lithuania.toml")
     other = PavementModel.of(load_bundle(arguments.other)).estimator if arguments.other else None
     since, until = (pd.Timestamp(day, tz="UTC").timestamp() for day in (arguments.since, arguments.until))
-    stations = read_stations(data / "lithuania" / "stations.csv", names)
-    readings, _ = read_recording([data / "lithuania" / "logs"], names, stations=stations)
-    lithuania(readings, since, until, other)
+    lithuania(read_lithuania(arguments.data), since, until, other)
 
-    starter, wisconsin = PavementModel.of(load_bundle(STARTER_FOLDER)).estimator, data / "wisconsin"
-    elsewhere = {
-        "Wisconsin": read_recording(wisconsin / "readings.csv.gz", stations=read_stations(wisconsin / "stations.csv")),
-        "Stockholm": read_recording(data / "stockholm", load_map(MAPS / "stockholm.toml")),
-    }
-    for name, (readings, _) in elsewhere.items():
+    starter = PavementModel.of(load_bundle(STARTER_FOLDER)).estimator
+    for name, readings in read_elsewhere(arguments.data).items():
         rows = estimated(table_of([hourly_rows(*hour) for hour in hours_of(readings)]), starter, other)
         each = {device: rows[rows["station"] == slot] for slot, device in enumerate(dict.fromkeys(readings.device))}
         show(f"{name}, on the starter", by_conditions(rows) | each)

@@ -25,7 +25,7 @@ NEIGHBOURHOOD = (
     *("air_temp.near_gap", "air_temp.near_slope", "air_temp.near_passing"),
     *(f"{name}.local" for name in CANDIDATES),
 )
-REACH_KM = 250.0
+REACH_KM, SAME_PLACE_KM = 250.0, 0.1
 _LEVEL_KM = 15.0  # within about this distance, the sites differ more than their weather does, so weights level off
 _REGION_KM = 50.0  # the same for weights that describe the region
 # A road follows half of a passing difference in air temperature between two stations, and more of one that has lasted
@@ -100,6 +100,7 @@ def _from_neighbours(window: Window, stations: Slots, beyond_km: float) -> dict[
         "near.spread": _mean(np.abs(off), nearby),
         "near.count": count,
         "near.km": _mean(km, nearby),
+        "near.nearest_km": np.where(usable, km, np.inf).min(axis=1),
         "near.closest": _mean(off, weights / (km + 5) ** 2),
         "near.rise": _mean(rise, weights),
         "near.missed_rise": _mean(rise * hours_late, weights),  # what late readings do not show yet

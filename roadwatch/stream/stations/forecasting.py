@@ -16,7 +16,7 @@ from roadwatch.models.pavement.model import PavementModel
 from roadwatch.models.pavement.network import STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.online import Learner
 from roadwatch.models.state import State
-from roadwatch.stream.stations.estimating import estimate_surfaces
+from roadwatch.stream.stations.estimating import Estimating
 from roadwatch.telemetry.events import Forecast, WeatherForecast, moment
 from roadwatch.telemetry.readings import Floats, Mask
 from roadwatch.telemetry.units import DAY_S, HOUR_S
@@ -51,8 +51,9 @@ class ForecastingState(State):
 
 
 class Forecasting:
-    def __init__(self, network: Network, learner: Learner) -> None:
+    def __init__(self, network: Network, learner: Learner, estimating: Estimating) -> None:
         self.network, self.learner, self.state = network, learner, ForecastingState()
+        self.estimating = estimating
 
     def snapshot(self) -> ForecastingState:
         return self.state
@@ -90,7 +91,7 @@ class Forecasting:
         due |= measured & (state.estimated | np.isnan(expected) | (age > STEPS_PER_HOUR + 1))
         reporting = network.time - network.slots.over_station(np.maximum, network.state.heard) <= network.max_age()
         wanted = ~measured & in_use & reporting & (on_the_hour | ~state.estimated | np.isnan(expected))
-        estimates = estimate_surfaces(model, network, wanted)
+        estimates = self.estimating.surfaces(model, wanted)
         network.put("estimate", estimates.surface)
         estimated = ~np.isnan(estimates.surface)
         lost = ~measured & ~estimated & (on_the_hour | ~state.estimated)

@@ -16,12 +16,14 @@ from roadwatch.models.pavement.icing import assess
 from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
 from roadwatch.models.pavement.network import STEP_S, STEPS_PER_HOUR, WEEK_HOURS, Network, NetworkState
 from roadwatch.models.pavement.online import DriftWatch, DriftWatchState, Learner, LearnerState
+from roadwatch.models.pavement.site_offsets import SAMPLED_S, SiteOffsetsState
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
 from roadwatch.store.bundles import load_bundle
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.stations.context import Context, Relived
 from roadwatch.stream.stations.episodes import Episodes
+from roadwatch.stream.stations.estimating import Estimating
 from roadwatch.stream.stations.expiry import expired
 from roadwatch.stream.stations.forecasting import Forecasting, ForecastingState
 from roadwatch.stream.stations.health import Health, HealthState
@@ -74,6 +76,7 @@ class StationMonitorState(State):
     alert_labels: dict[str, Station] | None = None  # the station list that named and placed the open alerts
     doubts: DoubtsState = field(default_factory=DoubtsState)
     relived: Relived = field(default_factory=Relived)
+    sites: SiteOffsetsState = field(default_factory=SiteOffsetsState)
 
     def await_live_readings(self, now: float) -> None:
         """The readings so far were imported, so the gap between them and the first live one is no silence."""
@@ -94,7 +97,8 @@ class StationMonitor:
         self.warm_until = -math.inf
         self._network, self._learner, self._drift = Network(resolved.stations), Learner(), DriftWatch()
         self._context = Context(group, resolved.settings, self._network)
-        self._forecasting = Forecasting(self._network, self._learner)
+        self._estimating = Estimating(self._network, lambda: _starter()[1])
+        self._forecasting = Forecasting(self._network, self._learner, self._estimating)
         self._health, self._icing = Health(self._context), IcingAlerts(self._context)
         self._doubts = Doubts(self._network)
         self._installed: tuple[Bundle, PavementModel] | None = None
@@ -174,6 +178,7 @@ class StationMonitor:
             self._alert_labels,
             self._doubts.snapshot(),
             self._context.relived,
+            self._estimating.sites.snapshot(),
         )
 
     def restore(self, state: StationMonitorState) -> None:
@@ -185,6 +190,7 @@ class StationMonitor:
         self._health.restore(state.health)
         self._icing.restore(state.icing)
         self._doubts.restore(state.doubts)
+        self._estimating.sites.restore(state.sites)
         self._context.relived = state.relived
         self._alert_labels = self._network.listed if state.alert_labels is None else state.alert_labels
 
@@ -193,7 +199,7 @@ class StationMonitor:
 
     def _step(self, out: Outputs) -> None:
         network, forecasting = self._network, self._forecasting
-        # 1. Put the readings on the grid, and forget the stations that have gone.
+        # 1. Put the readings on the grid, forget the stations that have gone, and learn the sites' offsets.
         network.step_to(int(self._next_step))
         quiet = network.time - self._times.arrival
         self._next_step = (
@@ -203,6 +209,8 @@ class StationMonitor:
         removed = self._free(expired(self._context, self._times.listening), out)
         if network.time >= self.warm_until:
             out.events += [DeviceRemoved(group=self.group, device=station) for station in removed]
+        if network.time >= self.warm_until - SAMPLED_S:
+            self._estimating.learn()
         if network.time < self.warm_until - WARM_UP_LEARNING_S:
             return
         # 2. Learn from the errors of earlier forecasts.
@@ -249,7 +257,14 @@ class StationMonitor:
                 episodes.close(key, "It is no longer watched.", out)
         for station in stations:
             self._icing.forget(station, out)
-        for part in (self._network, self._forecasting, self._learner, self._health, self._doubts):
+        for part in (
+            self._network,
+            self._forecasting,
+            self._learner,
+            self._health,
+            self._doubts,
+            self._estimating.sites,
+        ):
             part.keep(~gone)
         return stations
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Slots, Values, padded
-from roadwatch.models.pavement.estimator_features import estimator_features, places_of
+from roadwatch.models.pavement.estimator_features import SAME_PLACE_KM, estimator_features, places_of
 from roadwatch.models.pavement.features import LEADS, Features, features_of
 from roadwatch.models.pavement.key_factors import CANDIDATES
 from roadwatch.models.pavement.network import MAX_AGE_S, STEP_S, STEPS_PER_HOUR, Network, Window
@@ -18,7 +18,6 @@ from roadwatch.telemetry.readings import Floats, Mask, Readings, is_present
 from roadwatch.telemetry.units import HOUR_S
 
 MAX_CASES = 110_000  # stations share their weather, so more cases from the same hours cost time and add little
-_SAME_PLACE_KM = 0.1
 _COLD_START_SHARE = 0.06  # of the hours are added a second time, as if the network had only just started
 
 
@@ -94,7 +93,7 @@ def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
 def hourly_rows(window: Window, stations: Slots) -> dict[str, NDArray[Any]]:
     """Each station's surface, and what the estimator would know if the station had no surface sensor at all."""
     return {
-        **estimator_features(window, stations, beyond_km=_SAME_PLACE_KM),
+        **estimator_features(window, stations, beyond_km=SAME_PLACE_KM),
         "surface_temp": window.hourly["surface_temp"][0, stations],
         "time": np.full(len(stations), window.time),
         "station": stations,
