@@ -37,10 +37,12 @@ def learned(readings: Readings, failures: np.ndarray) -> dict[float, SiteOffsets
     """What the engine knows at each of these times."""
     network, known = Network(), {}
     estimating = Estimating(network, lambda: STARTER)
-    for _ in step_hours(network, readings[readings.time < failures[-1] + HOUR_S]):
+    for _ in step_hours(network, readings[readings.time >= failures[0] - SAMPLED_S]):
         estimating.learn()
         if network.time in failures:
             known[network.time] = deepcopy(estimating.sites.snapshot())
+        if network.time >= failures[-1]:
+            break
     return known
 
 
@@ -87,9 +89,9 @@ def show(title: str, parts: dict[str, pd.DataFrame]) -> None:
 def measure(title: str, readings: Readings, since: float, faults: dict) -> None:
     failures = np.arange(since // DAY_S * DAY_S, readings.time[-1], FAILURE_EVERY_DAYS * DAY_S)
     states = [("sound", *known) for known in learned(readings, failures).items()]
-    middle = failures[len(failures) // 2]
+    late = failures[-4:][:1]  # one failure, with a fortnight left to score
     for name, fault in ({"no fault": (0, lambda true, days: true)} | faults if faults else {}).items():
-        states.append((name, middle, learned(planted(readings, middle, *fault), np.array([middle]))[middle]))
+        states += [(name, *known) for known in learned(planted(readings, late[0], *fault), late).items()]
     rows = hidden(readings, states)
     sound, faulty = rows[rows["name"] == "sound"], rows[(rows["name"] != "sound") & (rows["station"] % 6 == 0)]
     spans = {f"days {span}": part for span, part in sound.groupby(pd.cut(sound["days"], SPANS), observed=True)}
