@@ -146,6 +146,8 @@ def add_logins(role: Role, group: str, names: Sequence[str]) -> LoginChange:
         for user, login in logins.items():
             if user in register.logins:
                 raise InputError(f"{user} has a login already, and nothing was changed: revoke it first for a new one")
+            if role != "worker" and user in register.former_workers:
+                raise InputError(f"{user} was a worker's login, and could keep a worker's rights: choose another name")
             if role == "worker":
                 checked_id(credentials.worker_name(login), "worker")
         for user, login in logins.items():
@@ -161,6 +163,7 @@ def revoke_logins(group: str, names: Sequence[str]) -> LoginChange:
         if unknown := [user for user in users if user not in register.logins]:
             raise InputError(f"there is no login {unknown[0]}, and nothing was changed: see `roadwatch device list`")
         revoked = {user: register.logins.pop(user) for user in users}
+        register.former_workers += [user for user, login in revoked.items() if login.role == "worker"]
         for user in revoked:
             del register.hashes[user]
             shutil.rmtree(ISSUED / user, ignore_errors=True)

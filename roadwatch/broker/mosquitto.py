@@ -63,6 +63,7 @@ class Register(Versioned):
     in_compose: bool
     hashes: dict[str, str]  # by user name
     logins: dict[str, Login]  # of all but the server's own users
+    former_workers: list[str] = []  # a running broker's plugin still lets these user names read a worker's topics
 
 
 def write_private(path: Path, content: str | bytes) -> None:

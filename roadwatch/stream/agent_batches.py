@@ -1,6 +1,5 @@
 """The worker's side of acknowledged delivery from one group's agents: whose turn it is, and what they are told."""
 
-import time
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -114,14 +113,14 @@ class AgentBatches:
             changes.notes[f"refused {self._group}/{agent.device}"] = msgspec.json.encode(agent.refusals)
         self._newly_refused.clear()
 
-    def acknowledge(self, session: Session) -> None:
-        """Call it after the commit of what `save` gave."""
+    def acknowledge(self, session: Session, now: float) -> None:
+        """Call it after the commit of what `save` gave. An agent with no clock of its own sets one by `now`."""
         for topic, epoch, lane, seq in self._cursors.answers():
             if (agent := self._reads_compact.get(stream := (topic, epoch, lane))) is None:
                 session.publish(topic, _encode_json(Ack(epoch, lane, seq)))
             elif stream in self._probed or epoch in agent.refusals:
-                now = time.time() if stream in self._probed else None
-                session.publish(topic, _encode_compact((epoch, lane, seq, now, *agent.refusals.get(epoch, ()))))
+                time = now if stream in self._probed else None
+                session.publish(topic, _encode_compact((epoch, lane, seq, time, *agent.refusals.get(epoch, ()))))
             else:
                 session.publish(topic, _encode_compact((epoch, lane, seq)))  # a `CompactAck`
         if self._reads_compact:

@@ -70,7 +70,7 @@ class Desk:
                     taken = self._take_as_of_old(message) if self.old else batches.take(sender, message.payload, now)
                     if taken:
                         self.received.append(Received(sender, taken.lane, expanded(taken.batch), now))
-            batches.acknowledge(self._session)
+            batches.acknowledge(self._session, time.time())
             self._old_cursors.acknowledge(self._session)
             while self.outgoing:
                 self._session.publish(*self.outgoing.pop(0))

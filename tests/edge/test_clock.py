@@ -109,7 +109,7 @@ class Sensor(Source):
 
 @pytest.fixture
 def van(tmp_path, mosquitto, machine, monkeypatch):
-    monkeypatch.setattr("roadwatch.stream.agent_batches.time", SimpleNamespace(time=lambda: machine.true_time))
+    monkeypatch.setattr("tests.edge.desk.time", SimpleNamespace(time=lambda: machine.true_time))
     monkeypatch.setattr(clock_module, "_SECOND_OPINION_S", 0)
 
     @contextmanager

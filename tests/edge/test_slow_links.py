@@ -93,7 +93,7 @@ def drive(tmp_path, monkeypatch):
                     assert not arrived.keys() & times
                     arrived |= dict.fromkeys(times, clock.now)
                     useful += len(payload)
-            worker.acknowledge(SimpleNamespace(publish=link.answer))
+            worker.acknowledge(SimpleNamespace(publish=link.answer), 1.8e9)
             clock.now += TICK_S
         waits = [arrived.get(second, clock.now) - second for second in range(int(clock.now))]
         sent = sum(map(len, link.sent))

@@ -239,3 +239,10 @@ def test_everything_works_on_the_issued_settings_and_no_secret_is_logged(site):
     logs = site.output + serve.log.read_text() + broker.log.read_text()
     users = ["worker", "console", "reader", "doctor", "vans.van-01", "vans.feed-1"]
     assert not [user for user in users if site.password(user) in logs]
+
+
+def test_a_workers_name_is_not_given_to_a_device(site):
+    site.run("device", "add", "north", "--group", "vans", "--role", "worker")
+    site.run("device", "revoke", "north", "--group", "vans")
+    assert "was a worker's login" in site.run("device", "add", "north", "--group", "vans", status=2)
+    site.run("device", "add", "north", "--group", "vans", "--role", "worker")

@@ -96,5 +96,5 @@ def test_every_later_ack_says_what_was_refused_even_after_a_restart(bench, sende
 def test_an_earlier_releases_agent_gets_the_ack_that_it_knows(bench):
     batches, published = AgentBatches("g", bench.start().journal), []
     batches.take("v", sent(1, 1)[1], NOW)
-    batches.acknowledge(SimpleNamespace(publish=lambda _, payload: published.append(json.loads(payload))))
+    batches.acknowledge(SimpleNamespace(publish=lambda _, payload: published.append(json.loads(payload))), 1.8e9)
     assert published == [{"epoch": "e", "lane": 0, "seq": 1}]

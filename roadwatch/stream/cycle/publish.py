@@ -27,7 +27,8 @@ class Outlets:
 
     def publish(self, committed: list[Message], groups: Groups) -> None:
         for group in groups:
-            group.publishers.batches.acknowledge(self._session)
+            is_judged = group.clock.live and group.clock.now  # so a doubted leap is not passed on to agents
+            group.publishers.batches.acknowledge(self._session, group.clock.now if is_judged else time.time())
         self._session.confirm(committed)
         self._mqtt.pump()
         self._console.pump()
