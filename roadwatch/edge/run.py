@@ -142,7 +142,7 @@ class Run:
         if (since := self._state.provisional_since) is None:
             self._state.clock = clock
             return
-        change = Redating(since - _SLACK_S, before.base + time.monotonic() + _SLACK_S, shift_s) if has_stepped else None
+        change = Redating(since - _SLACK_S, self._clock.now() - shift_s + _SLACK_S, shift_s) if has_stepped else None
         is_checked = clock.basis != "unchecked"
         since = None if is_checked else since + shift_s
         with suppress(OutboxBusyError):
