@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 import psutil
 
-from roadwatch.broker.delivery import Envelope
+from roadwatch.broker.delivery import COMPACT, Envelope
 from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.network import Network
 from roadwatch.telemetry.readings import Readings
-from roadwatch.telemetry.wire import encode_body
+from roadwatch.telemetry.wire import compact_body, encode_body
 from tests.rig import write_recording
 from tests.servers import ROADWATCH, wait_for
 
@@ -48,6 +48,10 @@ class Traffic:
 
     def message(self, group, readings):
         device = readings.device[0]
+        if self.form == "compact":
+            seq = self.sent[device] = self.sent.get(device, 0) + 1
+            fields = (COMPACT, "0123456789abcdef", 0, seq, 1, msgspec.Raw(compact_body(readings, feed=False)))
+            return f"roadwatch/v1/{group}/{device}/batch", msgspec.msgpack.encode(fields), len(readings)
         if self.form == "agent":
             seq = self.sent[device] = self.sent.get(device, 0) + 1
             # Not marked `detected`, so the worker runs every detector itself.

@@ -23,6 +23,9 @@ CASES = [
     ("plain", 100, 10, 600, 1.0),
     ("plain", 1, 5, 60, 1.5),
     ("plain", 1, 10, 60, 1.5),
+    ("compact", 100, 5, 600, 0.5),
+    ("compact", 100, 10, 600, 0.5),
+    ("compact", 10, 5, 300, 0.75),
 ]
 
 
@@ -57,7 +60,7 @@ def main():
     parser.add_argument("cases", nargs="*", type=int, help="their numbers, from 0; all by default")
     parser.add_argument("--rate", type=float, help="readings a second")
     options = parser.parse_args()
-    print("form   a message  fields  ours µs  peer µs  ratio  target   ours /s   peer /s")
+    print("form    a message  fields  ours µs  peer µs  ratio  target   ours /s   peer /s")
     with TemporaryDirectory() as folder:
         models, peers = load.train_trees(Path(folder)), {}
         for form, size, fields, seconds, target in [CASES[number] for number in options.cases] or CASES:
@@ -66,7 +69,7 @@ def main():
                 peers[size, fields] = measure(None, "plain", size, fields, seconds, options.rate)
             peer = peers[size, fields]
             costs = f"{ours[0]:8.2f} {peer[0]:8.2f} {ours[0] / peer[0]:6.2f} {target:7.2f}"
-            print(f"{form:<6} {size:9} {fields:7} {costs} {ours[1]:9,.0f} {peer[1]:9,.0f}", flush=True)
+            print(f"{form:<7} {size:9} {fields:7} {costs} {ours[1]:9,.0f} {peer[1]:9,.0f}", flush=True)
 
 
 if __name__ == "__main__":
