@@ -19,6 +19,7 @@ DOWNTIME_S = 60.0  # a longer pause between two cycles
 BACKLOG_WAIT_S = 30.0  # long enough for every agent to send again; see `delivery.RESEND`
 LEAP_S = 300.0  # a smaller step of the server's clock is simply followed
 DOUBT_S = 120.0  # a leap is believed after this long, if no reading speaks for or against it
+STATIONS_DOUBT_S = 75 * 60.0  # the same for stations, which may report only once an hour
 CONTRADICTED_S = 2 * HOUR_S  # how long a reading counts against a leap
 REPORT_DOUBT_AFTER_S = 10.0
 STRAY_S = 1800.0  # a row is a stray if it is this far ahead of the rows before it and of the row after it
@@ -47,10 +48,12 @@ class LiveClock:
         self._offset = max(reached, wall_time) - monotonic  # downtime explains a later time, but not an earlier one
         self._doubt: _Doubt | None = None
 
-    def advance(self, wall_time: float, monotonic: float, received: Sequence[Readings]) -> list[Input]:
+    def advance(self, wall_time: float, monotonic: float, received: Sequence[Readings], doubt_s: float) -> list[Input]:
         """Returns what the engine must be told before it gets the `received` readings."""
         leap = wall_time - (monotonic + self._offset)
-        if abs(leap) <= LEAP_S or self._believes(leap, wall_time, monotonic, received):
+        if abs(leap) > LEAP_S and self._doubt is None:
+            self._doubt = _Doubt(monotonic, monotonic + doubt_s)
+        if abs(leap) <= LEAP_S or (self._doubt and self._believes(self._doubt, leap, wall_time, monotonic, received)):
             self._offset, self._doubt, self.problem = wall_time - monotonic, None, None
         before, time = self.now, wall_time if self._doubt is None else monotonic + self._offset
         if time < before - LEAP_S:
@@ -63,8 +66,9 @@ class LiveClock:
     def stamped(self, arrivals: Arrivals) -> Iterator[Work]:
         yield replace(arrivals, now=np.full(len(arrivals), self.now))
 
-    def _believes(self, leap: float, wall_time: float, monotonic: float, received: Sequence[Readings]) -> bool:
-        doubt = self._doubt = self._doubt or _Doubt(monotonic, monotonic + DOUBT_S)
+    def _believes(
+        self, doubt: _Doubt, leap: float, wall_time: float, monotonic: float, received: Sequence[Readings]
+    ) -> bool:
         for readings in received:
             for supports_leap, time in ((False, wall_time - leap), (True, wall_time)):
                 witnesses = readings.device[np.abs(readings.time - time) < LEAP_S / 2].tolist()
@@ -92,7 +96,7 @@ class DataClock:
         self._leapt_from = 0.0
         self._unconfirmed: Arrivals | None = None  # stored already, and judged again with the next rows
 
-    def advance(self, wall_time: float, monotonic: float, received: Sequence[Readings]) -> list[Input]:
+    def advance(self, wall_time: float, monotonic: float, received: Sequence[Readings], doubt_s: float) -> list[Input]:
         return []
 
     def stamped(self, arrivals: Arrivals) -> Iterator[Work]:

@@ -1,8 +1,9 @@
 """Devices whose clocks disagree with the server's. Their readings are stored as dated, and an alert names the skew."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from statistics import median
+from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,10 @@ FAR_AHEAD_S = 26 * HOUR_S
 MENDED_AFTER_S = 900.0  # without a wrong time, and with a right one
 LONGEST_DELAY_S = 2 * HOUR_S  # a reading that is less ahead than before by more than this has a new skew
 STEADY_LAG_S, LAG_TOLERANCE_S = 600.0, 60.0
-MOST_ALERTS = 5  # when more devices are wrong at once, one alert for the group names the server as the suspect
+# A station may be late by hours and still be judged. Past this, no road is.
+STATION_LATE_AFTER_S, STATION_LAG_TOLERANCE_S = 6 * HOUR_S, 300.0
+MOST_ALERTS = 5  # when more devices are wrong at once, the group gets one alert
+VOUCHES_FOR_S = 2 * HOUR_S  # how long a right time speaks for the server's clock
 
 
 @dataclass(slots=True)
@@ -28,13 +32,29 @@ class _Skew:
     is_right_again: bool = False
     rows_ahead: int = 0  # one after the other
     newest: float = 0.0  # the time of the last of those
+    lag_of: str | None = None  # the kind of device, if it is a steady lag that shows the skew
+
+
+class _Lag(NamedTuple):
+    seconds: float
+    since: float
+    newest: float  # the reading's time when it was last measured
+
+
+class ClockFindings(NamedTuple):
+    of_device: dict[str, str | None]  # a message for each wrong one, and None for each mended one
+    of_many: str | None = None  # in place of those messages, if many are wrong
+    of_server: str | None = None  # in place of that, if most senders are
 
 
 class DeviceClocks:
-    def __init__(self, alerted: Iterable[str], now: float) -> None:
+    def __init__(self, alerted: Iterable[str], sender_of: Callable[[str], str], now: float) -> None:
         """`alerted` are the devices whose alert was open when the worker last ran."""
         self._skews = {device: _Skew(0.0, now) for device in alerted}
-        self._lags: dict[str, tuple[float, float]] = {}  # of late vehicles, and since when each has held
+        self._sender_of = sender_of
+        self._lags: dict[str, _Lag] = {}
+        self._right_at: dict[str, float] = {}
+        self._forgotten: list[str] = []
 
     def reconciled(self, arrivals: Arrivals, now: float) -> Iterator[Work]:
         """Keeps times that are ahead from holding up a device's alerts.
@@ -74,32 +94,61 @@ class DeviceClocks:
 
     def watch_lags(self, statuses: Iterable[DeviceStatus], late_after_s: float, now: float) -> None:
         """A backlog's lag shrinks and a parked tracker's grows. One that holds steady comes from a clock."""
+        limits = {
+            "vehicle": (max(late_after_s, MAX_AHEAD_S), LAG_TOLERANCE_S),
+            "station": (STATION_LATE_AFTER_S, STATION_LAG_TOLERANCE_S),
+        }
         for status in statuses:
-            if status.source != "vehicle" or status.last_reading is None:
+            if status.source not in limits or status.last_reading is None:
                 continue
-            if (lag := now - status.last_reading.timestamp()) <= max(late_after_s, MAX_AHEAD_S):
-                self._lags.pop(status.device, None)
+            device, newest, (allowed, tolerance) = status.device, status.last_reading.timestamp(), limits[status.source]
+            if (lag := now - newest) <= allowed:
+                self._lags.pop(device, None)
+                if abs(lag) <= MAX_AHEAD_S:
+                    self._right_at[device] = now
                 continue
-            first, since = self._lags.setdefault(status.device, (lag, now))
-            if abs(lag - first) > LAG_TOLERANCE_S:
-                self._lags[status.device] = lag, now
-            elif now - since >= STEADY_LAG_S:
-                self._skews[status.device] = _Skew(-first, now)
+            known = self._lags.get(device)
+            if known and known.newest == newest:  # a status, or a row that came again
+                continue
+            if known is None or abs(lag - known.seconds) > tolerance:
+                known = _Lag(lag, now, newest)
+            elif now - known.since >= STEADY_LAG_S:
+                self._skews[device] = _Skew(-known.seconds, now, lag_of=status.source)
+            self._lags[device] = known._replace(newest=newest)
 
-    def findings(self, now: float) -> tuple[dict[str, str | None], str | None]:
-        """A message for each wrong device, and None for each mended one. If many are wrong, one for the group."""
-        messages: dict[str, str | None] = {}
-        for device, skew in list(self._skews.items()):
-            if abs(now - skew.seen_at) > (MENDED_AFTER_S if skew.is_right_again else DAY_S):
-                del self._skews[device]
-                messages[device] = None
-        wrong = {device: skew.seconds for device, skew in self._skews.items() if skew.seconds}
-        if len(wrong) <= MOST_ALERTS:
-            return messages | {device: _described(seconds, now) for device, seconds in wrong.items()}, None
-        return messages, (
-            f"The clocks of {', '.join(list(wrong)[:MOST_ALERTS])} and others are about "
-            f"{_difference(median(wrong.values()))} the server's. Check the server's clock, and the map's time zone."
+    def forget(self, devices: Iterable[str]) -> None:
+        for device in devices:
+            self._lags.pop(device, None)
+            self._right_at.pop(device, None)
+            if self._skews.pop(device, None):
+                self._forgotten.append(device)
+
+    def forget_lags(self, devices: Iterable[str]) -> None:
+        """For a recording that has ended. Played at its own pace, it looked like a clock that is behind."""
+        self.forget([device for device in devices if (skew := self._skews.get(device)) and skew.lag_of])
+
+    def findings(self, now: float) -> ClockFindings:
+        self.forget(
+            [
+                device
+                for device, skew in self._skews.items()
+                if abs(now - skew.seen_at) > (MENDED_AFTER_S if skew.is_right_again else DAY_S)
+            ]
         )
+        mended: dict[str, str | None] = dict.fromkeys(self._forgotten)
+        self._forgotten = []
+        wrong = {device: skew for device, skew in self._skews.items() if skew.seconds}
+        if len(wrong) <= MOST_ALERTS:
+            return ClockFindings(mended | {device: _described(skew, now) for device, skew in wrong.items()})
+        many = (
+            f"The clocks of {', '.join(list(wrong)[:MOST_ALERTS])} and others are about "
+            f"{_difference(median_low(skew.seconds for skew in wrong.values()))} the server's."
+        )
+        right = (d for d, time in self._right_at.items() if abs(now - time) < VOUCHES_FOR_S and d not in wrong)
+        # A feed has one vote, or its junk could stop the heartbeat.
+        if len(set(map(self._sender_of, wrong))) > len(set(map(self._sender_of, right))):
+            return ClockFindings(mended, of_server=f"{many} Check the server's clock, and the map's time zone.")
+        return ClockFindings(mended, of_many=f"{many} Other devices agree with the server, so check these.")
 
     def _note_ahead(self, device: str, time: float, now: float) -> _Skew:
         skew = self._skews.setdefault(device, _Skew(0.0, now))
@@ -124,10 +173,12 @@ def _difference(seconds: float) -> str:
     return f"{span(abs(seconds))} {'ahead of' if seconds > 0 else 'behind'}"
 
 
-def _described(seconds: float, now: float) -> str:
-    if now + seconds < EARLIEST_TIME:
+def _described(skew: _Skew, now: float) -> str:
+    if now + (seconds := skew.seconds) < EARLIEST_TIME:
         return "Its clock has not been set: what it dates before 1990 is refused. Set its clock."
-    if seconds < 0:
+    if skew.lag_of == "station":
+        effect = "So its readings are too old to judge the road by."
+    elif seconds < 0:
         effect = "So its alerts are marked late, and it is not warned of ice."
     elif seconds > FAR_AHEAD_S:
         effect = "Its readings are stored as dated, and a vehicle's are not analysed."

@@ -10,7 +10,7 @@ from roadwatch.readers.column_maps import map_from
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.store.packing import pack
 from roadwatch.stream.bundle_cache import BundleCache
-from roadwatch.stream.clock import DOWNTIME_S, LEAP_S, DataClock, LiveClock
+from roadwatch.stream.clock import DOUBT_S, DOWNTIME_S, LEAP_S, STATIONS_DOUBT_S, DataClock, LiveClock
 from roadwatch.stream.device_clocks import DeviceClocks
 from roadwatch.stream.engine import FLEET, STATIONS, Engine
 from roadwatch.stream.faults import GroupFaults
@@ -66,7 +66,9 @@ class GroupRuntime:
         self._connected_at = reached or now
         self.publishers = Publishers(name, map_from(version.resolved.column_map), has_room_for_device, journal)
         self.presence, self.faults = Presence(name), GroupFaults(name, journal)
-        self.device_clocks = DeviceClocks(self.faults.devices_with("clock_skew"), now)
+        self.device_clocks = DeviceClocks(
+            self.faults.devices_with("clock_skew"), self.publishers.devices.sender_of, now
+        )
         self.isolation = Isolation(self.faults.devices_with("worker_fault"), time.monotonic())
         self.catches_up_at = 0.0  # when its stations will take the steps that downtime made them miss
         self._failed_kinds: set[BundleKind] = set()
@@ -90,7 +92,8 @@ class GroupRuntime:
                 self.publishers.unlimited_until = now + min(away / 10, LONGEST_UNLIMITED_S)
 
     def advance_clock(self, wall_time: float, received: list[Readings]) -> list[Input]:
-        changes = self.clock.advance(wall_time, time.monotonic(), received)
+        doubt_s = STATIONS_DOUBT_S if self.engine and self.engine.station_ids else DOUBT_S
+        changes = self.clock.advance(wall_time, time.monotonic(), received, doubt_s)
         for change in changes:
             self.catches_up_at = change.until if isinstance(change, AwaitBacklog) else 0.0
         return changes

@@ -60,6 +60,10 @@ class KnownDevices:
     def ids(self) -> list[str]:
         return sorted(self._devices)
 
+    def sender_of(self, device: str) -> str:
+        """The feed that brought it, or else itself."""
+        return known.feed if (known := self._devices.get(device)) and known.feed else device
+
     def any_is_proven(self) -> bool:
         return len(self._unproven) < len(self._devices)
 

@@ -19,6 +19,7 @@ GROUP_FAULTS = {
     "journal_filling": GroupFault("warning", "a worker's journal is filling up"),
     "journal_full": GroupFault("critical", "a worker has no room for vehicles' data"),
     "clock_fault": GroupFault("warning", "the server's clock seems to be wrong"),
+    "clocks_skewed": GroupFault("warning"),
     "broker_loss": GroupFault("warning"),
     "newcomers_refused": GroupFault("warning"),
     "readings_refused": GroupFault("warning"),

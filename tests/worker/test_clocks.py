@@ -67,6 +67,31 @@ def test_a_lasting_leap_that_the_readings_contradict_is_reported_and_not_followe
     assert not still_open(bench, "clock_fault")
 
 
+@pytest.mark.parametrize("leap", [HOUR, YEAR, -3 * HOUR])
+def test_a_lasting_leap_is_not_believed_before_the_stations_have_reported(bench, leap):
+    report(bench, 20, icy=False)
+    bench.cycle(after=20)
+    bench.clock_error = leap
+    report(bench, 30, icy=True)
+    assert outlook(bench) == "icing"
+    assert sorted((alert.kind, alert.end) for alert in {a.id: a for a in bench.events(Alert)}.values()) == [
+        ("clock_fault", None),
+        ("icing", None),
+    ]
+
+
+def test_a_server_that_starts_far_ahead_of_its_stations_names_the_skew(bench):
+    bench.clock_error = DAY
+    report(bench.start(), 30, icy=True)
+    assert "24 h behind" in still_open(bench, "clock_skew")[0].message
+
+
+def test_a_station_that_repeats_an_old_reading_or_is_hours_late_has_no_skew(bench):
+    for _ in range(30):
+        bench.cycle(road(NOW - DAY, False), road(bench.now, False, -2 * HOUR, "late/telemetry"), after=50)
+    assert bench.alerts("clock_skew") == []
+
+
 @pytest.mark.parametrize("error", [-HOUR, HOUR])
 def test_a_correction_of_the_servers_clock_is_followed_with_the_first_reading(bench, error):
     bench.clock_error = error
@@ -153,6 +178,26 @@ def test_a_server_that_is_behind_keeps_every_reading_and_raises_one_alert(bench)
     assert [(alert.kind, "10 min ahead of the server's" in alert.message) for alert in bench.events(Alert)] == [
         ("clock_fault", True)
     ]
+
+
+@pytest.mark.parametrize(("junk", "kind"), [(2, "clock_skew"), (50, "clocks_skewed")])
+def test_junk_dated_ahead_is_not_blamed_on_the_server_and_its_alert_goes_with_it(bench, junk, kind):
+    names = [f"j{n}" for n in range(junk)]
+    bench.drive(6, speed=50)
+    bench.cycle(("feed-x/telemetry", [{"device": name, "time": NOW + YEAR, "speed": 1} for name in names]))
+    bench.drive(6, speed=50)
+    assert {alert.kind for alert in bench.events(Alert)} == {kind}
+    bench.journal.request_removal("g", names)
+    bench.drive(12, speed=50)
+    assert still_open(bench, kind) == []
+
+
+def test_a_recording_played_at_its_own_pace_leaves_no_alert_open(bench):
+    for seq in range(1, 16):
+        body = {"time": [bench.now - YEAR], "numbers": {"speed": [50]}, "final": seq == 15}
+        bench.cycle(("v/batch", batch(body, seq)), after=50)
+    bench.cycle(after=10)
+    assert [alert.end is None for alert in bench.alerts("clock_skew")] == [False]
 
 
 def test_a_vehicle_that_is_steadily_behind_is_named_and_a_backlog_is_not(bench):

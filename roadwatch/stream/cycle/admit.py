@@ -60,10 +60,12 @@ def _work(
         publishers.note_feed(feed, devices)
     for item in items:
         if isinstance(item, RecordingEnded):
-            yield Finished(clock.now, sorted(publishers.devices_of(item.device) | {item.device}))
+            yield Finished(clock.now, recorded := sorted(publishers.devices_of(item.device) | {item.device}))
+            group.device_clocks.forget_lags(recorded)
         elif isinstance(item, Departed):
             yield Forget(clock.now, item.devices)
             group.presence.forget(item.devices)
+            group.device_clocks.forget(item.devices)
         elif isinstance(item, Alert):
             if not privacy.is_erased(item) and _is_credibly_dated(item, group, quarantine, now):
                 yield Notice(clock.now, item)

@@ -70,18 +70,19 @@ def _faults(
     if group.clock.live:
         now = group.clock.now
         group.device_clocks.watch_lags(statuses, group.version.resolved.settings.driving.late_after_s, now)
-    skewed_devices, many_skewed = group.device_clocks.findings(now)
+    clocks = group.device_clocks.findings(now)
     failure = group.failure or group.canary_problem()
     blind = f"Readings are stored but not analysed, so no alerts are raised: {failure}"
     problems = worker_problems | {
         "worker_fault": blind if failure else None,
         "settings_error": group.version.error,
-        "clock_fault": group.clock.problem or many_skewed,
+        "clock_fault": group.clock.problem or clocks.of_server,
+        "clocks_skewed": clocks.of_many,
     }
     for kind, message in problems.items():
         yield from group.faults.report(kind, message, now, changes)
     for kind, messages in (
-        ("clock_skew", skewed_devices),
+        ("clock_skew", clocks.of_device),
         ("worker_fault", group.failing_devices()),
     ):
         for device, message in messages.items():
