@@ -160,7 +160,7 @@ class _Scrubber:
                     journal.mark_done(queue, done := items[-1][0])
             journal.commit(changes)
             maps = {group: load_map(settings.group(group).map) for group in self._groups}
-            journal.rewrite_held(partial(without_erased, maps=maps, privacy=self._privacy))
+            journal.rewrite_held(partial(without_erased, maps=maps, is_erased=self._covers))
 
     def bundles(self, store: Bundles) -> None:
         """A bundle keeps its folder, so pointers and saved states stay good. Its report cannot be edited, and goes."""

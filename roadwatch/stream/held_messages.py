@@ -16,7 +16,6 @@ from roadwatch.readers.column_maps import Map
 from roadwatch.readers.convert import convert_rows
 from roadwatch.readers.formats.json_rows import rows_in
 from roadwatch.store.journal import INBOX, Changes, Journal
-from roadwatch.store.privacy import Privacy
 from roadwatch.stream.publishers import LEAST_MESSAGE_BYTES, Publisher
 from roadwatch.telemetry.wire import MALFORMED
 
@@ -116,8 +115,9 @@ def _in_turns(payloads: list[bytes]) -> Iterator[list[bytes]]:
             start, cost = end, 0
 
 
-def without_erased(body: bytes, maps: dict[str, Map], privacy: Privacy) -> bytes:
-    """A held item without erased drivers' readings, in the groups that `maps` has.
+def without_erased(body: bytes, maps: dict[str, Map], is_erased: Callable[[str, str | None], bool]) -> bytes:
+    """A held item without erased drivers' readings, in the groups that `maps` has. They go whatever their date, since
+    all that is held was received before the erasure.
 
     What cannot be read goes too: it would only be quarantined, and there is no telling whom it names.
     """
@@ -129,8 +129,8 @@ def without_erased(body: bytes, maps: dict[str, Map], privacy: Privacy) -> bytes
             continue
         messages = [_rows(payload, maps[group]) for _, payload in run]
         readings, report = convert_rows([row for rows in messages for row in rows], maps[group], device)
-        mask = privacy.kept(group, readings)
-        allowed, first = set((report.kept if mask is None else report.kept[mask]).tolist()), 0
+        drivers = zip(report.kept.tolist(), readings.column("driver").tolist(), strict=True)
+        allowed, first = {number for number, driver in drivers if not is_erased(group, driver)}, 0
         for rows in messages:
             if left := [row for number, row in enumerate(rows, first) if number in allowed]:
                 kept.append((topic, msgspec.json.encode(left)))

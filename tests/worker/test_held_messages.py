@@ -97,6 +97,7 @@ def test_a_clock_that_was_ahead_does_not_keep_a_sender_over_its_limit(bench, sma
 def test_erasing_a_driver_reaches_their_held_readings_and_keeps_the_rest(bench, small_burst, monkeypatch):
     monkeypatch.setattr("roadwatch.app.erase.time.time", lambda: NOW)
     mixed = [{"time": NOW - 5, "speed": 0, "driver": "Zofia"}, {"time": NOW - 4, "speed": 0, "driver": "Ann"}]
+    mixed.append({"time": NOW + HOUR, "speed": 0, "driver": "Zofia"})  # from a clock that is ahead
     bench.cycle(*buffer(101), *buffer(50, start=NOW - HOUR, driver="Zofia"), ("tracker/telemetry", mixed))
     bench.journal.close()
     erase_driver(load_settings(bench.config, data=bench.folder), "g", "Zofia")
