@@ -2,7 +2,7 @@
 
 Every five days, what the engine has learned of each site is frozen, as if that one sensor had failed. The estimates of
 the days after are scored against its hidden readings, beside those for a typical site. Then faults are planted in a
-sixth of Lithuania's sensors before they fail. The model is the starter. It takes about two minutes of CPU.
+sixth of Lithuania's sensors before they fail. The model is the starter. It takes about three minutes of CPU.
 """
 
 import argparse
@@ -34,10 +34,10 @@ FAULTS = {
 
 
 def learned(readings: Readings, failures: np.ndarray) -> dict[float, SiteOffsetsState]:
-    """What the engine knows at each of these times."""
+    """What the engine knows at each of these times. It steps from the first reading, to have the slots of `hidden`."""
     network, known = Network(), {}
     estimating = Estimating(network, lambda: STARTER)
-    for _ in step_hours(network, readings[readings.time >= failures[0] - SAMPLED_S]):
+    for _ in step_hours(network, readings):
         estimating.learn()
         if network.time in failures:
             known[network.time] = deepcopy(estimating.sites.snapshot())
