@@ -218,6 +218,7 @@ class Engine:
             before = len(out.events)
             call(cast("StationMonitor", self._monitors[STATIONS]))
             self._new_hazards += [event for event in out.events[before:] if isinstance(event, Hazard)]
+            self.station_ids -= {event.device for event in out.events[before:] if isinstance(event, DeviceRemoved)}
 
     def _inform(self, notice: Hazard | WeatherForecast | Alert, out: Outputs) -> None:
         if isinstance(notice, Hazard):
