@@ -27,6 +27,7 @@ _TITLES = {
     "p_icing": "Chance of ice",
     "present": "Ice present",
     "frost_point_c": "Frost point",
+    "doubted_surface_c": "Surface, by the sensor in doubt",
     "minimum": "Lowest forecast",
     "warn_hours": "Warning time",
 }
@@ -35,6 +36,7 @@ _EVIDENCE_UNITS = {
     **{name: field.unit for name, field in FIELDS.items()},
     "minimum": "C",
     "frost_point_c": "C",
+    "doubted_surface_c": "C",
     "distance_km": "km",
     "duration_s": "s",
     "warn_hours": "h",

@@ -31,6 +31,12 @@ MECHANISM_TEXTS = {
     "wet_road": MechanismTexts("wet road", "the road {is} wet and at or below freezing", "the wet road {may} freeze"),
     "hoar_frost": MechanismTexts("hoar frost", "the road {is} cold enough for hoar frost", "hoar frost {may} form"),
     "ice_watch": MechanismTexts("the sensor's ice watch", "", "the sensor {reports} that ice may form"),
+    "freezing_rain": MechanismTexts("freezing rain", "", "freezing rain {is} falling on a road near freezing"),
+    "doubted_freeze": MechanismTexts(
+        "a sensor in doubt reads frozen",
+        "",
+        "a surface sensor in doubt {reports} a frozen road, and the road {is} not dry",
+    ),
 }
 _QUANTITY_NAMES = {
     "surface_temp": "surface temperature",
@@ -114,7 +120,9 @@ def _icing(words: _Words, evidence: Evidence) -> str:
 
 def _measurements(words: _Words, evidence: Evidence) -> list[str]:
     figures = []
-    if "surface_temp" in evidence:
+    if "doubted_surface_c" in evidence:
+        figures.append(f"that sensor read {words.degrees(evidence['doubted_surface_c'])}")
+    elif "surface_temp" in evidence:
         estimated = "an estimated " if evidence.get("estimated") else ""
         figures.append(f"the surface was {estimated}{words.degrees(evidence['surface_temp'])}")
     if "freezing_point" in evidence:

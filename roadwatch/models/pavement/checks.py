@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from roadwatch.models.jit import cached_jit
 from roadwatch.models.pavement.arrays import Slots
+from roadwatch.models.pavement.conditions import FROZEN_STATES, LOW_GRIP
+from roadwatch.telemetry.fields import SURFACE_STATES
 from roadwatch.telemetry.readings import Floats, Texts
 from roadwatch.telemetry.units import HOUR_S
 
@@ -26,6 +28,7 @@ STEP_AT_ONCE, STEP_PER_HOUR = 7.0, 14.0
 JUMP_AT_ONCE, JUMP_PER_HOUR, JUMP_PER_PACE, JUMP_PER_SUN = 2.0, 2.0, 3.0, 12.0
 NEAR_FREEZING = 4.0  # a rise from above this hides no ice
 USUAL_BELOW_AIR, USUAL_ABOVE_AIR, ABOVE_AIR_PER_SUN = 3.0, 3.0, 30.0
+SUDDENLY_BELOW_AIR, EVER_BELOW_AIR = 7.0, 12.0  # how much colder than the air a road can be
 STUCK_HOURS, STUCK_READINGS = 8.0, 8
 THAW_STUCK_HOURS = 14.0  # melting snow holds a healthy sensor near 0 °C for a long time
 STUCK_AIR_CHANGE, THAW_STUCK_AIR_CHANGE = 3.0, 7.0  # a surface that ignores this much is stuck sooner
@@ -33,6 +36,7 @@ CHANGES_TO_RECOVER = 3
 COARSE, COARSE_PATIENCE = 0.25, 5  # a sensor with steps of this many degrees repeats itself so many times longer
 DEW_ABOVE_AIR = 1.5
 COPIED_CHANGES = 10
+_FROZEN_CODES = tuple(float(SURFACE_STATES.index(state)) for state in FROZEN_STATES)
 _AIR_COUNTS_S = 75 * 60
 _LONGEST_INTERVAL_S = 6 * HOUR_S
 
@@ -51,6 +55,7 @@ MEMORY = np.dtype(
             "good_air",  # the air temperature at `good_time`
             "pace",  # the size of its recent changes, in degrees per square root of an hour
             "jump",  # the unexplained jump that it has not yet come back from
+            "moves_since_jump",  # how often it has changed while that jump stood
             "fault",  # of the latest reading
         )
     ]
@@ -68,7 +73,7 @@ def check_readings(
     """
     faults = np.zeros((len(time), len(CHECKED)), np.int8)
     for row in range(len(time)):
-        air = np.nan
+        air, is_icy = np.nan, values[row, STATE] in _FROZEN_CODES or 0 < values[row, GRIP] < LOW_GRIP
         for sensor in (AIR, SURFACE, DEW):
             value, past = values[row, sensor], memory[slot[row] if sensor == SURFACE else home[row], sensor]
             if np.isnan(value):
@@ -81,7 +86,7 @@ def check_readings(
                 if sensor != SURFACE or not abs(value - air) < 0.005:
                     past["copied"] = 0
                 if fault == GOOD:
-                    fault = _against_history(sensor, past, air, sun[row], has_moved)
+                    fault = _against_history(sensor, past, air, sun[row], has_moved, is_icy)
                 if fault == GOOD:
                     _accept(past, air)
                 past["fault"] = fault
@@ -138,7 +143,7 @@ def resolutions(memory: NDArray[np.void]) -> Floats:
 
 
 @cached_jit
-def _against_history(sensor: int, past: np.void, air: float, sun: float, has_moved: bool) -> int:
+def _against_history(sensor: int, past: np.void, air: float, sun: float, has_moved: bool, is_icy: bool) -> int:
     resolution = _resolution(past)
     patience = COARSE_PATIENCE if resolution >= COARSE else 1
     if _is_stuck(sensor, past, air, resolution, patience):
@@ -146,7 +151,7 @@ def _against_history(sensor: int, past: np.void, air: float, sun: float, has_mov
     if past["changes_owed"]:
         return STUCK
     if sensor == SURFACE:
-        if _has_jumped(past, air, sun, has_moved):
+        if _has_jumped(past, air, sun, has_moved, is_icy):
             return STEP
     elif _steps_too_far(past, past["value"]):
         return STEP
@@ -171,8 +176,11 @@ def _steps_too_far(past: np.void, value: float) -> bool:
 
 
 @cached_jit
-def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool) -> bool:
-    """A jump stands until the surface comes back, or goes on moving at a level that the air makes believable."""
+def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool, is_icy: bool) -> bool:
+    """A jump stands until the surface comes back, or goes on moving at a level that the air makes believable.
+
+    A fall is also believed once a second reading repeats it on a road that `is_icy` by its state or its grip.
+    """
     value, before = past["value"], past["good_value"]
     change, gap_before = value - before, before - past["good_air"]
     if past["jump"]:
@@ -181,7 +189,9 @@ def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool) -> bool:
         highest = np.fmax(gap_before + 1, USUAL_ABOVE_AIR + ABOVE_AIR_PER_SUN * sun)
         is_believable = not (value - air < lowest or value - air > highest)
         is_alive = has_moved or (_resolution(past) >= COARSE and not np.isnan(air))
-        if not has_come_back and not (is_believable and is_alive):
+        is_borne_out = is_icy and change < 0 and not air - value > SUDDENLY_BELOW_AIR
+        if not (has_come_back or (is_believable and is_alive) or is_borne_out):
+            past["moves_since_jump"] += has_moved
             return True
         past["jump"] = 0
         if not _steps_too_far(past, value):
@@ -193,7 +203,7 @@ def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool) -> bool:
     limit += JUMP_PER_SUN * sun * min(np.sqrt(hours), 2) if change > 0 else np.fmax(gap_before, 0) / 2
     matters = change < 0 or before <= NEAR_FREEZING
     if _steps_too_far(past, value) or (matters and abs(change) > limit and hours * HOUR_S <= _LONGEST_INTERVAL_S):
-        past["jump"] = change
+        past["jump"], past["moves_since_jump"] = change, 0
     return bool(past["jump"])
 
 

@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 
 from roadwatch.models.pavement import checks
 from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.checks import AIR, FREEZING_POINT, GOOD, GRIP, STATE, SURFACE, Faults
+from roadwatch.models.pavement.checks import (
+    AIR,
+    EVER_BELOW_AIR,
+    FREEZING_POINT,
+    GOOD,
+    GRIP,
+    STATE,
+    SUDDENLY_BELOW_AIR,
+    SURFACE,
+    Faults,
+)
 from roadwatch.models.pavement.conditions import (
     FROZEN_STATES,
     GOOD_GRIP,
@@ -26,7 +36,6 @@ from roadwatch.telemetry.readings import Floats, Mask
 
 NEIGHBOUR_GAP = 9.0
 OFFSET_GAP, OFFSET_HOURS = 3.5, 3
-SUDDENLY_BELOW_AIR, EVER_BELOW_AIR = 7.0, 12.0
 # Hours of slight rain or snow on a road that is reported dry. Light snow can blow off a cold road, and a gauge can be
 # wrong, so a sensor that has lately shown that it works is given longer.
 UNPROVEN_DRY_HOURS, PROVEN_DRY_HOURS, PROOF_LASTS_HOURS = 0.5, 6, 14 * 24
@@ -76,9 +85,11 @@ class CrossCheck(NamedTuple):
             *rain_and_snow(values["precipitation_type"], values["precipitation"], values["air_temp"])
         )
         warm = np.fmin(values["surface_temp"], values["air_temp"] + 3) > TOO_WARM_FOR_ICE
-        self._check_state(falling, warm)
+        # Mild air alone does not disprove ice: a thaw leaves the road far colder.
+        thawed = warm & ~(np.isnan(values["surface_temp"]) & (values["air_temp"] <= EVER_BELOW_AIR))
+        self._check_state(falling, warm, thawed)
         if not np.isnan(values["grip"]).all():
-            self._check_grip(warm)
+            self._check_grip(thawed)
         if not np.isnan(values["freezing_point"]).all():
             self._check_freezing_point(falling)
         for quantity in (STATE, GRIP, FREEZING_POINT):
@@ -118,7 +129,7 @@ class CrossCheck(NamedTuple):
         is_followed = ~np.isnan(surface + air) & (self.verdicts[:, SURFACE] == GOOD)
         evidence["followed"] = np.where(is_followed, 6 * STEPS_PER_HOUR, np.maximum(evidence["followed"] - 1, 0))
 
-    def _check_state(self, falling: Mask, warm: Mask) -> None:
+    def _check_state(self, falling: Mask, warm: Mask, thawed: Mask) -> None:
         state, evidence = self.values["surface_state"], self.evidence
         known, dry, frozen = ~np.isnan(state), state_is(state, "dry"), state_is(state, *FROZEN_STATES)
         responds = known & ~dry
@@ -132,14 +143,14 @@ class CrossCheck(NamedTuple):
         too_long = evidence["dry_in_water"] > PROVEN_DRY_HOURS * STEPS_PER_HOUR
         too_long |= (evidence["proof"] == 0) & (evidence["dry_in_fall"] >= UNPROVEN_DRY_HOURS * STEPS_PER_HOUR)
         self._judge(STATE, checks.STUCK, (ignored | filmed) & too_long, responds)
-        evidence["warm_ice"] = (evidence["warm_ice"] + 1) * (frozen & warm)
+        evidence["warm_ice"] = (evidence["warm_ice"] + 1) * (frozen & thawed)
         self._judge(STATE, checks.CONTRADICTED, evidence["warm_ice"] > WARM_HOURS * STEPS_PER_HOUR, known & ~frozen)
 
-    def _check_grip(self, warm: Mask) -> None:
+    def _check_grip(self, thawed: Mask) -> None:
         grip, evidence = self.values["grip"], self.evidence
         # No road has no grip at all: it is what a sensor sends when it cannot measure.
         grip[grip == 0] = np.nan
-        evidence["warm_low_grip"] = (evidence["warm_low_grip"] + 1) * ((grip < LOW_GRIP) & warm)
+        evidence["warm_low_grip"] = (evidence["warm_low_grip"] + 1) * ((grip < LOW_GRIP) & thawed)
         fails = evidence["warm_low_grip"] > WARM_HOURS * STEPS_PER_HOUR
         self._judge(GRIP, checks.CONTRADICTED, fails, grip >= GOOD_GRIP)
 

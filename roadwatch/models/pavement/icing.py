@@ -6,8 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.checks import FREEZING_POINT, GOOD
-from roadwatch.models.pavement.conditions import GOOD_GRIP, LOW_GRIP, WET_STATES, is_one_of, rain_and_snow, state_is
+from roadwatch.models.pavement.checks import EVER_BELOW_AIR, FREEZING_POINT, GOOD, SUDDENLY_BELOW_AIR, SURFACE
+from roadwatch.models.pavement.conditions import (
+    FROZEN_STATES,
+    GOOD_GRIP,
+    LOW_GRIP,
+    WET_STATES,
+    is_one_of,
+    rain_and_snow,
+    state_is,
+)
 from roadwatch.models.pavement.freezing import chance_below, hours_until
 from roadwatch.models.pavement.network import MAX_AGE_S, STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.settings import PavementSettings
@@ -16,7 +24,9 @@ from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import HOUR_S
 
 # Where several apply, the first is named.
-MECHANISMS = ("ice_reported", "rain_on_frozen_road", "snow", "wet_road", "low_grip", "hoar_frost", "ice_watch")
+FORMS_OF_ICE = ("ice_reported", "rain_on_frozen_road", "snow", "wet_road", "low_grip", "hoar_frost")
+SIGNS_OF_ICE = ("ice_watch", "freezing_rain", "doubted_freeze")  # only ever warned of, and not by the forecast
+MECHANISMS = (*FORMS_OF_ICE, *SIGNS_OF_ICE)
 NONE = -1
 
 _ICE_SLOPE, _ICE_OFFSET_C = 22.46, 272.62  # the WMO's Magnus constants over ice
@@ -65,7 +75,10 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
     # Where no sensor reads the road's state, it is taken to stay wet for three hours after anything fell.
     knows_state, watch = ~np.isnan(state), state_is(state, "ice_watch")
     wet = np.where(knows_state, state_is(state, *WET_STATES), (rainfall | snowfall).any(axis=0))
-    covered = state_is(state, "snow", "slush")
+    covered, freezing_rain = (
+        state_is(state, "snow", "slush"),
+        is_one_of(kinds[0], "precipitation_type", "freezing_rain"),
+    )
 
     freezing_point = _measured_freezing_point(network)
     # What falls on salt dilutes it.
@@ -76,10 +89,10 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
     now, soon = surface[0], slice(1, settings.warn_hours + 1)
     frozen, cold, cool = now <= limit, ~(now > SNOW_LIES_BELOW), ~(now > ICE_MELTED_AT)
     thin_slush = state_is(state, "slush") & (grip >= GOOD_GRIP) & ~cold
-    present = np.stack(  # a row for each of MECHANISMS but the last, which is only ever expected
+    present = np.stack(  # a row for each of FORMS_OF_ICE
         [
             state_is(state, "ice", "frost") & cool,
-            (raining & frozen) | (is_one_of(kinds[0], "precipitation_type", "freezing_rain") & cold),
+            (raining & frozen) | (freezing_rain & cold),
             (covered & cool & ~thin_slush) | (snowing & frozen),
             wet & frozen & ~salted,
             (grip < LOW_GRIP) & cool,
@@ -97,9 +110,11 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
     later = slice(1, 2 * settings.warn_hours + 1)
     freezes_later = chance_below(limit, surface[later], width[later])[-1]
     lately_wet = water | (~np.isnan(states) & ~state_is(states, "dry")).any(axis=0)
+    signs = np.stack([watch & cool, freezing_rain & cool, _doubted_freeze(network, limit, water)])
+    sign = np.where(signs.any(axis=0), len(FORMS_OF_ICE) + signs.argmax(axis=0), NONE)
     return Assessment(
         present=np.where(present.any(axis=0), present.argmax(axis=0), NONE),
-        expected=np.where(chance >= needed, likeliest, np.where(watch & cool, MECHANISMS.index("ice_watch"), NONE)),
+        expected=np.where(chance >= needed, likeliest, sign),
         lingering=(chance >= needed / 6) | (lately_wet & ~frozen & (freezes_later >= needed / 2)),
         likeliest=likeliest,
         chance=chance,
@@ -112,6 +127,20 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
         may_freeze=frozen | (freezes >= needed),
         knows_state=knows_state,
     )
+
+
+def _doubted_freeze(network: Network, limit: Values, water: Mask) -> Mask:
+    """Where a surface sensor that fails its checks reads frozen, and may be right.
+
+    Either another sensor reports ice, or the road is wet and this one has gone on moving since it jumped.
+    """
+    reading = network.rejected_surface()
+    below_air = network.now("air_temp") - reading
+    is_icy = state_is(network.now("surface_state"), *FROZEN_STATES) | (network.now("grip") < LOW_GRIP)
+    memory = network.state.memory[: network.size, SURFACE]
+    is_alive = (memory["jump"] != 0) & (memory["moves_since_jump"] > 0)
+    may_be_right = (is_icy & ~(below_air > EVER_BELOW_AIR)) | (water & is_alive & ~(below_air > SUDDENLY_BELOW_AIR))
+    return np.asarray((reading <= limit) & may_be_right)
 
 
 def _measured_freezing_point(network: Network) -> Values:

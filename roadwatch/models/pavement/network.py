@@ -211,6 +211,15 @@ class Network:
         """The latest good value, however old."""
         return self.state.latest[:, _COLUMN[name]]
 
+    def rejected_surface(self) -> Floats:
+        """What each surface sensor reads that has failed its checks for more than a moment. NaN for the others."""
+        state = self.state
+        has_failed = (state.faults[:, SURFACE] != GOOD) | (state.verdicts[: self.size, SURFACE] != GOOD)
+        read_at = state.raw_time[:, SURFACE]
+        has_lasted = np.isnan(self.now("surface_temp")) | (read_at >= state.latest_time[:, SURFACE] + HOUR_S / 2)
+        is_current = self.time - read_at <= self.max_age()
+        return np.where(has_failed & has_lasted & is_current, state.raw[:, SURFACE], np.nan)
+
     def age_of(self, name: str) -> Floats:
         return self.time - self.state.latest_time[:, _COLUMN[name]]
 
