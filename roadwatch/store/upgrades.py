@@ -63,7 +63,7 @@ def _network_from_format_2(network: Saved) -> None:
     memory = np.zeros(old.shape, [(name, "f8") for name in (*old.dtype.names, *added)])
     memory[list(old.dtype.names)] = old
     memory["same_air"] = memory["good_air"] = np.nan
-    layout = [("deliveries", "i8"), ("delivered", "f8"), ("waits", "f4", 8), ("usual_wait", "f8"), ("ahead", "?")]
+    layout = [("deliveries", "i8"), ("delivered", "f8"), ("waits", "f4", 8), ("usual_wait", "f8")]
     rhythm = np.zeros(len(network["heard"]), layout)
     rhythm["deliveries"], rhythm["delivered"] = 4, np.maximum(network["heard"], 0)  # so each counts as established
     neighbours_fault = np.int8(6)

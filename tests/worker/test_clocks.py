@@ -149,6 +149,13 @@ def test_a_station_that_is_ahead_is_stored_as_dated_and_judged_now(bench, skew, 
     assert (outlook(bench), len(bench.alerts("clock_skew")), still_open(bench, "clock_skew")) == ("icing", 1, [])
 
 
+@pytest.mark.parametrize("skew", [3 * HOUR, YEAR])
+def test_one_station_reading_dated_ahead_hides_no_later_one(bench, skew):
+    report(bench, 10, icy=False, skew=skew)
+    report(bench, 40, icy=True)
+    assert outlook(bench) == "icing"
+
+
 def test_a_vehicle_that_is_ahead_is_watched_before_and_after_its_clock_is_mended(bench):
     bench.start(LIMIT)
     for skew, speed in [(600, 100), (600, 50)] * 12 + [(0, 50), (0, 50)]:

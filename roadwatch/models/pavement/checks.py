@@ -15,10 +15,10 @@ CHECKED = (*TEMPERATURES, "surface_state", "grip", "freezing_point")  # the last
 SURFACE, AIR, DEW, STATE, GRIP, FREEZING_POINT = range(6)
 FAULTS = (
     *("", "range", "step", "stuck", "above_air", "copies_air", "neighbours", "missing", "over_limit"),
-    *("offset", "contradicted", "future"),
+    *("offset", "contradicted"),
 )
 GOOD, RANGE, STEP, STUCK, ABOVE_AIR, COPIES_AIR, NEIGHBOURS, MISSING, OVER_LIMIT = range(9)
-OFFSET, CONTRADICTED, FUTURE = range(9, 12)
+OFFSET, CONTRADICTED = range(9, 11)
 Faults = NDArray[np.int8]
 
 LOWEST, HIGHEST = (-55.0, -60.0, -65.0), (80.0, 55.0, 35.0)
@@ -220,7 +220,7 @@ def flag_texts(faults: Faults) -> Texts:
     flags = np.full(len(faults), None, dtype=object)
     rows = np.flatnonzero(faults.any(axis=1))
     for row, found in zip(rows.tolist(), faults[rows].tolist(), strict=True):
-        if found[0] in (OVER_LIMIT, FUTURE):
+        if found[0] == OVER_LIMIT:
             flags[row] = f"station:{FAULTS[found[0]]}"
         else:
             flags[row] = " ".join(f"{name}:{FAULTS[f]}" for name, f in zip(CHECKED, found, strict=True) if f)

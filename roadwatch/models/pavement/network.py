@@ -132,7 +132,7 @@ class Network:
         """The number of slots on the grid. A new one joins at the next step."""
         return len(self.state.heard)
 
-    def add(self, readings: Readings, arrival: Floats | None = None) -> Faults:
+    def add(self, readings: Readings) -> Faults:
         """Returns the faults found in each reading. Stations beyond `MAX_STATIONS` are left out, unchecked."""
         state, keys = self.state, readings.device.tolist()
         if "sensor" in readings.columns:
@@ -141,18 +141,13 @@ class Network:
         self._grow(("memory", "rhythm", "verdicts"), len(self.slots))
         faults = np.full((len(readings), len(CHECKED)), checks.OVER_LIMIT, np.int8)
         rows = np.flatnonzero(slot >= 0)
-        time = readings.time[rows]
-        if arrival is not None:
-            time = rhythm.believable_times(slot[rows], time, arrival[rows], state.rhythm)
-            faults[rows] = checks.FUTURE
-            rows, time = rows[~np.isnan(time)], time[~np.isnan(time)]
         if not len(rows):
             return faults
         values = np.full((len(readings), len(QUANTITIES)), np.nan)
         for name in _COLUMN.keys() & readings.columns.keys():
             column = readings.columns[name]
             values[:, _COLUMN[name]] = [_CODES[name].get(c, np.nan) for c in column] if name in _CODES else column
-        slot, values = slot[rows], values[rows]
+        slot, time, values = slot[rows], readings.time[rows], values[rows]
         sun = padded(self.sun, len(self.slots), _UNKNOWN_SUN)[slot]
         found = checks.check_readings(slot, self.slots.home[slot], time, values, sun, state.memory)
         state.pending.append(CheckedReadings(slot, time, values, found))

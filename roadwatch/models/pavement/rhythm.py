@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from roadwatch.models.jit import cached_jit
-from roadwatch.models.pavement.arrays import Slots
 from roadwatch.telemetry.readings import Floats
 from roadwatch.telemetry.units import HOUR_S
 
@@ -15,7 +13,6 @@ LEEWAY_S = 30 * 60
 MAX_AGE_S = HOURLY_WAIT_S + LEEWAY_S  # any value counts for this long; see `max_age`
 LONGEST_WAIT_S = 6 * HOUR_S  # a slower station is overdue however regular it is
 TRUSTED_DELAY_S = 3 * HOUR_S  # a later reading may be from a backlog, and counts only once such delays are the habit
-MAX_AHEAD_S = STEP_S
 ESTABLISHED_AFTER = 4  # deliveries; a mistyped or made-up name seldom has so many
 _REMEMBERED = 8
 
@@ -25,7 +22,6 @@ RHYTHM = np.dtype(
         ("delivered", "f8"),  # the time of the last of those steps
         ("waits", "f4", _REMEMBERED),  # a ring buffer: the age that the newest reading had reached before each
         ("usual_wait", "f8"),
-        ("ahead", "?"),  # the last reading was dated in the future
     ]
 )
 
@@ -51,15 +47,3 @@ def max_age(rhythm: NDArray[np.void]) -> Floats:
 
 def overdue_after(rhythm: NDArray[np.void], silent_s: float) -> Floats:
     return np.asarray(np.maximum(rhythm["usual_wait"] + silent_s / 2, silent_s))
-
-
-@cached_jit
-def believable_times(slot: Slots, time: Floats, arrival: Floats, rhythm: NDArray[np.void]) -> Floats:
-    """A stray reading from the future gets NaN. Several in a row show a fast clock, and count from their arrival."""
-    believed = time.copy()
-    for row in range(len(time)):
-        is_ahead = time[row] > arrival[row] + MAX_AHEAD_S
-        if is_ahead:
-            believed[row] = arrival[row] if rhythm[slot[row]]["ahead"] else np.nan
-        rhythm[slot[row]]["ahead"] = is_ahead
-    return believed

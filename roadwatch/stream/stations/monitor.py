@@ -115,7 +115,7 @@ class StationMonitor:
             self._next_step = min(self._next_step, max(first_open_step, self._network.step + 1))
             end = int(np.searchsorted(arrivals.now, self._deadline(), "right"))
             readings = arrivals.readings[start:end]
-            faults = self._network.add(readings, arrivals.now[start:end])
+            faults = self._network.add(readings)
             out.readings.append(readings.with_columns({"flags": flag_texts(faults)}))
             self._times.arrival, start = float(arrivals.now[end - 1]), end
 
