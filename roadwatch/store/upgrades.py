@@ -59,7 +59,7 @@ def _network_from_format_2(network: Saved) -> None:
         return _with_three_more(quantities, blank)[:, [0, 1, 2, 11, 15, 10, *range(3, 10), 12, 13, 14]]
 
     old = network["memory"]
-    added = ("resolution", "same_air", "changes_owed", "good_air", "pace", "jump", "moves_since_jump", "fault")
+    added = ("resolution", "same_air", "changes_owed", "good_air", "pace", "jump", "fault")
     memory = np.zeros(old.shape, [(name, "f8") for name in (*old.dtype.names, *added)])
     memory[list(old.dtype.names)] = old
     memory["same_air"] = memory["good_air"] = np.nan

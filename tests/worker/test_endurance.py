@@ -109,7 +109,7 @@ def test_an_icing_alert_that_came_and_went_without_the_worker_is_marked_late(ben
     bench.cycle(road(0))
     bench.start().cycle(*map(road, range(600, 8 * HOUR, 600)), after=8 * HOUR)
     bench.cycle(after=40)
-    assert {(alert.kind, alert.late) for alert in bench.events(Alert)} == {("icing", True)}
+    assert {(alert.kind, alert.late) for alert in bench.events(Alert)} == {("icing", True), ("sensor_fault", True)}
 
 
 def test_groups_that_are_turned_away_share_one_place_in_the_quarantine(bench):

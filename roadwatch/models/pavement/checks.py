@@ -55,7 +55,6 @@ MEMORY = np.dtype(
             "good_air",  # the air temperature at `good_time`
             "pace",  # the size of its recent changes, in degrees per square root of an hour
             "jump",  # the unexplained jump that it has not yet come back from
-            "moves_since_jump",  # how often it has changed while that jump stood
             "fault",  # of the latest reading
         )
     ]
@@ -191,7 +190,6 @@ def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool, is_icy: 
         is_alive = has_moved or (_resolution(past) >= COARSE and not np.isnan(air))
         is_borne_out = is_icy and change < 0 and not air - value > SUDDENLY_BELOW_AIR
         if not (has_come_back or (is_believable and is_alive) or is_borne_out):
-            past["moves_since_jump"] += has_moved
             return True
         past["jump"] = 0
         if not _steps_too_far(past, value):
@@ -203,7 +201,7 @@ def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool, is_icy: 
     limit += JUMP_PER_SUN * sun * min(np.sqrt(hours), 2) if change > 0 else np.fmax(gap_before, 0) / 2
     matters = change < 0 or before <= NEAR_FREEZING
     if _steps_too_far(past, value) or (matters and abs(change) > limit and hours * HOUR_S <= _LONGEST_INTERVAL_S):
-        past["jump"], past["moves_since_jump"] = change, 0
+        past["jump"] = change
     return bool(past["jump"])
 
 

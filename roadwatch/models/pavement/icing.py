@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.checks import EVER_BELOW_AIR, FREEZING_POINT, GOOD, SUDDENLY_BELOW_AIR, SURFACE
+from roadwatch.models.pavement.checks import EVER_BELOW_AIR, FREEZING_POINT, GOOD, STEP, SUDDENLY_BELOW_AIR, SURFACE
 from roadwatch.models.pavement.conditions import (
     FROZEN_STATES,
     GOOD_GRIP,
@@ -134,13 +134,15 @@ def _doubted_freeze(network: Network, limit: Values, water: Mask) -> Mask:
 
     Either another sensor reports ice, or the road is wet and this one has gone on moving since it jumped.
     """
-    reading = network.rejected_surface()
-    below_air = network.now("air_temp") - reading
+    rejected = network.past("rejected_surface", 6 * STEPS_PER_HOUR)
+    below_air = network.now("air_temp") - rejected[0]
     is_icy = state_is(network.now("surface_state"), *FROZEN_STATES) | (network.now("grip") < LOW_GRIP)
-    memory = network.state.memory[: network.size, SURFACE]
-    is_alive = (memory["jump"] != 0) & (memory["moves_since_jump"] > 0)
-    may_be_right = (is_icy & ~(below_air > EVER_BELOW_AIR)) | (water & is_alive & ~(below_air > SUDDENLY_BELOW_AIR))
-    return np.asarray((reading <= limit) & may_be_right)
+    is_unmeasured = np.isnan(network.now("surface_temp"))  # after one spike, the last good value still stands
+    has_jumped = (network.state.faults[:, SURFACE] == STEP) & ~np.isnan(rejected[:3]).any(axis=0)
+    is_alive = has_jumped & (np.fmax.reduce(rejected) > np.fmin.reduce(rejected))
+    with_ice = is_icy & is_unmeasured & ~(below_air > EVER_BELOW_AIR)
+    with_water = water & is_alive & ~(below_air > SUDDENLY_BELOW_AIR)
+    return np.asarray((rejected[0] <= limit) & (with_ice | with_water))
 
 
 def _measured_freezing_point(network: Network) -> Values:

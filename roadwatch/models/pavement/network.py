@@ -40,12 +40,14 @@ _CHECKED, _COORDINATES = slice(len(CHECKED)), slice(_COLUMN["lat"], None)
 # The others belong to the whole station, on whichever of its rows they come.
 OF_SENSOR = np.isin(QUANTITIES, ("surface_temp", "surface_state", "grip", "freezing_point"))
 _CODES = {name: {c: float(i) for i, c in enumerate(FIELDS[name].choices)} for name in QUANTITIES if FIELDS[name].text}
-# `age` is that of the surface reading in hours; `estimate` is the modelled surface where none is measured.
+# `age` is that of the surface reading in hours; `estimate` is the modelled surface where none is measured;
+# `rejected_surface` is what a surface sensor reads while it fails its checks.
 _HOURS_KEPT = {
     "surface_temp": WEEK_HOURS,
     "air_temp": WEEK_HOURS,
     **dict.fromkeys(("dew_point", "humidity", "pressure", "estimate"), 24),
     **dict.fromkeys(("wind_speed", "wind_direction", "precipitation", "visibility", "subsurface_temp"), 6),
+    "rejected_surface": 6,
     "surface_state": 6,
     "precipitation_type": 6,
     **dict.fromkeys(("grip", "freezing_point", "age"), 1),
@@ -169,6 +171,7 @@ class Network:
         current = self._current()
         CrossCheck(current, state.verdicts, state.evidence, self.peers, self.resolution()).run(self._dark())
         current["age"] = np.where(np.isnan(current["surface_temp"]), np.nan, self.age_of("surface_temp") / HOUR_S)
+        current["rejected_surface"] = self._rejected_surface()
         if self.slots.has_shared_stations:
             self._lend_surfaces(current)
         for name in state.rings.keys() & current.keys():
@@ -205,15 +208,6 @@ class Network:
     def last(self, name: str) -> Floats:
         """The latest good value, however old."""
         return self.state.latest[:, _COLUMN[name]]
-
-    def rejected_surface(self) -> Floats:
-        """What each surface sensor reads that has failed its checks for more than a moment. NaN for the others."""
-        state = self.state
-        has_failed = (state.faults[:, SURFACE] != GOOD) | (state.verdicts[: self.size, SURFACE] != GOOD)
-        read_at = state.raw_time[:, SURFACE]
-        has_lasted = np.isnan(self.now("surface_temp")) | (read_at >= state.latest_time[:, SURFACE] + HOUR_S / 2)
-        is_current = self.time - read_at <= self.max_age()
-        return np.where(has_failed & has_lasted & is_current, state.raw[:, SURFACE], np.nan)
 
     def age_of(self, name: str) -> Floats:
         return self.time - self.state.latest_time[:, _COLUMN[name]]
@@ -278,6 +272,12 @@ class Network:
         # After a single spike, the last good value still stands.
         current[:, _CHECKED][(state.faults != GOOD) & (state.faults != checks.STEP)] = np.nan
         return dict(zip(QUANTITIES, current.T, strict=True))
+
+    def _rejected_surface(self) -> Values:
+        state = self.state
+        has_failed = (state.faults[:, SURFACE] != GOOD) | (state.verdicts[:, SURFACE] != GOOD)
+        is_current = self.time - state.raw_time[:, SURFACE] <= self.max_age()
+        return np.where(has_failed & is_current, state.raw[:, SURFACE], np.nan).astype(np.float32)
 
     def _lend_surfaces(self, current: dict[str, Values]) -> None:
         """A sensor with no thermometer, such as an optical one, takes the coldest surface of its station."""

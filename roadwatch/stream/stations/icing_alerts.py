@@ -8,7 +8,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS
-from roadwatch.models.pavement.checks import SURFACE
 from roadwatch.models.pavement.icing import MECHANISMS, NONE, SIGNS_OF_ICE, Assessment
 from roadwatch.models.pavement.rhythm import FRESH_S, STEP_S
 from roadwatch.models.state import State
@@ -194,7 +193,7 @@ class IcingAlerts:
             **{name: network.now(name)[slot] for name in ("air_temp", "dew_point", "precipitation", "grip")},
             "freezing_point": ice.freezing_point[slot],
             "frost_point_c": ice.frost_point[slot] if mechanism == "hoar_frost" else math.nan,
-            "doubted_surface_c": network.state.raw[slot, SURFACE] if mechanism == "doubted_freeze" else math.nan,
+            "doubted_surface_c": network.now("rejected_surface")[slot] if mechanism == "doubted_freeze" else math.nan,
             "p_icing": ice.chance[slot] if is_forecast else math.nan,
         }
         evidence = {"mechanism": mechanism, "present": present, **self._surface(slot, curves)}
