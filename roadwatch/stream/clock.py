@@ -75,6 +75,9 @@ class LiveClock:
                 doubt.supports_leap |= dict.fromkeys(witnesses, supports_leap)
                 if witnesses and not supports_leap:
                     doubt.until = monotonic + CONTRADICTED_S
+        if leap < 0 and received and not doubt.supports_leap:
+            # Late stations speak for neither time. The earlier is the safer: by the later, their readings are stale.
+            doubt.until = min(doubt.until, doubt.since + DOUBT_S)
         if monotonic - doubt.since >= REPORT_DOUBT_AFTER_S:
             self.problem = (
                 f"The server's clock has leapt {span(abs(leap))} {'ahead' if leap > 0 else 'back'}, and no reading "

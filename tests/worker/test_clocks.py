@@ -80,6 +80,15 @@ def test_a_lasting_leap_is_not_believed_before_the_stations_have_reported(bench,
     ]
 
 
+@pytest.mark.parametrize("error", [DAY, -DAY])
+def test_a_correction_of_the_servers_clock_blinds_no_late_station(bench, error):
+    bench.clock_error = error
+    report(bench.start(), 20, icy=False, skew=-400)
+    bench.clock_error = 0
+    report(bench, 30, icy=True, skew=-400)
+    assert still_open(bench, "icing")
+
+
 def test_a_server_that_starts_far_ahead_of_its_stations_names_the_skew(bench):
     bench.clock_error = DAY
     report(bench.start(), 30, icy=True)
