@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from roadwatch.stream.checks import EARLIEST_TIME, MAX_AHEAD_S
+from roadwatch.stream.faults import GroupFaults
 from roadwatch.stream.inputs import AnalyseOnly, Forget, StoreOnly, Work
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.telemetry.events import DeviceStatus
@@ -22,6 +23,7 @@ STEADY_LAG_S, LAG_TOLERANCE_S = 600.0, 60.0
 # A station may be late by hours and still be judged. Past this, no road is.
 STATION_LATE_AFTER_S, STATION_LAG_TOLERANCE_S = 6 * HOUR_S, 300.0
 MOST_ALERTS = 5  # when more devices are wrong at once, the group gets one alert
+_MANY = "The clocks of"  # how that alert begins
 VOUCHES_FOR_S = 2 * HOUR_S  # how long a right time speaks for the server's clock
 
 
@@ -48,9 +50,11 @@ class ClockFindings(NamedTuple):
 
 
 class DeviceClocks:
-    def __init__(self, alerted: Iterable[str], sender_of: Callable[[str], str], now: float) -> None:
-        """`alerted` are the devices whose alert was open when the worker last ran."""
-        self._skews = {device: _Skew(0.0, now) for device in alerted}
+    def __init__(self, faults: GroupFaults, sender_of: Callable[[str], str], now: float) -> None:
+        """The `faults` that were open when the worker last ran stay open while the devices are heard again."""
+        self._skews = {device: _Skew(0.0, now) for device in faults.devices_with("clock_skew")}
+        of_many = {kind: alert.message for kind, alert in faults.open.items() if alert.message.startswith(_MANY)}
+        self._before_start, self._started = (of_many.get("clocks_skewed"), of_many.get("clock_fault")), now
         self._sender_of = sender_of
         self._lags: dict[str, _Lag] = {}
         self._right_at: dict[str, float] = {}
@@ -138,10 +142,14 @@ class DeviceClocks:
         mended: dict[str, str | None] = dict.fromkeys(self._forgotten)
         self._forgotten = []
         wrong = {device: skew for device, skew in self._skews.items() if skew.seconds}
+        if len(wrong) > MOST_ALERTS or abs(now - self._started) > MENDED_AFTER_S:
+            self._before_start = None, None
+        if any(self._before_start):
+            return ClockFindings(mended, *self._before_start)
         if len(wrong) <= MOST_ALERTS:
             return ClockFindings(mended | {device: _described(skew, now) for device, skew in wrong.items()})
         many = (
-            f"The clocks of {', '.join(list(wrong)[:MOST_ALERTS])} and others are about "
+            f"{_MANY} {', '.join(list(wrong)[:MOST_ALERTS])} and others are about "
             f"{_difference(median_low(skew.seconds for skew in wrong.values()))} the server's."
         )
         right = (d for d, time in self._right_at.items() if abs(now - time) < VOUCHES_FOR_S and d not in wrong)

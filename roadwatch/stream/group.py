@@ -66,9 +66,7 @@ class GroupRuntime:
         self._connected_at = reached or now
         self.publishers = Publishers(name, map_from(version.resolved.column_map), has_room_for_device, journal)
         self.presence, self.faults = Presence(name), GroupFaults(name, journal)
-        self.device_clocks = DeviceClocks(
-            self.faults.devices_with("clock_skew"), self.publishers.devices.sender_of, now
-        )
+        self.device_clocks = DeviceClocks(self.faults, self.publishers.devices.sender_of, now)
         self.isolation = Isolation(self.faults.devices_with("worker_fault"), time.monotonic())
         self.catches_up_at = 0.0  # when its stations will take the steps that downtime made them miss
         self._failed_kinds: set[BundleKind] = set()

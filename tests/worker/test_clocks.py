@@ -196,6 +196,21 @@ def test_a_server_that_is_behind_keeps_every_reading_and_raises_one_alert(bench)
     ]
 
 
+def test_a_restart_does_not_report_many_wrong_clocks_as_mended(bench):
+    def hear_stations(skew):
+        for number in range(8):
+            bench.cycle(road(bench.now, False, skew, f"s{number}/telemetry"), after=50)
+
+    bench.cycle(*(road(bench.now, False, HOUR, f"s{number}/telemetry") for number in range(8)))
+    bench.start()
+    hear_stations(HOUR)
+    assert {(alert.kind, alert.end) for alert in bench.events(Alert)} == {("clock_fault", None)}
+    bench.start()
+    for _ in range(3):
+        hear_stations(0)
+    assert still_open(bench, "clock_fault") == []
+
+
 @pytest.mark.parametrize(("junk", "kind"), [(2, "clock_skew"), (50, "clocks_skewed")])
 def test_junk_dated_ahead_is_not_blamed_on_the_server_and_its_alert_goes_with_it(bench, junk, kind):
     names = [f"j{n}" for n in range(junk)]
