@@ -8,6 +8,7 @@
 """
 
 import logging
+import time
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -16,6 +17,7 @@ from msgspec import Struct
 
 from roadwatch.broker import topics
 from roadwatch.broker.session import Message, Session
+from roadwatch.store.boot import boot_id
 from roadwatch.store.journal import Changes, Journal
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,8 @@ class _Remembered(Struct):
     last_number: int | None = None
     numbers_in_order: bool = True  # False for a broker that uses a number again as soon as it is free
     broker_started: float | None = None  # at the latest
+    boot: str = ""  # of this machine, when that was measured
+    wall_offset: float = 0.0  # the wall clock less the monotonic one, at the same moment
 
 
 class Losses:
@@ -48,6 +52,7 @@ class Losses:
         self._session, self._note = session, f"session:{worker}"
         self._saved: bytes | None = journal.note(self._note)
         self._state = msgspec.json.decode(self._saved or b"{}", type=_Remembered)
+        self._boot = boot_id()
         self._probe_topic = topics.topic(topics.WORKERS, worker, "probe")
         self._connection = self._new_sessions = 0
         self._probed_at = self._checked_at = 0.0
@@ -120,8 +125,16 @@ class Losses:
                 if payload == WILL:
                     self._started_before = None
             elif topic == topics.UPTIME and (seconds := payload.partition(b" ")[0]).isdigit():
+                self._allow_for_clock_step(now)
                 started = self._state.broker_started = now - float(seconds)
                 if is_prompt and self._started_before is not None:
                     loss = KILLED if started > self._started_before + START_ERROR_S else None
                     self._started_before = None
         return loss
+
+    def _allow_for_clock_step(self, now: float) -> None:
+        """A wall clock that is set forward moves the broker's start with it, which would look like a restart."""
+        state, wall_offset = self._state, now - time.monotonic()
+        if self._started_before is not None and state.boot == self._boot:
+            self._started_before += wall_offset - state.wall_offset
+        state.boot, state.wall_offset = self._boot, wall_offset

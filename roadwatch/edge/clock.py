@@ -6,17 +6,16 @@ missing battery never does that, and the worker's own clock may be the wrong one
 """
 
 import logging
-import secrets
 import threading
 import time
 from copy import copy
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from roadwatch.models.state import State
+from roadwatch.store.boot import boot_id
 from roadwatch.telemetry.gps_week import START_OF_2009
 from roadwatch.telemetry.readings import Readings
 
@@ -43,7 +42,7 @@ class AgentClock:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         base = _system_base()
-        self._state = ClockState(_boot_id(), base, base)
+        self._state = ClockState(boot_id(), base, base)
         self._last_checked: float | None = None  # the base, before the system clock stepped
         self._proposed: tuple[float, float] | None = None  # a base that the worker's time suggests, and since when
         self._former: dict[float, float] = {}  # bases that were in use lately, and until when
@@ -153,10 +152,3 @@ def _system_base() -> float:
         before, system, after = time.monotonic(), time.time(), time.monotonic()
         if after - before < 0.1:  # or another thread ran in between, and that would look like a step
             return system - before
-
-
-def _boot_id() -> str:
-    try:
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    except OSError:  # not Linux, so every run counts as a new start of the machine
-        return secrets.token_hex(8)

@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,8 +88,10 @@ def test_a_restart_without_persistence_is_reported(tmp_path, mosquitto):
     assert bench.start().until(bench.losses).losses() == [SESSION_LOST]
 
 
-@pytest.mark.parametrize("fate", ["killed", "stopped", "left running"])
-def test_a_broker_that_was_killed_while_the_worker_was_down_is_told_from_one_that_was_not(tmp_path, fate):
+@pytest.mark.parametrize(
+    ("fate", "clock_step"), [("killed", 0), ("stopped", 0), ("left running", 0), ("left running", 20), ("killed", -60)]
+)
+def test_a_broker_that_was_killed_while_the_worker_was_down_is_told_from_one_that_was_not(tmp_path, fate, clock_step):
     with mosquitto_server(tmp_path / "broker", PERSISTENT) as broker:
         bench = Connected(tmp_path / "worker", broker).ready()
         send(broker, 1)
@@ -109,6 +112,8 @@ def test_a_broker_that_was_killed_while_the_worker_was_down_is_told_from_one_tha
                 broker.process.wait(60)
                 broker.start()
             seen.clear()
+            stepped = SimpleNamespace(time=lambda: time.time() + clock_step, monotonic=time.monotonic)
+            patch.setattr("roadwatch.stream.worker.time", stepped)
             bench.start().until(lambda: bench.losses() if fate == "killed" else len(seen) > 3)
         assert bench.losses() == [KILLED] * (fate == "killed")
 

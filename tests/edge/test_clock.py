@@ -180,7 +180,7 @@ def test_held_readings_outlast_a_restart_of_the_agent(mosquitto, machine, van):
 def test_readings_from_before_the_machine_restarted_are_sent_as_they_are(mosquitto, machine, van, monkeypatch):
     with van() as agent:
         first = agent.brake()
-    monkeypatch.setattr(clock_module, "_boot_id", lambda: "another")
+    monkeypatch.setattr(clock_module, "boot_id", lambda: "another")
     machine.uptime, machine.error = machine.uptime + DAY, -DAY  # it starts at the time when it was shut down
     with Desk(mosquitto.url) as desk, van() as agent:
         second = agent.brake()
