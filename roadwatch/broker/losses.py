@@ -57,6 +57,7 @@ class Losses:
         self._connection = self._new_sessions = 0
         self._probed_at = self._checked_at = 0.0
         self._is_first_message = self._has_caught_up = False  # of this connection
+        self._seemed_restarted = False
         self._started_before: float | None = None  # until it is known whether the broker has been killed since
         session.listen_if_allowed(self._probe_topic, 1)
         session.listen_if_allowed(topics.UPTIME, 0)
@@ -128,8 +129,12 @@ class Losses:
                 self._allow_for_clock_step(now)
                 started = self._state.broker_started = now - float(seconds)
                 if is_prompt and self._started_before is not None:
-                    loss = KILLED if started > self._started_before + START_ERROR_S else None
-                    self._started_before = None
+                    # One late uptime can make the start look later, so the next must say the same.
+                    has_restarted = started > self._started_before + START_ERROR_S
+                    loss = KILLED if has_restarted and self._seemed_restarted else None
+                    self._seemed_restarted = has_restarted and not loss
+                    if not self._seemed_restarted:
+                        self._started_before = None
         return loss
 
     def _allow_for_clock_step(self, now: float) -> None:

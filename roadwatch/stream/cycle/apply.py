@@ -40,6 +40,7 @@ def apply(
             group.apply(Tick(group.clock.now), out, changes)
         group.has_new_version = False
         _mark_missed_episodes(group, out)
+        out.events += group.faults.report("settings_error", group.version.error, now, changes)
         if is_due or group.failure:
             statuses = group.presence.report(group.engine.station_ids if group.engine else set()) if reporting else []
             out.events += [*statuses, *_faults(group, statuses, worker_problems or {}, now, changes)]
@@ -75,7 +76,6 @@ def _faults(
     blind = f"Readings are stored but not analysed, so no alerts are raised: {failure}"
     problems = worker_problems | {
         "worker_fault": blind if failure else None,
-        "settings_error": group.version.error,
         "clock_fault": group.clock.problem or clocks.of_server,
         "clocks_skewed": clocks.of_many,
     }
