@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from roadwatch.console.core import Console, Group
 from roadwatch.console.current_status import CurrentStatuses
-from roadwatch.console.display import Display, grip, said_at
+from roadwatch.console.display import Display, grip, is_disputed, said_at
 from roadwatch.models.pavement.alert_texts import message_of
 from roadwatch.telemetry.events import Alert, Severity, StationStatus
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
@@ -84,7 +84,7 @@ class AlertTexts:
         return self._statuses.of(status) if overtakes else None
 
     def _figures(self, road: StationStatus) -> str:
-        if road.outlook == "unknown" or road.surface_temp is None:
+        if road.outlook == "unknown" or road.surface_temp is None or is_disputed(road):
             return ""
         show, verb = self._display, "was" if self._display.lateness(road.last_reading) else "is"
         where = f" at sensor {road.sensors[0].sensor}" if road.sensors and road.sensors[0].sensor else ""

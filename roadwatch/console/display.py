@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from roadwatch.console.core import Group
+from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS
 from roadwatch.telemetry.events import NIGHT_HOURS, Alert, Score, SensorStatus, StationStatus, moment
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.text import span
@@ -57,6 +58,11 @@ def surface_state(state: str | None) -> str:
 
 def grip(value: float | None) -> str:
     return DASH if value is None else f"{value:.2f}"
+
+
+def is_disputed(status: StationStatus) -> bool:
+    """Whether it is warned of on the word of a rejected sensor, which its temperature and forecast leave out."""
+    return status.reason == MECHANISM_TEXTS["doubted_freeze"].label
 
 
 def percent(share: float | None) -> str:
@@ -176,7 +182,7 @@ class Display:
         if status.outlook != "icing_expected":
             return [name, f"below freezing from about {self.about(freeze)}"] if freeze and is_ahead else [name]
         # The time and the chance are those of reaching 0 °C, at which a salted road does not freeze.
-        if status.p_freeze is None or (status.freezing_point or 0) < _SALTED_BELOW:
+        if status.p_freeze is None or (status.freezing_point or 0) < _SALTED_BELOW or is_disputed(status):
             return [name]
         if freeze is None or freeze - status.time > timedelta(hours=NIGHT_HOURS):
             return ["May freeze", percent(status.p_freeze)]
