@@ -15,7 +15,9 @@ from roadwatch.console.core import Console, is_group_fault
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.latest import store_latest, store_quarantined
 from roadwatch.console.notifications.queue import add_mended, add_pending
-from roadwatch.telemetry.events import SEVERITIES, Alert, Event, GroupRemoved, Quarantined, Trip, moment
+from roadwatch.models.pavement.alert_texts import is_subsiding
+from roadwatch.models.pavement.rhythm import STEP_S
+from roadwatch.telemetry.events import SEVERITIES, Alert, Event, GroupRemoved, Quarantined, StationStatus, Trip, moment
 
 ALL_DISTANCE = "km"  # the key of a trip's whole distance, beside those of the score's parts
 _encode = msgspec.msgpack.Encoder().encode
@@ -47,6 +49,8 @@ def store_events(console: Console, batches: Sequence[EventBatch], cursors: Seque
                 _store_trips(console, group, trips, wall)
                 if alerts:
                     _store_alerts(console, group, alerts, wall, quiet)
+                if not quiet and group in clocks:
+                    _wake_imported_icing(console, group, own, clocks[group][0])
                 if any(type(event) is GroupRemoved for event in own):  # or its worker would be taken for silent
                     sql.execute("DELETE FROM groups WHERE name = ?", [group])
                 scored: list[Trip | Alert] = [*trips, *alerts]
@@ -119,7 +123,7 @@ def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float
         # A road can thaw and freeze again within one episode, and the second ice is notified like the first.
         is_worse = rank > (before if alert.kind == "icing" else worst)
         # An episode that began in imported history is notified if it is still open when live data takes over.
-        is_quiet = was_quiet and (quiet or alert.end is not None)
+        is_quiet = was_quiet and (quiet or alert.end is not None or (alert.kind == "icing" and is_subsiding(alert)))
         if not quiet and not is_quiet and (is_worse or was_quiet):
             to_notify[alert.id] = alert
         if is_worse and state != "new":
@@ -149,3 +153,26 @@ def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float
     sql.execute("UPDATE groups SET alert_changes = alert_changes + 1 WHERE name = ?", [group])
     add_pending(console, to_notify.values())
     add_mended(console, [alert for alert in alerts if alert.end and alert.id in rows and is_group_fault(alert)])
+
+
+def _wake_imported_icing(console: Console, group: str, events: list[Event], now: float) -> None:
+    """Ice that lasts from imported history into the present may never revise its alert, so its status does this."""
+    stations = [
+        event.station
+        for event in events
+        if type(event) is StationStatus
+        and event.outlook in ("icing", "icing_expected")
+        and now - event.time.timestamp() < 2 * STEP_S  # not a step that is only being caught up on
+    ]
+    if not stations:
+        return
+    sql = console.database.sql
+    woken = sql.execute(
+        """SELECT id, body FROM alerts WHERE grp = ? AND kind = 'icing' AND until = ? AND quiet
+        AND device IN (SELECT value FROM json_each(?))""",
+        (group, OPEN_ENDED, msgspec.json.encode(stations).decode()),
+    ).fetchall()
+    if woken:
+        sql.executemany("UPDATE alerts SET quiet = FALSE WHERE id = ?", [(id,) for id, _ in woken])
+        sql.execute("UPDATE groups SET alert_changes = alert_changes + 1 WHERE name = ?", [group])
+        add_pending(console, [msgspec.msgpack.decode(body, type=Alert) for _, body in woken])

@@ -47,6 +47,12 @@ def test_an_ongoing_alert_gives_the_road_as_it_is_now_and_its_first_figures_as_h
     assert first.time == moment(START) and "was 2.0 °C" in first.message and "63%" in first.message
 
 
+def test_a_disputed_freeze_is_not_given_the_chance_and_temperature_that_leave_it_out(scene):
+    reason = "a sensor in doubt reads frozen"
+    scene.feed(warning(), status("valley", "icing_expected", reason=reason, surface_temp=4.4, p_freeze=0.13))
+    assert shown(scene, warning()).message == f"Valley: ice expected, {reason}."
+
+
 @pytest.mark.parametrize("together", [True, False])
 def test_the_history_has_each_revision_however_they_were_batched(scene, together):
     why = {"ended": "The risk has passed."}

@@ -133,6 +133,24 @@ def test_imported_history_notifies_nobody_until_its_ice_turns_out_to_last(notify
     assert ids(sent_by(DAY)) == [[lasting.id]]
 
 
+def test_imported_ice_is_not_sent_because_its_readings_have_run_out(notifying):
+    scene, sent_by = notifying(duty={})
+    scene.feed(status("valley", "icing"), icing("valley", "critical"), quiet=True)
+    evidence = {"mechanism": "wet_road", "present": False, "last_ice": moment(NOW + HOUR).isoformat()}
+    caught_up = status("valley", "icing", NOW + HOUR), status("valley", "unknown", NOW + 5 * HOUR)
+    scene.feed(*caught_up, icing("valley", "critical", revision=1, evidence=evidence), now=NOW + 5 * HOUR)
+    assert sent_by(HOUR) == []
+
+
+def test_imported_ice_that_lasts_into_the_present_is_sent_once_though_its_alert_is_not_revised(notifying):
+    scene, sent_by = notifying(duty={"escalate_minutes": 999})
+    scene.feed(status("valley", "icing"), lasting := icing("valley", "critical"), quiet=True)
+    scene.feed(status("valley", "icing", NOW + 900), now=NOW + 960)
+    assert ids(sent_by(60)) == [[lasting.id]]
+    scene.feed(status("valley", "icing", NOW + 1800), now=NOW + 1860)
+    assert sent_by(HOUR) == []
+
+
 def test_quiet_hours_hold_warnings_until_morning_and_let_critical_alerts_through(notifying):
     scene, sent_by = notifying(duty={"quiet_hours": ("21:00", "06:00"), "escalate_minutes": 999})
     scene.feed(held := icing("valley"), urgent := icing("ridge", "critical"))

@@ -105,3 +105,5 @@ def test_after_an_import_a_station_is_silent_only_once_it_could_have_reported(tm
     engine.apply(Arrivals.on_time(road(3, (9.0, 8.0), start=now + 3 * HOUR)), out)
     (silent,) = alerts(out, "device_silent")
     assert (silent.device, silent.start.timestamp() > now + 4.5 * HOUR) == ("b", True)
+    called_silent = [status.time for status in of_type(out, StationStatus) if "silent" in status.reason]
+    assert min(called_silent) == silent.start

@@ -75,6 +75,11 @@ def message_of(alert: Alert, name: str, settings: GroupSettings) -> str:
     return f"{name}, sensor {sensor}: {text}" if sensor else f"{name}: {text}"
 
 
+def is_subsiding(alert: Alert) -> bool:
+    """Whether an `icing` alert says that its ice is no longer seen, or no longer expected."""
+    return bool(alert.evidence.keys() & {"last_ice", "eased", "receded"})
+
+
 def fault_text(quantity: str, check: str) -> str:
     """Such as "the surface temperature is stuck"."""
     return f"the {_QUANTITY_NAMES[quantity]} {_FAULT_TEXTS[check].format_map(_NOW)}"

@@ -31,7 +31,7 @@ class HealthState(State):
 
 
 class Health:
-    """`overdue` and `faults` are the findings of the last step, for the statuses."""
+    """`overdue`, `awaited` and `faults` are the findings of the last step, for the statuses."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -54,7 +54,9 @@ class Health:
         patience = overdue_after(network.state.rhythm, self.context.settings.pavement.silent_minutes * 60)
         late = network.time - network.state.heard > patience
         self.overdue: Mask = network.slots.over_station(np.minimum, late)
-        self._check_silence(network.time - listening_since > patience, out)
+        has_had_time = network.time - listening_since > patience
+        self.awaited: Mask = self.overdue & ~has_had_time
+        self._check_silence(has_had_time, out)
         self._check_sensors(patience, in_use, out)
 
     def _check_silence(self, has_had_time: Mask, out: Outputs) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS
+from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS, is_subsiding
 from roadwatch.models.pavement.icing import MECHANISMS, NONE, SIGNS_OF_ICE, Assessment
 from roadwatch.models.pavement.rhythm import FRESH_S, STEP_S
 from roadwatch.models.state import State
@@ -160,7 +160,7 @@ class IcingAlerts:
         """A warning is revised when its mechanism changes, when its time of freezing is wrong, or when it recedes."""
         network, alert = self.context.network, self.state.open.get(station)
         said = alert.evidence if alert else {}
-        is_warning = bool(said) and not said["present"] and not said.keys() & {"last_ice", "eased", "receded"}
+        is_warning = alert is not None and not said["present"] and not is_subsiding(alert)
         promised = datetime.fromisoformat(said["first_freeze"]).timestamp() if "first_freeze" in said else math.nan
         has_passed = promised < network.time and said["first_freeze"] > said["as_of"]
         if ice.expected[slot] == NONE:

@@ -54,6 +54,7 @@ def outlooks(
         *by_mechanism(ice.present, ice.is_certain(estimated), "icing"),
         *by_mechanism(ice.present, everywhere, "icing_expected"),
         *by_mechanism(ice.expected, everywhere, "icing_expected"),
+        Rule(health.awaited, "unknown", "waiting for a new reading"),
         Rule(health.overdue, "unknown", "the station is silent"),
         *by_fault(SURFACE, ~measured),
         Rule(
