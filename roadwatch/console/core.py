@@ -75,7 +75,8 @@ class Console:
     database: Database
     series: Series
     group_settings: Callable[[str], GroupSettings]  # its answers change when the settings are edited
-    started: float = field(default_factory=time.time)
+    started: float = field(default_factory=time.monotonic)
+    workers_heard: dict[str, float] = field(default_factory=dict)  # when each last reported, by the monotonic clock
     connected: threading.Event = field(default_factory=threading.Event)  # to the broker, and taking events in
     worker_counters: dict[str, dict[str, float]] = field(default_factory=dict)
     rankings: dict[tuple[str, int], CachedRanking] = field(default_factory=dict)  # by group and number of days
@@ -111,9 +112,11 @@ class Console:
             WHERE grp = name AND device = '' AND until = ?""",
             [OPEN_ENDED],
         )
+        # A worker that has no group yet is known only by its reports.
+        unheard_s = time.monotonic() - max([self.started, *self.workers_heard.values()])
         checks = {
             "the console is taking no events from the broker": not self.connected.is_set(),
-            "a worker is silent": any(group.silent_s > UNHEALTHY_AFTER_S for group in self.groups()),
+            "a worker is silent": max([unheard_s, *(group.silent_s for group in self.groups())]) > UNHEALTHY_AFTER_S,
             **{GROUP_FAULTS[kind].unhealthy: True for (kind,) in open_kinds if kind in GROUP_FAULTS},
         }
         return [problem for problem, found in checks.items() if problem and found]

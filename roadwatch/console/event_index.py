@@ -58,6 +58,7 @@ def store_events(console: Console, batches: Sequence[EventBatch], cursors: Seque
                     # A later revision may name the driver, which takes the event out of the vehicle's own score.
                     drivers[group].update((record.driver or record.device, record.device))
         sql.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)", cursors)
+    console.workers_heard.update({batch.worker: time.monotonic() for batch in batches})
     console.worker_counters.update({batch.worker: batch.counters for batch in batches})
     for group, changed in drivers.items():
         console.rescore(group, changed)

@@ -108,7 +108,7 @@ def unpack_numbers(batches: Sequence[PackedNumbers]) -> Floats:
         nudged = cells - rows[are_nudges].repeat(rows[are_nudges])
         floats = (values[nudged].view(np.int64) + wholes[cells]).view(np.float64)
         values[nudged] = np.where(np.isfinite(floats), floats, np.nan)
-        return values[(~are_nudges).repeat(rows)]
+        values = values[(~are_nudges).repeat(rows)]
     return values
 
 

@@ -174,9 +174,7 @@ def decode_body(body: bytes | msgspec.Raw, *, compact: bool) -> Batch | CompactB
     if not compact:
         return _decode_batch(body)
     batch = _decode_compact(body)
-    if type(batch) is bytes:
-        batch = msgspec.msgpack.decode(_inflated(batch), type=CompactBatch)
-    return batch  # type: ignore[no-any-return]
+    return msgspec.msgpack.decode(_inflated(batch), type=CompactBatch) if isinstance(batch, bytes) else batch
 
 
 def _inflated(data: bytes) -> bytes:

@@ -1,5 +1,9 @@
 """The Health page shows what is wrong now, and not what once was."""
 
+from dataclasses import replace
+
+from roadwatch.broker.events import EventBatch
+from roadwatch.console.event_index import store_events
 from roadwatch.console.views.health import devices, quarantine
 from roadwatch.stream.presence import Presence
 from roadwatch.telemetry.events import Quarantined, moment
@@ -38,3 +42,10 @@ def test_quarantine_clears_once_good_readings_have_gone_on_and_returns_with_a_re
     scene.console.database.sql.execute("UPDATE quarantine SET stored = stored - ?", [2 * DAY])
     scene.feed(bad("mended", NOW + HOUR), live=True)
     assert listed() == {"mended", "mixed", "broken"}
+
+
+def test_a_worker_that_stalls_before_its_first_group_is_unhealthy(scene):
+    console = replace(scene.console, started=scene.console.started - 60)
+    assert "a worker is silent" in console.problems()
+    store_events(console, [EventBatch("worker", {}, True, False, [])])
+    assert "a worker is silent" not in console.problems()
