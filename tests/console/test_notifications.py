@@ -151,6 +151,13 @@ def test_imported_ice_that_lasts_into_the_present_is_sent_once_though_its_alert_
     assert sent_by(HOUR) == []
 
 
+def test_a_line_about_one_pavement_sensor_names_its_station_once(notifying):
+    scene, sent_by = notifying(duty={})
+    evidence = {"mechanism": "ice_reported", "present": True, "pavement_sensor": "deck"}
+    scene.feed(status("bridge", "icing"), icing("bridge", "critical", evidence=evidence))
+    assert "CRITICAL Bridge: sensor deck: the sensor reports ice." in str(sent_by(20))
+
+
 def test_quiet_hours_hold_warnings_until_morning_and_let_critical_alerts_through(notifying):
     scene, sent_by = notifying(duty={"quiet_hours": ("21:00", "06:00"), "escalate_minutes": 999})
     scene.feed(held := icing("valley"), urgent := icing("ridge", "critical"))

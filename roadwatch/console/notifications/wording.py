@@ -139,7 +139,8 @@ def _alert_lines(groups: Sequence[Group], alerts: list[AlertView]) -> list[Line]
 
 
 def _words(alert: AlertView, message: str) -> str:
-    return message.removeprefix(f"{alert.station_name}: ") or title(alert.kind)
+    name = alert.station_name
+    return message.removeprefix(f"{name}: ").removeprefix(f"{name}, ") or title(alert.kind)
 
 
 def _outlook(console: Console, group: Group) -> Message:
