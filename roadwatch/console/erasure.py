@@ -77,7 +77,7 @@ def expire(database: Database, retention_s: float) -> None:
         oldest = f"""SELECT arrival FROM {table} WHERE arrival <= :last AND id NOT IN ({_YET_TO_BE_SENT})
             ORDER BY arrival LIMIT {_DELETE_ROWS}"""
         delete = f"DELETE FROM {table} WHERE arrival IN ({oldest})"
-        last = _last_expired(database, table, cutoff)
+        last = _last_expired(database, table, cutoff, time.time() + 2 * DAY_S)
         removed = _DELETE_ROWS
         while removed == _DELETE_ROWS:  # in small transactions, so that new events can be stored in between
             with database.writing() as sql:
@@ -109,13 +109,16 @@ def _believed_time(database: Database, retention_s: float) -> float:
     return clock.now(start_at)
 
 
-def _last_expired(database: Database, table: str, cutoff: float) -> int:
-    """The arrival up to which all rows go. A row that a wrong clock stamped goes when its neighbours do."""
-    last, wall = 0, time.time()
-    with closing(database.sql.execute(f"SELECT arrival, stored FROM {table} ORDER BY arrival")) as rows:
-        for arrival, stored in rows:
-            if stored < cutoff:
+def _last_expired(database: Database, table: str, cutoff: float, far_ahead: float) -> int:
+    """The arrival up to which all rows go. A row that a wrong clock stamped goes when its neighbours do.
+
+    A stamp is wrong if it is `far_ahead`, or says that the row has expired although its own start is recent.
+    """
+    last = 0
+    with closing(database.sql.execute(f"SELECT arrival, stored, start FROM {table} ORDER BY arrival")) as rows:
+        for arrival, stored, start in rows:
+            if max(stored, start) < cutoff:
                 last = arrival
-            elif stored <= wall:
+            elif cutoff <= stored <= far_ahead:
                 break
     return last

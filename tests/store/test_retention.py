@@ -143,9 +143,9 @@ def console(tmp_path, clocks, monkeypatch):
 
     def add_and_expire(trips=0, prune=True):
         insert = """INSERT INTO trips (id, grp, driver, start, ended, day, revision, km, stored, body)
-            VALUES (hex(randomblob(8)), 'g', 'Ann', 0, 0, 0, 0, '{}', ?, '')"""
+            VALUES (hex(randomblob(8)), 'g', 'Ann', ?, 0, 0, 0, '{}', ?, '')"""
         with database.writing() as sql:
-            sql.executemany(insert, [[clocks.time()]] * trips)
+            sql.executemany(insert, [[clocks.true, clocks.time()]] * trips)
         if prune:
             erasure.expire(database, 180 * DAY_S)
         return database.sql.execute("SELECT count(*) FROM trips").fetchone()[0]
@@ -169,3 +169,13 @@ def test_the_console_deletes_nothing_for_a_leap_and_is_not_pinned_by_it(console,
     assert console(5) == 1307
     clocks.true += 100 * DAY_S
     assert console() == 5
+
+
+@pytest.mark.parametrize("earlier", [0, 5])
+@pytest.mark.parametrize("error_when_pruning", [0, -HOUR_S])
+def test_rows_that_a_slow_clock_stamped_are_kept_and_so_are_those_before(console, clocks, earlier, error_when_pruning):
+    console(earlier)
+    clocks.error = -YEAR_S
+    console(3, prune=False)
+    clocks.error = error_when_pruning
+    assert console() == earlier + 3
