@@ -72,7 +72,7 @@ class DeviceClocks:
             yield arrivals
             return
         concerned = self._skews.keys() | set(readings.device[is_ahead].tolist())
-        of_station = readings.has_any("station") & ~readings.has_any("vehicle")
+        of_station = readings.of_stations()
         is_withheld, set_back = is_ahead & of_station, set()
         for row, (device, time) in enumerate(zip(readings.device.tolist(), readings.time.tolist(), strict=True)):
             if is_ahead[row]:

@@ -97,7 +97,7 @@ class Publishers:
         if devices:
             self.devices.hear({feed}, [feed])
         if strangers := [device for device in self.devices.strangers(devices) if device and is_id(device)]:
-            stations = {name for r in readings for name in r.device[r.has_any("station") & ~r.has_any("vehicle")]}
+            stations = {name for r in readings for name in r.device[r.of_stations()]}
             for device in sorted(strangers):
                 self.devices.enrol(device, feed, is_station=device in stations)
 

@@ -87,6 +87,10 @@ class Readings:
                     break
         return found
 
+    def of_stations(self) -> Mask:
+        """Which rows have a station's fields and none of a vehicle's."""
+        return self.has_any("station") & ~self.has_any("vehicle")
+
     def in_time_order(self) -> "Readings":
         return self[np.argsort(self.time, kind="stable")]
 

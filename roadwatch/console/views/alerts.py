@@ -148,6 +148,8 @@ def alerts_by_id(console: Console, ids: Iterable[str], earlier: float = _EARLIER
 
 
 def _earlier_revisions(console: Console, alert: Alert, count: float) -> list[AlertView]:
+    if not count:
+        return []
     query = "SELECT body FROM revisions WHERE alert = ? AND revision >= ? AND revision < ? ORDER BY revision"
     rows = console.database.sql.execute(query, (alert.id, alert.revision - count, alert.revision))
     return [_decode(body) for (body,) in rows]
@@ -169,7 +171,9 @@ def _position(cursor: str | None) -> tuple[float, str]:
         raise InputError(BAD_CURSOR) from None
 
 
-def find_alerts(console: Console, groups: Sequence[Group], wanted: AlertFilter, paging: Paging) -> Page[AlertView]:
+def find_alerts(
+    console: Console, groups: Sequence[Group], wanted: AlertFilter, paging: Paging, earlier: float = _EARLIER
+) -> Page[AlertView]:
     """Newest first. The cursor is a start time and an id, so alerts that arrive between pages shift nothing."""
     index = "by_device" if wanted.device else "by_driver" if wanted.driver else "by_time"
     found: list[tuple[float, str]] = []
@@ -185,7 +189,7 @@ def find_alerts(console: Console, groups: Sequence[Group], wanted: AlertFilter, 
         )
     found.sort(reverse=True)
     following = "{!r}_{}".format(*found[paging.limit - 1]) if len(found) > paging.limit else None
-    return Page(alerts_by_id(console, (alert_id for _, alert_id in found[: paging.limit])), following)
+    return Page(alerts_by_id(console, (alert_id for _, alert_id in found[: paging.limit]), earlier), following)
 
 
 def _unhandled_ongoing(console: Console, group: Group) -> list[_Ongoing]:

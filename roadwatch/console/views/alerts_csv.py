@@ -21,7 +21,7 @@ def alerts_csv(console: Console, groups: Sequence[Group], wanted: AlertFilter) -
     )
     cursor: str | None = ""
     while cursor is not None:
-        page, text = find_alerts(console, groups, wanted, Paging(cursor, _EXPORT_PAGE)), io.StringIO()
+        page, text = find_alerts(console, groups, wanted, Paging(cursor, _EXPORT_PAGE), earlier=0), io.StringIO()
         writer = csv.writer(text)
         for alert in page.items:
             last = alert.actions[-1] if alert.actions else None
