@@ -21,6 +21,7 @@ from tests.rig import write_recording
 from tests.servers import ROADWATCH, wait_for
 
 FIELDS = ("lat", "lon", "speed", "heading", "speed_limit", "rpm", "throttle", "fuel_level", "coolant_temp", "driver")
+EPOCH = "0123456789abcdef"
 NO_DROPS = "max_queued_messages 0\nmax_inflight_messages 0\n"  # for the peer, which cannot ask again
 SETTINGS = '[groups.fleet]\nhazards_from = ["roads"]\n'
 
@@ -48,15 +49,16 @@ class Traffic:
 
     def message(self, group, readings):
         device = readings.device[0]
-        if self.form == "compact":
-            seq = self.sent[device] = self.sent.get(device, 0) + 1
-            fields = (COMPACT, "0123456789abcdef", 0, seq, 1, msgspec.Raw(compact_body(readings, feed=False)))
-            return f"roadwatch/v1/{group}/{device}/batch", msgspec.msgpack.encode(fields), len(readings)
-        if self.form == "agent":
+        if self.form != "plain":
             seq = self.sent[device] = self.sent.get(device, 0) + 1
             # Not marked `detected`, so the worker runs every detector itself.
-            envelope = Envelope(1, "0123456789abcdef", 0, seq, 1, msgspec.Raw(encode_body(readings, feed=False)))
-            return f"roadwatch/v1/{group}/{device}/batch", msgspec.json.encode(envelope), len(readings)
+            if self.form == "compact":
+                fields = (COMPACT, EPOCH, 0, seq, 1, msgspec.Raw(compact_body(readings, feed=False)))
+                payload = msgspec.msgpack.encode(fields)
+            else:
+                body = msgspec.Raw(encode_body(readings, feed=False))
+                payload = msgspec.json.encode(Envelope(1, EPOCH, 0, seq, 1, body))
+            return f"roadwatch/v1/{group}/{device}/batch", payload, len(readings)
         rows = [{name: value for name, value in row.items() if name != "device"} for row in readings.rows()]
         payload = msgspec.json.encode(rows if self.size > 1 else rows[0])
         return f"roadwatch/v1/{group}/{device}/telemetry", payload, len(readings)
