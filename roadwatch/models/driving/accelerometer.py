@@ -2,8 +2,9 @@
 
 from math import inf, isnan, nan, sqrt
 
+from roadwatch.models.driving.manoeuvre_state import Mounting, Slope, Vector
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.state import IDLE, G, Mounting, Row, Slope, Tuning, Vector, Vehicle
+from roadwatch.models.driving.state import IDLE, G, Row, Tuning, Vehicle
 
 SLOWEST_PACE = 0.25  # slower samples show vibration as if it were motion
 SMOOTHING_S = 0.12  # of each of two stages: passes a manoeuvre (under 1 Hz), stops wheel hop (over 10 Hz)

@@ -8,6 +8,7 @@ from math import isnan, nan, radians
 from roadwatch.models.driving.accelerometer import SURE, is_confirmed, is_sensing, learn_mounting, sense
 from roadwatch.models.driving.geometry import wrapped
 from roadwatch.models.driving.kinds import MANOEUVRES, AlertDraft, Evidence, Wording, title
+from roadwatch.models.driving.manoeuvre_state import Slope
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
     IDLE,
@@ -19,7 +20,6 @@ from roadwatch.models.driving.state import (
     Row,
     Signal,
     Sink,
-    Slope,
     Tuning,
     Vehicle,
     report,

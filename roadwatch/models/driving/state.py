@@ -8,6 +8,7 @@ from math import inf, nan
 
 import numpy as np
 
+from roadwatch.models.driving.manoeuvre_state import Accelerometer, Manoeuvre, Mounting, Slope, Vector
 from roadwatch.models.driving.records import array, part
 from roadwatch.models.driving.settings import GAUGES, MAX_CONDITIONS, MAX_RULES
 from roadwatch.telemetry.readings import Column
@@ -78,13 +79,6 @@ class Row:
 
 
 @dataclass
-class Vector:
-    x: float = 0.0
-    y: float = 0.0
-    z: float = 0.0
-
-
-@dataclass
 class Tuning:
     """The settings as numbers."""
 
@@ -145,68 +139,12 @@ class Fix:
 
 
 @dataclass
-class Slope:
-    """The rate of change of speed or heading over its last two intervals."""
-
-    value: float = nan
-    time: float = NEVER
-    rate: float = nan
-    span: float = 0.0
-    rate_before: float = nan
-    span_before: float = 0.0
-
-
-@dataclass
 class Refresh:
     """How often the speed really changes, which can be less often than it is reported."""
 
     seconds: float = 0.0
     seen: int = 0
     changed: float = NEVER
-
-
-@dataclass
-class Mounting:
-    """Sums for regressing the sensor's horizontal reading on the change of speed."""
-
-    forward: Vector = part(Vector)
-    agreement: float = 0.0  # what the length of `forward` would be if every interval pointed the same way
-    excitation: float = 0.0
-
-
-@dataclass
-class Accelerometer:
-    time: float = NEVER
-    pace: float = inf  # the usual seconds between samples
-    since: float = NEVER  # when it began to learn `rest`
-    rest: Vector = part(Vector)  # gravity and bias
-    rough: Vector = part(Vector)  # the two stages of the low-pass filter
-    smooth: Vector = part(Vector)
-    total: Vector = part(Vector)  # the horizontal reading, summed over the speed's present interval
-    total_s: float = 0.0
-    bounce: float = 0.0  # the mean square of the smoothed vertical reading, between pushes
-    tilt_odds: float = 0.0  # the log of the odds that the present push is a tilt
-    calm_time: float = NEVER
-    disturbed_time: float = NEVER
-
-
-@dataclass
-class Manoeuvre:
-    forward: float = nan
-    left: float = nan
-    horizontal: float = nan  # only while the mounting is unknown
-    phase: int = 0
-    kind: int = 0  # in `kinds.MANOEUVRES`
-    sensed: bool = False  # by the accelerometer
-    doubted: bool = False  # as far as is known yet, it is more likely a tilt
-    start: float = NEVER
-    crossed: float = NEVER  # when it was first seen over the threshold
-    end: float = NEVER
-    peak: float = 0.0
-    threshold: float = inf
-    side: float = 0.0  # the last strong sideways acceleration
-    side_time: float = NEVER
-    reversed_time: float = NEVER  # when that last changed its sign
 
 
 @dataclass
