@@ -30,6 +30,13 @@ GAUGE_COUNT = len(GAUGES)
 # The parts of the score, as bits, in the order of `score.PARTS`. The first four are also `TRACKER_ALARMS`.
 BRAKING, ACCELERATION, CORNERING, SPEEDING, COLLISION, CARE = (1 << place for place in range(6))
 
+# How the vehicle moves. A walk is that of the person who has taken the device along.
+UNKNOWN, DRIVEN, CARRIED, PARKED, WALKED, NO_FIX = range(6)
+
+# The sensors, as bits, in the order of `kinds.SENSORS`.
+BY_POSITIONS, BY_GPS_SPEED, BY_HEADING, BY_WHEEL_SPEED = (1 << place for place in range(4))
+BY_ACCELEROMETER, BY_GYROSCOPE, BY_ENGINE, BY_TRACKER = (1 << place for place in range(4, 8))
+
 
 class Signal(IntEnum):
     """What a kernel can `report`. The comments say what the report's `subject` is."""
