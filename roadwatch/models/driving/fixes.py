@@ -4,7 +4,16 @@ from math import isnan, nan
 
 from roadwatch.models.driving.geometry import offset
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.state import KMH_PER_G_SECOND, LONGEST_GAP, NEVER, ROLLING, Fix, Row, Vehicle
+from roadwatch.models.driving.state import (
+    BY_GPS_SPEED,
+    KMH_PER_G_SECOND,
+    LONGEST_GAP,
+    NEVER,
+    ROLLING,
+    Fix,
+    Row,
+    Vehicle,
+)
 
 WORST_ACCURACY = 100.0
 POSITION_NOISE = 50.0
@@ -94,6 +103,7 @@ def _take_speed(vehicle: Vehicle, row: Row) -> None:
     elif row.speed != fix.speed:
         refresh.changed = NEVER
     fix.speed, fix.speed_time = row.speed, row.time
+    vehicle.motion.source = vehicle.motion.agreed = BY_GPS_SPEED
 
 
 @kernel

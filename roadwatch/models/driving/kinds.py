@@ -9,7 +9,9 @@ from roadwatch.telemetry.units import KM_PER_MILE
 
 MANOEUVRES = ("harsh_manoeuvre", "harsh_braking", "harsh_acceleration", "harsh_cornering", "harsh_swerving")
 LIMIT_SOURCES = ("road", "zone", "fleet")
-NOT_BEHAVIOUR = frozenset({"ice_ahead", "driver_risk", "emerging_risk", "coolant_fault", "device_silent"})
+SENSORS = ("positions", "gps_speed", "heading", "wheel_speed", "accelerometer", "gyroscope", "engine", "tracker")
+ABOUT_THE_VEHICLE = frozenset({"towing", "sensor_fault"})  # these name no driver
+NOT_BEHAVIOUR = ABOUT_THE_VEHICLE | {"ice_ahead", "driver_risk", "emerging_risk", "coolant_fault", "device_silent"}
 
 
 class Trace(TypedDict, total=False):
@@ -24,6 +26,7 @@ class Trace(TypedDict, total=False):
 
 class Evidence(TypedDict, total=False):
     source: Literal["accelerometer", "speed", "tracker", "rule", "adas", "station"]
+    agreed_by: list[str]  # those of SENSORS that bear the alert out
     peak: float  # in `unit`
     threshold: float  # in `unit`; for speeding, the limit
     unit: str
@@ -55,6 +58,15 @@ class Wording(NamedTuple):
     settings: DrivingSettings
     speed_unit: str
     names: Names
+
+
+def agreed_by(sensors: int) -> list[str]:
+    """The names for a mask of `state.BY_...` bits.
+
+    >>> agreed_by(0b1001)
+    ['positions', 'wheel_speed']
+    """
+    return [name for place, name in enumerate(SENSORS) if sensors >> place & 1]
 
 
 def title(kind: str) -> str:

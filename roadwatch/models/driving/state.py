@@ -146,6 +146,15 @@ class Fix:
 
 
 @dataclass
+class Motion:
+    """The one estimate of how the vehicle moves. Its speed is `Fix.speed`."""
+
+    mode: int = UNKNOWN
+    source: int = 0  # the bit of the sensor from which the speed was last taken
+    agreed: int = 0  # the bits of the sensors that bear that speed out, with `source`
+
+
+@dataclass
 class Refresh:
     """How often the speed really changes, which can be less often than it is reported."""
 
@@ -200,6 +209,7 @@ class Vehicle:
     traced: float = NEVER  # the time of the trace's last point
     profile: Profile = part(Profile)
     fix: Fix = part(Fix)
+    motion: Motion = part(Motion)
     refresh: Refresh = part(Refresh)
     speed_slope: Slope = part(Slope)
     heading_slope: Slope = part(Slope)
