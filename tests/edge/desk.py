@@ -49,13 +49,17 @@ class Desk:
 
     def __enter__(self):
         self._thread.start()
-        wait_for(lambda: self._session.connected, "the desk to connect")
+        wait_for(lambda: self.connected, "the desk to connect")
         return self
 
     def __exit__(self, *_):
         self._stop.set()
         self._thread.join()
         self._session.close()
+
+    @property
+    def connected(self):
+        return self._session.connected
 
     def _run(self):
         with TemporaryDirectory() as folder, closing(Journal(Path(folder) / "journal.sqlite")) as journal:

@@ -144,18 +144,22 @@ def test_the_cab_hears_of_ice_ahead_once_and_never_late(tmp_path, desk, start_ag
     wait_for(lambda: not desk.statuses[-1].online, "the farewell")
 
 
-def test_after_a_week_offline_live_readings_go_first(tmp_path, mosquitto, start_agent):
-    mosquitto.kill()
+def test_after_a_week_offline_live_readings_go_first(tmp_path, mosquitto, desk, start_agent):
     now = round(time.time())
     week = Readings.of(np.arange(now - 7 * 86_400, now - 3 * 3600, 20), "van", speed=0)
     agent = start_agent("-", "--device", "van")
-    send(agent, week)
-    time.sleep(1)
+    send(agent, week[:2])
+    desk.wait_for_readings(1)  # by now the agent has checked its clock, without which live readings wait
+    mosquitto.kill()
+    wait_for(lambda: not desk.connected, "the outage")
+    send(agent, week[2:])
     send(agent, Readings.of(range(now - 59, now + 1), "van", speed=[70] * 50 + HARD_STOP))
     wait_for(lambda: (tmp_path / "cab.log").read_text(), "the cab alert that shows the readings were taken")
+    agent.send_signal(signal.SIGSTOP)  # or its first batch could be sent to nobody, and arrive only at the second try
     mosquitto.start()
-    with Desk(mosquitto.url) as desk:
-        assert end_input(agent) == 0
+    wait_for(lambda: desk.connected, "the desk to connect again")
+    agent.send_signal(signal.SIGCONT)
+    assert end_input(agent) == 0
     times = desk.readings.time
     assert sorted(times) == [*week.time, *range(now - 59, now + 1)]
     assert np.flatnonzero(times > now - 60)[0] < len(week) / 2

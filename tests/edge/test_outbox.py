@@ -57,6 +57,14 @@ def alerts_in(sent, kind):
     return [alert for _, batch in sent for alert in batch.alerts if alert.kind == kind]
 
 
+def test_history_that_is_read_together_with_current_readings_goes_behind_them(tmp_path):
+    outbox = opened(tmp_path)
+    outbox.append(OutboxBatch(Readings.concat([seconds(-50_000, 20_000), seconds(0, 60)])), b"", current=True)
+    sent = drained(outbox)
+    assert times_in(sent[:1])[-60:] == list(range(60))
+    assert sorted(times_in(sent)) == [*range(-50_000, -30_000), *range(60)]
+
+
 @given(st.lists(st.one_of(st.integers(1, 1500), st.sampled_from(["send", "ack", "restart"])), max_size=20))
 def test_a_number_keeps_its_body_and_every_reading_leaves_once_in_order(tmp_path_factory, steps):
     folder = tmp_path_factory.mktemp("outbox")

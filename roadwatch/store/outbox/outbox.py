@@ -294,8 +294,9 @@ class Outbox:
                 self._record(gap)
             for batch, current, provisional in self._unwritten:
                 if current and len(batch.readings):
-                    self._make_way(float(batch.readings.time.max()))
-                self._queue.add(batch, provisional=provisional)
+                    self._add_current(batch, provisional)
+                else:
+                    self._queue.add(batch, provisional=provisional)
             self._write_note("state", self._unwritten_state)
         self._unwritten, self._dropped = [], []
 
@@ -330,6 +331,13 @@ class Outbox:
         pages, spare, page_size = self._database.execute(query).fetchone()
         disk_allows = pages * page_size + shutil.disk_usage(self._path.parent).free - _DISK_RESERVE
         return float((pages - spare) * page_size / min(self._max_bytes, max(disk_allows, 2 * BATCH_BYTES)))
+
+    def _add_current(self, batch: OutboxBatch, provisional: bool) -> None:
+        newest = float(batch.readings.time.max())
+        self._make_way(newest)
+        self._queue.add(batch, provisional=provisional)
+        if batch.readings.time.min() < newest - CURRENT_S:  # one read of a file can hold history too
+            self._queue.overtake(newest - CURRENT_S, 0)
 
     def _make_way(self, now: float) -> None:
         """Before current readings are added, move old ones to the backlog, and thin it if the file is full."""
