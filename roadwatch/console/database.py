@@ -147,6 +147,15 @@ ALTER TABLE treatments ADD COLUMN lapsed INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX treatments_in_force ON treatments (grp, route) WHERE NOT lapsed;
 """
 
+# A trip's `until` is its latest movement, whose `day` it shares with its alerts. With no `zone`, a group's stored
+# trips and alerts are booked afresh by `event_index.follow_time_zones`, which also fills in these columns.
+_TRIP_SPANS = """
+ALTER TABLE trips ADD COLUMN device TEXT;
+ALTER TABLE trips ADD COLUMN until REAL;
+CREATE INDEX trips_by_span ON trips (grp, device, driver, until, start);
+UPDATE groups SET zone = NULL;
+"""
+
 _COUNT_NEW, _UNCOUNT_OLD = _COUNT.format("new", 1), _COUNT.format("old", -1)
 _TOTALS = _TOTALS.format(
     count_new=_COUNT_NEW, count_old=_UNCOUNT_OLD, km_new=_KM.format("new", 1), km_old=_KM.format("old", -1)
@@ -160,6 +169,7 @@ SCHEMA_STEPS = [
     f"BEGIN {_UNCOUNT_OLD} {_COUNT_NEW} END",
     _REVISIONS,
     _STEADY_QUEUE,
+    _TRIP_SPANS,
 ]
 
 

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, tzinfo
 from itertools import groupby
 
 import msgspec
@@ -14,12 +13,14 @@ from roadwatch.console.alert_text import STATION_KINDS
 from roadwatch.console.core import Console, is_group_fault
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.latest import store_latest, store_quarantined
+from roadwatch.console.local_days import book_afresh, book_with_trips, local_day
 from roadwatch.console.notifications.queue import add_mended, add_pending
+from roadwatch.models.driving.booking import span_of
+from roadwatch.models.driving.standings import distances_of
 from roadwatch.models.pavement.alert_texts import is_subsiding
 from roadwatch.models.pavement.rhythm import STEP_S
-from roadwatch.telemetry.events import SEVERITIES, Alert, Event, GroupRemoved, Quarantined, StationStatus, Trip, moment
+from roadwatch.telemetry.events import SEVERITIES, Alert, Event, GroupRemoved, Quarantined, StationStatus, Trip
 
-ALL_DISTANCE = "km"  # the key of a trip's whole distance, beside those of the score's parts
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -54,6 +55,7 @@ def store_events(console: Console, batches: Sequence[EventBatch], cursors: Seque
                 if any(type(event) is GroupRemoved for event in own):  # or its worker would be taken for silent
                     sql.execute("DELETE FROM groups WHERE name = ?", [group])
                 scored: list[Trip | Alert] = [*trips, *alerts]
+                book_with_trips(sql, group, console.group_settings(group).timezone, scored)
                 for record in scored:
                     # A later revision may name the driver, which takes the event out of the vehicle's own score.
                     drivers[group].update((record.driver or record.device, record.device))
@@ -70,33 +72,28 @@ def follow_time_zones(console: Console) -> None:
         if (zone := console.group_settings(group).timezone).key == stored_zone:
             continue
         with console.database.writing() as sql:
-            for table in ("alerts", "trips"):
-                rows = sql.execute(f"SELECT arrival, start, day FROM {table} WHERE grp = ?", [group])
-                moved = [(new, row) for row, start, old in rows if (new := _local_day(moment(start), zone)) != old]
-                sql.executemany(f"UPDATE {table} SET day = ? WHERE arrival = ?", moved)
+            book_afresh(sql, group, zone)
             sql.execute("UPDATE groups SET zone = ? WHERE name = ?", (zone.key, group))
         console.rankings.clear()
-
-
-def _local_day(start: datetime, zone: tzinfo) -> int:
-    return start.astimezone(zone).toordinal()
 
 
 def _store_trips(console: Console, group: str, trips: list[Trip], wall: float) -> None:
     sql, zone = console.database.sql, console.group_settings(group).timezone
     sql.executemany(
-        """INSERT INTO trips (id, grp, driver, start, ended, day, revision, km, stored, body)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET driver = excluded.driver,
+        """INSERT INTO trips (id, grp, driver, device, start, until, ended, day, revision, km, stored, body)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET driver = excluded.driver,
+            device = excluded.device, until = excluded.until, day = excluded.day,
             ended = excluded.ended, revision = excluded.revision, km = excluded.km, body = excluded.body
         WHERE excluded.revision > revision""",
         [
             (
-                *(trip.id, group, trip.driver or trip.device, trip.start.timestamp(), trip.end is not None),
-                *(_local_day(trip.start, zone), trip.revision),
-                msgspec.json.encode({ALL_DISTANCE: trip.distance_km, **trip.measured_km}).decode(),
+                *(trip.id, group, trip.driver or trip.device, trip.device, start, until, trip.end is not None),
+                *(local_day(until, zone), trip.revision),
+                msgspec.json.encode(distances_of(trip)).decode(),
                 *(wall, _encode(trip)),
             )
             for trip in trips
+            for start, until in [span_of(trip)]
         ],
     )
 
@@ -138,7 +135,7 @@ def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float
         rows[alert.id] = (
             *(alert.id, group, alert.kind, alert.severity, worst, alert.device, alert.driver or alert.device),
             *(alert.start.timestamp(), alert.end.timestamp() if alert.end else OPEN_ENDED),
-            *(_local_day(alert.start, zone), alert.revision, is_quiet, state, wall, body),
+            *(local_day(alert.start.timestamp(), zone), alert.revision, is_quiet, state, wall, body),
         )
     sql.executemany(
         """INSERT INTO alerts

@@ -51,6 +51,7 @@ def run_console(
     console = Console(settings, Database(data), series, group_settings)
     channels = {name: open_channel(name, recipient) for name, recipient in settings.notify.items()}
     with exclusive(data / "console.lock", "Another console"), closing(_listen(settings)) as listener:
+        follow_time_zones(console)  # before any page or message gives a score
         link = Accounts(console.database).first_link(settings.url)
         server = _web_server(console)
         web = threading.Thread(target=server.run, args=([listener],), name="console-web", daemon=True)

@@ -3,19 +3,18 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import date
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from roadwatch.console.core import CachedRanking, Console, Group, NotFoundError
-from roadwatch.console.event_index import ALL_DISTANCE
 from roadwatch.console.latest import rules_key
 from roadwatch.console.views.alerts import AlertFilter, AlertView, find_alerts
 from roadwatch.console.views.paging import Page, Paging
-from roadwatch.models.driving.score import SCORED_KINDS, DriverScore, score
+from roadwatch.models.driving.score import DriverScore
+from roadwatch.models.driving.standings import ALL_DISTANCE, Standing, ranked, standing_of
 from roadwatch.telemetry.events import Rules, RuleText, Trip, moment
 from roadwatch.telemetry.units import HOUR_S
 
@@ -27,16 +26,6 @@ _decode_trip = msgspec.msgpack.Decoder(Trip).decode
 _UNDER_WAY = (
     "SELECT driver, day, key, value FROM trips INDEXED BY trips_under_way, json_each(km) WHERE grp = ? AND NOT ended"
 )
-
-
-class Standing(Struct):
-    """`driver` is a vehicle's id where nobody is named. `rank` is null without a score, and equal scores share one."""
-
-    driver: str
-    score: DriverScore
-    distance_km: float
-    alerts: int
-    rank: int | None = None
 
 
 class TrendPoint(Struct):
@@ -63,20 +52,6 @@ class TripDetail(Struct):
     alerts: list[AlertView]
 
 
-def _standing(driver: str, amounts: Iterable[tuple[str, float]]) -> Standing:
-    """From rows of `totals`, whose item is either `kind/severity` for a count or a part's name for a distance."""
-    counts: defaultdict[tuple[str, str], int] = defaultdict(int)
-    measured_km: defaultdict[str, float] = defaultdict(float)
-    for item, amount in amounts:
-        kind, is_count, severity = item.rpartition("/")
-        if not is_count:
-            measured_km[item] += amount
-        elif kind in SCORED_KINDS:
-            counts[kind, severity] += round(amount)
-    distance = measured_km.pop(ALL_DISTANCE, 0.0)
-    return Standing(driver, score(counts, measured_km), distance, sum(counts.values()))
-
-
 def _scored(console: Console, group: Group, days: tuple[int, int], drivers: Sequence[str] = ()) -> dict[str, Standing]:
     """The standings of these drivers, or of all, from the first to the last of `days`."""
     wanted, parameters = "AND day BETWEEN ? AND ?", [group.name, *days]
@@ -88,22 +63,13 @@ def _scored(console: Console, group: Group, days: tuple[int, int], drivers: Sequ
     for query in (totals, f"{_UNDER_WAY} {wanted}"):
         for driver, _, item, amount in console.database.sql.execute(query, parameters):
             amounts[driver].append((item, amount))
-    found = (_standing(driver, items) for driver, items in amounts.items())
+    found = (standing_of(driver, items) for driver, items in amounts.items())
     return {s.driver: s for s in found if s.alerts or ALL_DISTANCE in dict(amounts[s.driver])}
-
-
-def _ranked(found: Iterable[Standing]) -> list[Standing]:
-    ranks: dict[int, int] = {}
-    in_order = sorted(found, key=lambda s: (s.score.value is None, -(s.score.value or 0), -s.distance_km, s.driver))
-    return [
-        s if s.score.value is None else replace(s, rank=ranks.setdefault(s.score.value, place))
-        for place, s in enumerate(in_order, start=1)
-    ]
 
 
 def standings(console: Console, group: Group, first_day: int, last_day: int) -> list[Standing]:
     """Best first, over local days given as ordinals."""
-    return _ranked(_scored(console, group, (first_day, last_day)).values())
+    return ranked(_scored(console, group, (first_day, last_day)).values())
 
 
 def _first_day(group: Group, days: int) -> int:
@@ -126,7 +92,7 @@ def ranking(console: Console, group: Group, days: int) -> list[Standing]:
                 cached.standings.pop(driver, None)
             cached.standings |= _scored(console, group, span, outdated)
         cached.key = key
-        return _ranked(cached.standings.values())
+        return ranked(cached.standings.values())
 
 
 def driver_detail(console: Console, group: Group, driver: str, days: int) -> DriverDetail:
@@ -138,7 +104,7 @@ def driver_detail(console: Console, group: Group, driver: str, days: int) -> Dri
     rows = [row for row in rows if row[0] >= _first_day(group, days)]
     own, fleet = (console.latest(group.name, Rules, rules_key(name)) for name in (driver, ""))
     rules = next((tree.rules for tree in own or fleet), [])
-    return DriverDetail(_standing(driver, (row[1:] for row in rows)), _trend(driver, rows), rules, bool(own))
+    return DriverDetail(standing_of(driver, (row[1:] for row in rows)), _trend(driver, rows), rules, bool(own))
 
 
 def _trend(driver: str, rows: list[tuple[int, str, float]]) -> list[TrendPoint]:
@@ -151,7 +117,7 @@ def _trend(driver: str, rows: list[tuple[int, str, float]]) -> list[TrendPoint]:
     return [
         TrendPoint(date.fromordinal(first), date.fromordinal(first + width - 1), step.score, step.distance_km)
         for first in sorted(steps)
-        for step in [_standing(driver, steps[first])]
+        for step in [standing_of(driver, steps[first])]
     ]
 
 

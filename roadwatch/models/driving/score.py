@@ -2,10 +2,13 @@
 
 Each part halves with every `halving_rate` alerts in 100 km, and counts only the distance over which the vehicle's
 sensors could have shown such an alert. The score is the weighted mean of the parts that were measured.
+What was not measured is no good mark, so a score that leaves out too much is only "partly measured".
 
 >>> result = score({("harsh_braking", "warning"): 5}, {"braking": 100.0, "speeding": 100.0})
 >>> result.value, [(part.name, part.value) for part in result.parts if part.status == "scored"]
 (77, [('braking', 50), ('speeding', 100)])
+>>> result.status, result.coverage
+('partly measured', 0.55)
 """
 
 from collections import Counter
@@ -17,6 +20,8 @@ from msgspec import Struct
 
 Status = Literal["scored", "not measured", "not enough data"]
 ENOUGH_KM = 20.0
+# Speeding alone is under this, and so are the manoeuvres alone. Few vehicles have what the last two parts need.
+ENOUGH_COVERAGE = 0.6
 SEVERITY_WEIGHTS = {"info": 0.5, "warning": 1.0, "critical": 3.0}
 _Z_80 = 1.2816
 
@@ -47,6 +52,7 @@ PARTS = {
     "collision": Part("Collision warnings", 15, 50, {"adas_alert": 1}, "Keep further from the traffic ahead."),
     "care": Part("Vehicle care", 5, 10, dict.fromkeys(_CARE, 1), "Switch off when parked, and spare the engine."),
 }
+_ALL_WEIGHT = sum(part.weight for part in PARTS.values())
 SCORED_KINDS = frozenset(kind for part in PARTS.values() for kind in part.kinds)
 
 
@@ -62,18 +68,22 @@ class PartScore(Struct, frozen=True):
 
 
 class DriverScore(Struct, frozen=True):
-    status: Status
+    status: Status | Literal["partly measured"]
     value: int | None
     low: int | None  # with `high`, an 80% interval for the chance variation in the counts; it narrows with distance
     high: int | None
     parts: list[PartScore]
-    coach: str | None  # the name of the part that costs the most points, if any does
+    coach: str | None  # the name of the part that costs the most points, or else has the most alerts
+    coverage: float = 0.0  # 0 to 1: the scored parts' weights, each times the share of the distance that it measured
 
 
-def score(alerts: Mapping[tuple[str, str], int], measured_km: Mapping[str, float]) -> DriverScore:
+def score(
+    alerts: Mapping[tuple[str, str], int], measured_km: Mapping[str, float], distance_km: float = 0.0
+) -> DriverScore:
     """From counts by (kind, severity), and the sum of `Trip.measured_km`. Kinds outside `SCORED_KINDS` are ignored."""
-    parts, lost = [], {}
-    weight = mean = low_squared = high_squared = 0.0
+    distance_km = max([distance_km, *measured_km.values()])
+    parts, costs = [], {}
+    weight = covered = mean = low_squared = high_squared = 0.0
     for name, part in PARTS.items():
         km = measured_km.get(name, 0.0)
         counts: Counter[str] = Counter()
@@ -85,6 +95,8 @@ def score(alerts: Mapping[tuple[str, str], int], measured_km: Mapping[str, float
         if km < ENOUGH_KM:
             status: Status = "not enough data" if km > 0 else "not measured"
             parts.append(PartScore(name, part.title, status, None, km, dict(counts), None, part.advice))
+            if events:
+                costs[name] = 0.0, events
             continue
         # The square root of a Poisson count has a standard deviation of 1/2, whatever its mean.
         fewest, most = max(sqrt(events) - _Z_80 / 2, 0) ** 2, (sqrt(events + 1) + _Z_80 / 2) ** 2
@@ -93,15 +105,19 @@ def score(alerts: Mapping[tuple[str, str], int], measured_km: Mapping[str, float
             PartScore(name, part.title, "scored", round(value), km, dict(counts), 100 * events / km, part.advice)
         )
         weight += part.weight
+        covered += part.weight * km / distance_km
         mean += part.weight * value
         low_squared += (part.weight * (value - worst)) ** 2
         high_squared += (part.weight * (best - value)) ** 2
         if events:
-            lost[name] = part.weight * (100 - value)
+            costs[name] = part.weight * (100 - value), events
+    coach = max(costs, key=costs.__getitem__, default=None)
     if not weight:
-        too_little = not measured_km or any(part.status == "not enough data" for part in parts)
-        return DriverScore("not enough data" if too_little else "not measured", None, None, None, parts, None)
+        too_little = distance_km < ENOUGH_KM or any(part.status == "not enough data" for part in parts)
+        return DriverScore("not enough data" if too_little else "not measured", None, None, None, parts, coach)
     low, overall, high = (
         round(total / weight) for total in (mean - sqrt(low_squared), mean, mean + sqrt(high_squared))
     )
-    return DriverScore("scored", overall, low, high, parts, max(lost, key=lost.__getitem__, default=None))
+    coverage = round(covered / _ALL_WEIGHT, 2)
+    is_enough = coverage >= ENOUGH_COVERAGE
+    return DriverScore("scored" if is_enough else "partly measured", overall, low, high, parts, coach, coverage)
