@@ -11,7 +11,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.edge.settings import AgentSettings
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import GroupSettings, WrittenGroupSettings
 from roadwatch.store.settings import StoreSettings
 from roadwatch.stream.settings import WorkerSettings
 from roadwatch.telemetry.errors import InputError
@@ -28,8 +28,8 @@ class Settings(Section):
     worker: WorkerSettings = Field(default_factory=WorkerSettings)
     agent: AgentSettings = Field(default_factory=AgentSettings)
     console: ConsoleSettings = Field(default_factory=ConsoleSettings)
-    defaults: GroupSettings = Field(default_factory=GroupSettings)
-    groups: dict[str, GroupSettings] = {}
+    defaults: WrittenGroupSettings = Field(default_factory=GroupSettings)
+    groups: dict[str, WrittenGroupSettings] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -66,8 +66,19 @@ def settings_from(values: Mapping[str, Any], origin: str = "settings") -> Settin
     try:
         return Settings.model_validate(dict(values))
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        faults = (f"{_key_of(fault['loc'], values)}: {fault['msg']}" for fault in error.errors())
         raise InputError(f"{origin}: {'; '.join(faults)}") from None
+
+
+def _key_of(path: tuple[int | str, ...], values: Mapping[str, Any]) -> str:
+    """A group's value can be wrong only in that group, and yet be written in `[defaults]`."""
+    key = ".".join(map(str, path))
+    is_inherited = path[:1] == ("groups",) and not _has(values, path) and _has(values, ("defaults", *path[2:]))
+    return f"{key} (from defaults)" if is_inherited else key
+
+
+def _has(table: Any, path: tuple[int | str, ...]) -> bool:
+    return not (path and isinstance(table, Mapping)) or (path[0] in table and _has(table[path[0]], path[1:]))
 
 
 def read_settings_file(file: Path) -> dict[str, Any]:

@@ -52,7 +52,11 @@ class DevicePipeline:
     def __init__(self, group: str, device: str, settings: GroupSettings, sources: Sequence[str]) -> None:
         self._device, self._sources = device, sources
         self._new_detector = partial(
-            Detector, group, settings.driving, settings.speed_unit, read_zones(settings.driving.zones)
+            Detector,
+            group,
+            settings.driving,
+            settings.speed_unit,
+            read_zones(settings.driving.zones, settings.speed_unit),
         )
         self._merger, self._detector = Merger(sources), self._new_detector()
         self._is_vehicle = False

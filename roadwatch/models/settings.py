@@ -1,11 +1,11 @@
 """Settings of one group: a fleet or a station network."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import field
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from roadwatch.models.driving.risk_trees.settings import DriverTreeSettings
 from roadwatch.models.driving.settings import DrivingSettings
@@ -14,13 +14,14 @@ from roadwatch.models.rules.settings import MiningSettings
 from roadwatch.models.state import Pseudonymise, State
 from roadwatch.telemetry.lists import Roster, Station, Zone
 from roadwatch.telemetry.section import Section
+from roadwatch.telemetry.speeds import WRITTEN_IN_MPH
 
 
 class GroupSettings(Section):
     timezone: ZoneInfo = ZoneInfo("UTC")
     country: str | None = None  # ISO 3166 code, for public holidays
     temperature_unit: Literal["C", "F"] = "C"  # for display only
-    speed_unit: Literal["km/h", "mph"] = "km/h"  # for display only
+    speed_unit: Literal["km/h", "mph"] = "km/h"  # for display; with mph, each speed in the settings needs its unit
     map: Path | None = None  # reads foreign messages on the group's telemetry topics, and its station list
     stations: Path | None = None
     routes: dict[str, list[str]] = {}
@@ -29,6 +30,16 @@ class GroupSettings(Section):
     driving: DrivingSettings = Field(default_factory=DrivingSettings)
     trees: DriverTreeSettings = Field(default_factory=DriverTreeSettings)
     mining: MiningSettings = Field(default_factory=MiningSettings)
+
+
+def _refuse_bare_speeds(table: Any) -> Any:
+    if isinstance(table, dict) and table.get("speed_unit") == "mph":
+        GroupSettings.model_validate(table, context=WRITTEN_IN_MPH)
+    return table
+
+
+# As a person wrote them. The journal holds plain `GroupSettings`, whose bare speeds have always been km/h.
+WrittenGroupSettings = Annotated[GroupSettings, BeforeValidator(_refuse_bare_speeds)]
 
 
 class ResolvedSettings(State):

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from roadwatch.models.driving.risk_trees.periods import Calendar
 from roadwatch.models.settings import GroupSettings, ResolvedSettings
-from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.column_maps import MapSource, load_map
 from roadwatch.readers.roster import read_roster
 from roadwatch.readers.speed_zones import read_zones
 from roadwatch.readers.stations import read_stations
 
 
-def resolve(settings: GroupSettings, map: Path | str | None = None, stations: Path | None = None) -> ResolvedSettings:
+def resolve(settings: GroupSettings, map: MapSource | None = None, stations: Path | None = None) -> ResolvedSettings:
     """`map` and `stations` take the place of the group's own. Any fault is an `InputError` that names its file."""
     column_map = load_map(map or settings.map)
     # A roster's local times are refused unless somebody has stated their zone, here or in the map.
@@ -21,6 +21,6 @@ def resolve(settings: GroupSettings, map: Path | str | None = None, stations: Pa
         settings,
         column_map.tables,
         read_stations(stations or settings.stations, column_map),
-        read_zones(settings.driving.zones),
+        read_zones(settings.driving.zones, settings.speed_unit),
         read_roster(settings.driving.roster, zone),
     )

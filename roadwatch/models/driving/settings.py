@@ -1,24 +1,28 @@
 """Settings of the driving detectors."""
 
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from roadwatch.telemetry.events import Severity
 from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.section import Section
+from roadwatch.telemetry.speeds import Speed, validated_speed
 
 GAUGES = ("speed", "rpm", "throttle", "brake", "clutch", "fuel_level", "coolant_temp", "ignition", "engine")
 MAX_RULES = 24
 MAX_CONDITIONS = 4
 _CONDITION = re.compile(r"\s*(\w+)\s*(<=|>=|==|<|>)\s*(-?\d+(?:\.\d+)?)\s*")
+_SPEED_CONDITION = re.compile(r"\s*speed\s*(<=|>=|==|<|>)(.*)")
 _BUILT_IN = re.compile(r"harsh_.*|speeding|adas_alert|ice_ahead|too_fast_for_conditions|driver_risk|emerging_risk")
 
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+PositiveSpeed = Annotated[Speed, Field(gt=0, allow_inf_nan=False)]
 
 
 def parse_condition(text: str) -> tuple[str, str, float]:
@@ -29,7 +33,11 @@ def parse_condition(text: str) -> tuple[str, str, float]:
     return match[1], match[2], float(match[3])
 
 
-def _checked(text: str) -> str:
+def _checked(text: str, info: ValidationInfo) -> str:
+    """A speed that has a unit becomes bare km/h, as it is in all other settings."""
+    if match := _SPEED_CONDITION.fullmatch(text):
+        kmh = validated_speed(match[2], info)
+        text = text if _CONDITION.fullmatch(text) else f"speed {match[1]} {Decimal(repr(kmh)):f}"
     parse_condition(text)
     return text
 
@@ -56,14 +64,14 @@ class VehicleClass(Section):
     braking: Positive
     acceleration: Positive
     cornering: Positive
-    top_speed: Positive = 250
+    top_speed: PositiveSpeed = 250
 
 
 _RULES: dict[str, dict[str, Any]] = {
-    "idling": {"when": ["speed < 5", "engine == 1"], "for_s": 300, "clear_s": 5, "message": "Idling"},
-    "over_revving": {"when": ["rpm > 4500", "speed >= 5"], "for_s": 5, "message": "Over-revving"},
+    "idling": {"when": ["speed < 5 km/h", "engine == 1"], "for_s": 300, "clear_s": 5, "message": "Idling"},
+    "over_revving": {"when": ["rpm > 4500", "speed >= 5 km/h"], "for_s": 5, "message": "Over-revving"},
     "revving_parked": {
-        "when": ["rpm > 2500", "speed < 1"],
+        "when": ["rpm > 2500", "speed < 1 km/h"],
         "for_s": 3,
         "clear_s": 1,
         "message": "Revving while parked",
@@ -78,7 +86,7 @@ _RULES: dict[str, dict[str, Any]] = {
         "message": "Engine shut off straight after hard running",
     },
     "low_fuel": {
-        "when": ["fuel_level < 10", "speed >= 5"],
+        "when": ["fuel_level < 10", "speed >= 5 km/h"],
         "for_s": 120,
         "clear_s": 600,
         "severity": "info",
@@ -91,8 +99,13 @@ _RULES: dict[str, dict[str, Any]] = {
         "severity": "critical",
         "message": "Coolant too hot",
     },
-    "long_braking": {"when": ["brake > 0", "speed > 30"], "for_s": 30, "clear_s": 1, "message": "Long braking"},
-    "riding_clutch": {"when": ["clutch > 0", "speed > 10"], "for_s": 15, "clear_s": 1, "message": "Riding the clutch"},
+    "long_braking": {"when": ["brake > 0", "speed > 30 km/h"], "for_s": 30, "clear_s": 1, "message": "Long braking"},
+    "riding_clutch": {
+        "when": ["clutch > 0", "speed > 10 km/h"],
+        "for_s": 15,
+        "clear_s": 1,
+        "message": "Riding the clutch",
+    },
     # Asking for a clutch and the ignition keeps out hybrids, stop-start systems and switching off.
     "stall": {
         "when": ["engine == 1", "speed > 0"],
@@ -105,10 +118,10 @@ _RULES: dict[str, dict[str, Any]] = {
 }
 # Roads are designed for braking at 0.35 g. Taller and heavier vehicles tip, shift loads and throw passengers sooner.
 _CLASSES: dict[str, dict[str, Any]] = {
-    "car": {"braking": 0.35, "acceleration": 0.30, "cornering": 0.40, "top_speed": 250},
-    "van": {"braking": 0.35, "acceleration": 0.28, "cornering": 0.35, "top_speed": 200},
-    "truck": {"braking": 0.30, "acceleration": 0.22, "cornering": 0.25, "top_speed": 160},
-    "bus": {"braking": 0.28, "acceleration": 0.20, "cornering": 0.25, "top_speed": 160},
+    "car": {"braking": 0.35, "acceleration": 0.30, "cornering": 0.40, "top_speed": "250 km/h"},
+    "van": {"braking": 0.35, "acceleration": 0.28, "cornering": 0.35, "top_speed": "200 km/h"},
+    "truck": {"braking": 0.30, "acceleration": 0.22, "cornering": 0.25, "top_speed": "160 km/h"},
+    "bus": {"braking": 0.28, "acceleration": 0.20, "cornering": 0.25, "top_speed": "160 km/h"},
 }
 
 
@@ -122,7 +135,7 @@ def _with_defaults(defaults: dict[str, dict[str, Any]], given: Any) -> Any:
 
 
 class DrivingSettings(Section):
-    """The agent and the worker should be given the same."""
+    """The agent and the worker should be given the same. Speeds are held in km/h, however they were written."""
 
     vehicle_class: str = "car"
     vehicles: dict[str, str] = {}  # device: class, for the exceptions
@@ -130,10 +143,10 @@ class DrivingSettings(Section):
     forward_axis: Axis | None = None  # learned from the driving unless stated
     up_axis: Axis = "z"  # only for a sensor that removes gravity itself
 
-    speed_limit: Positive | None = None  # km/h; the fleet's own, everywhere
+    speed_limit: PositiveSpeed | None = None  # km/h; the fleet's own, everywhere
     zones: Path | None = None  # GeoJSON
-    speeding_margin: NonNegative = 5  # km/h over the limit
-    speeding_critical: Positive = 25
+    speeding_margin: Annotated[Speed, Field(ge=0, allow_inf_nan=False)] = 5  # km/h over the limit
+    speeding_critical: PositiveSpeed = 25
     speeding_for_s: NonNegative = 10
 
     rules: dict[str, DurationRule] = Field({}, validate_default=True, max_length=MAX_RULES)
@@ -147,7 +160,7 @@ class DrivingSettings(Section):
     trip_gap_s: Annotated[float, Field(ge=120, le=86_400)] = 600
     late_after_s: Positive = 120
     ice_warning_km: Annotated[float, Field(ge=0.5, le=50)] = 3
-    ice_speed: Positive = 50  # km/h; slower is never too fast for the conditions
+    ice_speed: PositiveSpeed = 50  # km/h; slower is never too fast for the conditions
 
     @field_validator("vehicles")
     @classmethod

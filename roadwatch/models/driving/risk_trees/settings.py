@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from roadwatch.telemetry.section import Section
+from roadwatch.telemetry.speeds import Speed
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -15,7 +16,7 @@ class DriverTreeSettings(Section):
     periods: dict[str, Annotated[int, Field(ge=0, le=23)]] = Field(
         {"morning peak": 7, "daytime": 9, "evening peak": 17, "evening": 19, "night": 22}, min_length=1
     )
-    speed_bands: list[Annotated[float, Field(gt=0)]] = Field([10, 20, 30, 40, 50, 70, 90, 110], min_length=1)  # km/h
+    speed_bands: list[Annotated[Speed, Field(gt=0)]] = Field([10, 20, 30, 40, 50, 70, 90, 110], min_length=1)  # km/h
     days_off: list[date] = []  # besides the weekends and public holidays of the group's country
     # A feature is offered to a tree if it is in a rule for some alert with this support and lift.
     min_support: float = Field(0.01, gt=0, le=1)
