@@ -1,7 +1,7 @@
 """Arguments that the commands and `roadwatch.testing` take alike."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,14 +21,15 @@ class Inputs(NamedTuple):
     since: str | None = None
     until: str | None = None
     weather: Path | None = None
+    arrival_order: bool = False
 
 
-def seconds(text: str | None, default: float) -> float:
-    """A `--since` or `--until` as epoch seconds."""
+def seconds(text: str | datetime | None, default: float, zone: tzinfo = UTC) -> float:
+    """A `--since` or `--until` as epoch seconds. One with no offset is in `zone`."""
     if text is None:
         return default
     try:
-        time = datetime.fromisoformat(text)
+        time = text if isinstance(text, datetime) else datetime.fromisoformat(text)
     except ValueError:
         raise InputError(f"{text!r} is not a time: write it as 2022-01-31 or 2022-01-31T06:00+02:00") from None
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    return time.replace(tzinfo=time.tzinfo or zone).timestamp()

@@ -10,12 +10,13 @@ from typing import NamedTuple, get_args
 from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.progress import progress
-from roadwatch.readers.column_maps import map_from
+from roadwatch.readers.column_maps import MapSource, map_from
 from roadwatch.readers.recordings import read_recording
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.group_settings import resolve
 from roadwatch.stream.checks import wrong_clocks
-from roadwatch.stream.monitor import Outputs
+from roadwatch.stream.clock import DataClock
+from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.replay import BATCH_ROWS, Replay, Retrain
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import moment
@@ -34,20 +35,21 @@ class Recording(NamedTuple):
 def load_recording(
     files: Iterable[Path | str],
     settings: GroupSettings,
-    map: Path | str | None = None,
+    map: MapSource | None = None,
     stations: Path | None = None,
     device: str | None = None,
     until: float = math.inf,
+    arrival_order: bool = False,
 ) -> Recording:
     """Logs what it leaves out."""
     resolved = resolve(settings, map, stations)
-    readings, report = read_recording(files, map_from(resolved.column_map), device, resolved.stations)
+    readings, report = read_recording(files, map_from(resolved.column_map), device, resolved.stations, arrival_order)
     for line in report.lines():
         log.warning("%s", line)
-    return Recording(admitted(readings, until), resolved)
+    return Recording(admitted(readings, until, arrival_order), resolved)
 
 
-def admitted(readings: Readings, until: float = math.inf) -> Readings:
+def admitted(readings: Readings, until: float = math.inf, arrival_order: bool = False) -> Readings:
     """Without the rows that the worker would quarantine, or that are not before `until`."""
     kept = readings.time < until
     for rows, reason in wrong_clocks(readings, time.time()):
@@ -55,7 +57,17 @@ def admitted(readings: Readings, until: float = math.inf) -> Readings:
         kept &= ~rows
     if not kept.any():
         raise InputError(f"the recording has no readings{f' before {moment(until)}' if until < math.inf else ''}")
-    return readings if kept.all() else readings[kept]
+    readings = readings if kept.all() else readings[kept]
+    return _without_strays(readings) if arrival_order else readings
+
+
+def _without_strays(readings: Readings) -> Readings:
+    """The worker's clock follows no row that is dated far ahead of its neighbours, or all others would be late."""
+    stamped = DataClock(0.0).stamped(Arrivals.on_time(readings))
+    followed = Readings.concat([work.readings for work in stamped if isinstance(work, Arrivals)])
+    if strays := len(readings) - len(followed):
+        log.warning("Skipped %s dated far ahead of the rows around", counted(strays, "row"))
+    return followed
 
 
 def live_bundles(folder: Path | None, group: str, *, named: bool) -> list[Bundle]:
@@ -70,8 +82,8 @@ def retrainer(settings: GroupSettings) -> Retrain:
     def retrain(readings: Readings, present: Bundle | None) -> Bundle | None:
         from roadwatch.trainer.pavement import training as pavement
 
-        first = readings.time.searchsorted(readings.time[-1] - pavement.HISTORY_DAYS * DAY_S)
-        return pavement.retrain(readings[first:], present, settings)
+        recent = readings[readings.time >= readings.time.max() - pavement.HISTORY_DAYS * DAY_S]
+        return pavement.retrain(recent.in_time_order(), present, settings)
 
     return retrain
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from roadwatch.app.arguments import Inputs, seconds
 from roadwatch.app.export import FORECAST_COLUMNS, csv_writer, forecast_rows
@@ -40,8 +41,10 @@ def load_inputs(settings: Settings, inputs: Inputs) -> tuple[Recording, float]:
     """Return the recording up to `until`, and `since` in epoch seconds. Earlier readings stay, to warm an engine up."""
     since, until = seconds(inputs.since, -math.inf), seconds(inputs.until, math.inf)
     group = settings.group(checked_id(inputs.group, "group"))
-    recording = load_recording(inputs.files, group, inputs.map, inputs.stations, inputs.device, until)
-    if recording.readings.time[-1] < since:
+    recording = load_recording(
+        inputs.files, group, inputs.map, inputs.stations, inputs.device, until, inputs.arrival_order
+    )
+    if recording.readings.time.max() < since:
         raise InputError(f"the recording has no readings since {inputs.since}")
     return recording, since
 
@@ -82,6 +85,7 @@ class _PacedBacklog:
     def __init__(self, readings: Readings, speed: float | None, advance: Advance) -> None:
         self.epoch = secrets.token_hex(8)
         self._readings, self._speed, self._advance = readings, speed, advance
+        self._arrivals = np.maximum.accumulate(readings.time)
         self._started = self.waiting_since = time.monotonic()
         self._ends = [0]  # batch n is the rows from _ends[n - 1] to _ends[n]
         self._acked = 0
@@ -94,7 +98,7 @@ class _PacedBacklog:
         readings, due = self._readings, len(self._readings)
         if self._speed:
             clock = readings.time[0] + (time.monotonic() - self._started) * self._speed
-            due = int(readings.time.searchsorted(clock, "right"))
+            due = int(self._arrivals.searchsorted(clock, "right"))
         if self._acked == len(self._ends) - 1:
             self.waiting_since = time.monotonic()
         while len(self._ends) <= after + limit and self._ends[-1] < due:

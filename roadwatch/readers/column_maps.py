@@ -3,7 +3,7 @@
 import codecs
 import re
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, tzinfo
 from difflib import get_close_matches
 from pathlib import Path
@@ -32,6 +32,7 @@ _SHIPPED_BY_COLUMNS = (
     ("digitraffic", ["stations.0.dataUpdatedTime", "stations.0.sensorValues.0.stationId"]),
 )
 
+MapSource = Path | str | Mapping[str, Any]
 Value = str | bool | float
 Item = TypeVar("Item")
 
@@ -127,15 +128,16 @@ def listed(value: Item | list[Item]) -> list[Item]:
     return value if isinstance(value, list) else [value]
 
 
-def load_map(path: Path | str | None) -> Map:
-    """`path` is a file, or the name of a shipped map such as `traccar`. None reads roadwatch's own names."""
-    if path is None:
+def load_map(source: MapSource | None, default_zone: ZoneInfo | None = None) -> Map:
+    """A file, its tables, or the name of a shipped map such as `traccar`. None reads roadwatch's own names."""
+    if source is None:
         return Map()
+    path = "the map" if isinstance(source, Mapping) else source
     try:
-        contents = _contents(Path(path))
+        contents = _extended(dict(source)) if isinstance(source, Mapping) else _contents(Path(source))
         if open_questions := list(_unanswered(contents, "")):
             raise ValueError(f"replace each {UNKNOWN!r}, or remove its line: {', '.join(open_questions)}")
-        return map_from(contents)
+        return map_from({"timezone": default_zone.key} | contents if default_zone else contents)
     except UnicodeDecodeError:
         raise InputError(f"{path}: a map must be saved as UTF-8") from None
     except (ValueError, LookupError, RecursionError, re.error) as error:
@@ -145,7 +147,10 @@ def load_map(path: Path | str | None) -> Map:
 def _contents(path: Path) -> dict[str, Any]:
     if not path.is_file():
         path = _shipped(path.name, "there is no such file, and no shipped map of that name")
-    contents = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    return _extended(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+
+
+def _extended(contents: dict[str, Any]) -> dict[str, Any]:
     if "extends" not in contents:
         return contents
     base = _contents(_shipped(contents.pop("extends"), "`extends` must name a shipped map"))

@@ -53,6 +53,11 @@ def merged(parts: list[Readings], report: ReadReport) -> Readings:
     return Readings(time[firsts], device[firsts], columns)
 
 
+def unmerged(parts: list[Readings]) -> Readings:
+    _remove_sensors_of_vehicles(parts)
+    return Readings.concat(parts)
+
+
 def _remove_sensors_of_vehicles(parts: list[Readings]) -> None:
     """A row from a vehicle's thermometer looks like a station's, until the vehicle's other rows are seen."""
     named = [part for part in parts if "sensor" in part.columns]

@@ -18,7 +18,7 @@ from roadwatch.readers.column_maps import Map
 from roadwatch.readers.convert import UNRESOLVED_FOLD, Converter
 from roadwatch.readers.files import MAX_BAD_ROWS, File, NotTextError, find_files
 from roadwatch.readers.formats.registry import tables_in
-from roadwatch.readers.merging import merged
+from roadwatch.readers.merging import merged, unmerged
 from roadwatch.readers.report import ReadReport
 from roadwatch.readers.times.local import resolve_by_order
 from roadwatch.readers.times.midnight import MOVED_MIDNIGHTS, mend_midnights
@@ -38,10 +38,12 @@ def read_recording(
     map: Map | None = None,
     device: str | None = None,
     stations: Mapping[str, Station] | None = None,
+    as_written: bool = False,
 ) -> tuple[Readings, ReadReport]:
     """Files, folders and archives as one recording: in time order, cleaned, and with no repeats.
 
     Rows that name no device get `device`, or else the map's constant, or else the name of their file.
+    `as_written` keeps the order of the files and of their rows, and the repeats.
     """
     map, report = map or Map(), ReadReport()
     paths = [paths] if isinstance(paths, Path | str) else list(paths)
@@ -63,7 +65,7 @@ def read_recording(
                 report.note("Files passed over", str(refusal).partition(" among ")[0])
         if len(refusals) == len(files):
             raise max(zip(files, refusals, strict=True), key=lambda pair: pair[0].size)[1]
-        readings = merged(parts, report)
+        readings = unmerged(parts) if as_written else merged(parts, report)
     for (group, old), new in groups.renamed.items():
         report.note("Devices renamed, since another group has the same id", f"{old} of {shown(group)}, now {new}")
     return (located(readings, stations, report) if stations else readings), report

@@ -12,8 +12,8 @@ from roadwatch.models.settings import ResolvedSettings
 from roadwatch.stream.engine import Engine
 from roadwatch.stream.inputs import BundleSwap, Finished, Notice
 from roadwatch.stream.monitor import Arrivals, Outputs
-from roadwatch.telemetry.events import RetrainDue, WeatherForecast
-from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.events import Alert, RetrainDue, WeatherForecast
+from roadwatch.telemetry.readings import Floats, Readings
 from roadwatch.telemetry.units import HOUR_S
 
 BATCH_ROWS = 20_000
@@ -35,6 +35,7 @@ class Replay:
     ) -> None:
         self._bundles: dict[tuple[BundleKind, str], Bundle] = {}
         self._since, self._retrain = since, retrain
+        self.warm_up_alerts: list[Alert] = []  # a trip that outlasts the warm-up is scored with these too
         self.engine = Engine(group, resolved, lambda kind, id: self._bundles[kind, id], warm_until=since)
         for bundle in bundles:
             self._install(bundle, Outputs())
@@ -42,31 +43,35 @@ class Replay:
     def run(
         self, readings: Readings, weather: Iterable[WeatherForecast] = (), batch_rows: int = BATCH_ROWS
     ) -> Iterator[Outputs]:
-        """Takes readings in time order. Yields each batch's outputs; those of the warm-up have no events."""
-        forecasts = deque(weather)
-        for start, end in pairwise(self._cuts(readings, [f.issued.timestamp() for f in forecasts], batch_rows)):
-            out, first = Outputs(), float(readings.time[start])
+        """Takes readings in order of arrival. Yields each batch's outputs; those of the warm-up have no events."""
+        forecasts, arrivals = deque(weather), Arrivals.on_time(readings)
+        issues = [forecast.issued.timestamp() for forecast in forecasts]
+        for start, end in pairwise(self._cuts(readings, arrivals.now, issues, batch_rows)):
+            out, first = Outputs(), float(arrivals.now[start])
             while forecasts and (issued := forecasts[0].issued.timestamp()) <= first:
                 self.engine.apply(Notice(issued, forecasts.popleft()), out)
-            self.engine.apply(Arrivals.on_time(readings[start:end]), out)
+            self.engine.apply(arrivals[start:end], out)
             if end == len(readings):
                 self.engine.apply(Finished(self.engine.now, sorted(set(readings.device.tolist()))), out)
             elif self._retrain and any(isinstance(event, RetrainDue) for event in out.events):
                 present = self.engine.bundles["pavement"]
                 if better := self._retrain(readings[:end], present):
                     self._install(better, out)
-            yield out if first >= self._since else Outputs(out.readings)
+            if first < self._since:
+                self.warm_up_alerts += [event for event in out.events if isinstance(event, Alert)]
+                out = Outputs(out.readings)
+            yield out
 
-    def _cuts(self, readings: Readings, times: list[float], batch_rows: int) -> list[int]:
+    def _cuts(self, readings: Readings, clock: Floats, times: list[float], batch_rows: int) -> list[int]:
         if not len(readings):
             return []
-        cuts = [[0, len(readings)], np.searchsorted(readings.time, [self._since, *times])]
+        cuts = [[0, len(readings)], np.searchsorted(clock, [self._since, *times])]
         regular = np.arange(0, len(readings), batch_rows)
         if self._retrain and readings.has_any("station").any():
             # Retraining follows the batch that asks for it, so these batches end at times, whatever `batch_rows` is.
-            hours = np.flatnonzero(np.diff(readings.time // HOUR_S)) + 1
-            cuts.append(hours[readings.time[hours] >= self._since])
-            regular = regular[readings.time[regular] < self._since]
+            hours = np.flatnonzero(np.diff(clock // HOUR_S)) + 1
+            cuts.append(hours[clock[hours] >= self._since])
+            regular = regular[clock[regular] < self._since]
         return [int(cut) for cut in np.unique(np.concatenate([*cuts, regular]))]
 
     def _install(self, bundle: Bundle, out: Outputs) -> None:

@@ -25,6 +25,9 @@ def replay(
         float | None, Option(min=1e-3, help="With --to: times real speed.", show_default="as fast as it is taken")
     ] = None,
     weather: Annotated[Path | None, Option(help="A file of weather forecasts, as an extra input.")] = None,
+    arrival_order: Annotated[
+        bool, Option("--arrival-order", help="Take rows as they are written, as a worker had them, and not by time.")
+    ] = False,
     map: options.Map = None,
     stations: options.Stations = None,
     models: options.Models = None,
@@ -46,7 +49,7 @@ def replay(
     if speed and not to:
         raise InputError("--speed needs --to")
     settings = options.read_settings(config, data, models, [to] if to else None)
-    inputs = Inputs(files, group, map, stations, device, since, until, weather)
+    inputs = Inputs(files, group, map, stations, device, since, until, weather, arrival_order)
     if to:
         print(f"The worker has acknowledged {counted(send(settings, inputs, speed), 'reading')}.")
         return
