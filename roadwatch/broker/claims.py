@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from roadwatch.broker import topics
-from roadwatch.broker.session import Message, Session
+from roadwatch.broker.message import Message
+from roadwatch.broker.session import Session
 from roadwatch.telemetry.wire import MALFORMED
 
 CLAIM_EVERY_S = 5.0

@@ -16,7 +16,8 @@ import msgspec
 from msgspec import Struct
 
 from roadwatch.broker import topics
-from roadwatch.broker.session import Message, Session
+from roadwatch.broker.message import Message
+from roadwatch.broker.session import Session
 from roadwatch.store.boot import boot_id
 from roadwatch.store.journal import Changes, Journal
 

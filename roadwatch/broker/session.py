@@ -4,19 +4,20 @@ import logging
 import select
 import socket
 import ssl
-import struct
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 from urllib.parse import urlsplit
 
-from paho.mqtt.client import PUBACK, Client, ConnectFlags, MQTTMessage, MQTTMessageInfo
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from roadwatch.backoff import Backoff
+from roadwatch.broker.bulk_client import BulkClient
+from roadwatch.broker.message import Message
 from roadwatch.broker.settings import BrokerSettings
 
 log = logging.getLogger(__name__)
@@ -27,42 +28,7 @@ RECONNECT = Backoff(first_s=0.1, longest_s=2)
 NEVER_EXPIRES = 0xFFFFFFFF
 WILL_DELAY_S = 365 * 86400
 WITH_WILL = 4  # MQTT 5's reason for a disconnection
-MAX_POLL_BYTES, MAX_POLL_S = 2 << 20, 0.05
-
-_pack_answer = struct.Struct("!BBH").pack  # the packet's type, its length, and the message's number
-
-
-class Message(NamedTuple):
-    topic: str
-    payload: bytes
-    mid: int = 0
-    qos: int = 0
-
-
-class _DirectClient(Client):
-    """Hands over an ordinary message without paho's objects for it, which cost more than the worker's decoding.
-
-    This leans on paho's internals, so pyproject.toml holds paho to one minor version.
-    """
-
-    keep: Callable[[Message], None]
-
-    def _handle_publish(self) -> MQTTErrorCode:
-        packet, qos = self._in_packet["packet"], self._in_packet["command"] >> 1 & 3
-        topic_end = 2 + int.from_bytes(packet[:2])
-        mid_end, version_5 = topic_end + 2 * qos, self._protocol == MQTTProtocolVersion.MQTTv5
-        topic = packet[2:topic_end]
-        has_properties = version_5 and packet[mid_end : mid_end + 1] != b"\0"
-        if qos > self._manual_ack or has_properties or not topic.isascii():
-            return super()._handle_publish()
-        payload = bytes(packet[mid_end + version_5 :])
-        self.keep(Message(topic.decode(), payload, int.from_bytes(packet[topic_end:mid_end]), qos))
-        return MQTTErrorCode.MQTT_ERR_SUCCESS
-
-    def confirm(self, mids: list[int]) -> None:
-        """Sends all these QoS 1 answers in one write, where `ack` would make a system call for each."""
-        if mids and self._manual_ack:
-            self._packet_queue(PUBACK, b"".join([_pack_answer(PUBACK, 2, mid) for mid in mids]), mids[-1], 1)
+MAX_POLL_BYTES, MAX_POLL_S = 1 << 20, 0.05  # a larger cycle costs more for each reading, in fresh memory
 
 
 class Session:
@@ -101,7 +67,7 @@ class Session:
             self._tls = ssl.create_default_context(cafile=settings.ca_file)
         # Only MQTT 5 can widen the broker's window of unconfirmed messages, but not every broker speaks it.
         self._version_5 = dict.fromkeys(settings.addresses, durable and bool(settings.urls))
-        self._client: _DirectClient | None = None
+        self._client: BulkClient | None = None
         self._inbox: list[Message] = []
         self._inbox_bytes = 0
         self._attempts = 0
@@ -145,6 +111,11 @@ class Session:
             return None
         return self._client.publish(topic, payload, qos, retain)
 
+    def publish_all(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        """As `publish` at QoS 0, but far cheaper for many small ones. The topics must be valid."""
+        if self._client is not None and self.connected:
+            self._client.publish_all(messages)
+
     def subscribe(self, subscriptions: Mapping[str, int], stale: Sequence[str] = ()) -> None:
         """Makes these the subscriptions of this connection and the next. Earlier ones last until `unsubscribe`.
 
@@ -176,11 +147,11 @@ class Session:
             self._client.loop_write()
         self._client, self.connected = None, False
 
-    def _exchange(self, client: Client, timeout: float) -> None:
+    def _exchange(self, client: BulkClient, timeout: float) -> None:
         link: Any = client.socket()
         if link is None:
             return
-        if not self._decrypted(link):
+        if not client.has_unread:
             select.select([link], [link] if client.want_write() else [], [], timeout)
         if client.want_write():
             client.loop_write()
@@ -191,18 +162,13 @@ class Session:
             if client.loop_read() or self.busy:
                 break
             # Asking costs a system call, so ask only after a read that gave no message.
-            if len(self._inbox) == before and not (self._decrypted(link) or select.select([link], [], [], 0)[0]):
+            if len(self._inbox) == before and not (client.has_unread or select.select([link], [], [], 0)[0]):
                 break
         client.loop_misc()
 
-    @staticmethod
-    def _decrypted(link: socket.socket) -> bool:
-        """Whether TLS holds bytes that `select` cannot see."""
-        return isinstance(link, ssl.SSLSocket) and link.pending() > 0
-
     def _connect(self) -> None:
         address, version_5 = urlsplit(self.url), self._version_5[self.url]
-        client = _DirectClient(
+        client = BulkClient(
             CallbackAPIVersion.VERSION2,
             self._client_id,
             clean_session=None if version_5 else not self._durable,

@@ -11,7 +11,8 @@ from contextlib import suppress
 import msgspec
 
 from roadwatch.broker.delivery import RESEND, Ack, CompactAck, decode_ack
-from roadwatch.broker.session import Message, Session
+from roadwatch.broker.message import Message
+from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.broker.topics import topic
 from roadwatch.edge.batch_sender import BatchSender

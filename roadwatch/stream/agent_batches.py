@@ -115,14 +115,17 @@ class AgentBatches:
 
     def acknowledge(self, session: Session, now: float) -> None:
         """Call it after the commit of what `save` gave. An agent with no clock of its own sets one by `now`."""
+        acks = []
         for topic, epoch, lane, seq in self._cursors.answers():
             if (agent := self._reads_compact.get(stream := (topic, epoch, lane))) is None:
-                session.publish(topic, _encode_json(Ack(epoch, lane, seq)))
+                ack = _encode_json(Ack(epoch, lane, seq))
             elif stream in self._probed or epoch in agent.refusals:
                 time = now if stream in self._probed else None
-                session.publish(topic, _encode_compact((epoch, lane, seq, time, *agent.refusals.get(epoch, ()))))
+                ack = _encode_compact((epoch, lane, seq, time, *agent.refusals.get(epoch, ())))
             else:
-                session.publish(topic, _encode_compact((epoch, lane, seq)))  # a `CompactAck`
+                ack = _encode_compact((epoch, lane, seq))  # a `CompactAck`
+            acks.append((topic, ack))
+        session.publish_all(acks)
         if self._reads_compact:
             for each in (self._reads_compact, self._probed, self._taken, self._senders_of):
                 each.clear()

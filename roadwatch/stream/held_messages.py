@@ -11,7 +11,8 @@ from operator import itemgetter
 import msgspec
 
 from roadwatch.broker import topics
-from roadwatch.broker.session import MAX_POLL_BYTES, Message
+from roadwatch.broker.message import Message
+from roadwatch.broker.session import MAX_POLL_BYTES
 from roadwatch.readers.column_maps import Map
 from roadwatch.readers.convert import convert_rows
 from roadwatch.readers.formats.json_rows import rows_in

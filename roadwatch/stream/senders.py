@@ -3,7 +3,8 @@
 from roadwatch.broker import topics
 from roadwatch.broker.claims import RIVAL_LASTS_S, Claims
 from roadwatch.broker.losses import Losses
-from roadwatch.broker.session import Message, Session
+from roadwatch.broker.message import Message
+from roadwatch.broker.session import Session
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.stream.cycle.decode import DecodedMessages, Decoder, Departed
 from roadwatch.stream.groups import Groups

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 PAUSE_S = 0.5  # between writes when there is little to write: larger writes cost both sides less
 RETRY = Backoff(first_s=0.5, longest_s=10)
-BYTES_A_ROUND = 4 << 20
+BYTES_A_ROUND = 1 << 20
 OFFER_AGAIN_EVERY_S = 5.0
 CHECK_EVERY_S = 5.0
 COUNT_TIME_EVERY_S = 600.0

@@ -7,7 +7,8 @@ not list them. So the worker ends every subscription that it may once have had.
 import time
 from collections.abc import Iterable
 
-from roadwatch.broker.session import Message, Session
+from roadwatch.broker.message import Message
+from roadwatch.broker.session import Session
 from roadwatch.broker.topics import ANY, WORKERS, Channel, parts, topic
 from roadwatch.stream.groups import Groups
 

@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from roadwatch.broker.session import Message, Session
+from roadwatch.broker.message import Message
+from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import Changes, Journal

@@ -7,7 +7,7 @@ this for many batches at once.
 
 import struct
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Annotated
 
 import numpy as np
@@ -30,6 +30,7 @@ _DIVISORS = np.full(256, np.nan)  # by form; an unknown one gives missing values
 _DIVISORS[:_FLOAT_BITS] = _DIVISORS[_HAS_GAPS : _HAS_GAPS + _FLOAT_BITS] = _SCALES
 _MASKS = np.array([(1 << min(width, 64)) - 1 for width in range(256)], np.uint64)
 _DEFLATED_FROM = 100  # rows; longer columns take whole bytes, in which deflate can find patterns
+_CELLS_AT_ONCE = 32_000  # so that the working arrays stay in the processor's cache
 
 
 class PackedNumbers(Struct, array_like=True, gc=False):
@@ -78,6 +79,12 @@ def pack_numbers(columns: Sequence[Floats]) -> PackedNumbers:
 
 def unpack_numbers(batches: Sequence[PackedNumbers]) -> Floats:
     """All the columns of all the batches, end to end."""
+    cells = np.cumsum([batch.rows * len(batch.forms) for batch in batches])
+    cuts = [0, *(np.flatnonzero(np.diff(cells // _CELLS_AT_ONCE)) + 1).tolist(), len(batches)]
+    return np.concatenate([_unpacked(batches[first:last]) for first, last in pairwise(cuts)])
+
+
+def _unpacked(batches: Sequence[PackedNumbers]) -> Floats:
     forms = np.frombuffer(b"".join([batch.forms for batch in batches]), np.uint8)
     widths = np.frombuffer(b"".join([batch.widths for batch in batches]), np.uint8).astype(np.int64)
     heads = np.frombuffer(struct.pack(f"{2 * len(forms)}q", *chain(*[batch.heads for batch in batches])), np.int64)

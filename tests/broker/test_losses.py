@@ -10,7 +10,8 @@ import pytest
 
 from roadwatch.broker import claims
 from roadwatch.broker.losses import KILLED, SESSION_LOST, Losses
-from roadwatch.broker.session import Message, Session
+from roadwatch.broker.message import Message
+from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.store.journal import Changes, Journal
 from tests.rig import Listener

@@ -49,8 +49,9 @@ class Link:
             self.queued[0][0] -= room
         return self.due(self.up)
 
-    def answer(self, topic, payload):
-        self.down.append((self.clock.now + self.delay_s, payload))
+    def answer(self, acks):
+        for _, payload in acks:
+            self.down.append((self.clock.now + self.delay_s, payload))
 
     def due(self, travelling):
         while travelling and travelling[0][0] <= self.clock.now:
@@ -93,7 +94,7 @@ def drive(tmp_path, monkeypatch):
                     assert not arrived.keys() & times
                     arrived |= dict.fromkeys(times, clock.now)
                     useful += len(payload)
-            worker.acknowledge(SimpleNamespace(publish=link.answer), 1.8e9)
+            worker.acknowledge(SimpleNamespace(publish_all=link.answer), 1.8e9)
             clock.now += TICK_S
         waits = [arrived.get(second, clock.now) - second for second in range(int(clock.now))]
         sent = sum(map(len, link.sent))

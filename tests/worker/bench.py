@@ -7,7 +7,7 @@ import msgspec
 
 from roadwatch.app.live_settings import LiveSettings
 from roadwatch.broker.events import EventBatch
-from roadwatch.broker.session import Message
+from roadwatch.broker.message import Message
 from roadwatch.broker.settings import BrokerSettings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import Journal

@@ -22,7 +22,7 @@ def stored(bench):
 
 def answers(bench, *messages):
     published = []
-    bench.worker.session.publish = lambda topic, payload, *_, **__: published.append((topic, payload))
+    bench.worker.session.publish_all = published.extend
     bench.cycle(*messages)
     return [decode_ack(payload) for topic, payload in published if topic.endswith("/ack")]
 
@@ -96,5 +96,5 @@ def test_every_later_ack_says_what_was_refused_even_after_a_restart(bench, sende
 def test_an_earlier_releases_agent_gets_the_ack_that_it_knows(bench):
     batches, published = AgentBatches("g", bench.start().journal), []
     batches.take("v", sent(1, 1)[1], NOW)
-    batches.acknowledge(SimpleNamespace(publish=lambda _, payload: published.append(json.loads(payload))), 1.8e9)
-    assert published == [{"epoch": "e", "lane": 0, "seq": 1}]
+    batches.acknowledge(SimpleNamespace(publish_all=published.extend), 1.8e9)
+    assert [json.loads(payload) for _, payload in published] == [{"epoch": "e", "lane": 0, "seq": 1}]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roadwatch.broker.session import Message
+from roadwatch.broker.message import Message
 from roadwatch.readers.column_maps import Map
 from roadwatch.stream.cycle.admit import checked
 from roadwatch.stream.cycle.decode import Decoder

@@ -60,6 +60,14 @@ def test_compact_and_json_batches_give_back_every_number_exactly(batches):
     assert list(joined(bodies).rows()) == list(Readings.concat(parts).rows())
 
 
+def test_more_batches_than_are_unpacked_at_once_keep_their_order():
+    drive = Fleet(1).drive(9000)
+    parts = [drive[first : first + 450] for first in range(0, len(drive), 450)]
+    together = joined([compact_body(part, feed=False) for part in parts])
+    assert together.time.tolist() == drive.time.tolist()
+    assert together.column("speed").tolist() == drive.column("speed").tolist()
+
+
 def test_every_field_of_numbers_has_a_place_in_the_compact_form():
     assert sorted(NUMBERED_FIELDS) == sorted(name for name, field in FIELDS.items() if not field.text)
 

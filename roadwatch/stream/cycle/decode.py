@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from roadwatch.broker import topics
-from roadwatch.broker.session import Message
+from roadwatch.broker.message import Message
 from roadwatch.readers.convert import convert_rows
 from roadwatch.readers.formats.json_rows import rows_in
 from roadwatch.stream.checks import EARLIEST_TIME, alert_fault

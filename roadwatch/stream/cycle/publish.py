@@ -8,7 +8,8 @@ import msgspec
 from paho.mqtt.client import MQTTMessageInfo
 
 from roadwatch.broker.delivery import Sender
-from roadwatch.broker.session import Message, Session
+from roadwatch.broker.message import Message
+from roadwatch.broker.session import Session
 from roadwatch.broker.topics import WORKERS, topic
 from roadwatch.store.journal import Journal
 from roadwatch.stream.groups import Groups
