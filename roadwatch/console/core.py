@@ -58,6 +58,14 @@ class Group:
     def local_now(self) -> datetime:
         return datetime.fromtimestamp(self.now, self.settings.timezone)
 
+    def period(self, days: int) -> tuple[int, int]:
+        """The first and last of the latest `days` local days as ordinals, or of all for 0.
+
+        Tomorrow is included, since a device's clock may be a little ahead at midnight.
+        """
+        today = self.local_now.toordinal()
+        return today - days + 1 if days else 0, today + 1
+
 
 @dataclass
 class CachedRanking:

@@ -24,7 +24,9 @@ OUTLOOK_TITLES = {
 }
 _TITLES = {
     "adas_alert": "Collision warning",
+    "towing": "Towed or carried",
     "duration_s": "Duration",
+    "peak_after_s": "Peak after",
     "p_icing": "Chance of ice",
     "present": "Ice present",
     "frost_point_c": "Frost point",
@@ -40,6 +42,7 @@ _EVIDENCE_UNITS = {
     "doubted_surface_c": "C",
     "distance_km": "km",
     "duration_s": "s",
+    "peak_after_s": "s",
     "warn_hours": "h",
 }
 
@@ -191,8 +194,9 @@ class Display:
     def evidence(self, evidence: dict[str, Any]) -> list[tuple[str, str]]:
         """An alert's single facts, as labels and values. A device may have sent values of any type."""
         units = {**_EVIDENCE_UNITS, **dict.fromkeys(("peak", "threshold"), str(evidence.get("unit", "")))}
+        labels = {"threshold": "Limit", "speed": "Speed when raised"} if "limit_from" in evidence else {}
         return [
-            (title(name), self._fact(name, value, units.get(name, "")))
+            (labels.get(name) or title(name), self._fact(name, value, units.get(name, "")))
             for name, value in evidence.items()
             if name not in ("unit", "as_of", "ended") and isinstance(value, str | int | float | datetime)
         ]

@@ -13,6 +13,7 @@ from roadwatch.console.handling import end_lapsed_treatments, treated_stations
 from roadwatch.console.notifications.message import Topic
 from roadwatch.console.notifications.queue import add_message
 from roadwatch.console.notifications.routing import Filter
+from roadwatch.models.driving.standings import CRASH
 from roadwatch.telemetry.events import SEVERITIES, event_id
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
 from roadwatch.telemetry.units import DAY_S, HOUR_S
@@ -87,7 +88,9 @@ class _Schedule:
             elif group not in self._groups or is_treated or (topic == "escalation" and due > self._now):
                 continue
             elif self._may_disturb(self._groups[group], worst):
-                ready[f"fault {kind}" if is_fault else group].append(pending)
+                # A crash has a subject of its own, so that it never waits for the digest of the fleet's other alerts.
+                subject = f"fault {kind}" if is_fault else f"crash {group} {device}" if kind == CRASH else group
+                ready[subject].append(pending)
         self._remove_pending(topic, dropped)
         return ready
 

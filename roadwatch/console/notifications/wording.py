@@ -11,10 +11,12 @@ from roadwatch.console.core import Console, Group, is_group_fault
 from roadwatch.console.display import OUTLOOK_TITLES, Display, title
 from roadwatch.console.notifications.message import Line, Message, Topic, one_line
 from roadwatch.console.notifications.routing import Filter
+from roadwatch.console.vehicle_text import agreement, guidance, parts_scored, place
 from roadwatch.console.views.alerts import AlertView, open_faults
 from roadwatch.console.views.fleet import standings
 from roadwatch.console.views.roads import roads
-from roadwatch.models.driving.score import PARTS
+from roadwatch.models.driving.score import PARTS, DriverScore
+from roadwatch.models.driving.standings import CRASH, lowest_first
 from roadwatch.telemetry.text import counted
 
 _COACHED = 5
@@ -123,6 +125,7 @@ def _alert_lines(groups: Sequence[Group], alerts: list[AlertView]) -> list[Line]
             f"{alert.id} {display.raised(alert)} {level} {subject}: {_words(alert, alert.message)}"
             + (" (reported late)" if alert.late else "")
             + (f" (over since {display.time(alert.end)})" if alert.end and is_condition(alert) else "")
+            + _about_vehicle(alert)
         )
         history = [
             f"At {display.time(said.time)} ({said.severity}): {_words(alert, said.message)}"
@@ -136,6 +139,14 @@ def _alert_lines(groups: Sequence[Group], alerts: list[AlertView]) -> list[Line]
         label = f"{level} {title(alert.kind).lower()}"
         lines.append(Line("" if is_repeat else text, label, subject, history[-_HISTORY_LINES:]))
     return lines
+
+
+def _about_vehicle(alert: AlertView) -> str:
+    """Somebody may have to go to a crash or a towed vehicle, so the message itself says where it is."""
+    needs_action = alert.kind in (CRASH, "towing")
+    where = f"At {place(alert)}." if needs_action and place(alert) else ""
+    sentences = " ".join(filter(None, (where, guidance(alert) if needs_action else "", agreement(alert))))
+    return sentences and f"{'' if alert.message.endswith('.') else '.'} {sentences}"
 
 
 def _words(alert: AlertView, message: str) -> str:
@@ -163,6 +174,10 @@ def _outlook(console: Console, group: Group) -> Message:
     return _message("outlook", [group], heading, lines, link, severity=severity, report=view)
 
 
+def _caveat(score: DriverScore) -> str:
+    return f" Only partly measured: that is on {parts_scored(score)} alone." if score.status != "scored" else ""
+
+
 def _summary(console: Console, group: Group) -> Message:
     display, monday = Display(group), group.local_now.toordinal() - group.local_now.weekday()
     week = standings(console, group, monday - 7, monday - 1)
@@ -173,14 +188,17 @@ def _summary(console: Console, group: Group) -> Message:
         f"with {counted(sum(standing.alerts for standing in week), 'alert')}. {len(scored):,} drove enough for a score."
     ]
     if scored:
-        lines.append(f"Best: {scored[0].driver}, {scored[0].score.value}.")
-    for standing in reversed(scored[1:][-_COACHED:]):
+        lines.append(f"Best: {scored[0].driver}, {scored[0].score.value}.{_caveat(scored[0].score)}")
+    # The best is left out only if it has the highest score: one that is measured in full ranks first with any score.
+    highest = max((standing.score.value or 0 for standing in scored), default=0)
+    others = scored[1:] if scored and scored[0].score.value == highest else scored
+    for standing in lowest_first(others)[:_COACHED]:
         score, earlier = standing.score, before.get(standing.driver)
         if score.coach:
             lines.append(
                 f"To coach: {standing.driver}, {score.value} (likely {score.low} to {score.high}"
                 + (")" if earlier is None else f"; {earlier} the week before)")
-                + f". {PARTS[score.coach].advice}"
+                + f". {PARTS[score.coach].advice}{_caveat(score)}"
             )
     heading = f"the week of {date.fromordinal(monday - 7):%d %b %Y}"
     return _message("summary", [group], heading, map(Line, lines), _link(console, "fleet", group), report=week)

@@ -19,6 +19,7 @@ from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.handling import State
 from roadwatch.console.views.paging import BAD_CURSOR, Page, Paging
 from roadwatch.models.driving.alert_units import restate_units
+from roadwatch.models.driving.standings import CRASH
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, StationStatus, moment
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
@@ -32,6 +33,9 @@ _SHOWN, _CRITICAL_SHOWN = 4, 20
 _EARLIER = 4  # a night near freezing can revise an alert fifty times
 _BLANK = BeforeValidator(lambda value: value or None)  # a form sends its empty fields too
 _Time = Annotated[datetime | None, _BLANK, Field(description="In the group's zone, unless it has an offset.")]
+_Days = Annotated[
+    Annotated[int, Field(ge=0, le=100_000)] | None, _BLANK, Field(description="The last local days, as for a score.")
+]
 
 
 class Action(Struct):
@@ -85,6 +89,7 @@ class AlertFilter:
     driver: Annotated[str | None, _BLANK] = None
     since: _Time = None
     until: _Time = None
+    days: _Days = None
 
     def clauses(self, group: Group) -> dict[str, Any]:
         """SQL conditions with one parameter each."""
@@ -101,6 +106,7 @@ class AlertFilter:
             "driver = ?": self.driver,
             "start >= ?": seconds(self.since),
             "start < ?": seconds(self.until),
+            "day >= ?": group.period(self.days)[0] if self.days else None,
             **special.get(self.state or "", {"state = ?": self.state}),
         }
         return {clause: value for clause, value in clauses.items() if value is not None}
@@ -223,15 +229,15 @@ def count_waiting(console: Console, group: Group) -> tuple[int, int]:
 
 
 def _recent_events(console: Console, group: Group) -> list[str]:
-    """By arrival, so that a late one is seen too. Critical ones come first, but fill at most half of the list."""
+    """By arrival, so that a late one is seen too. Crashes come first, then critical ones for up to half the list."""
     query = f"""SELECT id FROM alerts WHERE arrival IN (
         SELECT arrival FROM alerts INDEXED BY alerts_waiting WHERE grp = ? AND {_RECENT_EVENT} AND worst >= ?
-        ORDER BY arrival DESC LIMIT ?
+        AND kind GLOB ? ORDER BY arrival DESC LIMIT ?
     ) ORDER BY arrival DESC"""
     ids = dict.fromkeys(
         alert_id
-        for least, limit in ((SEVERITIES.index("critical"), _SHOWN // 2), (0, _SHOWN))
-        for (alert_id,) in console.database.sql.execute(query, (group.name, group.now - DAY_S, least, limit))
+        for wanted in ((0, CRASH, _SHOWN), (SEVERITIES.index("critical"), "*", _SHOWN // 2), (0, "*", _SHOWN))
+        for (alert_id,) in console.database.sql.execute(query, (group.name, group.now - DAY_S, *wanted))
     )
     return list(ids)[:_SHOWN]
 

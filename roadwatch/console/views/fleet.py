@@ -5,21 +5,27 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
+from heapq import nlargest
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from roadwatch.console.core import CachedRanking, Console, Group, NotFoundError
 from roadwatch.console.latest import rules_key
-from roadwatch.console.views.alerts import AlertFilter, AlertView, find_alerts
+from roadwatch.console.views.alerts import AlertFilter, AlertView, alerts_by_id, find_alerts
 from roadwatch.console.views.paging import Page, Paging
-from roadwatch.models.driving.score import DriverScore
-from roadwatch.models.driving.standings import ALL_DISTANCE, Standing, ranked, standing_of
-from roadwatch.telemetry.events import Rules, RuleText, Trip, moment
+from roadwatch.models.driving.booking import NEAR_S, span_of
+from roadwatch.models.driving.kinds import ABOUT_THE_VEHICLE
+from roadwatch.models.driving.score import SCORED_KINDS, DriverScore
+from roadwatch.models.driving.standings import ALL_DISTANCE, CRASH, Standing, charged_to, gravity, ranked, standing_of
+from roadwatch.telemetry.events import Rules, RuleText, Severity, Trip, moment
 from roadwatch.telemetry.units import HOUR_S
 
 TREND_STEPS = 12
 TRIP_ALERTS = 500
+WORST_EVENTS = 3
+_LEAD_S = 5  # a harsh start from rest begins a little before the movement that shows it
 _decode_trip = msgspec.msgpack.Decoder(Trip).decode
 
 # An open trip is revised often, so it is added here and not kept in the totals.
@@ -48,8 +54,25 @@ class TripView(Struct):
 
 
 class TripDetail(Struct):
+    """`alerts` are the driver's, and the vehicle's own faults during the trip."""
+
     trip: Trip
     alerts: list[AlertView]
+    has_more_alerts: bool = False
+
+
+class _Figures(Struct):
+    peak: Any = None
+    threshold: Any = None
+
+
+class _Event(Struct):
+    """As little of an alert as it takes to rank it, since decoding its trace is slow."""
+
+    id: str
+    kind: str
+    severity: Severity
+    evidence: _Figures
 
 
 def _scored(console: Console, group: Group, days: tuple[int, int], drivers: Sequence[str] = ()) -> dict[str, Standing]:
@@ -72,13 +95,9 @@ def standings(console: Console, group: Group, first_day: int, last_day: int) -> 
     return ranked(_scored(console, group, (first_day, last_day)).values())
 
 
-def _first_day(group: Group, days: int) -> int:
-    return group.local_now.toordinal() - days + 1 if days else 0
-
-
 def ranking(console: Console, group: Group, days: int) -> list[Standing]:
     """Over the last `days` days, or all that is kept for 0."""
-    span = _first_day(group, days), group.local_now.toordinal() + 1
+    span = group.period(days)
     cached = console.rankings.setdefault((group.name, days), CachedRanking())
     with cached.lock:
         outdated = [cached.outdated.pop() for _ in range(len(cached.outdated))]
@@ -101,7 +120,8 @@ def driver_detail(console: Console, group: Group, driver: str, days: int) -> Dri
     rows += [row[1:] for row in sql.execute(f"{_UNDER_WAY} AND driver = ?", whose)]
     if not rows and not sql.execute("SELECT 1 FROM alerts WHERE grp = ? AND driver = ?", whose).fetchone():
         raise NotFoundError("There is no such driver, or they have not driven yet.")
-    rows = [row for row in rows if row[0] >= _first_day(group, days)]
+    first_day, last_day = group.period(days)
+    rows = [row for row in rows if first_day <= row[0] <= last_day]
     own, fleet = (console.latest(group.name, Rules, rules_key(name)) for name in (driver, ""))
     rules = next((tree.rules for tree in own or fleet), [])
     return DriverDetail(standing_of(driver, (row[1:] for row in rows)), _trend(driver, rows), rules, bool(own))
@@ -121,10 +141,23 @@ def _trend(driver: str, rows: list[tuple[int, str, float]]) -> list[TrendPoint]:
     ]
 
 
+def worst_events(console: Console, group: Group, driver: str, days: int) -> list[AlertView]:
+    """Worst first, and the newer of two that are equal."""
+    rows = console.database.sql.execute(
+        """SELECT body FROM alerts INDEXED BY alerts_by_driver WHERE grp = ? AND driver = ? AND day BETWEEN ? AND ?
+        AND state != 'dismissed' AND kind IN (SELECT value FROM json_each(?)) ORDER BY start DESC""",
+        (group.name, driver, *group.period(days), json.dumps([CRASH, *SCORED_KINDS])),
+    )
+    events = (msgspec.msgpack.decode(body, type=_Event) for (body,) in rows)
+    worst = nlargest(WORST_EVENTS, events, lambda e: gravity(e.kind, e.severity, e.evidence.peak, e.evidence.threshold))
+    return alerts_by_id(console, (event.id for event in worst))
+
+
 def _during(trip: Trip) -> AlertFilter:
     """A trip's end is its last movement, at which an alert can still start."""
     until = trip.end and moment(trip.end.timestamp() + 1)
-    return AlertFilter(device=trip.device, driver=trip.driver or trip.device, since=trip.start, until=until)
+    since = moment(trip.start.timestamp() - _LEAD_S)
+    return AlertFilter(device=trip.device, driver=charged_to(trip), since=since, until=until)
 
 
 def _trips(console: Console, query: str, *parameters: object) -> list[Trip]:
@@ -133,10 +166,10 @@ def _trips(console: Console, query: str, *parameters: object) -> list[Trip]:
     return [_decode_trip(body) for (body,) in rows]
 
 
-def trips_of(console: Console, group: Group, driver: str, paging: Paging) -> Page[TripView]:
+def trips_of(console: Console, group: Group, driver: str, paging: Paging, days: int = 0) -> Page[TripView]:
     """Newest first."""
-    query = "WHERE grp = ? AND driver = ? ORDER BY start DESC LIMIT ? OFFSET ?"
-    trips = _trips(console, query, group.name, driver, paging.limit + 1, paging.offset)
+    query = "WHERE grp = ? AND driver = ? AND day BETWEEN ? AND ? ORDER BY start DESC LIMIT ? OFFSET ?"
+    trips = _trips(console, query, group.name, driver, *group.period(days), paging.limit + 1, paging.offset)
     views = []
     for trip in trips[: paging.limit]:
         clauses = _during(trip).clauses(group)
@@ -148,13 +181,27 @@ def trips_of(console: Console, group: Group, driver: str, paging: Paging) -> Pag
 def trip_detail(console: Console, group: Group, trip_id: str) -> TripDetail:
     if not (found := _trips(console, "WHERE id = ? AND grp = ?", trip_id, group.name)):
         raise NotFoundError("There is no such trip.")
-    return TripDetail(found[0], find_alerts(console, [group], _during(found[0]), Paging(limit=TRIP_ALERTS)).items[::-1])
+    own = find_alerts(console, [group], _during(trip := found[0]), Paging(limit=TRIP_ALERTS))
+    alerts = {alert.id: alert for alert in (*own.items[::-1], *_vehicles_alerts(console, group, trip))}
+    return TripDetail(trip, sorted(alerts.values(), key=lambda alert: alert.start), own.next is not None)
+
+
+def _vehicles_alerts(console: Console, group: Group, trip: Trip) -> list[AlertView]:
+    """They name no driver, and may have begun long before the trip. A fault explains what was not measured."""
+    rows = console.database.sql.execute(
+        """SELECT id FROM alerts INDEXED BY alerts_by_device WHERE grp = ? AND device = ? AND start < ? AND until > ?
+        AND kind IN (SELECT value FROM json_each(?)) ORDER BY start DESC LIMIT ?""",
+        (group.name, trip.device, *span_of(trip)[::-1], json.dumps([*ABOUT_THE_VEHICLE]), TRIP_ALERTS),
+    )
+    return alerts_by_id(console, (alert_id for (alert_id,) in rows), earlier=0)
 
 
 def trip_at(console: Console, group: Group, alert: AlertView) -> Trip | None:
-    query = "WHERE grp = ? AND driver = ? AND start <= ? ORDER BY start DESC LIMIT 5"
-    trips = _trips(console, query, group.name, alert.driver or alert.device, alert.start.timestamp())
-    return next((t for t in trips if t.device == alert.device and alert.start <= (t.end or alert.start)), None)
+    """A trip under way reaches only a little past its last revision, in case its end never came."""
+    query = """INDEXED BY trips_by_span WHERE grp = ?1 AND device = ?2 AND driver = ?3
+        AND start <= ?4 + ?5 AND until >= ?4 - ?6 AND (until + 1 > ?4 OR NOT ended) ORDER BY start DESC LIMIT 1"""
+    whose = group.name, alert.device, charged_to(alert)
+    return next(iter(_trips(console, query, *whose, alert.start.timestamp(), _LEAD_S, NEAR_S)), None)
 
 
 def recent_trips(console: Console, group: Group, limit: int) -> list[Trip]:

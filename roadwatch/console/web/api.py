@@ -153,9 +153,9 @@ def get_driver(visitor: Viewer, group: str, name: str, days: Days = 30) -> fleet
 
 
 @route("GET", "/groups/{group}/trips")
-def list_trips(visitor: Viewer, paging: Paged, group: str, driver: str) -> Page[fleet.TripView]:
-    """Newest first."""
-    return fleet.trips_of(visitor.console, visitor.group(group), driver, paging)
+def list_trips(visitor: Viewer, paging: Paged, group: str, driver: str, days: Days = 0) -> Page[fleet.TripView]:
+    """Newest first. A trip belongs to the day of its latest movement."""
+    return fleet.trips_of(visitor.console, visitor.group(group), driver, paging, days)
 
 
 @route("GET", "/groups/{group}/trips/{trip_id}")

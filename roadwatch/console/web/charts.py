@@ -5,12 +5,7 @@ Plotly reads markup in its labels, so any text from a device or a user is escape
 
 from typing import Any
 
-import msgspec
-
-from roadwatch.console.display import Display
 from roadwatch.console.views.fleet import TrendPoint
-from roadwatch.models.driving.kinds import Trace
-from roadwatch.telemetry.events import Alert
 
 Figure = dict[str, Any]
 
@@ -50,30 +45,3 @@ def trend_chart(trend: list[TrendPoint]) -> Figure | None:
     lines.append(line("Score", days, value, "--accent") | {"mode": "lines+markers"})
     ticks = {"tickvals": days[:: len(days) // 7 + 1], "tickformat": "%-d %b"}
     return {"data": lines, "layout": {"xaxis": ticks, "yaxis": {"range": [0, 104]}}}
-
-
-def trace_chart(alert: Alert, display: Display) -> Figure | None:
-    """The seconds around a driving event."""
-    try:
-        trace = msgspec.convert(alert.evidence.get("trace", {}), Trace)
-    except msgspec.ValidationError:  # a device may send any evidence
-        return None
-    seconds = trace.get("t", [])
-    speeds = [speed and round(display.in_speed_unit(speed), 1) for speed in trace.get("speed", [])]
-    forces = [
-        line("Forward (g)", seconds, trace.get("forward", []), "--critical", "dash", 2),
-        line("Sideways (g)", seconds, trace.get("left", []), "--clear", "dot", 2),
-        line("Any direction (g)", seconds, trace.get("horizontal", []), "--warning", "dashdot", 2),
-    ]
-    lines = [line("Speed", seconds, speeds, "--accent"), *(force | {"yaxis": "y2"} for force in forces)]
-    lines = [each | {"connectgaps": True} for each in lines if any(value is not None for value in each["y"])]
-    # At least half a g either way, so that a gentle force does not fill the chart.
-    reach = 1.1 * max(0.5, *(abs(g) for force in forces for g in force["y"] if g is not None), 0)
-    layout = {
-        "xaxis": {"ticksuffix": " s", "zeroline": False},
-        "yaxis": {"ticksuffix": f" {display.speed_unit}", "rangemode": "tozero", "zeroline": False},
-        "yaxis2": {"ticksuffix": " g", "overlaying": "y", "side": "right", "showgrid": False, "zeroline": False}
-        | {"tickmode": "auto", "nticks": 6, "range": [-reach, reach]},
-        "shapes": [rule("x", 0, "start")],
-    }
-    return {"data": lines, "layout": layout} if seconds and lines else None

@@ -6,11 +6,14 @@ from urllib.parse import quote, urlencode
 
 from roadwatch.console.core import Console, Group
 from roadwatch.console.display import Display, title
-from roadwatch.console.views import fleet, health, roads
+from roadwatch.console.views import episodes, fleet, health, roads
+from roadwatch.models.driving.booking import span_of
 from roadwatch.telemetry.events import Alert, StationStatus, Trip
+from roadwatch.telemetry.readings import Readings
 
 _MOVING_KMH = 3
 _TRIPS_AS_ROADS = 40
+_PATH_POINTS = 500
 
 Line = list[tuple[float, float]]
 
@@ -67,14 +70,26 @@ def fleet_map(console: Console, group: Group, vehicles: list[health.DeviceView])
     return _drawing(display, marks, routes, faint=True)
 
 
-def events_map(alerts: Iterable[Alert], display: Display, trip: Trip | None = None) -> dict[str, Any] | None:
-    marks = [
-        Mark(a.lat, a.lon, a.severity, title(a.kind), display.time(a.start, seconds=True), f"/alerts/{quote(a.id)}")
-        for a in alerts
-    ]
-    if trip and trip.route:
+def _event_mark(alert: Alert, display: Display) -> Mark:
+    time, link = display.time(alert.start, seconds=True), f"/alerts/{quote(alert.id)}"
+    return Mark(alert.lat, alert.lon, alert.severity, title(alert.kind), time, link)
+
+
+def trip_map(alerts: Iterable[Alert], display: Display, trip: Trip) -> dict[str, Any] | None:
+    marks, last_moved = [_event_mark(alert, display) for alert in alerts], display.time(span_of(trip)[1])
+    if trip.route:
         marks += [
             Mark(*trip.route[0], "parked", "Start", display.time(trip.start), ""),
-            Mark(*trip.route[-1], "moving", "End" if trip.end else "Latest", display.time(trip.end), ""),
+            Mark(*trip.route[-1], "moving", "End" if trip.end else "Latest", last_moved, ""),
         ]
-    return _drawing(display, marks, [trip.route] if trip else [], faint=False)
+    return _drawing(display, marks, [trip.route], faint=False)
+
+
+def event_map(alert: Alert, display: Display, readings: Readings) -> dict[str, Any] | None:
+    """For an event outside any trip, such as a tow. The vehicle's positions around it stand in for a route."""
+    known, mark = episodes.fixes(readings), _event_mark(alert, display)
+    path = list(zip(known.column("lat").tolist(), known.column("lon").tolist(), strict=True))
+    if path and mark.lat is None:
+        lat, lon = path[abs(known.time - alert.start.timestamp()).argmin()]
+        mark = mark._replace(lat=lat, lon=lon)
+    return _drawing(display, [mark], [path[: -1 : len(path) // _PATH_POINTS + 1] + path[-1:]], faint=False)

@@ -8,12 +8,14 @@ from fastapi.responses import RedirectResponse
 
 from roadwatch.console.core import Group
 from roadwatch.console.display import Display
-from roadwatch.console.views import alerts, fleet, health, roads, station
+from roadwatch.console.views import alerts, episodes, fleet, health, roads, station
 from roadwatch.console.views.paging import Paging
-from roadwatch.console.web import charts, map_layers, station_charts
+from roadwatch.console.web import charts, event_charts, map_layers, station_charts
 from roadwatch.console.web.access import Viewer, Visitor
 from roadwatch.console.web.parameters import Days, Filter
 from roadwatch.console.web.rendering import render
+from roadwatch.models.driving.kinds import ABOUT_THE_VEHICLE
+from roadwatch.models.driving.standings import lowest_first, median_score
 from roadwatch.telemetry.units import HOUR_S
 
 router = APIRouter(include_in_schema=False)
@@ -102,13 +104,14 @@ def fleet_page(
     ranking = fleet.ranking(visitor.console, chosen, days)
     listed = [standing for standing in ranking if find.casefold() in standing.driver.casefold()]
     if worst_first:
-        listed.sort(key=lambda standing: -(standing.rank or 0))
+        listed = lowest_first(listed)
     vehicles = health.devices(visitor.console, chosen, "vehicle")
     return _page(
         *("fleet.html", "fleet", visitor, chosen),
         choices=choices,
         query={"group": chosen.name, "days": days, "find": find, "worst_first": worst_first or None},
         ranking=ranking,
+        median=median_score(ranking),
         drivers=Paging(cursor, ROWS).of(listed),
         vehicles=len(vehicles),
         reporting=sum(health.is_current(vehicle, chosen) for vehicle in vehicles),
@@ -126,8 +129,11 @@ def driver_page(visitor: Viewer, group: str, name: str, days: Days = 30, cursor:
         detail=detail,
         query={"name": name, "days": days},
         chart=charts.trend_chart(detail.trend),
-        trips=fleet.trips_of(visitor.console, chosen, name, Paging(cursor, 10)),
-        alerts=alerts.find_alerts(visitor.console, [chosen], alerts.AlertFilter(driver=name), Paging(limit=5)),
+        trips=fleet.trips_of(visitor.console, chosen, name, Paging(cursor, 10), days),
+        worst=fleet.worst_events(visitor.console, chosen, name, days),
+        alerts=alerts.find_alerts(
+            visitor.console, [chosen], alerts.AlertFilter(driver=name, days=days), Paging(limit=5)
+        ),
     )
 
 
@@ -135,11 +141,16 @@ def driver_page(visitor: Viewer, group: str, name: str, days: Days = 30, cursor:
 def trip_page(visitor: Viewer, group: str, trip_id: str) -> Response:
     chosen = visitor.group(group)
     detail, display = fleet.trip_detail(visitor.console, chosen, trip_id), Display(chosen)
+    # A vehicle's fault can have begun weeks before the trip, and has its chart on its own page.
+    charted = [alert for alert in detail.alerts if alert.kind not in ABOUT_THE_VEHICLE]
+    readings = episodes.readings_around(visitor.console, chosen, list(filter(episodes.is_episode, charted)))
+    figures = {alert.id: event_charts.event_chart(alert, readings, chosen) for alert in charted}
     return _page(
         *("trip.html", "fleet", visitor, chosen),
         trip=detail.trip,
-        events=[(alert, charts.trace_chart(alert, display)) for alert in detail.alerts],
-        map=map_layers.events_map((a for a in detail.alerts if a.state != "dismissed"), display, detail.trip),
+        events=[(alert, figures.get(alert.id)) for alert in detail.alerts],
+        has_more=detail.has_more_alerts,
+        map=map_layers.trip_map((a for a in detail.alerts if a.state != "dismissed"), display, detail.trip),
     )
 
 
@@ -160,12 +171,16 @@ def alerts_page(
 def alert_page(visitor: Viewer, alert_id: str) -> Response:
     group, alert = alerts.one_alert(visitor.console, visitor.groups, alert_id)
     display, trip = Display(group), fleet.trip_at(visitor.console, group, alert)
+    is_vehicles = bool(alert.device) and alert.station_name is None
+    needs_readings = is_vehicles and (trip is None or episodes.is_episode(alert))
+    readings = episodes.readings_around(visitor.console, group, [alert] if needs_readings else [])
+    drawing = map_layers.trip_map([alert], display, trip) if trip else map_layers.event_map(alert, display, readings)
     return _page(
         *("alert.html", "alerts", visitor, group),
         alert=alert,
         trip=trip,
-        chart=charts.trace_chart(alert, display),
-        map=map_layers.events_map([alert], display, trip) if trip else None,
+        chart=event_charts.event_chart(alert, readings, group) if is_vehicles else None,
+        map=drawing if is_vehicles else None,
     )
 
 

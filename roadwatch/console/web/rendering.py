@@ -7,8 +7,9 @@ from urllib.parse import urlencode
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from roadwatch.console import display
+from roadwatch.console import display, vehicle_text
 from roadwatch.console.core import is_group_fault
+from roadwatch.console.views.episodes import is_episode
 from roadwatch.console.views.roads import is_below_freezing
 from roadwatch.console.web.assets import asset_url, plotly_style_ids
 from roadwatch.console.web.parameters import PERIODS
@@ -39,6 +40,8 @@ _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _templates.globals.update(asset=asset_url, url=_url, plotly_style_ids=plotly_style_ids, OUTLOOKS=display.OUTLOOK_TITLES)
 _templates.globals.update(chance_hours=NIGHT_HOURS, periods=PERIODS, parts=PARTS, enough_km=ENOUGH_KM)
 _templates.tests["group_fault"] = is_group_fault
+_templates.globals["vehicle_text"] = vehicle_text
+_templates.tests["episode"] = is_episode
 _templates.tests["below_freezing"] = is_below_freezing
 _templates.filters.update(
     words=display.title, percent=display.percent, plural=counted, runs=_runs, capitalised=display.capitalised

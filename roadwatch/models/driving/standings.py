@@ -6,6 +6,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from math import inf
+from statistics import median
 from typing import Any
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from roadwatch.models.driving.booking import TripSpans, span_of
 from roadwatch.models.driving.score import SCORED_KINDS, DriverScore, score
 from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, Trip, last_revisions
 
+CRASH = "suspected_crash"  # it costs no points, but is a driver's worst event
 ALL_DISTANCE = "km"  # the item for a trip's whole distance, beside those of the score's parts
 
 # An item and how much of it: `kind/severity` and a count of alerts, or a part's name and a distance.
@@ -88,7 +90,16 @@ def lowest_first(standings: Iterable[Standing]) -> list[Standing]:
     return sorted(standings, key=lambda standing: inf if standing.score.value is None else standing.score.value)
 
 
+def median_score(standings: Iterable[Standing]) -> float | None:
+    """Of the drivers who are scored, or of those who are partly measured if there are no others."""
+    values = defaultdict(list)
+    for standing in standings:
+        if standing.score.value is not None:
+            values[standing.score.status].append(standing.score.value)
+    return median(values["scored"] or values["partly measured"]) if values else None
+
+
 def gravity(kind: str, severity: Severity, peak: Any, threshold: Any) -> tuple[bool, int, float]:
     """Sorts the worst event last: by severity, then by how far it passed its threshold."""
     has_figures = isinstance(peak, int | float) and isinstance(threshold, int | float) and threshold > 0
-    return kind == "suspected_crash", SEVERITIES.index(severity), abs(peak) / threshold if has_figures else 1.0
+    return kind == CRASH, SEVERITIES.index(severity), abs(peak) / threshold if has_figures else 1.0
