@@ -32,6 +32,7 @@ class Evidence(TypedDict, total=False):
     unit: str
     speed: float  # km/h, when the alert was raised
     duration_s: float
+    peak_after_s: float  # from the start of a speeding episode
     limit_from: str  # one of LIMIT_SOURCES
     zone: str
     station: str

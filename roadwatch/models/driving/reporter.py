@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from roadwatch.models.driving.device_alarms import describe_alarm
 from roadwatch.models.driving.inputs import active_rules
-from roadwatch.models.driving.kinds import MANOEUVRES, AlertDraft, Wording
+from roadwatch.models.driving.kinds import AlertDraft, Wording
 from roadwatch.models.driving.state import Signal, Vehicle
 from roadwatch.models.driving.step import DETECTORS
-from roadwatch.models.driving.trace import joined
+from roadwatch.models.driving.trace import joined, with_speed_at
 from roadwatch.models.state import Pseudonymise, State
 from roadwatch.telemetry.events import Alert, moment
 from roadwatch.telemetry.readings import Column
@@ -118,13 +118,13 @@ class Reporter:
 
 
 def _revised(before: Alert, latest: Alert) -> Alert:
-    """The driver, position and speed stay as they were at the opening, and so does the trace of a long episode."""
+    """The driver, position and speed stay as they were at the opening. The trace gains the latest seconds."""
     opening, evidence = before.evidence, latest.evidence
     kept = ["speed"]
-    if latest.kind in MANOEUVRES:
+    if "trace" in opening and "trace" in evidence:
         evidence["trace"] = joined(opening["trace"], evidence["trace"])
-    else:
-        kept.append("trace")
+        if "peak_after_s" in evidence:  # in a long episode, it may lie between the two
+            evidence["trace"] = with_speed_at(evidence["trace"], evidence["peak_after_s"], evidence["peak"])
     if "limit_from" in evidence and evidence["threshold"] == opening["threshold"]:
         evidence.pop("zone", None)
         kept += ["limit_from", "zone"]

@@ -79,7 +79,7 @@ def _extend(vehicle: Vehicle, row: Row, limit: float, tuning: Tuning, sink: Sink
         state.phase, state.start, state.critical = PENDING, row.time, False
     state.end = row.time
     if begins or excess > state.peak - state.peak_limit:
-        state.peak, state.peak_limit = row.speed, limit
+        state.peak, state.peak_limit, state.peak_time = row.speed, limit, row.time
     if limit == state.peak_limit:
         state.peak_source, state.peak_zone = state.limit_source, state.limit_zone
     worsens = min(excess, state.excess_before) >= tuning.speeding_critical and not state.critical  # twice in a row
@@ -109,6 +109,8 @@ def describe(vehicle: Vehicle, subject: int, wording: Wording) -> AlertDraft:
         limit_from=LIMIT_SOURCES[state.peak_source],
         trace=read_trace(vehicle, state.start, state.start),
     )
+    if state.peak_time >= state.start:  # not known for an episode that an earlier release opened
+        evidence["peak_after_s"] = round(state.peak_time - state.start, 2)
     if state.peak_source == FROM_ZONE and (zone := wording.names.text(state.peak_zone)) is not None:
         evidence["zone"] = zone
     message = f"Speeding: {speed_text(state.peak, unit)} where the limit is {speed_text(state.peak_limit, unit)}"

@@ -180,6 +180,7 @@ class Speeding:
     excess_before: float = 0.0
     peak: float = 0.0
     peak_limit: float = 0.0
+    peak_time: float = NEVER
     peak_source: int = FROM_ROAD  # of `peak_limit`; kept, since the settings can change before the episode ends
     peak_zone: int = NOBODY
     critical: bool = False

@@ -1,5 +1,6 @@
 """The last few seconds of a vehicle's motion, kept as evidence."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from math import isnan, nan
 from typing import Any, cast
@@ -47,3 +48,14 @@ def joined(first: Mapping[str, list[Any]], second: Mapping[str, list[Any]]) -> d
         name: first.get(name, [None] * known) + [second[name][place] if name in second else None for place in later]
         for name in {**first, **second}
     }
+
+
+def with_speed_at(trace: Mapping[str, list[Any]], time: float, speed: float) -> dict[str, list[Any]]:
+    """The trace with that speed at that time, as a point of its own if it has none then."""
+    place = bisect_left(trace["t"], time)
+    result = {name: list(values) for name, values in {"speed": [None] * len(trace["t"]), **trace}.items()}
+    if trace["t"][place : place + 1] != [time]:
+        for values in result.values():
+            values.insert(place, None)
+    result["t"][place], result["speed"][place] = time, speed
+    return result
