@@ -19,6 +19,7 @@ from roadwatch.console.views.alerts_csv import alerts_csv
 from roadwatch.console.views.paging import Page, Paging
 from roadwatch.console.web.access import Operator, Viewer
 from roadwatch.console.web.parameters import Days, Filter, Paged
+from roadwatch.models.driving.standings import Standing
 from roadwatch.telemetry.events import moment
 
 router = APIRouter(prefix="/api")
@@ -142,7 +143,7 @@ def get_station(visitor: Viewer, group: str, station_id: str) -> station.Station
 
 
 @route("GET", "/groups/{group}/drivers")
-def list_drivers(visitor: Viewer, paging: Paged, group: str, days: Days = 30) -> Page[fleet.Standing]:
+def list_drivers(visitor: Viewer, paging: Paged, group: str, days: Days = 30) -> Page[Standing]:
     """Best first."""
     return paging.of(fleet.ranking(visitor.console, visitor.group(group), days))
 

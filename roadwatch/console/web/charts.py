@@ -19,10 +19,10 @@ def band(name: str, x: list[Any], low: list[Any], high: list[Any]) -> list[Figur
     return [top, line(name, x, low, "--band", width=0) | {"fill": "tonexty", "fillcolor": "--band"}]
 
 
-def rule(axis: str, at: Any, label: str) -> Figure:
-    """A labelled line right across the chart, at a value on one axis."""
+def rule(axis: str, at: Any, label: str, anchor: str = "left") -> Figure:
+    """A labelled line right across the chart, at a value on one axis. `anchor` is the label's side that touches it."""
     across = "y" if axis == "x" else "x"
-    position = {"textangle": 0, "xanchor": "left", "yanchor": "top"} if axis == "x" else {"yanchor": "bottom"}
+    position = {"textangle": 0, "xanchor": anchor, "yanchor": "top"} if axis == "x" else {"yanchor": "bottom"}
     return {
         "type": "line",
         f"{axis}0": at,
@@ -31,7 +31,7 @@ def rule(axis: str, at: Any, label: str) -> Figure:
         f"{across}1": 1,
         f"{across}ref": "paper",
         "line": {"color": "--muted", "width": 1.5},
-        "label": {"text": f" {label}", "textposition": "end", **position},
+        "label": {"text": f" {label} ", "textposition": "end", **position},
     }
 
 
@@ -43,5 +43,9 @@ def trend_chart(trend: list[TrendPoint]) -> Figure | None:
     value, low, high = ([point[column] for point in scored] for column in (1, 2, 3))
     lines = band("Likely range (80%)", days, low, high)
     lines.append(line("Score", days, value, "--accent") | {"mode": "lines+markers"})
+    if partial := [point for point in trend if point.score.status == "partly measured"]:
+        first_days, values = [p.first_day.isoformat() for p in partial], [p.score.value for p in partial]
+        rings = {"mode": "markers", "marker": {"size": 13, "symbol": "circle-open", "color": "--unknown"}}
+        lines.append(line("Partly measured", first_days, values, "--unknown") | rings)
     ticks = {"tickvals": days[:: len(days) // 7 + 1], "tickformat": "%-d %b"}
     return {"data": lines, "layout": {"xaxis": ticks, "yaxis": {"range": [0, 104]}}}

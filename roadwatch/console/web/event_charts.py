@@ -86,7 +86,10 @@ def _episode_chart(alert: Alert, trace: Trace, readings: Readings, group: Group)
     layout: Figure = {
         "xaxis": {"ticksuffix": f" {tick_unit}", "zeroline": False},
         "yaxis": _speed_axis(display),
-        "shapes": [rule("x", 0, "start"), *([rule("x", lasted / per_tick, "end")] if alert.end and lasted else [])],
+        "shapes": [
+            rule("x", 0, "start"),
+            *([rule("x", lasted / per_tick, "end", "right")] if alert.end and lasted else []),
+        ],
     }
     if gauge := _gauge(alert, readings, group):
         curve = _curve(title(gauge), readings.time - start, readings.column(gauge))
@@ -117,7 +120,7 @@ def _traced_speed(trace: Trace) -> _Curve:
 def _speeds(alert: Alert, readings: Readings, start: float) -> list[_Curve]:
     """Those that bear the alert out, or the positions' if none does. A fault shows all, since they disagree."""
     agreed, is_fault = alert.evidence.get("agreed_by"), alert.kind == "sensor_fault"
-    sensors = {"gps_speed": ("Speed", "speed"), "wheel_speed": ("Wheel speed", "wheel_speed")}
+    sensors = {"gps_speed": ("Reported speed", "speed"), "wheel_speed": ("Wheel speed", "wheel_speed")}
     curves = [
         _curve(name, readings.time - start, readings.columns[field])
         for sensor, (name, field) in sensors.items()
