@@ -51,6 +51,17 @@ def test_a_stuck_surface_is_doubted_by_its_neighbours_where_it_has_no_air_sensor
     assert not SAFE & set(outlooks(watch(together(stuck, *neighbours(7, COOLING))), after=5.5).values())
 
 
+@SENSORS
+def test_a_stuck_surface_with_nothing_to_check_it_is_doubted_before_the_road_can_freeze(minutes, resolution):
+    def stuck(hours):
+        return measured(COOLING, resolution, 0)(np.minimum(hours, 5))
+
+    alone = {"air_temp": None, "dew_point": None, **NO_PLACE}
+    out = watch(road(11, stuck, minutes=minutes, surface_state="wet", **alone))
+    assert outlooks(out)[2] == "clear"
+    assert not SAFE & set(outlooks(out, after=8.25).values())
+
+
 @pytest.mark.parametrize("resolution", [0.5, 5 / 9, 1])
 @pytest.mark.parametrize("minutes", [10, 60])
 def test_a_coarse_sensor_on_a_still_day_has_no_fault(minutes, resolution):

@@ -23,6 +23,7 @@ from roadwatch.models.pavement.conditions import (
 from roadwatch.models.pavement.features import mean_of
 from roadwatch.models.pavement.icing import Assessment
 from roadwatch.models.pavement.network import Network
+from roadwatch.models.pavement.rhythm import STEPS_PER_HOUR
 from roadwatch.models.state import State
 from roadwatch.telemetry.readings import Floats, Mask
 from roadwatch.telemetry.units import HOUR_S
@@ -36,6 +37,7 @@ MARGIN = 0.5
 LATE_S = HOUR_S  # a punctual hourly station's reading never gets this old
 DAMP_SPREAD = 1.5  # a road this close to the dew point can turn moist unseen
 LEAST_HIDDEN_FALL, UNMOVED_READINGS = 0.75, 3
+COOLING_PER_HOUR, STILL_HOURS = 1.0, 12  # a clear evening cools a road this fast
 # Signs of water on a road that is reported dry are summed, and fade at each step: slowly, if no neighbour tells more.
 SIGNS_TO_DOUBT, SIGN_OF_OWN_SENSOR, FADING, LONE_FADING = 4.0, 2.0, 0.96, 0.99
 
@@ -96,7 +98,8 @@ class Doubts:
         # How much colder the road would have to be, to be icy. Hoar frost needs more than a touch of its limit.
         margin = np.where(dry, coldest - ice.frost_limit + MARGIN, coldest - ice.limit - MARGIN)
         is_still = watch["unmoved"] >= UNMOVED_READINGS
-        hidden_fall = np.fmax(watch["ignored_fall"], watch["forecast_fall"] / 2) * is_still - resolution
+        possible_fall = np.fmax(watch["forecast_fall"] / 2, self._unwitnessed_fall())
+        hidden_fall = np.fmax(watch["ignored_fall"], possible_fall) * is_still - resolution
         is_cold = coldest <= ice.limit + MARGIN
         return {
             "one sensor reports ice, and another a warm surface": state_is(state, "ice", "frost", "ice_watch"),
@@ -136,6 +139,15 @@ class Doubts:
             watch[name] = np.where(moved | np.isnan(watch[name]), values, watch[name])
         fall = np.fmax(watch["air"] - air, watch["others"] - others)
         watch["ignored_fall"] = np.fmax(watch["ignored_fall"], np.where(is_new, fall, 0))
+
+    def _unwitnessed_fall(self) -> Floats:
+        """How far each road may have cooled since its sensor last moved, where no other sensor could have shown it."""
+        watch, fall = self.state.watch, np.zeros(self.network.size)
+        if len(alone := np.flatnonzero(np.isnan(watch["air"]) & np.isnan(watch["others"]))):
+            past = self.network.past("surface_temp", STILL_HOURS * STEPS_PER_HOUR)[:, alone]
+            still_steps = np.logical_and.accumulate(np.abs(past - past[0]) <= FLICKER).sum(axis=0)
+            fall[alone] = COOLING_PER_HOUR * still_steps / STEPS_PER_HOUR
+        return fall
 
     def _departure(self) -> tuple[Values, Floats]:
         """How much warmer each surface reads than the neighbours and the air suggest, and how much of it is unusual."""
