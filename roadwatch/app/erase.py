@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -15,7 +15,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from roadwatch.broker.events import EventBatch
+from roadwatch.app.driver_search import DriverSearch
+from roadwatch.broker.events import EventBatch, event_batches
 from roadwatch.console.database import CONSOLE_FILE, Database
 from roadwatch.console.erasure import erase_drivers, mentions
 from roadwatch.models.driving.risk_trees.trees import TREES_FILE, FleetTrees
@@ -29,20 +30,21 @@ from roadwatch.store.group_settings import resolve
 from roadwatch.store.journal import JOURNAL_FILE, Changes, Journal, Queue
 from roadwatch.store.later_changes import tell_backups
 from roadwatch.store.locks import exclusive
-from roadwatch.store.packing import pack, unpack
 from roadwatch.store.privacy import ERASURES_FILE, KEY_FILE, Erasure, Privacy, read_erasures
-from roadwatch.store.series import EMBEDDED_FILE, open_series
-from roadwatch.store.series.base import LATEST, Series, Stored, StoreUnavailableError
-from roadwatch.store.series.embedded import EmbeddedSeries
-from roadwatch.store.series.refused import REFUSED_FILE
+from roadwatch.store.series import open_all_series
+from roadwatch.store.series.base import LATEST, StoreUnavailableError
 from roadwatch.stream.bundle_cache import BundleCache
-from roadwatch.stream.engine import FLEET
+from roadwatch.stream.engine import FLEET, Engine
 from roadwatch.stream.held_messages import without_erased
-from roadwatch.stream.inputs import readings_state
+from roadwatch.stream.inputs import Finished
+from roadwatch.stream.monitor import Outputs
+from roadwatch.stream.outgoing import mqtt_items
 from roadwatch.stream.recovery import StateLog
+from roadwatch.stream.roster_changes import corrections_to, with_followed_roster
+from roadwatch.stream.series_items import SeriesItem
+from roadwatch.stream.series_writer import series_item
 from roadwatch.telemetry.errors import InputError, RoadwatchError
-from roadwatch.telemetry.events import Event, Forecast, Quarantined
-from roadwatch.telemetry.readings import Readings
+from roadwatch.telemetry.events import Alert, Event, Forecast, Quarantined, Trip
 
 log = logging.getLogger(__name__)
 
@@ -69,13 +71,17 @@ class Erased(NamedTuple):
     series_problem: str | None  # why the series could not be erased now; `serve` will do it
 
 
-def erase_driver(settings: Settings, group: str, driver: str) -> Erased:
+def erase_driver(settings: Settings, group: str, driver: str, *, even_if_unknown: bool = False) -> Erased:
     data = settings.data
     if not any((data / name).exists() for name in (KEY_FILE, CONSOLE_FILE)):
         raise InputError(f"{data} holds no data: give the --data that `roadwatch serve` uses")
     with at_rest(data):
         privacy = Privacy(data)
-        erasure = Erasure(group, privacy.key(group, driver), time.time())
+        with progress("Searching", None):
+            search = DriverSearch(settings, privacy, group, driver)
+        if not even_if_unknown:
+            search.require_found()
+        erasure = search.erasure(time.time())
         privacy.record([erasure])
         unreached = tell_backups(data)
         with progress("Erasing", None):
@@ -97,12 +103,7 @@ def erase_again(settings: Settings) -> int:
 
 def erase_series(settings: Settings, erasures: Sequence[Erasure], *, whatever_the_date: bool = False) -> None:
     """`whatever_the_date` is for series that hold nothing newer than the erasures, but perhaps rows dated ahead."""
-    with ExitStack() as stack:
-        stores: list[Series] = []
-        if (settings.data / REFUSED_FILE).exists():
-            stores.append(stack.enter_context(closing(EmbeddedSeries(settings.data / REFUSED_FILE))))
-        if settings.store.influx or (settings.data / EMBEDDED_FILE).exists():
-            stores.append(stack.enter_context(closing(open_series(settings.store, settings.data))))
+    with open_all_series(settings.store, settings.data) as stores:
         for store, erasure in product(stores, erasures):
             store.erase(erasure.group, erasure.driver_key, LATEST if whatever_the_date else erasure.until)
 
@@ -131,7 +132,7 @@ class _Scrubber:
         if not (settings.data / JOURNAL_FILE).exists():
             return
         with closing(Journal(settings.data / JOURNAL_FILE)) as journal:
-            changes = Changes()
+            changes, ends = Changes(), []
             # A snapshot takes the place of the inputs since the last, which hold the driver's readings.
             bundles = BundleCache(Bundles(settings.models_folder))
             for group in journal.groups():
@@ -143,8 +144,15 @@ class _Scrubber:
                         raise
                     log.warning("Group %s was not searched for the name: %s", group, error)
                     continue
-                for erased_in in self._groups:  # groups can share a roster, and each holds a copy
-                    engine.resolved.forget_driver(partial(self._pseudonymise, erased_in))
+                ends += self._end_drives(engine, settings.worker.name)
+                # Any group's roster may name them, since groups can share one.
+                devices = {row[0] for row in journal.devices(group)}
+                resolved = with_followed_roster(engine, engine.resolved, self._privacy, devices)
+                # A shift of theirs that only the file had, and that was put down to somebody else, is yet to go.
+                before = engine.resolved.roster
+                before.drivers = [self._pseudonymise(group, name) for name in before.drivers]
+                changes.corrections += corrections_to(engine, resolved.roster)
+                engine.resolved = resolved
                 state = engine.snapshot()
                 state.forget_driver(partial(self._pseudonymise, group))
                 state_log.save(state, changes)
@@ -158,9 +166,27 @@ class _Scrubber:
                 while items := journal.waiting(queue, done, 100):
                     changes.queued += [(queue, filtered(body)) for _, body in items]
                     journal.mark_done(queue, done := items[-1][0])
+            changes.queued += ends
             journal.commit(changes)
             maps = {group: load_map(settings.group(group).map) for group in self._groups}
             journal.rewrite_held(partial(without_erased, maps=maps, is_erased=self._covers))
+
+    def _end_drives(self, engine: Engine, worker: str) -> list[tuple[Queue, bytes]]:
+        """Ends the erased drivers' trips and episodes. If their vehicles drive on, that is a new trip, and nobody's."""
+        if FLEET not in engine.kinds:
+            return []
+        trial, ended, out = engine.copy(), Outputs(), Outputs()
+        trial.apply(Finished(engine.now, engine.snapshot().monitors[FLEET].vehicles.tracks.devices), ended)
+        theirs = [e for e in ended.events if isinstance(e, Trip) and self._covers(engine.group, e.driver)]
+        if theirs:
+            engine.apply(Finished(engine.now, sorted({trip.device for trip in theirs})), out)
+        # What names nobody is about the vehicle, and its end is news.
+        others = [e for e in out.events if isinstance(e, Alert | Trip) and not self._covers(engine.group, e.driver)]
+        if not (item := series_item(engine.group, Outputs(events=[*others]))):
+            return []
+        queued: list[tuple[Queue, bytes]] = [("series", item)]
+        queued += [("console", body) for body in event_batches(worker, {}, [*others], live=True, quiet=True)]
+        return queued + [("mqtt", body) for body in mqtt_items(others)]
 
     def bundles(self, store: Bundles) -> None:
         """A bundle keeps its folder, so pointers and saved states stay good. Its report cannot be edited, and goes."""
@@ -199,19 +225,19 @@ class _Scrubber:
         return self._privacy.key(group, name) if self._covers(group, name) else name
 
     def _series_item(self, body: bytes) -> bytes:
-        group, columns, stored = unpack(body)
-        readings = Readings(*columns)
+        item = SeriesItem.unpacked(body)
+        group, readings = item.group, item.readings
         # All that waits was received before the erasure, whatever its date.
         drivers = readings.column("driver").tolist()
         erased = {driver for driver in set(drivers) if self._covers(group, driver)}
         readings = readings[np.array([driver not in erased for driver in drivers], bool)]
         records = [
             record
-            for record in msgspec.convert(stored, list[Stored])
+            for record in item.records
             if isinstance(record, Forecast)
             or not (self._covers(group, record.driver) or self._privacy.is_erased(record))
         ]
-        return pack([group, readings_state(readings), records])
+        return item._replace(readings=readings, records=records).packed()
 
     def _event_batch(self, body: bytes) -> bytes:
         event_batch = msgspec.json.decode(body, type=EventBatch)

@@ -74,7 +74,7 @@ def _worker_jobs(live: LiveSettings, journal: Journal, series: Series) -> list[J
     def is_ours(group: str) -> bool:
         return not settings.store.influx or live.current.worker.owns(group)
 
-    writer = SeriesWriter(journal, series, privacy, settings.store.retention_days, is_ours)
+    writer = SeriesWriter(journal, series, privacy, settings.store.retention_days, is_ours, lambda: live.current.worker)
     worker = Worker(lambda: live.current, settings.broker, journal, Bundles(settings.models_folder), privacy, writer)
 
     def announce() -> None:

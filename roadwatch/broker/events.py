@@ -18,6 +18,16 @@ log = logging.getLogger(__name__)
 EVENT_BATCH_BYTES = 500_000
 
 
+class Correction(Struct, eq=False):
+    """The batch's trips and alerts come from a recount, and replace those with their ids whatever the revisions."""
+
+    group: str
+    heirs: dict[str, list[str]] = {}  # for an alert with a new id, those whose place it takes
+    named_like: dict[str, str] = {}  # for a driver whose name the worker does not know, the id of a record of theirs
+    withdrawn: list[str] = []  # the ids of trips and alerts that are no more
+    inherited: list[str] = []  # those of them that have heirs
+
+
 class EventBatch(Struct):
     """Events from one worker, in order. A batch comes every few seconds even when there are none."""
 
@@ -28,6 +38,7 @@ class EventBatch(Struct):
     events: list[Event]
     counters: dict[str, float] = {}  # for metrics: names ending in `_total` count since the worker started
     faults: dict[str, str] = {}  # a message for each kind of fault that is open in some group
+    correction: Correction | None = None
 
 
 def event_batches(
@@ -38,15 +49,20 @@ def event_batches(
     quiet: bool = False,
     counters: dict[str, float] | None = None,
     faults: dict[str, str] | None = None,
+    correction: Correction | None = None,
 ) -> Iterator[bytes]:
     """At least one, encoded, and each small enough for any broker."""
-    body = msgspec.json.encode(EventBatch(worker, clocks, live, quiet, events, counters or {}, faults or {}))
-    if len(body) <= EVENT_BATCH_BYTES or len(events) == 1:
+    body = msgspec.json.encode(
+        EventBatch(worker, clocks, live, quiet, events, counters or {}, faults or {}, correction)
+    )
+    if len(body) <= EVENT_BATCH_BYTES or len(events) <= 1:
         yield body
         return
     size = max(len(events) * EVENT_BATCH_BYTES // (2 * len(body)), 1)
     for start in range(0, len(events), size):
-        yield from event_batches(worker, clocks, events[start : start + size], live, quiet, counters, faults)
+        yield from event_batches(
+            worker, clocks, events[start : start + size], live, quiet, counters, faults, correction
+        )
 
 
 _decode_event_batch = msgspec.json.Decoder(EventBatch).decode

@@ -14,7 +14,7 @@ from roadwatch.console.database import Database
 from roadwatch.console.latest import MINED_RULES, rules_key
 from roadwatch.store.retention import RetentionClock
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.events import DeviceStatus, Rules
+from roadwatch.telemetry.events import DeviceStatus, Rules, Trip
 from roadwatch.telemetry.units import DAY_S
 
 CLOCK_FILE = "console-retention.json"
@@ -28,15 +28,10 @@ _YET_TO_BE_SENT = f"""SELECT alert FROM pending WHERE due > {_QUEUE_CUTOFF}
 
 def erase_drivers(database: Database, group: str, is_erased: Callable[[str | None], bool]) -> int:
     """Remove those drivers' alerts with their notes, trips, rules and last position. Return the count of records."""
-    latest, erased = "SELECT key, body FROM latest WHERE grp = ? AND type = ?", 0
+    erased = 0
     with database.writing() as sql:
-        # Whose each row of `latest` is, by its type and key.
-        trees = sql.execute(latest, (group, Rules.__name__))
-        owners = {(Rules.__name__, key): key.removeprefix(rules_key("")) for key, _ in trees if key != MINED_RULES}
-        for key, body in sql.execute(latest, (group, "vehicle")):
-            owners["vehicle", key] = msgspec.msgpack.decode(body, type=DeviceStatus).driver
-        named = "SELECT driver FROM alerts WHERE grp = ?1 UNION SELECT driver FROM trips WHERE grp = ?1"
-        for driver in filter(is_erased, {*owners.values(), *(name for (name,) in sql.execute(named, [group]))}):
+        owners = _owners_of_latest(database, group)
+        for driver in filter(is_erased, drivers_named(database, group)):
             own = [(group, *row) for row, owner in owners.items() if owner == driver]
             erased += sql.executemany("DELETE FROM latest WHERE grp = ? AND type = ? AND key = ?", own).rowcount
             for table in ("alerts", "trips"):
@@ -51,6 +46,30 @@ def erase_drivers(database: Database, group: str, is_erased: Callable[[str | Non
     # Deleted rows are overwritten in the file, but their old pages stay in the write-ahead log until it is emptied.
     database.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return erased
+
+
+def drivers_named(database: Database, group: str) -> set[str | None]:
+    named = "SELECT driver FROM alerts WHERE grp = ?1 UNION SELECT driver FROM trips WHERE grp = ?1"
+    return {*_owners_of_latest(database, group).values(), *(name for (name,) in database.sql.execute(named, [group]))}
+
+
+def _owners_of_latest(database: Database, group: str) -> dict[tuple[str, str], str | None]:
+    """Whose each row of `latest` is, by its type and key."""
+    latest = "SELECT key, body FROM latest WHERE grp = ? AND type = ?"
+    trees = database.sql.execute(latest, (group, Rules.__name__))
+    owners = {(Rules.__name__, key): key.removeprefix(rules_key("")) for key, _ in trees if key != MINED_RULES}
+    for key, body in database.sql.execute(latest, (group, "vehicle")):
+        owners["vehicle", key] = msgspec.msgpack.decode(body, type=DeviceStatus).driver
+    return owners
+
+
+def trips_of(database: Database, group: str, driver: str) -> list[Trip]:
+    rows = database.sql.execute("SELECT body FROM trips WHERE grp = ? AND driver = ?", (group, driver))
+    return [msgspec.msgpack.decode(body, type=Trip) for (body,) in rows]
+
+
+def quarantined_texts(database: Database) -> list[str]:
+    return [text for row in database.sql.execute("SELECT reason, sample FROM quarantine") for text in row]
 
 
 def mentions(text: str, is_erased: Callable[[str | None], bool]) -> bool:

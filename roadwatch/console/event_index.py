@@ -11,6 +11,7 @@ from roadwatch.broker.delivery import CursorRow
 from roadwatch.broker.events import EventBatch
 from roadwatch.console.alert_text import STATION_KINDS
 from roadwatch.console.core import Console, is_group_fault
+from roadwatch.console.corrections import make_way, settle
 from roadwatch.console.database import OPEN_ENDED
 from roadwatch.console.latest import store_latest, store_quarantined
 from roadwatch.console.local_days import book_afresh, book_with_trips, local_day
@@ -29,7 +30,7 @@ def store_events(console: Console, batches: Sequence[EventBatch], cursors: Seque
     wall = time.time()
     drivers: defaultdict[str, set[str]] = defaultdict(set)
     with console.database.writing() as sql:
-        for quiet, run in groupby(batches, lambda batch: batch.quiet):
+        for (quiet, correction), run in groupby(batches, lambda batch: (batch.quiet, batch.correction)):
             clocks: dict[str, tuple[float, bool]] = {}
             events: defaultdict[str, list[Event]] = defaultdict(list)
             for batch in run:
@@ -43,6 +44,7 @@ def store_events(console: Console, batches: Sequence[EventBatch], cursors: Seque
                 """,
                 [(group, *clock, quiet, wall) for group, clock in clocks.items()],
             )
+            obsolete = make_way(sql, correction, events[correction.group]) if correction else []
             for group, own in events.items():
                 trips, alerts = [e for e in own if type(e) is Trip], [e for e in own if type(e) is Alert]
                 store_latest(sql, group, own, wall)
@@ -54,14 +56,16 @@ def store_events(console: Console, batches: Sequence[EventBatch], cursors: Seque
                     _wake_imported_icing(console, group, own, clocks[group][0])
                 if any(type(event) is GroupRemoved for event in own):  # or its worker would be taken for silent
                     sql.execute("DELETE FROM groups WHERE name = ?", [group])
-                scored: list[Trip | Alert] = [*trips, *alerts]
+                if correction:
+                    settle(sql, correction, wall)
+                scored: list[Trip | Alert] = [*trips, *alerts, *obsolete]
                 book_with_trips(sql, group, console.group_settings(group).timezone, scored)
                 for record in scored:
                     # A later revision may name the driver, which takes the event out of the vehicle's own score.
                     drivers[group].update((record.driver or record.device, record.device))
         sql.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?)", cursors)
     console.workers_heard.update({batch.worker: time.monotonic() for batch in batches})
-    console.worker_counters.update({batch.worker: batch.counters for batch in batches})
+    console.worker_counters.update({batch.worker: batch.counters for batch in batches if not batch.quiet})
     for group, changed in drivers.items():
         console.rescore(group, changed)
 

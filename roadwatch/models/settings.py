@@ -57,3 +57,6 @@ class ResolvedSettings(State):
             if pseudonymise(driver) != driver:
                 self.roster.drivers[shift] = pseudonymise(driver)
                 self.roster.shifts[shift, 1] = self.roster.shifts[shift, 0]
+        if history := self.roster.history:
+            for shifts in (history.listed, history.dropped, history.unmarked):
+                shifts[:] = [shift for shift in shifts if pseudonymise(shift.driver) == shift.driver]

@@ -40,13 +40,17 @@ def upkeep_lock(data: Path) -> AbstractContextManager[None]:
     return exclusive(data / "upkeep.lock", "a backup or an erasure")
 
 
-def remove_leftovers(data: Path) -> None:
-    """Deletes the copies that a killed backup or restore has left. The caller holds `upkeep_lock`."""
+def leftovers(data: Path) -> list[Path]:
+    """The folders of copies that a killed backup or restore has left. The caller holds `upkeep_lock`."""
     own = _scratch_prefix(Privacy(data))
-    leftovers = list(data.glob(f"{_RESTORE_PREFIX}*"))
+    found = list(data.glob(f"{_RESTORE_PREFIX}*"))
     for folder in destinations(data):  # another machine may be at work there; earlier releases put no key in the name
-        leftovers += [*folder.glob(f"{own}*"), *folder.glob(f".backup-{'?' * 8}")]
-    for leftover in leftovers:
+        found += [*folder.glob(f"{own}*"), *folder.glob(f".backup-{'?' * 8}")]
+    return found
+
+
+def remove_leftovers(data: Path) -> None:
+    for leftover in leftovers(data):
         shutil.rmtree(leftover, ignore_errors=True)
         if leftover.exists():
             log.warning("%s holds personal data, and cannot be deleted: delete it yourself.", leftover)

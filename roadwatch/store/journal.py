@@ -40,6 +40,12 @@ SCHEMA = (
     CREATE TABLE removals (grp TEXT, device TEXT, PRIMARY KEY (grp, device)) WITHOUT ROWID
     """,
     "ALTER TABLE cursors ADD COLUMN digests BLOB",  # of the last batches; see stream/agent_copies.py
+    """
+    CREATE TABLE corrections (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, grp TEXT NOT NULL, device TEXT NOT NULL, first REAL NOT NULL,
+        last REAL NOT NULL
+    )
+    """,
 )
 _HOLD = "INSERT INTO held (sender, crc, body) VALUES (?, ?, ?)"
 
@@ -59,18 +65,21 @@ class Changes:
     devices: list[tuple[str, str, str, bool, int, float]] = field(default_factory=list)
     removed_devices: list[tuple[str, str]] = field(default_factory=list)
     removed_groups: list[str] = field(default_factory=list)  # with their notes: "WHAT GROUP" and "WHAT GROUP/ID"
+    corrections: list[tuple[str, str, float, float]] = field(default_factory=list)  # group, device and a span
+    corrected: list[int] = field(default_factory=list)  # the numbers of corrections that this transaction carries out
 
     def __bool__(self) -> bool:
         return any(getattr(self, name) for name in self.__dataclass_fields__)
 
 
 class Journal:
-    """One thread commits. Any thread may read a queue and mark it done, or add to the inbox."""
+    """Safe to share between threads. Each queue has one reader, which marks its items done."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._db = connect(path, SCHEMA)
         self._lock = threading.Lock()
+        self.commit_lock = threading.RLock()  # its holder knows that no queue grows meanwhile
         # New at each start: a journal restored from a backup would otherwise reuse numbers that the console has seen.
         self.epoch = secrets.token_hex(8)
         self._last: dict[Queue, int] = dict.fromkeys(get_args(Queue), 0)
@@ -99,6 +108,10 @@ class Journal:
 
     def requested_removals(self) -> list[tuple[str, str]]:
         return self._read("SELECT grp, device FROM removals")
+
+    def corrections(self, after: int = 0) -> list[tuple[int, str, str, float, float]]:
+        """The spans for which a roster has changed, and whose trips and alerts are yet to follow it."""
+        return self._read("SELECT * FROM corrections WHERE id > ? ORDER BY id", after)
 
     def held_bytes(self) -> dict[str, int]:
         return dict(self._read("SELECT sender, sum(length(body)) FROM held GROUP BY sender"))
@@ -151,6 +164,12 @@ class Journal:
         query = "SELECT seq, crc, body FROM queues WHERE name = ? AND seq > ? ORDER BY seq LIMIT ?"
         return [(seq, self._checked(crc, body)) for seq, crc, body in self._read(query, queue, after, limit)]
 
+    def all_waiting(self, queue: Queue) -> Iterator[bytes]:
+        done = 0
+        while items := self.waiting(queue, done, 100):
+            done = items[-1][0]
+            yield from (body for _, body in items)
+
     def is_empty(self, queue: Queue) -> bool:
         return self._done[queue] >= self._last[queue]
 
@@ -164,6 +183,10 @@ class Journal:
 
     def commit(self, changes: Changes) -> None:
         """All or nothing: after an error, such as a full disk, the same changes can be tried again."""
+        with self.commit_lock:
+            self._commit(changes)
+
+    def _commit(self, changes: Changes) -> None:
         done = dict(self._done)
         if not changes and done == self._deleted:
             return
@@ -187,6 +210,8 @@ class Journal:
             db.executemany("DELETE FROM cursors WHERE topic = ? AND epoch = ?", changes.retired_epochs)
             db.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", changes.cursors)
             db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", changes.notes.items())
+            db.executemany("DELETE FROM corrections WHERE id = ?", ((id,) for id in changes.corrected))
+            db.executemany("INSERT INTO corrections VALUES (NULL, ?, ?, ?, ?)", changes.corrections)
             taken_from_inbox = _write_held(db, changes)
             _write_devices(db, changes)
         self._last, self._deleted, self.queued_bytes = last, done, sizes
@@ -230,7 +255,7 @@ def _write_devices(db: sqlite3.Connection, changes: Changes) -> None:
         db.executemany(f"DELETE FROM {table} WHERE grp = ? AND device = ?", changes.removed_devices)
     db.executemany("INSERT OR REPLACE INTO devices VALUES (?, ?, ?, ?, ?, ?)", changes.devices)
     for group in changes.removed_groups:
-        for table in ("snapshots", "inputs", "devices", "removals"):
+        for table in ("snapshots", "inputs", "devices", "removals", "corrections"):
             db.execute(f"DELETE FROM {table} WHERE grp = ?", (group,))
         db.execute("DELETE FROM cursors WHERE topic GLOB ?", (f"*/*/{group}/*/ack",))
         db.execute("DELETE FROM notes WHERE name GLOB ? OR name GLOB ?", (f"* {group}", f"* {group}/*"))

@@ -15,6 +15,7 @@ from roadwatch.store.files import Versioned, read_versioned, write_durably
 from roadwatch.store.privacy import Erasure, Privacy
 
 FORMAT = 1
+CHANGES_FORMAT = 2  # from 2 on, an erasure says when its driver drove
 DESTINATIONS_FILE = "backup-folders.json"
 CONSOLE_FILE = "console.sqlite"
 
@@ -52,13 +53,13 @@ def changes_file(folder: Path, privacy: Privacy) -> Path:
 
 
 def read_changes(file: Path) -> LaterChanges:
-    return read_versioned(file, LaterChanges, FORMAT)
+    return read_versioned(file, LaterChanges, CHANGES_FORMAT)
 
 
 def write_changes(data: Path, folder: Path) -> None:
     with FileLock(data / "later-changes.lock"):  # or a backup could overwrite a removal with what it read before
         privacy = Privacy(data)
-        changes = LaterChanges(FORMAT, privacy.erasures, _read_access(data))
+        changes = LaterChanges(CHANGES_FORMAT, privacy.erasures, _read_access(data))
         write_durably(changes_file(folder, privacy), msgspec.json.encode(changes), mode=0o600)
 
 

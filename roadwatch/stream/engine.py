@@ -91,10 +91,7 @@ class Engine:
         elif isinstance(item, Notice):
             self._inform(item.notice, out)
         elif isinstance(item, NewSettings):
-            # Just as at a restart, so that a monitor has only one way of meeting changed settings.
-            state = self._copied_state()
-            self.resolved = item.resolved
-            self._restore_monitors(state)
+            self.use_settings(item.resolved)
         elif isinstance(item, BundleSwap):
             self._use_bundle(item.kind, item.bundle)
             if item.kind in self._monitors:
@@ -109,6 +106,12 @@ class Engine:
                 self._monitors[FLEET].forget(item.devices, out)
             self.station_ids -= set(item.devices)
             out.events += [DeviceRemoved(group=self.group, device=device) for device in item.devices]
+
+    def use_settings(self, resolved: ResolvedSettings) -> None:
+        """Just as at a restart, so that a monitor has only one way of meeting changed settings."""
+        state = self._copied_state()
+        self.resolved = resolved
+        self._restore_monitors(state)
 
     @property
     def kinds(self) -> set[BundleKind]:

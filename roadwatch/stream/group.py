@@ -9,6 +9,7 @@ from roadwatch.models.bundle import BundleKind
 from roadwatch.readers.column_maps import map_from
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.store.packing import pack
+from roadwatch.store.privacy import Privacy
 from roadwatch.stream.bundle_cache import BundleCache
 from roadwatch.stream.clock import DOUBT_S, DOWNTIME_S, LEAP_S, STATIONS_DOUBT_S, DataClock, LiveClock
 from roadwatch.stream.device_clocks import DeviceClocks
@@ -31,6 +32,7 @@ from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.presence import Presence
 from roadwatch.stream.publishers import Publishers
 from roadwatch.stream.recovery import StateLog
+from roadwatch.stream.roster_changes import corrections_to, with_followed_roster
 from roadwatch.stream.settings import SettingsVersion
 from roadwatch.telemetry.events import Alert, WeatherForecast
 from roadwatch.telemetry.readings import Readings
@@ -50,11 +52,12 @@ class GroupRuntime:
         version: SettingsVersion,
         journal: Journal,
         bundles: BundleCache,
+        privacy: Privacy,
         has_room_for_device: Callable[[], bool],
         live: bool,
         now: float,
     ) -> None:
-        self.name, self.version, self._bundles = name, version, bundles
+        self.name, self.version, self._bundles, self._privacy = name, version, bundles, privacy
         self.is_active = False  # until it has stored state, or has sent anything but bad input
         self.has_new_version = True  # its settings, bundles and hazards are yet to be brought up to date
         self.failure: Exception | None = None  # why it has no engine
@@ -105,9 +108,14 @@ class GroupRuntime:
         if (engine := self.engine) is None:
             return []
         inputs: list[Input] = []
-        if self.has_new_version and pack(self.version.resolved) != pack(engine.resolved):
-            log.info("Group %s now uses the changed settings.", self.name)
-            inputs.append(NewSettings(engine.now, self.version.resolved))
+        if self.has_new_version:
+            devices = set(self.publishers.devices.ids())
+            resolved = with_followed_roster(engine, self.version.resolved, self._privacy, devices)
+            if pack(resolved) != pack(engine.resolved):
+                if engine.now:
+                    log.info("Group %s now uses the changed settings.", self.name)
+                inputs.append(NewSettings(engine.now, resolved))
+                changes.corrections += corrections_to(engine, resolved.roster)
         for kind, present in engine.bundle_ids.items():
             if (chosen := self._bundles.choose(kind, self.name, present)) != present:
                 log.info("Group %s now uses the %s bundle %s.", self.name, kind, chosen or "that is built in")

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import WHOLE_GROUP, Changes, Journal
+from roadwatch.store.privacy import Privacy
 from roadwatch.stream.bundle_cache import BundleCache
 from roadwatch.stream.engine import FLEET
 from roadwatch.stream.group import GroupRuntime
@@ -23,7 +24,10 @@ class Groups:
     One that has sent only rubbish is not active, and takes no place among `worker.max_groups`.
     """
 
-    def __init__(self, settings: CurrentSettings, journal: Journal, bundles: Bundles, now: float) -> None:
+    def __init__(
+        self, settings: CurrentSettings, journal: Journal, bundles: Bundles, privacy: Privacy, now: float
+    ) -> None:
+        self._privacy = privacy
         self.settings, self.bundles, self._journal = settings, BundleCache(bundles), journal
         self.names_seen = set(journal.groups())  # owned or not
         self.hazards: dict[tuple[str, str], Hazard] = {}  # the last of each station, for fleets that are new to them
@@ -130,7 +134,9 @@ class Groups:
 
     def _acquire(self, name: str) -> None:
         live = self.settings.worker.clock == "live"
-        group = GroupRuntime(name, self.settings.of(name), self._journal, self.bundles, self._has_room, live, self._now)
+        group = GroupRuntime(
+            name, self.settings.of(name), self._journal, self.bundles, self._privacy, self._has_room, live, self._now
+        )
         # A group's first messages may have waited out the same downtime as the others' did.
         group.publishers.unlimited_until = max((other.publishers.unlimited_until for other in self), default=0.0)
         self._owned[name] = group

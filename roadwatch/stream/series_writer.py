@@ -7,19 +7,18 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import msgspec
-
 from roadwatch.backoff import Backoff
 from roadwatch.store.disk import DiskWatch
 from roadwatch.store.journal import Journal
-from roadwatch.store.packing import pack, unpack
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.retention import RetentionClock
 from roadwatch.store.series import Series
 from roadwatch.store.series.base import Stored
 from roadwatch.store.series.refused import RefusedPoints
-from roadwatch.stream.inputs import readings_state
 from roadwatch.stream.monitor import Outputs
+from roadwatch.stream.recount.corrections import Corrections
+from roadwatch.stream.series_items import SeriesItem
+from roadwatch.stream.settings import WorkerSettings
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.events import Alert, Forecast, Trip
 from roadwatch.telemetry.readings import Readings
@@ -38,13 +37,13 @@ CLOCK_FILE = "series-retention.json"
 
 
 def series_item(group: str, out: Outputs) -> bytes | None:
-    records = [
+    records: list[Stored] = [
         event
         for event in out.events
         if isinstance(event, Alert | Trip) or (isinstance(event, Forecast) and event.is_hourly)
     ]
     readings = Readings.concat(out.readings)
-    return pack([group, readings_state(readings), records]) if len(readings) or records else None
+    return SeriesItem(group, readings, records).packed() if len(readings) or records else None
 
 
 @dataclass
@@ -69,11 +68,13 @@ class SeriesWriter:
         privacy: Privacy,
         retention_days: float,
         owns: Callable[[str], bool] = lambda group: True,
+        worker: Callable[[], WorkerSettings] = WorkerSettings,
     ) -> None:
         """`owns` says which of the store's groups it prunes, since workers can share an InfluxDB."""
         self._journal, self._series, self._privacy, self._owns = journal, series, privacy, owns
         data, retention_s = journal.path.parent, retention_days * DAY_S
         self._refused = RefusedPoints(series, data)
+        self._corrections = Corrections(journal, privacy, worker)
         self._clock = RetentionClock(data / CLOCK_FILE, retention_s)
         self._clock.now()  # so that it has been set by the time of any leap
         self.disk = DiskWatch(data)
@@ -83,6 +84,7 @@ class SeriesWriter:
         self._jobs = [
             _Job(self.write_some, PAUSE_S),
             _Job(self._erase, PAUSE_S),
+            _Job(self.correct_some, PAUSE_S),
             _Job(self._refused.retry, OFFER_AGAIN_EVERY_S),
             _Job(series.upkeep, PAUSE_S),
             _Job(self._check, CHECK_EVERY_S),
@@ -134,35 +136,53 @@ class SeriesWriter:
         records: dict[str, list[Stored]] = defaultdict(list)
         last = size = 0
         while size < BYTES_A_ROUND and (items := self._journal.waiting("series", last)):
-            ((last, body),) = items
-            size += len(body)
-            group, columns, stored = unpack(body)
-            readings[group].append(Readings(*columns))
-            records[group] += msgspec.convert(stored, list[Stored])
+            ((number, body),) = items
+            item = SeriesItem.unpacked(body)
+            if item.clearing:
+                if last:  # what came before it is written first
+                    size = BYTES_A_ROUND
+                    break
+                for store in self.stores():
+                    item.clearing.carry_out(store, item.group)
+            last, size = number, size + len(body)
+            readings[item.group].append(item.readings)
+            records[item.group] += item.records
         for group, parts in readings.items():
             self._write(group, Readings.concat(parts), records[group])
         if last:
             self._journal.mark_done("series", last)
         return size >= BYTES_A_ROUND
 
+    def write_all(self) -> None:
+        while self.write_some():
+            pass
+
+    def correct_some(self) -> bool:
+        """Makes some stored trips and alerts follow a corrected roster. Returns whether there were any to do."""
+        if is_due := self._corrections.is_due():
+            self.write_all()
+            self._corrections.do_one(self.stores())
+        return is_due
+
     def _write(self, group: str, readings: Readings, records: Sequence[Stored]) -> None:
         privacy = self._privacy
         readings = privacy.masked_readings(group, privacy.without_erased(group, readings))
-        records = [r if isinstance(r, Forecast) else privacy.masked(r) for r in records if not privacy.is_erased(r)]
-        self._refused.write(group, readings, records)
+        masked = [r if isinstance(r, Forecast) else privacy.masked(r) for r in privacy.cleared(records)]
+        self._refused.write(group, readings, masked)
+        self._corrections.note_stored(records)
 
-    def _stores(self) -> list[Series]:
+    def stores(self) -> list[Series]:
         return [self._refused.held, self._series] if self._refused.held else [self._series]
 
     def _erase(self) -> None:
         # The erasing command has done this too, but a write of ours may have overtaken it, or a restore undone it.
         for erasure in self._privacy.erasures[self.erasures_done :]:
-            for store in self._stores():
+            for store in self.stores():
                 store.erase(erasure.group, erasure.driver_key, erasure.until)
             self.erasures_done += 1
 
     def _check(self) -> None:
-        for store in self._stores():
+        for store in self.stores():
             store.check()
 
     def _count_time(self) -> None:
@@ -170,7 +190,7 @@ class SeriesWriter:
         self._clock.now()
 
     def prune(self) -> None:
-        groups = sorted({group for store in self._stores() for group in store.groups() if self._owns(group)})
-        for group, horizon in self._clock.horizons(self._stores(), groups).items():
-            for store in self._stores():
+        groups = sorted({group for store in self.stores() for group in store.groups() if self._owns(group)})
+        for group, horizon in self._clock.horizons(self.stores(), groups).items():
+            for store in self.stores():
                 store.prune(group, horizon)

@@ -43,7 +43,7 @@ class Worker:
     ) -> None:
         self._settings, self._journal, self._privacy = settings, journal, privacy
         name = settings().worker.name
-        self.groups = Groups(settings(), journal, bundles, time.time())
+        self.groups = Groups(settings(), journal, bundles, privacy, time.time())
         self.session = Session(broker.for_service("worker"), f"roadwatch-{name}", {}, durable=True)
         self._senders = Senders(self.groups, self.session, journal, embedded=not broker.urls)
         self._senders.quarantine.tell_sender = self.groups.tell_refused

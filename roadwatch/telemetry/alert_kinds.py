@@ -2,11 +2,12 @@
 
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
 
+DEVICE_KINDS = frozenset({"clock_skew", "data_gap", "device_conflict", "device_silent"})
+ADVICE_KINDS = frozenset({"driver_risk", "emerging_risk"})
 ALERT_KINDS = frozenset(
     {
         *GROUP_FAULTS,
-        # Any device
-        *("clock_skew", "data_gap", "device_conflict", "device_silent"),
+        *DEVICE_KINDS,
         # Stations
         *("icing", "sensor_fault"),
         # Driving

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 SURFACE_STATES = ("dry", "moist", "wet", "snow", "ice", "slush", "frost", "salted", "ice_watch")
 PRECIPITATION_TYPES = ("none", "drizzle", "rain", "freezing_rain", "sleet", "snow", "hail", "fog", "unspecified")
 TRACKER_ALARMS = ("harsh_braking", "harsh_acceleration", "harsh_cornering", "speeding")
+# Flags of a vehicle's reading. An inferred driver is the roster's, or the last one that the device named.
+DRIVER_INFERRED, DRIVER_NAMED = "driver:inferred", "driver:named"
 
 
 class Field(NamedTuple):

@@ -22,9 +22,25 @@ class Zone(NamedTuple):
     edges: Floats  # a row of lat, lon, lat, lon for each side, those of its holes included
 
 
+class Shift(NamedTuple):
+    device: str
+    driver: str
+    start: float
+    end: float  # infinite for one that lasts until the vehicle's next
+
+
+class RosterHistory(Struct):
+    """What a group remembers of its roster file. See `store/rosters.py`."""
+
+    listed: list[Shift] = []  # the rows as they were last read
+    dropped: list[Shift] = []  # old rows that have left the file
+    unmarked: list[Shift] = []  # those by which an earlier release named readings' drivers, without flagging them
+
+
 class Roster(Struct):
     """Who drove which vehicle when, for devices that do not say. Shifts are sorted by device and then by start."""
 
     drivers: list[str] = []
     shifts: Floats = field(default_factory=lambda: np.empty((0, 2)))  # start and end
     ranges: dict[str, tuple[int, int]] = {}  # each device's first shift, and the one after its last
+    history: RosterHistory | None = None  # None for a file as it was read

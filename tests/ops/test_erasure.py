@@ -156,7 +156,7 @@ def test_a_damaged_or_newer_backup_is_refused(tmp_path, backup, roadwatch):
 
 def test_a_backup_away_from_its_list_of_erasures_is_not_restored_unasked(tmp_path, backup, roadwatch):
     backup.parent.rename(tmp_path / "unplugged")
-    said = roadwatch("erase-driver", ERASED, "--group", "g", "--yes", "--data", "data").stdout
+    said = roadwatch("erase-driver", ERASED, "--group", "g", "--yes", "--even-if-unknown", "--data", "data").stdout
     assert "could not be told" in said
     alone = shutil.copy(tmp_path / "unplugged" / backup.name, tmp_path)
     assert "could bring back erased drivers" in roadwatch("restore", alone, "--data", "new", status=2).stderr

@@ -16,6 +16,9 @@ def erase_driver(
     driver: Annotated[str, Argument(help="The name, exactly as the console shows it.")],
     group: Group,
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    even_if_unknown: Annotated[
+        bool, Option("--even-if-unknown", help="Bar a name that only a backup or a recording has.")
+    ] = False,
     data: Data = None,
     models: Models = None,
     influx: Influx = None,
@@ -29,7 +32,7 @@ def erase_driver(
     checked_id(group, "group")
     if not yes:
         confirm(f"Erase {driver!r} from group {group}? No backup will bring the data back.", abort=True)
-    erased = erase_driver(settings, group, driver)
+    erased = erase_driver(settings, group, driver, even_if_unknown=even_if_unknown)
     for folder in erased.unreached_backups:
         print(
             f"The backups in {folder} could not be told of this erasure. "
@@ -39,9 +42,9 @@ def erase_driver(
         raise RoadwatchError(f"{erased.series_problem} All else is erased; `serve` will erase the series when it can.")
     records = erased.console_records
     print(f"Erased the driver from group {group}: the series, the worker's state, the trees and the console.")
-    print(f"The console held {counted(records, 'record')} of theirs." + ("" if records else " Check the spelling."))
+    print(f"The console held {counted(records, 'record')} of theirs.")
     if roster := settings.group(group).driving.roster:
-        print(f"Take the name out of {roster} before you start `roadwatch serve`.")
+        print(f"Take the name out of {roster}. Their shifts will go to nobody else, whether you do or not.")
 
 
 @app.command("erase-again")

@@ -60,6 +60,14 @@ class Series(Protocol):
     def erase(self, group: str, driver_key: str, until: float) -> None:
         """Deletes one driver's readings, alerts and trips."""
 
+    def of_driver(self, group: str, driver_key: str) -> Iterator[Readings]:
+        """The times of one driver's readings, in chunks of one device and in no order."""
+
+    def delete_readings(self, group: str, device: str | None, since: float, until: float) -> None: ...
+
+    def delete_alerts_and_trips(self, group: str, device: str, since: float, until: float) -> None:
+        """Those that started in the span."""
+
     def prune(self, group: str, before: float) -> None: ...
 
     def upkeep(self) -> None:

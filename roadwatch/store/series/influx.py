@@ -95,13 +95,20 @@ class InfluxSeries(Series):
         where = f"driver = '{tag(driver_key)}' AND {_where(group, None, EARLIEST, until)}"
         self._delete((READINGS, ADAS, ALERTS, TRIPS), where)
 
+    def of_driver(self, group: str, driver_key: str) -> Iterator[Readings]:
+        where = f"driver = '{tag(driver_key)}' AND {_where(group, None, EARLIEST, LATEST)}"
+        for series in self._query(f"SELECT * FROM {READINGS}, {ADAS} WHERE {where} GROUP BY device"):
+            yield Readings.of([row[0] / 1e6 for row in series["values"]], series["tags"]["device"])
+
+    def delete_readings(self, group: str, device: str | None, since: float, until: float) -> None:
+        self._delete_if_able((READINGS, ADAS), _where(group, device, since, until), "corrected readings stay as well")
+
+    def delete_alerts_and_trips(self, group: str, device: str, since: float, until: float) -> None:
+        self._delete_if_able((ALERTS, TRIPS), _where(group, device, since, until), "corrected trips stay as well")
+
     def prune(self, group: str, before: float) -> None:
-        try:
-            self._delete((READINGS, ADAS, ALERTS, TRIPS, FORECASTS), _where(group, None, EARLIEST, before))
-        except StoreUnavailableError as error:
-            if "not implemented" not in str(error):  # version 3 has no DELETE, but stores all the same
-                raise
-            log.warning("This InfluxDB cannot delete, so store.retention_days has no effect: %s", error)
+        where = _where(group, None, EARLIEST, before)
+        self._delete_if_able((READINGS, ADAS, ALERTS, TRIPS, FORECASTS), where, "store.retention_days has no effect")
 
     def upkeep(self) -> None:
         """There has been one format only."""
@@ -114,6 +121,14 @@ class InfluxSeries(Series):
 
     def _delete(self, measurements: Sequence[str], where: str) -> None:
         list(self._query("; ".join(f"DELETE FROM {measurement} WHERE {where}" for measurement in measurements)))
+
+    def _delete_if_able(self, measurements: Sequence[str], where: str, otherwise: str) -> None:
+        try:
+            self._delete(measurements, where)
+        except StoreUnavailableError as error:
+            if "not implemented" not in str(error):  # version 3 has no DELETE, but stores all the same
+                raise
+            log.warning("This InfluxDB cannot delete, so %s: %s", otherwise, error)
 
     def _write(self, lines: bytes, may_create: bool = True) -> list[str]:
         try:

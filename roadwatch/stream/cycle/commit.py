@@ -41,7 +41,7 @@ class Committer:
         for name, out in outputs.items():
             if item := series_item(name, out):
                 changes.queued.append(("series", item))
-            events += [event for event in without_superseded(out.events) if not self._privacy.is_erased(event)]
+            events += self._privacy.cleared(without_superseded(out.events))
         self._ask_to_retrain({(event.kind, event.group) for event in events if isinstance(event, RetrainDue)})
         changes.queued += [("mqtt", item) for item in mqtt_items(events)]
         self._queue_for_console(events, changes, reporting)

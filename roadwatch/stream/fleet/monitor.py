@@ -26,7 +26,8 @@ from roadwatch.stream.fleet.trip_events import stint_of, trip_of
 from roadwatch.stream.fleet.vehicles import VehicleTable, VehicleTableState
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Hazard, OutsideEvent, Quarantined, moment
-from roadwatch.telemetry.readings import Column
+from roadwatch.telemetry.fields import DRIVER_INFERRED
+from roadwatch.telemetry.readings import Column, blank_column
 from roadwatch.telemetry.units import HOUR_S
 
 NO_ROWS = blanks(Row, 0)
@@ -78,7 +79,9 @@ class FleetMonitor:
             if len(named := np.flatnonzero(rows["driver"] != given)):
                 drivers = readings.column("driver").copy()
                 drivers[named] = [self._names.texts[driver] for driver in rows["driver"][named].tolist()]
-                readings = readings.with_columns({"driver": drivers})
+                flags = blank_column("flags", len(readings))
+                flags[named] = DRIVER_INFERRED
+                readings = readings.with_columns({"driver": drivers, "flags": flags})
             out.readings.append(readings)
 
     def advance(self, now: float, out: Outputs) -> None:

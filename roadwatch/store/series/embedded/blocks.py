@@ -71,9 +71,11 @@ class DeviceBlocks:
         def is_theirs(rows: Readings) -> Mask:
             return np.asarray((rows.column("driver") == driver_key) & (rows.time < until))
 
-        query = f"{_SELECT} AND first < ? AND instr(body, ?)"
-        found = self._db.execute(query, (self._id, until, driver_key.encode())).fetchall()
-        return sum(self._delete_rows(Block(*row), is_theirs) for row in found)
+        return sum(self._delete_rows(block, is_theirs) for block in self.naming(driver_key) if block.first < until)
+
+    def naming(self, driver_key: str) -> list[Block]:
+        found = self._db.execute(f"{_SELECT} AND instr(body, ?)", (self._id, driver_key.encode()))
+        return list(map(Block._make, found))
 
     def _delete_rows(self, block: Block, is_unwanted: Callable[[Readings], Mask]) -> int:
         readings = self.read(block)

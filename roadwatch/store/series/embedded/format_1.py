@@ -39,6 +39,12 @@ class OldRows:
         present = {name: v for name, v in zip(self._names, values, strict=True) if v.count(None) < len(v)}
         return [Readings.of(time, device, **present)]
 
+    def of_driver(self, id: int, device: str, driver_key: str) -> list[Readings]:
+        """Only their times."""
+        query = "SELECT time FROM readings WHERE id = ? AND driver = ?"
+        times = [time for (time,) in self._db.execute(query, (id, driver_key))] if self.exist else []
+        return [Readings.of(times, device, driver=driver_key)]
+
     def newest(self, id: int, until: float) -> list[float]:
         query = "SELECT time FROM readings WHERE id = ? AND time < ? ORDER BY time DESC LIMIT 1"
         return [time for (time,) in self._db.execute(query, (id, until))] if self.exist else []

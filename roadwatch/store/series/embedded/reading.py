@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -30,6 +30,18 @@ def readings(db: sqlite3.Connection, devices: dict[str, int], since: float, unti
             parts, rows = [], 0
     if parts:
         yield _joined(parts)
+
+
+def of_driver(db: sqlite3.Connection, devices: dict[str, int], driver_key: str) -> Iterator[Readings]:
+    """Decodes only the blocks that name the driver."""
+    old = OldRows(db)
+    buffered_in = lru_cache(_SHARDS_CACHED)(partial(buffer.read, db, since=-np.inf, until=np.inf))
+    for device, id in devices.items():
+        blocks, buffered = DeviceBlocks(db, id, device), buffered_in(id // buffer.SHARD_DEVICES).get(id)
+        unpacked = [*old.of_driver(id, device, driver_key), *([buffered] if buffered else [])]
+        for rows in chain(unpacked, map(blocks.read, blocks.naming(driver_key))):
+            if len(times := rows.time[rows.column("driver") == driver_key]):
+                yield Readings.of(times, device)
 
 
 def _joined(parts: list[Readings]) -> Readings:

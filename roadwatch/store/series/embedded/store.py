@@ -122,6 +122,10 @@ class EmbeddedSeries(Series):
         with self._errors_explained(), self._lock:
             self._connected().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def of_driver(self, group: str, driver_key: str) -> Iterator[Readings]:
+        with self._reading() as db:
+            yield from reading.of_driver(db, _devices(db, group), driver_key)
+
     def prune(self, group: str, before: float) -> None:
         self.delete_readings(group, None, -np.inf, before)
         with self._writing() as db:
@@ -136,6 +140,11 @@ class EmbeddedSeries(Series):
                 for id in ids:
                     old.delete_span(id, since, until)
                     DeviceBlocks(db, id).delete_span(since, until)
+
+    def delete_alerts_and_trips(self, group: str, device: str, since: float, until: float) -> None:
+        with self._writing() as db:
+            query = "DELETE FROM records WHERE id = ? AND type IN ('alert', 'trip') AND time >= ? AND time < ?"
+            db.executemany(query, ((id, since, until) for id in _devices(db, group, device).values()))
 
     def delete_records(self, group: str, records: Sequence[Stored]) -> None:
         with self._writing() as db:

@@ -1,0 +1,103 @@
+"""Decides which stored trips and alerts give way to those that a recount has found.
+
+Not all that is stored can be found again: an agent saw faster samples than it sent, and the limits may have changed.
+So a record is replaced only where the new data speaks for its time, or makes a difference to what the detectors find.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, NamedTuple
+
+from roadwatch.models.driving.kinds import MANOEUVRES
+from roadwatch.stream.recount.stored import span_of
+from roadwatch.telemetry.events import Alert, Revised, Trip
+from roadwatch.telemetry.spans import Span, joined
+
+SLACK_S = 1.0  # on either side of an alert; two sensors date the same manoeuvre a little differently
+
+
+class Cluster(NamedTuple, Generic[Revised]):
+    """Records of one kind that overlap in time, and so tell of the same driving."""
+
+    span: Span
+    stored: list[Revised]
+    found: list[Revised]
+
+
+def clusters(stored: Sequence[Revised], found: Sequence[Revised], trip_gap_s: float) -> Iterator[Cluster[Revised]]:
+    for family in dict.fromkeys(map(_family, (*stored, *found))):
+        old: list[Revised] = [record for record in stored if _family(record) == family]
+        new: list[Revised] = [record for record in found if _family(record) == family]
+        spans = joined(_extent(record, trip_gap_s) for record in (*old, *new))
+        result: list[Cluster[Revised]] = [Cluster(span, [], []) for span in spans]
+        firsts = [span.first for span in spans]
+        for record in old:
+            result[bisect_right(firsts, record.start.timestamp()) - 1].stored.append(record)
+        for record in new:
+            result[bisect_right(firsts, record.start.timestamp()) - 1].found.append(record)
+        yield from result
+
+
+def outdated(
+    candidates: Iterable[Cluster[Revised]],
+    covered: Sequence[Span],
+    found: Sequence[Revised],
+    found_before: Callable[[], Sequence[Revised]],
+) -> Iterator[Cluster[Revised]]:
+    """Those that lie in the `covered` spans, or in which the detectors would have found otherwise before the change."""
+    differences: dict[object, list[Span]] | None = None
+    for cluster in candidates:
+        if not _touches(cluster.span, covered):
+            if differences is None:
+                differences = _differences(found_before(), found)
+            if not _touches(cluster.span, differences.get(_family((cluster.stored or cluster.found)[0]), [])):
+                continue
+        yield cluster
+
+
+def heirs(cluster: Cluster[Alert]) -> Iterator[tuple[str, list[str]]]:
+    """Each alert with a new id, with the stored ones whose place it takes in whole or in part."""
+    old_ids, new_ids = {alert.id for alert in cluster.stored}, {alert.id for alert in cluster.found}
+    for alert in (alert for alert in cluster.found if alert.id not in old_ids):
+        span = span_of(alert, 0)
+        earlier = [
+            old.id
+            for old in cluster.stored
+            if span_of(old, 0).widened(2 * SLACK_S * (old.id not in new_ids)).overlaps(span)
+        ]
+        if earlier:
+            yield alert.id, earlier
+
+
+def _touches(span: Span, others: Sequence[Span]) -> bool:
+    """`others` are in order and apart."""
+    place = bisect_right(others, span.last, key=lambda other: other.first)
+    return place > 0 and others[place - 1].overlaps(span)
+
+
+def _differences(before: Sequence[Revised], after: Sequence[Revised]) -> dict[object, list[Span]]:
+    old, new = ({_essence(record): record for record in records} for records in (before, after))
+    spans = defaultdict(list)
+    for essence in old.keys() ^ new.keys():
+        record = old.get(essence) or new[essence]
+        spans[_family(record)].append(span_of(record, 0))
+    return {family: joined(own) for family, own in spans.items()}
+
+
+def _essence(record: Alert | Trip) -> object:
+    """An alert that only changes its driver need not be found again."""
+    if isinstance(record, Alert):
+        return record.id, record.end, record.severity, record.message
+    return record.id, record.end, record.driver or record.device, record.distance_km, *record.measured_km.items()
+
+
+def _family(record: Alert | Trip) -> object:
+    """A manoeuvre's kind can depend on how much the detector has seen before."""
+    if isinstance(record, Trip):
+        return Trip
+    return MANOEUVRES if record.kind in MANOEUVRES else (record.kind, record.detail)
+
+
+def _extent(record: Alert | Trip, trip_gap_s: float) -> Span:
+    return span_of(record, trip_gap_s).widened(SLACK_S if isinstance(record, Alert) else 0)

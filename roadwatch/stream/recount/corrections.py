@@ -1,0 +1,103 @@
+"""Carries out the corrections of rosters that wait in the journal, a vehicle and a few days at a time."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from roadwatch.store.journal import Changes, Journal
+from roadwatch.store.privacy import Privacy
+from roadwatch.store.series import Series
+from roadwatch.store.series.base import Stored
+from roadwatch.stream.recount.outcome import queued
+from roadwatch.stream.recovery import StateLog
+from roadwatch.stream.series_items import SeriesItem
+from roadwatch.stream.settings import WorkerSettings
+from roadwatch.telemetry.events import Alert, Forecast, Trip
+from roadwatch.telemetry.spans import Span
+from roadwatch.telemetry.units import DAY_S
+
+if TYPE_CHECKING:
+    from roadwatch.stream.recount.vehicle import Recounter
+
+AT_ONCE_S = 2 * DAY_S
+
+
+class _Task(NamedTuple):
+    id: int
+    group: str
+    device: str
+    span: Span
+
+
+class Corrections:
+    """The series writer runs it, between writes. What is still open is corrected once the live engine has ended it."""
+
+    def __init__(self, journal: Journal, privacy: Privacy, worker: Callable[[], WorkerSettings]) -> None:
+        self._journal, self._privacy, self._worker = journal, privacy, worker
+        self._due: deque[_Task] = deque()
+        self._waiting: dict[tuple[str, str], list[_Task]] = {}  # by group and device, for a trip or an alert to end
+        self._open_alerts: set[str] = set()
+        self._own_trips: set[str] = set()  # which it has queued itself, and which are no news
+        self._last_id = 0
+        self._own_parts: set[tuple[str, str, float, float]] = set()  # the tasks into which it has just cut one
+        self._recounters: dict[str, Recounter] = {}
+
+    def note_stored(self, records: Iterable[Stored]) -> None:
+        for record in records if self._waiting else ():
+            if isinstance(record, Forecast) or record.end is None:
+                continue
+            if record.id in self._own_trips:
+                self._own_trips.remove(record.id)
+            elif isinstance(record, Trip) or record.id in self._open_alerts:
+                self._open_alerts.discard(record.id)
+                self._due += self._waiting.pop((record.group, record.device), ())
+
+    def is_due(self) -> bool:
+        for id, group, device, first, last in self._journal.corrections(self._last_id):
+            self._due.append(_Task(id, group, device, Span(first, last)))
+            self._last_id = id
+            if (group, device, first, last) not in self._own_parts:
+                self._recounters.pop(group, None)  # it has the roster before this one
+        self._own_parts.clear()
+        if not self._due:
+            self._recounters.clear()
+        return bool(self._due)
+
+    def do_one(self, stores: Sequence[Series]) -> None:
+        """Call it when one is due, and the stores have all that waited for them."""
+        self._due.rotate(-1)  # so that one which fails holds up no other
+        task = self._due[-1]
+        first_rows = (next(store.readings(task.group, task.device, *task.span), None) for store in stores)
+        first = min((float(rows.time[0]) for rows in first_rows if rows), default=task.span.last)
+        if (cut := first + AT_ONCE_S) + AT_ONCE_S < task.span.last:
+            parts = [(task.group, task.device, task.span.first, cut), (task.group, task.device, cut, task.span.last)]
+            self._journal.commit(Changes(corrections=parts, corrected=[task.id]))
+            self._own_parts.update(parts)
+        elif (recounter := self._recounter(task.group, stores)) is None:
+            self._journal.commit(Changes(corrected=[task.id]))
+        else:
+            outcome, worker = recounter.after_correction(task.device, task.span), self._worker()
+            is_final = not (outcome.left_open or outcome.may_go_on)
+            items = list(queued(task.group, [outcome], worker.name, worker.clock == "live"))
+            with self._journal.commit_lock:
+                waiting = list(map(SeriesItem.unpacked, self._journal.all_waiting("series")))
+                if any(item.group == task.group and outcome.clearing.would_delete(item) for item in waiting):
+                    return
+                self._journal.commit(Changes(queued=items, corrected=[task.id] * is_final))
+            if not is_final:
+                self._waiting.setdefault((task.group, task.device), []).append(task)
+                self._open_alerts.update(record.id for record in outcome.left_open if isinstance(record, Alert))
+            if (task.group, task.device) in self._waiting:
+                self._own_trips.update(
+                    record.id for record in outcome.stored if isinstance(record, Trip) and record.end
+                )
+        self._due.remove(task)
+
+    def _recounter(self, group: str, stores: Sequence[Series]) -> "Recounter | None":
+        from roadwatch.stream.recount.vehicle import Recounter  # a station network never loads numba
+
+        if group not in self._recounters:
+            if (resolved := StateLog(group, self._journal).stored().settings) is None:
+                return None  # the group has been removed
+            self._recounters[group] = Recounter(group, resolved, stores, self._privacy)
+        return self._recounters[group]
