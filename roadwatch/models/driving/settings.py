@@ -37,7 +37,7 @@ def _checked(text: str, info: ValidationInfo) -> str:
     """A speed that has a unit becomes bare km/h, as it is in all other settings."""
     if match := _SPEED_CONDITION.fullmatch(text):
         kmh = validated_speed(match[2], info)
-        text = text if _CONDITION.fullmatch(text) else f"speed {match[1]} {Decimal(repr(kmh)):f}"
+        text = text if _CONDITION.fullmatch(text) else f"speed {match[1]} {Decimal(repr(kmh)).normalize():f}"
     parse_condition(text)
     return text
 
