@@ -16,8 +16,7 @@ _SENSORS = {
     "tracker": "the tracker's own alarm",
 }
 _GUIDANCE = {
-    "suspected_crash": "Check that the driver is safe. This is a shock followed by a stop, and it costs no points. "
-    "The detector has been tested on simulated crashes only.",
+    "suspected_crash": "Check that the driver is safe. A suspected crash costs no points.",
     "towing": "Check that this move was arranged. Nobody was driving, so no driver gets the distance or any alert.",
     "sensor_fault": "This is about the vehicle, and costs no points. What depends on this sensor may not be measured "
     "until it is mended.",
@@ -32,6 +31,8 @@ def agreement(alert: Alert) -> str:
     """Which sensors bear the alert out, or nothing if it does not say. A device may have sent any evidence."""
     given = alert.evidence.get("agreed_by")
     sensors = [words for name, words in _SENSORS.items() if isinstance(given, list) and name in given]
+    if sensors and alert.kind == "sensor_fault":  # it accuses nobody, and rests on the faulty sensor too
+        return f"Shown by {_listed(sensors)}."
     if len(sensors) == 1:
         return f"Seen only in {sensors[0]}: no other sensor confirms it."
     return f"Confirmed by {_listed(sensors)}." if sensors else ""
