@@ -13,6 +13,7 @@ from roadwatch.readers.speed_zones import read_zones
 from roadwatch.store.outbox.batch import OutboxBatch
 from roadwatch.telemetry.cleaning import clean
 from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.wire import FEED_PREFIX
 
@@ -24,6 +25,9 @@ class FeedPipeline:
 
     def process(self, arrived: dict[str, Readings], *, flush: bool = False) -> OutboxBatch:
         return OutboxBatch(Readings.concat(list(arrived.values())))
+
+    def early_warnings(self) -> list[Alert]:
+        return []
 
     def interrupt(self, *, went_back: bool) -> OutboxBatch:
         return OutboxBatch(_NOTHING)
@@ -73,6 +77,9 @@ class DevicePipeline:
         alerts = self._detector.process(readings) if len(readings) else []
         seconds, self._unfinished = to_one_hertz(Readings.concat([self._unfinished, readings]), flush=flush)
         return OutboxBatch(seconds, alerts, detected=True)
+
+    def early_warnings(self) -> list[Alert]:
+        return self._detector.early_warnings()
 
     def interrupt(self, *, went_back: bool) -> OutboxBatch:
         """The clock has stepped. Gives out all that it dated before, and ends the open episodes."""

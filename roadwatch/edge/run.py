@@ -184,7 +184,8 @@ class Run:
         self._commit(self._pipeline.finish())
 
     def _commit(self, batch: OutboxBatch, *, always: bool = False) -> None:
-        news = [alert for alert in batch.alerts if self._repeats.is_news(alert)]
+        for_the_cab = batch.alerts + self._pipeline.early_warnings()
+        news = [alert for alert in for_the_cab if self._repeats.is_news(alert)]
         if len(batch.readings) or batch.alerts or batch.final or always:
             provisional = self._state.provisional_since is not None
             self._outbox.append(batch, self._packed(), current=self._current, provisional=provisional)

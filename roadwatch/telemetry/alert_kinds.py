@@ -13,6 +13,7 @@ ALERT_KINDS = frozenset(
         # Driving
         *("harsh_acceleration", "harsh_braking", "harsh_cornering", "harsh_manoeuvre", "harsh_swerving"),
         *("adas_alert", "speeding", "ice_ahead", "too_fast_for_conditions", "driver_risk", "emerging_risk"),
+        "suspected_crash",
         # The default duration rules
         *("coolant_fault", "hot_shutdown", "idling", "long_braking", "low_fuel", "over_revving", "revving_parked"),
         *("riding_clutch", "stall"),

@@ -55,9 +55,10 @@ def test_the_mounting_is_learned_whichever_way_the_sensor_sits(seed):
     assert max(seen.alerts[2].evidence["trace"]["left"]) > 0.4
 
 
-def test_no_direction_is_guessed_until_the_mounting_is_known_or_stated():
+def test_no_direction_is_guessed_until_the_mounting_is_known_or_stated_or_the_receiver_shows_it():
     readings = drive(10, (2, -0.5), 10, rate=50, sensor=True)
-    assert watch(readings).kinds == ["harsh_manoeuvre"]
+    assert watch(without(readings, "lat", "lon", "speed", "heading")).kinds == ["harsh_manoeuvre"]
+    assert watch(readings).kinds == ["harsh_braking"]
     assert watch(readings, forward_axis="x").kinds == ["harsh_braking"]
     assert watch(readings, forward_axis="-x").kinds == ["harsh_acceleration"]
 
@@ -72,7 +73,11 @@ def test_the_cab_hears_within_a_second(kind):
     readings = drive(*TOWN, *MANOEUVRES[kind], 5, speed=60, rate=100, sensor=True)
     agent = detector()
     assert agent.process(readings[readings.time < START + 50]) == []
-    (alert,) = agent.process(readings[(readings.time >= START + 50) & (readings.time < START + 51)])
+    assert agent.early_warnings() == []
+    assert agent.process(readings[(readings.time >= START + 50) & (readings.time < START + 51)]) == []
+    (warning,) = agent.early_warnings()
+    (alert,) = agent.process(readings[readings.time >= START + 51])
+    assert (warning.kind, warning.id) == (kind, alert.id)
     assert (alert.kind, alert.revision, alert.end) == (kind, 0, None)
 
 
@@ -180,4 +185,4 @@ def test_a_phone_tilted_on_a_rough_road_is_seldom_an_event(degrees, lost):
 
 def test_braking_on_a_rough_road_is_still_an_event():
     readings = drive(20, (2, -0.45), 10, speed=70, rate=20, sensor=True)
-    assert [watch(on_cobbles(readings, seed)).kinds for seed in range(15)] == [["harsh_manoeuvre"]] * 15
+    assert [watch(on_cobbles(readings, seed)).kinds for seed in range(15)] == [["harsh_braking"]] * 15

@@ -212,4 +212,5 @@ def test_the_upgrade_from_format_1_drops_no_field_of_a_vehicle_unawares(tmp_path
         step(group)
     stored = group["monitors"]["drivers"]["vehicles"]["tracks"]["layout"].dtype
     # These come from the settings, or from the next reading: `Fix.placed` shared its name with the stint's count.
-    assert lost(stored, blank(Track).dtype) == {"thresholds", "zone_index", "position_count"}
+    # `Mounting.agreement` checked the mounting, as `Mounting.fit` does now.
+    assert lost(stored, blank(Track).dtype) == {"thresholds", "zone_index", "position_count", "agreement"}

@@ -145,7 +145,7 @@ def test_what_an_agent_found_counts_once_with_its_trip(stints, tmp_path):
     assert [(a.id, a.revision, a.driver, a.late) for a in seen.revisions] == [
         (alerts[0].id, n, "ann", False) for n in (0, 1)
     ]
-    assert [stint.alerts for stint in stints] == [("harsh_manoeuvre",)]
+    assert [stint.alerts for stint in stints] == [("harsh_braking",)]
     assert seen.measured == pytest.approx(dict.fromkeys(["braking", "acceleration", "cornering"], 3.02), abs=0.1)
     assert watch(full[:50], *alerts, now=START + 3600, detected=True).alerts[0].late
 

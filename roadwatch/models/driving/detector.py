@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from roadwatch.models.driving import manoeuvres
 from roadwatch.models.driving.device_alarms import pass_on_alarms
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, as_rows, profile_of, tuning_of
 from roadwatch.models.driving.kinds import Wording
@@ -43,7 +44,8 @@ class Detector:
         self._settings, self._names, self._devices = settings, Names(), Names(MAX_VEHICLES)
         zone_index, shift_drivers = index_zones(zones, self._names), self._names.numbers(_NO_ROSTER.drivers)
         self._look_ups = LookUps(tuning_of(settings), zone_index, _NO_ROSTER.shifts, shift_drivers)
-        self._reporter = Reporter(group, Wording(settings, speed_unit, self._names))
+        self._wording = Wording(settings, speed_unit, self._names)
+        self._reporter = Reporter(group, self._wording)
         self._vehicles: list[Vehicle] = []
         self._found: list[Alert] = []
         self._row = Row()
@@ -64,6 +66,16 @@ class Detector:
             else:
                 pass_on_alarms(vehicle, row, self._take)
         return self._hand_over()
+
+    def early_warnings(self) -> list[Alert]:
+        """For the cab only: hard manoeuvres that wait for another sensor. One that is confirmed keeps its id."""
+        return [
+            self._reporter.complete(
+                manoeuvres.describe(vehicle, 0, self._wording), self._devices.texts[vehicle.number], vehicle, False
+            )
+            for vehicle in self._vehicles
+            if manoeuvres.awaits_confirmation(vehicle)
+        ]
 
     def finish(self) -> list[Alert]:
         """End the open episodes."""

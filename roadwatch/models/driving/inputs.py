@@ -4,9 +4,10 @@ from math import inf, nextafter
 
 import numpy as np
 
+from roadwatch.models.driving.manoeuvre_state import Vector
 from roadwatch.models.driving.records import blanks
 from roadwatch.models.driving.settings import GAUGES, Axis, DrivingSettings, DurationRule, parse_condition
-from roadwatch.models.driving.state import COLLISION, NOBODY, Profile, Row, Tuning, Vector
+from roadwatch.models.driving.state import COLLISION, NOBODY, Profile, Row, Tuning
 from roadwatch.telemetry.fields import TRACKER_ALARMS
 from roadwatch.telemetry.lists import Roster
 from roadwatch.telemetry.readings import Column, Readings
@@ -63,7 +64,9 @@ def active_rules(settings: DrivingSettings) -> list[tuple[str, DurationRule]]:
 def profile_of(device: str, settings: DrivingSettings, roster: Roster) -> Profile:
     chosen = settings.classes[settings.vehicles.get(device, settings.vehicle_class)]
     shifts = roster.ranges.get(device, (0, 0))
-    return Profile(chosen.braking, chosen.acceleration, chosen.cornering, chosen.top_speed, *shifts)
+    return Profile(
+        chosen.braking, chosen.acceleration, chosen.cornering, chosen.top_speed, *shifts, chosen.motorway_share
+    )
 
 
 def tuning_of(settings: DrivingSettings) -> Tuning:
@@ -79,7 +82,7 @@ def tuning_of(settings: DrivingSettings) -> Tuning:
         ice_speed=settings.ice_speed,
         device_alarms=sum({ALARM_BITS[alarm] for alarm in settings.device_alarms}),
         forward=_unit_vector(settings.forward_axis),
-        up=_unit_vector(settings.up_axis),
+        up=_unit_vector(settings.stated_up_axis),
         rule_count=len(rules),
     )
     for number, (_, rule) in enumerate(rules):

@@ -12,6 +12,7 @@ LIMIT_SOURCES = ("road", "zone", "fleet")
 SENSORS = ("positions", "gps_speed", "heading", "wheel_speed", "accelerometer", "gyroscope", "engine", "tracker")
 ABOUT_THE_VEHICLE = frozenset({"towing", "sensor_fault"})  # these name no driver
 NOT_BEHAVIOUR = ABOUT_THE_VEHICLE | {"ice_ahead", "driver_risk", "emerging_risk", "coolant_fault", "device_silent"}
+NOT_BEHAVIOUR |= {"suspected_crash"}
 
 
 class Trace(TypedDict, total=False):
@@ -38,6 +39,7 @@ class Evidence(TypedDict, total=False):
     station: str
     hazard: str  # the id of the station's icing alert
     distance_km: float  # to the station
+    tested_on: str  # for a detector that no real recording has checked
     trace: Trace
 
 

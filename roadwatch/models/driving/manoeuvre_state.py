@@ -6,6 +6,8 @@ from math import inf, nan
 
 from roadwatch.models.driving.records import part
 
+UNDIRECTED, BRAKE, ACCELERATE, CORNER, SWERVE = range(5)  # as in `kinds.MANOEUVRES`
+
 
 @dataclass
 class Vector:
@@ -24,15 +26,37 @@ class Slope:
     span: float = 0.0
     rate_before: float = nan
     span_before: float = 0.0
+    step: float = 0.0  # the change of rate between the two intervals before the last
+    scatter: float = 0.0  # the usual such change before that
+
+
+@dataclass
+class Comparison:
+    """One acceleration, in the sensor's axes and as the receiver shows it."""
+
+    sensed: Vector = part(Vector)
+    forward: float = 0.0
+    left: float = 0.0
 
 
 @dataclass
 class Mounting:
-    """Sums for regressing the sensor's horizontal reading on the change of speed."""
+    """The vehicle's directions in the sensor's axes, and the regression that finds them."""
 
-    forward: Vector = part(Vector)
-    agreement: float = 0.0  # what the length of `forward` would be if every interval pointed the same way
-    excitation: float = 0.0
+    ahead: Vector = part(Vector)  # unit vectors, or zeros while unknown
+    up: Vector = part(Vector)  # learned only for a sensor that removes gravity
+    fit: float = 1.0  # the recent cosine between the two accelerations, by this mounting
+    previous: Vector = part(Vector)  # the mean push in the interval before this one
+    recent: Comparison = part(Comparison)  # means over seconds, and over a minute
+    usual: Comparison = part(Comparison)
+    # Sums over time of products of `recent - usual`:
+    seconds: float = 0.0
+    forward: Vector = part(Vector)  # sensed * forward
+    left: Vector = part(Vector)  # sensed * left
+    excitation: float = 0.0  # forward * forward
+    left_excitation: float = 0.0  # left * left
+    overlap: float = 0.0  # forward * left
+    power: float = 0.0  # sensed * sensed
 
 
 @dataclass
@@ -41,30 +65,85 @@ class Accelerometer:
     pace: float = inf  # the usual seconds between samples
     since: float = -inf  # when it began to learn `rest`
     rest: Vector = part(Vector)  # gravity and bias
+    rest_s: float = 2.0  # how long a mean `rest` is
+    up: Vector = part(Vector)  # a unit vector, or zeros while unknown
+    has_gravity: bool = False
     rough: Vector = part(Vector)  # the two stages of the low-pass filter
     smooth: Vector = part(Vector)
-    total: Vector = part(Vector)  # the horizontal reading, summed over the speed's present interval
+    push: Vector = part(Vector)  # `smooth` without `rest`, and without its vertical part if `up` is known
+    slow: Vector = part(Vector)  # the mean of `push` over the last few seconds
+    total: Vector = part(Vector)  # `push`, summed over the speed's present interval
     total_s: float = 0.0
+    turning: float = nan  # the gyroscope's smoothed rate about `up`, in degrees a second to the left
+    shake: float = 0.0  # the mean square of the vibration that passes the filter, on one axis
+    shake_along: float = 0.0  # the same in the direction of the push
     bounce: float = 0.0  # the mean square of the smoothed vertical reading, between pushes
     tilt_odds: float = 0.0  # the log of the odds that the present push is a tilt
-    calm_time: float = -inf
+    calm_time: float = -inf  # when it last seemed to sit as it did
     disturbed_time: float = -inf
+    handled_time: float = -inf  # when a sample was last not to be trusted
+    felt_time: float = -inf  # when it last showed a good part of a harsh push
+
+
+@dataclass
+class Peaks:
+    """The strongest acceleration each way since a manoeuvre began."""
+
+    braking: float = 0.0
+    acceleration: float = 0.0
+    left: float = 0.0
+    right: float = 0.0
 
 
 @dataclass
 class Manoeuvre:
     forward: float = nan
     left: float = nan
-    horizontal: float = nan  # only while the mounting is unknown
+    horizontal: float = nan  # what is not known to be either
     phase: int = 0
-    kind: int = 0  # in `kinds.MANOEUVRES`
+    kind: int = UNDIRECTED
     sensed: bool = False  # by the accelerometer
-    doubted: bool = False  # as far as is known yet, it is more likely a tilt
+    evident: bool = False  # clear enough to warn the driver, though other sensors have yet to bear it out
+    doubted: bool = False  # it is dropped if it ends now
     start: float = -inf
     crossed: float = -inf  # when it was first seen over the threshold
     end: float = -inf
+    stirred: float = -inf  # when it last showed a good part of the threshold
+    peak_time: float = -inf
+    unseen_since: float = -inf  # since when it has pushed with no other sensor showing anything
+    speed: float = nan  # km/h, at the start
+    share: float = 1.0  # of the class's thresholds, at that speed
     peak: float = 0.0
     threshold: float = inf
+    direction: Vector = part(Vector)  # of the first push, in the sensor's axes
+    felt: Peaks = part(Peaks)  # by the accelerometer; a push of unknown direction counts every way that it may be
+    shown: Peaks = part(Peaks)  # by speed and heading
+    turned: Peaks = part(Peaks)  # by the gyroscope and the speed
+    witnesses: int = 0  # the bits of the other sensors that have followed it without a gap
+    agreed: int = 0  # the bits of the sensors that bear it out
     side: float = 0.0  # the last strong sideways acceleration
     side_time: float = -inf
     reversed_time: float = -inf  # when that last changed its sign
+
+
+@dataclass
+class Crash:
+    # The shock that is being measured:
+    shock_time: float = -inf
+    before: Vector = part(Vector)  # the smoothed reading
+    impulse: Vector = part(Vector)  # g s
+    samples: int = 0
+    hardest: float = 0.0
+    moving: float = 0.0  # km/h, before it
+    fall_time: float = -inf  # when the sensor was last falling freely
+    # The shock that waits for a stop:
+    time: float = -inf
+    deadline: float = -inf
+    speed: float = nan  # km/h, before it
+    peak: float = 0.0
+    checked: float = -inf  # when the speed was last compared, and what it was
+    checked_speed: float = nan
+    abrupt: bool = False  # the vehicle has lost speed as no ordinary stop does
+    stopped: float = inf  # since when the vehicle has stood
+    agreed: int = 0
+    excused_until: float = -inf  # what the vehicle does between the shock and its stop is not the driver's doing

@@ -1,21 +1,45 @@
-"""Harsh braking, acceleration, cornering and swerving: from the accelerometer, or else from speed and heading.
+"""Harsh braking, acceleration, cornering and swerving: from the accelerometer, or else from speed and heading."""
 
-A push is a stretch of time in which the acceleration is over its threshold. Pushes close together are one manoeuvre.
-"""
+from math import isnan, nan
 
-from math import isnan, nan, radians
-
-from roadwatch.models.driving.accelerometer import SURE, is_confirmed, is_sensing, learn_mounting, sense
-from roadwatch.models.driving.geometry import wrapped
-from roadwatch.models.driving.kinds import MANOEUVRES, AlertDraft, Evidence, Wording, title
-from roadwatch.models.driving.manoeuvre_state import Slope
+from roadwatch.models.driving.accelerometer import (
+    SURE,
+    beyond_vibration,
+    has_speed,
+    is_new_sample,
+    is_sensing,
+    is_stated,
+    learn_rest_again,
+    sense,
+    suddenness,
+)
+from roadwatch.models.driving.kinds import MANOEUVRES, AlertDraft, Evidence, Wording, agreed_by, title
+from roadwatch.models.driving.manoeuvre_state import ACCELERATE, BRAKE, CORNER, SWERVE, UNDIRECTED
+from roadwatch.models.driving.mounting import learn_mounting
+from roadwatch.models.driving.pushes import (
+    CONFIRMING_S,
+    GOOD_PART,
+    QUIET_S,
+    add_push,
+    close,
+    follow_side,
+    has_taken_shape,
+    is_over,
+    is_too_brief,
+    speed_now,
+)
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.slopes import follow_slopes, latest, sustained
 from roadwatch.models.driving.state import (
+    BY_ACCELEROMETER,
+    BY_HEADING,
+    CARRIED,
     IDLE,
-    KMH_PER_G_SECOND,
     LONGEST_INTERVAL,
     OPEN,
+    PARKED,
     PENDING,
+    WALKED,
     Profile,
     Row,
     Signal,
@@ -25,119 +49,104 @@ from roadwatch.models.driving.state import (
     report,
 )
 from roadwatch.models.driving.trace import extend_trace, read_trace
+from roadwatch.models.driving.witnesses import (
+    LONGEST_SWERVE_S,
+    confirm,
+    has_reversed,
+    hear_witnesses,
+    is_witnessed,
+    raise_peaks,
+)
 
-UNDIRECTED, BRAKE, ACCELERATE, CORNER, SWERVE = range(5)  # as in `kinds.MANOEUVRES`
+# `benchmarks/manoeuvre_search.py` chooses this, for an accelerometer with no speed and no known mounting.
+SUDDEN_SHARE = 0.7  # of the threshold: a push that comes on at once is harsh at this
 
-STEERING_SPEED = 20.0  # km/h; below it a receiver's heading wanders
-SHORTEST_S = 0.25  # the push of a pothole or a kerb is over sooner
-HELD_S = 0.6  # a sideways push that has not begun to fade by then is a bend
-QUIET_S = 3.0  # pushes that are closer together are one manoeuvre
-REPEAT_S = 8.0  # and so are two of one kind within this: overtaking pulls out and back in
-CONFIRMING_S = 1.5  # a receiver shows a push within this time
-SHOWN_S = 0.75  # a receiver cannot miss a push that lasts this long
+TOWN_SPEED, MOTORWAY_SPEED = 70.0, 120.0  # km/h; between them the thresholds fall to the class's `motorway_share`
+NEARLY = 0.9  # of a threshold
+TILT_TEST_S = 1.5
+STUCK_S = 6.0  # a push that lasts this long, and that no other sensor shows, is an error in the sensor's rest
 RECEIVER_LAG_S = 2.0  # a push has lasted this long when two intervals of speed or heading show it
-CRITICAL = 1.6  # times the threshold
+LIKELY = 1.0  # the log of the odds at which a push is taken for a tilt, which is the rarer of the two
+CRITICAL = 1.6  # times the class's threshold
 
 
 @kernel
 def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
-    motion, time = vehicle.manoeuvre, row.time
-    sampled = not isnan(row.accel_x + row.accel_y) and time > vehicle.accelerometer.time
+    manoeuvre, time = vehicle.manoeuvre, row.time
+    sampled = is_new_sample(vehicle, row)
     trusted = sampled and sense(vehicle, row, tuning)
-    updated = _follow_receiver(vehicle, row)
+    stepped, turned = follow_slopes(vehicle, row)
+    sensing, updated = is_sensing(vehicle, time), stepped or turned
+    if sensing and stepped:
+        learn_mounting(vehicle)
+    elif updated and not sensing:
+        manoeuvre.forward, manoeuvre.left = vehicle.speed_slope.rate, latest(vehicle.heading_slope, time)
+        manoeuvre.horizontal = nan
     extend_trace(vehicle, time)
-    if is_sensing(vehicle, time):
-        standing = time - vehicle.fix.speed_time <= LONGEST_INTERVAL and time - vehicle.fix.rolling_time > QUIET_S
-        if trusted and not standing:
-            _judge(vehicle, motion.forward, motion.left, motion.horizontal, 0.0, tuning, sink)
-        elif sampled and motion.phase == PENDING:
-            motion.phase = IDLE
-    elif updated and vehicle.fix.pace <= LONGEST_INTERVAL:
-        forward, left = _sustained(vehicle.speed_slope, time), _sustained(vehicle.heading_slope, time)
-        _judge(vehicle, forward, left, nan, RECEIVER_LAG_S, tuning, sink)
-    if motion.phase != IDLE and time - motion.end > (REPEAT_S if motion.phase == OPEN else QUIET_S):
-        close(vehicle, tuning, sink)
+
+    if sampled and not trusted:
+        vehicle.accelerometer.handled_time = time
+    excused = _is_excused(vehicle)
+    if manoeuvre.phase == PENDING and manoeuvre.sensed and (excused or (sampled and not trusted)):
+        manoeuvre.phase = IDLE
+    if sensing and trusted and not excused:
+        _judge_sample(vehicle, tuning, sink)
+    if updated and not excused and vehicle.fix.pace <= LONGEST_INTERVAL:
+        _judge_slopes(vehicle, sensing, tuning, sink)
+    if manoeuvre.phase != IDLE:
+        if manoeuvre.phase == PENDING and manoeuvre.sensed:
+            _weigh(vehicle, tuning, sink)
+        if is_over(vehicle):
+            close(vehicle, tuning, sink)
 
 
-@kernel
-def close(vehicle: Vehicle, tuning: Tuning, sink: Sink) -> None:
-    motion = vehicle.manoeuvre
-    real = motion.end - motion.start >= SHORTEST_S and not motion.doubted
-    if motion.phase == OPEN or (motion.phase == PENDING and real):
-        report(sink, Signal.MANOEUVRE, vehicle, ended=True)
-    motion.phase = IDLE
+def awaits_confirmation(vehicle: Vehicle) -> bool:
+    """Whether the driver should be warned now of a manoeuvre that is not yet an alert."""
+    return vehicle.manoeuvre.phase == PENDING and vehicle.manoeuvre.evident
 
 
 def describe(vehicle: Vehicle, subject: int, wording: Wording) -> AlertDraft:
-    motion = vehicle.manoeuvre
-    kind, critical = MANOEUVRES[motion.kind], motion.peak >= CRITICAL * motion.threshold
+    manoeuvre = vehicle.manoeuvre
+    kind = MANOEUVRES[manoeuvre.kind]
+    critical = manoeuvre.peak >= CRITICAL * manoeuvre.threshold / manoeuvre.share
     evidence = Evidence(
-        source="accelerometer" if motion.sensed else "speed",
-        peak=round(float(motion.peak), 2),
-        threshold=motion.threshold,
+        source="accelerometer" if manoeuvre.sensed else "speed",
+        agreed_by=agreed_by(manoeuvre.agreed),
+        peak=round(float(manoeuvre.peak), 2),
+        threshold=round(float(manoeuvre.threshold), 3),
         unit="g",
-        duration_s=round(motion.end - motion.start, 1),
-        trace=read_trace(vehicle, motion.start, motion.start),
+        duration_s=round(manoeuvre.end - manoeuvre.start, 1),
+        trace=read_trace(vehicle, manoeuvre.start, manoeuvre.start),
     )
-    message = f"{title(kind)}: {motion.peak:.2f} g"
-    return AlertDraft(kind, "critical" if critical else "warning", message, evidence, motion.start, motion.end)
+    if manoeuvre.sensed and not isnan(manoeuvre.speed):
+        evidence["speed"] = round(float(manoeuvre.speed), 1)
+    message = f"{title(kind)}: {manoeuvre.peak:.2f} g"
+    return AlertDraft(kind, "critical" if critical else "warning", message, evidence, manoeuvre.start, manoeuvre.end)
 
 
 @kernel
-def _follow_receiver(vehicle: Vehicle, row: Row) -> bool:
-    """Update the slopes of heading and speed, both in g. True if either has a new interval."""
-    motion, fix, speeds, headings = vehicle.manoeuvre, vehicle.fix, vehicle.speed_slope, vehicle.heading_slope
-    turned = stepped = False
-    if not isnan(row.heading):
-        turn = wrapped(headings.value - row.heading)  # to the left
-        mean_speed = (speeds.value + fix.speed) / 2
-        turned = _advance(headings, row.time, row.heading, radians(turn) * mean_speed / KMH_PER_G_SECOND, 0.0)
-        if turned and not (fix.speed >= STEERING_SPEED and row.time - fix.speed_time <= LONGEST_INTERVAL):
-            headings.value = headings.rate = nan
-        if abs(headings.rate) > 1:
-            headings.rate = nan
-    if not isnan(row.speed + fix.claimed_speed):
-        change = (row.speed - speeds.value) / KMH_PER_G_SECOND
-        stepped = _advance(speeds, row.time, row.speed, change, vehicle.refresh.seconds)
-    if not (stepped or turned):
-        return False
-    left = headings.rate if row.time - headings.time <= LONGEST_INTERVAL else nan
-    if not is_sensing(vehicle, row.time):
-        motion.forward, motion.left, motion.horizontal = speeds.rate, left, nan
-    elif stepped:
-        learn_mounting(vehicle, speeds.rate, left)
-    return True
+def _is_excused(vehicle: Vehicle) -> bool:
+    """Whether no push can be a driver's doing. A parked vehicle may be pulling away, if its speed can soon show it."""
+    mode, time = vehicle.motion.mode, vehicle.time
+    parked = mode == PARKED and isnan(latest(vehicle.speed_slope, time))
+    return parked or mode in (CARRIED, WALKED) or time <= vehicle.crash.excused_until
 
 
 @kernel
-def _advance(slope: Slope, time: float, value: float, change: float, refresh: float) -> bool:
-    """Close an interval of about a second, unless the value may only be waiting for its next refresh."""
-    span = time - slope.time
-    if span < 0.9 or (change == 0 and span < refresh - 0.1):
-        return False
-    slope.rate_before, slope.span_before = slope.rate, slope.span
-    slope.span = max(span, refresh)
-    slope.rate = change / slope.span if span <= LONGEST_INTERVAL else nan
-    slope.value, slope.time = value, time
-    return True
+def _share_now(vehicle: Vehicle) -> float:
+    """The share of the class's thresholds that holds at the present speed. Careful drivers are gentler at speed."""
+    if vehicle.manoeuvre.phase != IDLE and vehicle.time - vehicle.manoeuvre.end <= QUIET_S:
+        return vehicle.manoeuvre.share
+    speed = speed_now(vehicle)
+    if not speed > TOWN_SPEED:
+        return 1.0
+    return 1 - (1 - vehicle.profile.motorway_share) * min(1.0, (speed - TOWN_SPEED) / (MOTORWAY_SPEED - TOWN_SPEED))
 
 
 @kernel
-def _sustained(slope: Slope, time: float) -> float:
-    """The mean rate over two intervals that agree. One wrong reading makes one steep interval, or two opposed."""
-    if time - slope.time > LONGEST_INTERVAL or not slope.rate * slope.rate_before > 0:
-        return 0.0
-    mean = (slope.rate * slope.span + slope.rate_before * slope.span_before) / (slope.span + slope.span_before)
-    gentler = min(abs(slope.rate), abs(slope.rate_before))
-    return mean * min(1.0, 2 * gentler / abs(mean))
-
-
-@kernel
-def _strongest(limits: Profile, forward: float, left: float, horizontal: float) -> tuple[int, float, float]:
+def _strongest(limits: Profile, forward: float, left: float) -> tuple[int, float, float]:
     """The kind, size and threshold of the acceleration that is largest for its threshold."""
-    if not isnan(horizontal):
-        kind, size, threshold = UNDIRECTED, horizontal, min(limits.braking, limits.acceleration, limits.cornering)
-    elif forward < 0:
+    if forward < 0:
         kind, size, threshold = BRAKE, -forward, limits.braking
     else:
         kind, size, threshold = ACCELERATE, forward, limits.acceleration
@@ -147,61 +156,86 @@ def _strongest(limits: Profile, forward: float, left: float, horizontal: float) 
 
 
 @kernel
-def _judge(
-    vehicle: Vehicle, forward: float, left: float, horizontal: float, lag: float, tuning: Tuning, sink: Sink
-) -> None:
-    """`lag` is how long a push has already lasted when it first shows."""
-    motion, time = vehicle.manoeuvre, vehicle.time
-    kind, size, threshold = _strongest(vehicle.profile, forward, left, horizontal)
-    reversal_s = 1 + 0.75 * lag
-    if abs(left) >= 0.6 * vehicle.profile.cornering:
-        if left * motion.side < 0 and time - motion.side_time <= reversal_s:
-            motion.reversed_time = time
-        motion.side, motion.side_time = left, time
-
-    if size >= threshold:
-        alike = motion.kind in (kind, UNDIRECTED) or (kind == CORNER and motion.kind == SWERVE)
-        if not alike and time - motion.end > QUIET_S:
-            close(vehicle, tuning, sink)
-        if motion.phase == IDLE:
-            motion.phase, motion.start, motion.crossed, motion.peak = PENDING, time - lag, time, 0.0
-            motion.sensed, motion.doubted = lag == 0, False
-        motion.end = time
-        if motion.phase == PENDING and size / threshold > motion.peak / motion.threshold:
-            motion.kind, motion.peak, motion.threshold = kind, size, threshold
-        elif alike:
-            motion.peak = max(motion.peak, size)
-    if motion.phase == PENDING:
-        _open_if_certain(vehicle, size < threshold, left, reversal_s, sink)
-
-
-@kernel
-def _open_if_certain(vehicle: Vehicle, faded: bool, left: float, reversal_s: float, sink: Sink) -> None:
-    """A push must last, must not be a tilt, and if sideways must have shown whether it is a bend or a swerve."""
-    motion, time = vehicle.manoeuvre, vehicle.time
-    if motion.end - motion.start < SHORTEST_S:
-        if faded:
-            motion.phase = IDLE
-        return
-    if motion.sensed and _is_in_doubt(vehicle, time):
-        return
-    if motion.kind == CORNER:
-        held = time - motion.crossed >= HELD_S and left * motion.side > 0 and abs(left) >= 0.85 * motion.peak
-        if motion.reversed_time >= motion.start - 1:
-            motion.kind = SWERVE
-        elif not held and time - motion.side_time <= reversal_s and time - motion.crossed < QUIET_S:
-            return
-    motion.phase = OPEN
-    report(sink, Signal.MANOEUVRE, vehicle)
+def _judge_sample(vehicle: Vehicle, tuning: Tuning, sink: Sink) -> None:
+    manoeuvre, sensor, limits = vehicle.manoeuvre, vehicle.accelerometer, vehicle.profile
+    forward, left, horizontal, share = manoeuvre.forward, manoeuvre.left, manoeuvre.horizontal, _share_now(vehicle)
+    if isnan(forward):
+        kind, size, threshold = UNDIRECTED, horizontal, min(limits.braking, limits.acceleration, limits.cornering)
+    else:
+        kind, size, threshold = _strongest(limits, forward, horizontal if isnan(left) else left)
+    # A phone that removes gravity also takes away part of a long push.
+    if size >= (NEARLY if sensor.has_gravity else GOOD_PART) * share * threshold:
+        sensor.felt_time = vehicle.time
+    if size >= GOOD_PART * SUDDEN_SHARE * threshold:
+        manoeuvre.stirred = vehicle.time
+    if has_speed(vehicle):
+        real = beyond_vibration(sensor, size)
+        size, forward, left, horizontal = real * size, real * forward, real * left, real * horizontal
+    elif kind == UNDIRECTED:
+        share = SUDDEN_SHARE if size < threshold and suddenness(sensor) >= SUDDEN_SHARE * threshold else 1.0
+    follow_side(vehicle, left, share, 0.0)
+    if size >= share * threshold:
+        add_push(vehicle, kind, size, threshold, share, 0.0, tuning, sink)
+        raise_peaks(manoeuvre.felt, forward, left)
+        if isnan(left):
+            either_way = horizontal if isnan(forward) else nan
+            raise_peaks(manoeuvre.felt, either_way, horizontal)
+            raise_peaks(manoeuvre.felt, -either_way, nan)
+    elif manoeuvre.phase == PENDING and manoeuvre.sensed and is_too_brief(vehicle):
+        manoeuvre.phase = IDLE
 
 
 @kernel
-def _is_in_doubt(vehicle: Vehicle, time: float) -> bool:
-    """A push that may be a tilt waits for the receiver to confirm it. At its end it is dropped if still `doubted`."""
-    motion, tilt_odds = vehicle.manoeuvre, vehicle.accelerometer.tilt_odds
-    if tilt_odds < -SURE or is_confirmed(vehicle, time):
-        motion.doubted = False
-        return False
-    followed = time - min(vehicle.speed_slope.time, vehicle.heading_slope.time) <= LONGEST_INTERVAL
-    motion.doubted = tilt_odds > 0 or (followed and motion.end - motion.start >= SHOWN_S)
-    return motion.doubted or (time - motion.end < CONFIRMING_S and time - motion.crossed < QUIET_S)
+def _judge_slopes(vehicle: Vehicle, sensing: bool, tuning: Tuning, sink: Sink) -> None:
+    """Beside an accelerometer, the slopes raise only what it may have missed, and does not contradict."""
+    manoeuvre, sensor, time = vehicle.manoeuvre, vehicle.accelerometer, vehicle.time
+    left, share = sustained(vehicle.heading_slope, time), _share_now(vehicle)
+    kind, size, threshold = _strongest(vehicle.profile, sustained(vehicle.speed_slope, time), left)
+    if not sensing:
+        follow_side(vehicle, left, share, RECEIVER_LAG_S)
+    if size >= share * threshold:
+        felt = sensing and time - sensor.felt_time <= CONFIRMING_S
+        missed = felt or time - sensor.handled_time <= CONFIRMING_S
+        taken = manoeuvre.phase != IDLE and manoeuvre.sensed and time - manoeuvre.end <= CONFIRMING_S
+        if not sensing or (missed and not taken):
+            add_push(vehicle, kind, size, threshold, share, RECEIVER_LAG_S, tuning, sink)
+            if not manoeuvre.sensed and manoeuvre.phase == PENDING:
+                by_slopes = BY_HEADING | vehicle.motion.source if kind == CORNER else vehicle.motion.agreed
+                manoeuvre.agreed |= by_slopes | BY_ACCELEROMETER * felt
+    if manoeuvre.phase == PENDING and not manoeuvre.sensed and has_taken_shape(vehicle, left, RECEIVER_LAG_S):
+        if manoeuvre.kind == CORNER and manoeuvre.reversed_time >= manoeuvre.start - 1:
+            manoeuvre.kind = SWERVE
+        manoeuvre.phase = OPEN
+        report(sink, Signal.MANOEUVRE, vehicle)
+
+
+@kernel
+def _weigh(vehicle: Vehicle, tuning: Tuning, sink: Sink) -> None:
+    """Raise what the accelerometer felt once another sensor bears it out, or at once if none could."""
+    manoeuvre, sensor, time = vehicle.manoeuvre, vehicle.accelerometer, vehicle.time
+    hear_witnesses(vehicle)
+    if is_too_brief(vehicle) or not has_taken_shape(vehicle, manoeuvre.left, 0.0):
+        return
+    if manoeuvre.kind == CORNER and has_reversed(vehicle):
+        manoeuvre.kind = SWERVE
+    standing = speed_now(vehicle) >= 0 and time - vehicle.fix.rolling_time > QUIET_S
+    no_tilt = sensor.tilt_odds < -SURE
+    limit = vehicle.profile.braking * manoeuvre.share if manoeuvre.kind == UNDIRECTED else manoeuvre.threshold
+    manoeuvre.evident = no_tilt and not standing and manoeuvre.peak >= limit
+
+    if confirm(vehicle, is_stated(tuning)):
+        manoeuvre.doubted = False
+        # Without the mounting, only the heading can tell a bend from a swerve, and that takes longer.
+        certain = manoeuvre.kind != CORNER or not isnan(manoeuvre.left) or time - manoeuvre.start > LONGEST_SWERVE_S
+    elif manoeuvre.witnesses == 0 or (manoeuvre.kind >= CORNER and not is_witnessed(manoeuvre)):
+        manoeuvre.doubted = standing or sensor.tilt_odds > LIKELY
+        certain = no_tilt or time - manoeuvre.end >= TILT_TEST_S or time - manoeuvre.crossed >= QUIET_S
+    else:  # if only the speed is known and it shows nothing, the push may still have been sideways
+        sideways = not is_witnessed(manoeuvre) and manoeuvre.peak >= manoeuvre.share * vehicle.profile.cornering
+        manoeuvre.doubted, certain = not (sideways and no_tilt), False
+        if manoeuvre.end - manoeuvre.unseen_since > STUCK_S:
+            manoeuvre.phase = IDLE
+            learn_rest_again(sensor)
+    if certain and not manoeuvre.doubted:
+        manoeuvre.phase = OPEN
+        report(sink, Signal.MANOEUVRE, vehicle)

@@ -65,6 +65,7 @@ class VehicleClass(Section):
     acceleration: Positive
     cornering: Positive
     top_speed: PositiveSpeed = 250
+    motorway_share: Annotated[float, Field(gt=0, le=1)] = 1  # of the three thresholds, from 120 km/h
 
 
 _RULES: dict[str, dict[str, Any]] = {
@@ -123,6 +124,7 @@ _CLASSES: dict[str, dict[str, Any]] = {
     "truck": {"braking": 0.30, "acceleration": 0.22, "cornering": 0.25, "top_speed": "160 km/h"},
     "bus": {"braking": 0.28, "acceleration": 0.20, "cornering": 0.25, "top_speed": "160 km/h"},
 }
+_MOTORWAY_SHARE = 0.7
 
 
 def _with_defaults(defaults: dict[str, dict[str, Any]], given: Any) -> Any:
@@ -141,7 +143,7 @@ class DrivingSettings(Section):
     vehicles: dict[str, str] = {}  # device: class, for the exceptions
     classes: dict[str, VehicleClass] = Field({}, validate_default=True)
     forward_axis: Axis | None = None  # learned from the driving unless stated
-    up_axis: Axis = "z"  # only for a sensor that removes gravity itself
+    up_axis: Axis | None = None  # only for a sensor that removes gravity itself
 
     speed_limit: PositiveSpeed | None = None  # km/h; the fleet's own, everywhere
     zones: Path | None = None  # GeoJSON
@@ -162,6 +164,11 @@ class DrivingSettings(Section):
     ice_warning_km: Annotated[float, Field(ge=0.5, le=50)] = 3
     ice_speed: PositiveSpeed = 50  # km/h; slower is never too fast for the conditions
 
+    @property
+    def stated_up_axis(self) -> Axis | None:
+        """None where it is to be learned."""
+        return self.up_axis or ("z" if self.forward_axis else None)
+
     @field_validator("vehicles")
     @classmethod
     def _spell_as_readings_do(cls, given: dict[str, str]) -> dict[str, str]:
@@ -170,7 +177,12 @@ class DrivingSettings(Section):
     @field_validator("classes", mode="before")
     @classmethod
     def _keep_default_classes(cls, given: Any) -> Any:
-        return _with_defaults(_CLASSES, given)
+        classes = _with_defaults(_CLASSES, given)
+        for name in _CLASSES if isinstance(given, dict) else ():
+            # Thresholds that the user states hold at every speed, unless the user says otherwise.
+            if isinstance(classes[name], dict) and given.get(name, {}).keys() <= {"top_speed"}:
+                classes[name] = classes[name] | {"motorway_share": _MOTORWAY_SHARE}
+        return classes
 
     @field_validator("rules", mode="before")
     @classmethod
@@ -183,6 +195,6 @@ class DrivingSettings(Section):
             raise ValueError(f"a vehicle's class must be one of {', '.join(self.classes)}")
         if any(_BUILT_IN.fullmatch(kind) or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", kind) for kind in self.rules):
             raise ValueError("a rule needs a name of its own, of up to 40 lower-case letters, digits and underscores")
-        if self.forward_axis and self.forward_axis[-1] == self.up_axis[-1]:
+        if self.forward_axis and self.stated_up_axis in (self.forward_axis[-1], f"-{self.forward_axis[-1]}"):
             raise ValueError("forward_axis and up_axis must be different axes")
         return self

@@ -8,7 +8,7 @@ from math import inf, nan
 
 import numpy as np
 
-from roadwatch.models.driving.manoeuvre_state import Accelerometer, Manoeuvre, Mounting, Slope, Vector
+from roadwatch.models.driving.manoeuvre_state import Accelerometer, Crash, Manoeuvre, Mounting, Slope, Vector
 from roadwatch.models.driving.records import array, part
 from roadwatch.models.driving.settings import GAUGES, MAX_CONDITIONS, MAX_RULES
 from roadwatch.telemetry.readings import Column
@@ -46,6 +46,7 @@ class Signal(IntEnum):
     RULE = auto()  # the rule's number
     ADAS_ALERT = auto()  # the number of its type's name
     TRACKER_ALARM = auto()  # its part's bit
+    CRASH = auto()
     # Only in the worker:
     TRIP_BEGAN = auto()
     STINT_ENDED = auto()  # with `ended`, so did the trip
@@ -117,6 +118,7 @@ class Profile:
     top_speed: float = inf
     first_shift: int = 0
     last_shift: int = 0
+    motorway_share: float = 1.0
 
 
 @dataclass
@@ -218,6 +220,7 @@ class Vehicle:
     speeding: Speeding = part(Speeding)
     accelerometer: Accelerometer = part(Accelerometer)
     mounting: Mounting = part(Mounting)
+    crash: Crash = part(Crash)
     rules: RuleTimers = part(RuleTimers)
     trace_times: Column = array(TRACE_LENGTH, NEVER)
     trace: Column = array((TRACE_LENGTH, 4), nan, np.float32)  # speed, forward, left, horizontal

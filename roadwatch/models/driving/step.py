@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
-from roadwatch.models.driving import durations, manoeuvres, speeding
+from roadwatch.models.driving import crash, durations, manoeuvres, pushes, speeding
 from roadwatch.models.driving.device_alarms import note_sensors, pass_on_alarms
 from roadwatch.models.driving.kinds import AlertDraft, Wording
 from roadwatch.models.driving.reconcile import LookUps, interrupts_episodes, reconcile
@@ -20,7 +20,8 @@ class EpisodeDetector(NamedTuple):
 
 # By the signal that each reports, in the order in which they run.
 DETECTORS = {
-    Signal.MANOEUVRE: EpisodeDetector(manoeuvres.watch, manoeuvres.close, manoeuvres.describe),
+    Signal.CRASH: EpisodeDetector(crash.watch, crash.close, crash.describe),
+    Signal.MANOEUVRE: EpisodeDetector(manoeuvres.watch, pushes.close, manoeuvres.describe),
     Signal.SPEEDING: EpisodeDetector(speeding.watch, speeding.close, speeding.describe),
     Signal.RULE: EpisodeDetector(durations.watch, durations.close, durations.describe),
 }
