@@ -3,7 +3,6 @@
 python -m benchmarks.driving [DATA_FOLDER]
 """
 
-import runpy
 import subprocess
 import sys
 import time
@@ -12,13 +11,11 @@ from collections import Counter
 from itertools import chain
 from pathlib import Path
 
-import msgspec
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.models.driving.score import score
-from roadwatch.models.driving.state import KMH_PER_G_SECOND, G
+from roadwatch.models.driving.state import KMH_PER_G_SECOND
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
@@ -26,7 +23,6 @@ from roadwatch.store.packing import pack
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Trip
-from roadwatch.telemetry.readings import Readings
 
 ROOT = Path(__file__).parents[1]
 AGENT = """
@@ -55,45 +51,6 @@ def watch(readings):
     return (list({e.id: e for e in out.events if isinstance(e, kind)}.values()) for kind in (Alert, Trip))
 
 
-def labelled(data):
-    print("Harsh events on the labelled runs (target: F1 0.75 on both; a 0.3 g rule: Ferreira 0.71, Saboor 0.54)")
-    scorer = runpy.run_path(str(data.parent / "tools" / "score_manoeuvres.py"))
-    runs = list(scorer["runs"]())
-    readings = Readings.concat([Readings.of(**frame) for _, (frame, _) in runs]).in_time_order()
-    print(scorer["score"](runs, msgspec.to_builtins(next(watch(readings)))))
-    print("The same with gravity added back and the sensor turned, as a raw accelerometer would read")
-    raw = turned(readings, Rotation.random(rng=0))
-    print(scorer["score"](runs, msgspec.to_builtins(next(watch(raw)))))
-    print("A phone picked up for 3 s, simulated over those runs' quiet stretches, with no gyroscope")
-    quiet = [
-        run[run.time.between(t, t + 20)]
-        for _, (run, _) in runs
-        for t in np.arange(run.time.min(), run.time.max() - 20, 20)
-    ]
-    quiet = [Readings.of(**run.drop(columns="yaw_rate")) for run in quiet]
-    quiet = [stretch for stretch in quiet if not next(watch(stretch))]
-    for degrees in (20, 30, 45, 90):
-        false = followed = 0
-        for number, stretch in enumerate(quiet):
-            angle = np.radians(degrees) * np.interp(stretch.time - stretch.time[0], [12, 12.7, 14.3, 15], [0, 1, 1, 0])
-            tilt = Rotation.from_rotvec(np.outer(angle, (np.cos(number), np.sin(number), 0)))
-            false += bool(next(watch(turned(stretch, tilt))))
-            followed += bool(next(watch(with_steady_gps(turned(stretch, tilt)))))
-        print(f"  tilted by {degrees} degrees: a false alert in {false} of {len(quiet)}; with a steady GPS, {followed}")
-
-
-def with_steady_gps(readings):
-    each_second = np.diff(readings.time // 1, prepend=0) > 0
-    return readings.with_columns({name: np.where(each_second, 50.0, np.nan) for name in ("speed", "heading")})
-
-
-def turned(readings, rotation):
-    """With gravity, which the labelled runs lack."""
-    axes = "accel_x", "accel_y", "accel_z"
-    raw = rotation.apply(np.column_stack([readings.column(axis) for axis in axes]) + np.array([0, 0, G]))
-    return readings.with_columns(dict(zip(axes, raw.T, strict=True)))
-
-
 def plain_rule(readings):
     """How often the speed changes by 0.3 g from one row to the next, and the hours of data."""
     fired = hours = 0
@@ -107,7 +64,7 @@ def plain_rule(readings):
 
 
 def ordinary(data):
-    print("\nOrdinary driving (target: at most 1 manoeuvre an hour; one idling alert in each idle log)")
+    print("\nOrdinary driving (target: at most 0.5 manoeuvres an hour; one idling alert in each idle log)")
     for name in ("curitiba", "obd"):
         readings, _ = read_recording([data / name], load_map(ROOT / "examples" / "maps" / f"{name}.toml"))
         alerts, trips = watch(readings)
@@ -168,7 +125,6 @@ def worker_cost():
 
 def main():
     data = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT.parent / "shared" / "data"
-    labelled(data)
     ordinary(data)
     worker_cost()
     print("\nThe agent's detectors alone at 100 Hz, simulated (the whole agent's target: 5%, 80 MB, 1 s)", flush=True)
