@@ -15,6 +15,9 @@ import pandas as pd
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.tree import DecisionTreeClassifier
 
+from roadwatch.models.driving.risk_trees.coaching import DrivingRecord
+from roadwatch.models.driving.risk_trees.fitting import fit_fleet
+from roadwatch.models.driving.risk_trees.gate import MIN_HOURS, excess
 from roadwatch.models.driving.risk_trees.hours import EXPECTED_ALERT
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings, ResolvedSettings
@@ -26,6 +29,7 @@ from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, ModelStatus, Trip, last_revisions
 from roadwatch.trainer.drivers.history import driver_hours
 from roadwatch.trainer.drivers.training import train
+from roadwatch.trainer.drivers.trial import try_out
 
 TYPES = ["UFCW", "FCW", "HMW", "PCW", "Overspeed"]
 SETTINGS = GroupSettings(timezone="Asia/Kolkata", country="IN-KA")
@@ -66,15 +70,17 @@ def main(data, cut, until):
     bundle = train(stints_of(before, ResolvedSettings(SETTINGS)), alerts, trips, SETTINGS)
     print(f"Trained in {time.process_time() - started:.1f} s of CPU, with the report")
     trees = FleetTrees.from_bundle(bundle)
-    earlier = as_frame(driver_hours(stints_of(before, ResolvedSettings(SETTINGS)), alerts, SETTINGS))
+    earlier = as_frame(past := driver_hours(stints_of(before, ResolvedSettings(SETTINGS)), alerts, SETTINGS))
 
     alerts, trips, statuses = watch(after, bundle)
     history = driver_hours(stints_of(after, ResolvedSettings(SETTINGS)), alerts, SETTINGS)
     later = as_frame(history)
     rows = {device: [trees.features(device, hour) for hour in hours] for device, hours in history.items()}
+    unselected = fit_fleet(past, SETTINGS, lambda _: None, selecting=False)
     numeric = ["day", *later.select_dtypes("number")]
     answers = {
         "roadwatch": [p for d, of_driver in rows.items() for p in trees.of(d).predict(of_driver)],
+        "without selection": [p for d, of_driver in rows.items() for p in unselected.of(d).predict(of_driver)],
         "its map alone, with no tree": [row[EXPECTED_ALERT] or trees.usual_of(d) for d in rows for row in rows[d]],
         "each device's majority": [trees.usual_of(device) for device in later["device"]],
         "CART: day, hour, mean speed": cart_predictions(earlier, later, ["day", "clock", "mean_speed"]),
@@ -85,7 +91,20 @@ def main(data, cut, until):
     for name, predicted in answers.items():
         macro_f1 = f1_score(later["label"], predicted, labels=TYPES, average="macro")
         print(f"  {name:32} accuracy {accuracy_score(later['label'], predicted):.1%}  macro-F1 {macro_f1:.3f}")
+    for name, fitted in (("with selection", trees), ("without selection", unselected)):
+        result = try_out(fitted, history)
+        print(f"  {name}: a driver's tree has {result.nodes:.1f} nodes, and is offered {result.features:.1f} features")
 
+    held = [
+        excess(record.cases(rule.label), record.covered(rule.conditions))
+        for driver, tree in trees.drivers.items()
+        if driver in history
+        for record in [DrivingRecord({driver: history[driver]})]
+        for rule in tree.reliable_rules
+    ]
+    shown = sum(len(tree.reliable_rules) for tree in trees.drivers.values())
+    lifts = sorted(round(each.lift, 2) for each in held if each.hours >= MIN_HOURS)
+    print(f"{shown} rules pass the gate. Lifts in the test, of those with {MIN_HOURS} hours there: {lifts}")
     advised = Counter(alert.evidence["behaviour"] for alert in alerts if alert.kind == "driver_risk")
     print(f"Live: {advised.total():,} advisories in {len(trips):,} trips: {dict(advised.most_common())}")
     for score in statuses[-1].scores:

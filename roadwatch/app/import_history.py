@@ -88,6 +88,8 @@ class _Import:
         count = int(of_stations.sum()) + self._count_vehicles(readings[~of_stations] if station_ids else readings)
         if has_stations:
             Bundles(self._settings.models_folder).mark_due("pavement", self._group)
+        if not of_stations.all() and self._resolved.settings.trees.retrain_days:
+            Bundles(self._settings.models_folder).mark_due("drivers", self._group)
         oldest_kept = (time.time() if self._live else readings.time[-1]) - self._settings.store.retention_days * DAY_S
         return Imported(count, self._is_new, has_stations, min(int((allowed.time < oldest_kept).sum()), count))
 

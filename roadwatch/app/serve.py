@@ -12,9 +12,10 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from roadwatch.app.live_settings import LiveSettings
+from roadwatch.models.bundle import BundleKind
 from roadwatch.models.settings import GroupSettings
 from roadwatch.settings import Settings, load_settings
 from roadwatch.store.bundles import Bundles
@@ -138,7 +139,7 @@ def _retrain_when_due(settings: Settings, config: Path | None, stop: threading.E
     command += ["--influx", settings.store.influx] if settings.store.influx else []
     pause = 5.0
     while not stop.wait(pause):
-        if Bundles(settings.models_folder).due("pavement"):
+        if any(map(Bundles(settings.models_folder).due, get_args(BundleKind))):
             # One thread, so that the worker keeps a core.
             with subprocess.Popen(command, env=os.environ | {"OMP_NUM_THREADS": "1"}) as trainer:
                 while trainer.poll() is None:

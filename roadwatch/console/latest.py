@@ -14,6 +14,7 @@ from roadwatch.telemetry.events import (
     Quarantined,
     Rules,
     StationStatus,
+    Training,
 )
 
 MINED_RULES = "mined"
@@ -33,8 +34,8 @@ def store_latest(sql: sqlite3.Connection, group: str, events: Iterable[Event], w
                 newest[event.source, event.device] = event
             case StationStatus() | Forecast():
                 newest[type(event).__name__, event.station] = event
-            case ModelStatus():
-                newest[ModelStatus.__name__, event.kind] = event
+            case ModelStatus() | Training():
+                newest[type(event).__name__, event.kind] = event
             case Rules():
                 newest[Rules.__name__, rules_key(event.driver)] = event
             case DeviceRemoved():

@@ -2,6 +2,8 @@
 
 import hashlib
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import get_args
@@ -12,7 +14,7 @@ from roadwatch.models.bundle import Bundle, BundleKind
 from roadwatch.store.database import DamagedFileError
 from roadwatch.store.files import Versioned, read_versioned, write_durably
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.events import Score
+from roadwatch.telemetry.events import Score, Training
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -29,6 +31,10 @@ class _Manifest(Versioned):
 
 class _Pointer(Versioned):
     history: list[str]  # the live bundle is the last
+
+
+class _Note(Versioned):
+    training: Training
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> None:
@@ -48,6 +54,11 @@ def load_bundle(folder: Path) -> Bundle:
         if hashlib.sha256(files[name]).hexdigest() != digest:
             raise DamagedFileError(f"{path} is damaged or missing: train again, or run `roadwatch models rollback`")
     return Bundle(manifest.kind, manifest.trained_from, manifest.trained_until, manifest.scores, files)
+
+
+def _version_of(path: Path) -> tuple[int, int] | None:
+    """Each write makes a new file. File times are too coarse to tell two quick writes apart."""
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
 
 
 class Bundles:
@@ -106,8 +117,24 @@ class Bundles:
     def due(self, kind: BundleKind) -> list[str]:
         return sorted(marker.suffix[1:] for marker in (self.root / kind).glob("due.*"))
 
-    def clear_due(self, kind: BundleKind, group: str) -> None:
-        (self.root / kind / f"due.{group}").unlink(missing_ok=True)
+    @contextmanager
+    def answering(self, kind: BundleKind, group: str) -> Iterator[None]:
+        """Clears a request once it is answered. One that is made meanwhile stands, since it is about newer data."""
+        marker = self.root / kind / f"due.{group}"
+        asked = _version_of(marker)
+        yield
+        if _version_of(marker) == asked:
+            marker.unlink(missing_ok=True)
+
+    def note_training(self, training: Training) -> None:
+        write_durably(self._note(training.kind, training.group), msgspec.json.encode(_Note(FORMAT, training)))
+
+    def last_training(self, kind: BundleKind, group: str) -> Training | None:
+        note = self._note(kind, group)
+        return read_versioned(note, _Note, FORMAT).training if note.exists() else None
+
+    def _note(self, kind: BundleKind, group: str) -> Path:
+        return self.root / kind / f"training.{group}.json"
 
     def _pointer(self, kind: BundleKind, group: str | None) -> Path:
         return self.root / kind / (f"live.{group}.json" if group else "live.json")

@@ -23,7 +23,7 @@ Retrain = Callable[[Readings, Bundle | None], Bundle | None]
 
 
 class Replay:
-    """Bundles that retraining promotes last only as long as the replay."""
+    """Only the pavement model is retrained, and its new bundles last only as long as the replay."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Replay:
             self.engine.apply(arrivals[start:end], out)
             if end == len(readings):
                 self.engine.apply(Finished(self.engine.now, sorted(set(readings.device.tolist()))), out)
-            elif self._retrain and any(isinstance(event, RetrainDue) for event in out.events):
+            elif self._retrain and any(isinstance(e, RetrainDue) and e.kind == "pavement" for e in out.events):
                 present = self.engine.bundles["pavement"]
                 if better := self._retrain(readings[:end], present):
                     self._install(better, out)

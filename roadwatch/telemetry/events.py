@@ -189,6 +189,7 @@ class Rules(Record, kw_only=True):
     time: datetime
     driver: str | None
     rules: list[RuleText]
+    has_tree: bool = True  # False withdraws the tree; one that is live may have no reliable rule
 
 
 class Quarantined(Record, kw_only=True):
@@ -203,6 +204,14 @@ class RetrainDue(Record, kw_only=True):
     kind: Literal["pavement", "drivers"]
     time: datetime
     reason: Literal["schedule", "drift"]
+
+
+class Training(Record, kw_only=True):
+    """What came of the last attempt to retrain a model."""
+
+    kind: Literal["pavement", "drivers"]
+    time: datetime
+    message: str
 
 
 class Hazard(Record, kw_only=True):
@@ -241,6 +250,7 @@ Event = (
     | Rules
     | Quarantined
     | RetrainDue
+    | Training
     | Hazard
 )
 OutsideEvent = Hazard | WeatherForecast

@@ -26,6 +26,10 @@ def fast(day, hour, speed, random):
     return ["LDWL"] * 2 if speed > 55 else ["PCW"] * 2
 
 
+def hurried(day, hour, speed, random):
+    return ["harsh_braking"] if speed > 75 else []
+
+
 def aimless(day, hour, speed, random):
     return random.choice(["FCW", "PCW", "HMW"], 1).tolist()
 
@@ -41,7 +45,8 @@ def drive(device, habit, days, driver=None, seed=0):
             parts.append(Readings.of(time, device, speed=speed + random.uniform(-2, 2, 120), driver=driver))
             if kinds:
                 when = time[0] + 1205 + 20 * np.arange(len(kinds))
-                parts.append(Readings.of(when, device, adas_alert=kinds, speed=speed, driver=driver))
+                field = "alarm" if kinds == ["harsh_braking"] else "adas_alert"
+                parts.append(Readings.of(when, device, speed=speed, driver=driver, **{field: kinds}))
     return Readings.concat(parts).in_time_order()
 
 

@@ -7,7 +7,6 @@ import pytest
 
 from roadwatch.models.bundle import REPORT_FILE
 from roadwatch.models.driving.position_codes import position_code
-from roadwatch.models.driving.risk_trees import rule_text
 from roadwatch.models.driving.risk_trees.alert_map_fitting import fit_alert_map
 from roadwatch.models.driving.risk_trees.hours import EXPECTED_ALERT
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
@@ -56,26 +55,41 @@ def history_of(readings, settings=SETTINGS):
     )
 
 
+@pytest.fixture
+def zoned(tmp_path):
+    shape = {"type": "Polygon", "coordinates": [[[77.4, 12], [77.6, 12], [77.6, 14], [77.4, 14]]]}
+    (tmp_path / "z.json").write_text(json.dumps({"type": "Feature", "geometry": shape, "properties": {"name": "Town"}}))
+    return GroupSettings(timezone="Asia/Kolkata", driving={"zones": tmp_path / "z.json"})
+
+
 @pytest.fixture(scope="module")
 def mapped():
     return trained(fleet(range(15)))
 
 
-def test_a_road_that_brings_its_own_alert_is_found_and_put_in_words(mapped):
+def test_a_road_that_brings_its_own_alert_is_predicted_but_is_no_rule_to_coach_by(mapped):
     accuracy = mapped.scores[0]
     assert accuracy.value == 1 and accuracy.baseline < 0.8
-    (habit,) = FleetTrees.from_bundle(mapped).of("van-0").reliable_rules
-    assert rule_text.sentence(habit, "km/h").startswith("On roads and at speeds that tend to bring pedestrian warnings")
-    assert "Without the alert map" in mapped.files[REPORT_FILE].decode()
+    assert FleetTrees.from_bundle(mapped).of("van-0").reliable_rules == []
+    assert "tend to bring" not in mapped.files[REPORT_FILE].decode()
+    alerts = only(Alert, watch(drives("van-0", [20], roads=[MARKET]), mapped))
+    assert {alert.kind for alert in alerts} == {"adas_alert"}
 
 
-def test_the_worker_advises_on_that_road_and_not_on_the_other(mapped):
+def test_the_worker_advises_in_a_named_place_and_not_on_the_other_road(zoned):
+    bundle = trained(fleet(range(15)), zoned)
+
     def advised(road):
-        alerts = only(Alert, watch(drives("stranger", [20], roads=[road]), mapped))
-        return [alert.evidence["behaviour"] for alert in alerts if alert.kind == "driver_risk"]
+        alerts = only(Alert, watch(drives("stranger", [20], roads=[road]), bundle, zoned))
+        return [(a.evidence["conditions"], a.evidence["behaviour"]) for a in alerts if a.kind == "driver_risk"]
 
-    assert advised(MARKET) == ["PCW"] * 4
+    assert advised(MARKET) == [("In Town", "PCW")] * 4
     assert advised(RING) == []
+
+
+def test_a_map_of_a_sample_of_the_positions_predicts_as_well(monkeypatch):
+    monkeypatch.setattr("roadwatch.models.driving.risk_trees.alert_map_fitting._MAX_POSITIONS", 3000)
+    assert trained(fleet(range(15))).scores[0].value == 1
 
 
 def test_the_worker_expects_what_the_trainer_does(mapped, monkeypatch):
@@ -91,7 +105,7 @@ def test_a_bundle_keeps_the_names_that_the_first_release_stored(mapped):
     stored = json.loads(mapped.files["trees.json"])
     tree = stored["drivers"]["van-0"]
     assert stored["roads"]["alerts"] == ["HMW", "PCW"] and tree["leaning"]
-    assert '"roads"' in json.dumps(tree["habits"])
+    assert '"roads"' in json.dumps(tree["saved"])
 
 
 def test_there_is_no_map_where_places_say_nothing():
@@ -125,11 +139,8 @@ def test_a_stints_positions_are_spread_evenly_however_many_readings_it_has():
     assert list(stints[0].positions) == [position_code(12.9 + second * 1e-4, RING, 40) for second in range(0, 300, 32)]
 
 
-def test_a_zones_name_is_the_area_in_training_too(tmp_path):
-    shape = {"type": "Polygon", "coordinates": [[[77.4, 12], [77.6, 12], [77.6, 14], [77.4, 14]]]}
-    (tmp_path / "z.json").write_text(json.dumps({"type": "Feature", "geometry": shape, "properties": {"name": "Town"}}))
-    settings = GroupSettings(timezone="Asia/Kolkata", driving={"zones": tmp_path / "z.json"})
-    hours = history_of(drives("van", range(3)), settings)["van"]
+def test_a_zones_name_is_the_area_in_training_too(zoned):
+    hours = history_of(drives("van", range(3)), zoned)["van"]
     assert {(hour.features()["area"], hour.label) for hour in hours} == {("Town", "PCW"), (None, "HMW")}
 
 

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import random
 import subprocess
 import sys
@@ -10,15 +11,15 @@ from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import save_bundle
 from roadwatch.store.group_settings import resolve
 from roadwatch.store.packing import pack
-from roadwatch.stream.fleet.driver_risk import DriverRisk
+from roadwatch.stream.fleet.driver_risk import DriverRisk, DriverRiskState
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Alert, ModelStatus, Rules, Trip
 from roadwatch.trainer.drivers.history import driver_hours
-from roadwatch.trainer.drivers.training import try_out
-from tests.drivers.habits import SETTINGS, drive, fast, only, rushed, together, trained, watch
+from roadwatch.trainer.drivers.trial import try_out
+from tests.drivers.habits import SETTINGS, drive, fast, hurried, only, rushed, together, trained, watch
 from tests.driving.drives import restored
 
 LATER = together(drive("van-7", rushed, [31, 32], driver="Asha <b>"), drive("van-2", fast, [31, 32], seed=5))
@@ -40,17 +41,19 @@ def test_advises_once_a_trip_and_only_while_a_reliable_rule_holds(bundle):
 
 
 def test_a_rule_about_speeds_waits_for_a_quarter_of_an_hour(bundle):
-    found = advisories(watch(LATER, bundle), "van-2")
+    found = advisories(watch(drive("van-4", hurried, range(31, 35)), bundle))
     assert {time[3:] for time in local_times(found)} == {"14"}
 
 
 def test_no_advisory_names_what_the_driver_gets_in_most_hours_anyway(bundle):
     trees = FleetTrees.from_bundle(bundle)
-    named = {alert.evidence["behaviour"] for alert in advisories(watch(LATER, bundle), "van-2")}
-    assert named == {"LDWL", "PCW"} - {trees.usual_of("van-2")}
     early = {"clock": 7, "period": "morning peak"}
     trees.fleet, trees.usual["new"] = trees.of("Asha <b>"), "HMW"
     assert trees.advice("stranger", early) and not trees.advice("new", early)
+
+
+def test_no_advisory_explains_an_alert_by_the_speeds_at_which_its_unit_warns(bundle):
+    assert advisories(watch(LATER, bundle), "van-2") == []
 
 
 def test_a_new_driver_gets_the_fleets_tree():
@@ -108,11 +111,12 @@ def test_the_worker_sees_the_hours_that_the_trainer_does(bundle, monkeypatch):
     history = driver_hours(stints_of(LATER, resolve(SETTINGS)), only(Alert, events), SETTINGS)
     for driver, hours in history.items():  # the last hour is still open
         assert [(h.features(), h.alerts) for h in live[driver]] == [(h.features(), h.alerts) for h in hours[:-1]]
-    assert try_out(FleetTrees.from_bundle(bundle), history)[1].total() == len(advisories(events))
+    assert try_out(FleetTrees.from_bundle(bundle), history).advisories.total() == len(advisories(events))
 
 
 def test_running_scores_count_only_hours_after_training(bundle):
-    accuracy, _, advice = only(ModelStatus, watch(LATER, bundle))[-1].scores
+    later = together(LATER, drive("van-4", hurried, range(31, 37)))
+    accuracy, _, advice = only(ModelStatus, watch(later, bundle))[-1].scores
     assert accuracy.cases >= 16
     assert min(accuracy.value, advice.value) > 0.85 > accuracy.baseline
     assert only(ModelStatus, watch(drive("van-2", fast, [3, 4]), bundle))[-1].scores == []
@@ -124,12 +128,40 @@ def test_rules_are_published_with_a_bundle_and_withdrawn_with_it(bundle):
     advisor.install(None, withdrawn)
     rules = {event.driver: event.rules for event in only(Rules, installed.events)}
     assert rules["Asha <b>"][0].text.endswith("mostly close following (HMW)")
-    assert {event.driver: event.rules for event in withdrawn.events} == {"": [], "Asha <b>": [], "van-2": []}
+    assert (len(rules["Asha <b>"]), rules["van-2"]) == (1, [])
+    assert [(e.driver, e.rules, e.has_tree) for e in withdrawn.events] == [(name, [], False) for name in rules]
+
+
+def test_rules_are_published_again_once_after_an_upgrade(bundle):
+    monitor, out = FleetMonitor("vans", resolve(SETTINGS)), Outputs()
+    monitor.install(bundle, Outputs())
+    state = monitor.snapshot()
+    state.driver_risk = DriverRiskState(bundle.id)  # as an earlier release left it
+    monitor.restore(state)
+    monitor.process(Arrivals.on_time(LATER), out)
+    assert [event.driver for event in only(Rules, out.events)] == ["", "Asha <b>", "van-2", "van-4"]
+
+
+def test_a_bundle_of_version_1_predicts_as_before_and_advises_by_no_circular_rule(bundle):
+    stored = json.loads(bundle.files["trees.json"]) | {"version": 1}
+    rule = {"label": "HMW", "hours": 60, "hits": 57, "lift": 2.5, "reliable": True}
+    stored["drivers"]["Asha <b>"]["habits"] = [
+        rule | {"conditions": [{"feature": "roads", "category": "HMW"}]},
+        rule | {"conditions": [{"feature": "previous", "category": "HMW"}]},
+        rule | {"conditions": [{"feature": "day", "category": "workday"}], "hours": 1, "reliable": False},
+        rule | {"conditions": [{"feature": "clock", "at_most": 8}]},
+    ]
+    del stored["drivers"]["Asha <b>"]["conjunctions"]
+    events = watch(LATER, dataclasses.replace(bundle, files={"trees.json": json.dumps(stored).encode()}))
+    (listed,) = (event.rules for event in only(Rules, events) if event.driver == "Asha <b>")
+    assert [rule.text for rule in listed] == ["Before 09:00: mostly close following (HMW)"]
+    assert local_times(advisories(events)) == ["07:04", "08:04"] * 2
+    assert only(ModelStatus, events)[-1].scores == only(ModelStatus, watch(LATER, bundle))[-1].scores
 
 
 def test_a_bundle_of_another_version_is_refused(bundle):
-    files = {"trees.json": bundle.files["trees.json"].replace(b'"version":1', b'"version":9')}
-    with pytest.raises(InputError, match="train it again"):
+    files = {"trees.json": bundle.files["trees.json"].replace(b'"version":2', b'"version":9')}
+    with pytest.raises(InputError, match="version 9, from a newer roadwatch"):
         DriverRisk("vans", SETTINGS).install(dataclasses.replace(bundle, files=files), Outputs())
 
 

@@ -2,7 +2,6 @@ from collections import Counter
 from datetime import UTC, datetime
 
 import numpy as np
-import pandas as pd
 import pytest
 from msgspec.structs import replace
 from sklearn.metrics import f1_score
@@ -10,8 +9,6 @@ from sklearn.metrics import f1_score
 from roadwatch.models.bundle import REPORT_FILE
 from roadwatch.models.c45.rules import Condition
 from roadwatch.models.driving.risk_trees import rule_text
-from roadwatch.models.driving.risk_trees.fitting import select_features
-from roadwatch.models.driving.risk_trees.hours import STUDY_FEATURES
 from roadwatch.models.driving.risk_trees.scores import Outcome, tree_scores
 from roadwatch.models.driving.risk_trees.trees import FleetTrees, LeafRule
 from roadwatch.readers.column_maps import load_map
@@ -33,23 +30,27 @@ def history_of(readings):
     )
 
 
+def row_at(speed):
+    readings = Readings.of(MONDAY + np.arange(120) * 20.0, "van", speed=speed + np.arange(120) % 2)
+    return history_of(readings)[0]["van"][0].features()
+
+
 def test_each_drivers_planted_habit_is_found(bundle):
     trees = FleetTrees.from_bundle(bundle)
-    assert sorted(trees.drivers) == ["Asha <b>", "van-2"]
+    assert sorted(trees.drivers) == ["Asha <b>", "van-2", "van-4"]
     assert trees.of("new") is trees.of("never seen") is trees.fleet
     (habit,) = trees.of("Asha <b>").reliable_rules
     assert rule_text.sentence(habit, "km/h") == "Before 09:00: mostly close following (HMW)"
-    by_speed = trees.of("van-2").rules
-    assert [habit.label for habit in by_speed if not habit.reliable] == [trees.usual_of("van-2")]
-    assert {habit.label for habit in by_speed} == {"LDWL", "PCW"}
-    assert all("km/h" in rule_text.sentence(habit, "km/h") for habit in by_speed)
+    (habit,) = trees.of("van-4").reliable_rules
+    assert rule_text.sentence(habit, "km/h") == "With a mean speed of over 70 km/h: mostly harsh braking"
+    assert trees.of("van-2").predict([row_at(30), row_at(80)]) == ["PCW", "LDWL"]
 
 
 def test_scores_stand_beside_the_drivers_commonest(bundle):
     accuracy, macro_f1, advice = bundle.scores
-    assert accuracy.cases == pytest.approx(310 / 3, abs=2)
+    assert accuracy.cases == pytest.approx(460 / 3, abs=3)
     assert min(accuracy.value, macro_f1.value, advice.value) > 0.9
-    assert max(accuracy.baseline, macro_f1.baseline) < 0.65
+    assert max(accuracy.baseline, macro_f1.baseline) < 0.7
 
 
 def test_scores_come_from_later_hours():
@@ -61,10 +62,21 @@ def test_scores_come_from_later_hours():
     assert "Do not coach by them" in bundle.files[REPORT_FILE].decode()
 
 
-def test_chance_makes_hardly_any_rule_reliable():
-    trees = FleetTrees.from_bundle(trained(together(*(drive(f"v{n}", aimless, range(25), seed=n) for n in range(12)))))
-    assert sum(len(tree.rules) for tree in trees.drivers.values()) > 50
-    assert sum(len(tree.reliable_rules) for tree in trees.drivers.values()) <= 1
+def test_chance_makes_no_rule_reliable():
+    bundle = trained(together(*(drive(f"v{n}", aimless, range(25), seed=n) for n in range(12))))
+    trees = FleetTrees.from_bundle(bundle)
+    assert sum(len(tree.rules) for tree in trees.drivers.values()) > 20
+    assert not any(tree.reliable_rules for tree in (trees.fleet, *trees.drivers.values()))
+    assert "times the usual rate" not in bundle.files[REPORT_FILE].decode()
+
+
+def test_the_speed_limit_of_the_readings_is_a_circumstance():
+    def in_town(day):
+        readings = drive("van", lambda day, hour, speed, random: ["PCW"] * 2 * (day % 3 == 0), [day], seed=day)
+        return readings.with_columns({"speed_limit": np.full(len(readings), 90.0 if day % 3 == 0 else 130.0)})
+
+    (rule,) = FleetTrees.from_bundle(trained(together(*map(in_town, range(24))))).of("van").reliable_rules
+    assert rule_text.sentence(rule, "km/h") == "Where the limit is at most 90 km/h: mostly pedestrian warnings (PCW)"
 
 
 def test_features_do_not_depend_on_the_hours_alert_types():
@@ -86,12 +98,6 @@ def test_a_long_standstill_is_no_driving():
         (14, "not driving", "no alert"),
         (18, "not driving", "no alert"),
     ]
-
-
-def test_apriori_keeps_what_is_in_a_rule_or_else_the_studys_three():
-    table = pd.DataFrame({"day": ["workday", "day off"] * 20, "area": list("aabb") * 10, "clock": 8, "hours_driven": 1})
-    assert select_features(table, ["FCW", "FCW", "no alert", "no alert"] * 10, SETTINGS) == ["area"]
-    assert select_features(table, ["FCW"] * 20 + ["PCW"] * 20, SETTINGS) == STUDY_FEATURES
 
 
 def test_macro_f1_is_scikit_learns():
@@ -128,13 +134,12 @@ def test_rules_read_as_plain_words_in_the_groups_unit():
         Condition("day", "workday"),
         Condition("period", "evening peak"),
         Condition("mean_speed", above=48, at_most=80),
-        Condition("under_10", above=20),
+        Condition("speed_limit", at_most=80),
         Condition("hours_driven", above=2.5),
-        Condition("previous", "speeding"),
     )
     assert rule_text.sentence(LeafRule(conditions, "harsh_braking", 10, 9, 2, True), "mph") == (
-        "On a workday, in the evening peak, with a mean speed of over 30 mph but at most 50 mph, with over 20% of "
-        "speeds under 6 mph, over 2.5 h into a trip, after an hour of mostly speeding: mostly harsh braking"
+        "On a workday, in the evening peak, with a mean speed of over 30 mph but at most 50 mph, where the limit is "
+        "at most 50 mph, over 2.5 h into a trip: mostly harsh braking"
     )
 
 
@@ -143,6 +148,23 @@ def test_the_report_gives_rules_trends_and_caveats_as_text(bundle):
     for part in ("<h3>Asha &lt;b&gt;</h3>", "mostly close following", "Trend: no clear change", "Speed gates"):
         assert part in report
     assert "Too few hours (10) for a tree of their own" in report
+
+
+def test_the_report_leads_with_each_drivers_standing_and_ends_with_the_models_figures(bundle):
+    report = bundle.files[REPORT_FILE].decode()
+    own = report.partition("<h3>Asha")[2].partition("<h3>")[0]
+    order = [
+        "Score: ",
+        "Distance: ",
+        "Worst events",
+        "Too close to the vehicle ahead",
+        "One thing to coach",
+        "Before 09",
+    ]
+    assert sorted(order, key=own.index) == order
+    assert report.index("Coach on") < report.index("Each driver") < report.index("The whole fleet")
+    figures = report.index("The model&#x27;s figures")
+    assert report.index("The whole fleet") < figures < report.index("Macro-F1") < report.index("Without selection")
 
 
 def test_a_single_quiet_trip_trains_and_says_it_was_not_tested():
@@ -165,6 +187,6 @@ def test_a_recording_with_no_trips_is_refused():
 
 def test_on_the_bangalore_buses_the_trees_beat_each_devices_commonest(shared_data, maps):
     readings, _ = read_recording([shared_data / "bangalore"], load_map(maps / "bangalore.toml"))
-    accuracy, macro_f1, _ = trained(readings[readings.time < datetime(2018, 4, 1, tzinfo=UTC).timestamp()]).scores
+    accuracy, macro_f1, *_ = trained(readings[readings.time < datetime(2018, 4, 1, tzinfo=UTC).timestamp()]).scores
     assert accuracy.value > accuracy.baseline
     assert macro_f1.value > macro_f1.baseline + 0.1

@@ -119,6 +119,23 @@ def test_icy_roads_are_a_condition_but_not_for_the_alert_that_needs_them(week):
     assert mine(stints, GroupSettings(mining={"max_rules": 0})) == []
 
 
+@pytest.mark.parametrize(("kind", "found"), [("LDWL", 0), ("over_revving", 0), ("harsh_cornering", 1)])
+def test_speed_explains_no_alert_that_needs_it(week, kind, found):
+    stints = (replace(stint, alerts=(kind,) * (stint.mean_speed >= 70 and stint.start % 900 == 0)) for stint in week)
+    assert len({alert.id for alert in mine(stints) if "70-90" in alert.detail}) == found
+
+
+def test_a_pattern_needs_hours_behind_it(week):
+    def icy_spells(count):
+        spells = {stint.trip for stint in week[:: len(week) // count][:count]}
+        icy = {"road_state": "icy", "alerts": ("harsh_swerving",)}
+        hours = {stint.trip: stint.start // 3600 for stint in week if stint.hours_driven == 0.5}
+        return [replace(s, **icy) if s.trip in spells and s.start // 3600 == hours[s.trip] else s for s in week]
+
+    assert mine(icy_spells(9)) == []
+    assert [alert.detail for alert in mine(icy_spells(14))] == ["Harsh swerving on icy roads"]
+
+
 def test_an_old_recording_is_mined_in_its_own_time_and_marked_late(week):
     stints = planted(week, lambda stint: stint.area == "area-3", (0, 7), 0.5)
     (alert,) = mine(replace(stint, now=START + 400 * DAY_S, mean_speed=None) for stint in stints)

@@ -1,5 +1,6 @@
 """`roadwatch train` and `roadwatch retrain`."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
@@ -9,6 +10,7 @@ from roadwatch.cli import options
 from roadwatch.cli.signals import stop_on_signals
 
 if TYPE_CHECKING:
+    from roadwatch.app.retrain import Retrained
     from roadwatch.app.train import Promotion
 
 app = Typer()
@@ -43,21 +45,24 @@ def retrain_models(
     influx: options.Influx = None,
     config: options.Config = None,
 ) -> None:
-    """Refit pavement models on the stored series. A new one goes live only if it beats the present one."""
-    from roadwatch.app.train import keep_retraining, retrain, retrain_due
+    """Refit pavement models and drivers' trees on the stored series. New ones go live only if they are better."""
+    from roadwatch.app.retrain import keep_retraining, retrain_due, retrain_group
 
     settings = options.read_settings(config, data, models, influx=influx)
     if group:
-        _print_result(group, retrain(settings, group))
+        _print_retrained(retrain_group(settings, group))
     if watch or not group:
-        for name, promotion in keep_retraining(settings, stop_on_signals()) if watch else retrain_due(settings):
-            _print_result(name, promotion)
+        _print_retrained(keep_retraining(settings, stop_on_signals()) if watch else retrain_due(settings))
 
 
-def _print_result(group: str | None, promotion: "Promotion | None") -> None:
-    if promotion is None:
-        print(f"Group {group} keeps its pavement model: no new one beat it on recent data.")
-        return
+def _print_retrained(results: "Iterable[Retrained]") -> None:
+    for training, promotion in results:
+        print(f"Group {training.group}: {training.message}")
+        if promotion:
+            _print_result(training.group, promotion)
+
+
+def _print_result(group: str | None, promotion: "Promotion") -> None:
     for score in promotion.bundle.scores:
         print(f"{score.name}: {score.value:.3g} ({score.baseline_name}: {score.baseline:.3g}; {score.cases:,} cases)")
     but = f" but {', '.join(promotion.groups_with_own)}, which have their own" if promotion.groups_with_own else ""

@@ -123,6 +123,7 @@ def driver_detail(console: Console, group: Group, driver: str, days: int) -> Dri
     first_day, last_day = group.period(days)
     rows = [row for row in rows if first_day <= row[0] <= last_day]
     own, fleet = (console.latest(group.name, Rules, rules_key(name)) for name in (driver, ""))
+    own = [tree for tree in own if tree.has_tree]
     rules = next((tree.rules for tree in own or fleet), [])
     return DriverDetail(standing_of(driver, (row[1:] for row in rows)), _trend(driver, rows), rules, bool(own))
 

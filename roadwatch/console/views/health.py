@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from roadwatch.console.core import Console, Group
 from roadwatch.console.latest import MINED_RULES
 from roadwatch.console.notifications.routing import Filter
-from roadwatch.telemetry.events import DeviceStatus, ModelStatus, Rules, RuleText, moment
+from roadwatch.telemetry.events import DeviceStatus, ModelStatus, Rules, RuleText, Training, moment
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 Contact = Literal["offline", "silent", "backlog", "ok"]
@@ -26,6 +26,7 @@ class DeviceView(Struct):
 class Models(Struct):
     models: list[ModelStatus]
     mined_rules: list[RuleText]
+    trainings: list[Training]  # the last attempt at each kind
 
 
 class QuarantineEntry(Struct):
@@ -74,7 +75,8 @@ def devices(console: Console, group: Group, source: str | None = None) -> list[D
 
 def models(console: Console, group: Group) -> Models:
     mined = console.latest(group.name, Rules, MINED_RULES)
-    return Models(console.latest(group.name, ModelStatus), mined[0].rules if mined else [])
+    statuses, trainings = console.latest(group.name, ModelStatus), console.latest(group.name, Training)
+    return Models(statuses, mined[0].rules if mined else [], trainings)
 
 
 def quarantine(console: Console, group: Group) -> list[QuarantineEntry]:

@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 
 from roadwatch.console.core import Group
 from roadwatch.console.display import Display
-from roadwatch.console.views import alerts, episodes, fleet, health, roads, station
+from roadwatch.console.views import alerts, episodes, fleet, health, roads, station, trees
 from roadwatch.console.views.paging import Paging
 from roadwatch.console.web import charts, event_charts, map_layers, station_charts
 from roadwatch.console.web.access import Viewer, Visitor
@@ -127,6 +127,7 @@ def driver_page(visitor: Viewer, group: str, name: str, days: Days = 30, cursor:
     return _page(
         *("driver.html", "fleet", visitor, chosen),
         detail=detail,
+        trees=trees.trees_status(visitor.console, chosen),
         query={"name": name, "days": days},
         chart=charts.trend_chart(detail.trend),
         trips=fleet.trips_of(visitor.console, chosen, name, Paging(cursor, 10), days),
@@ -195,6 +196,7 @@ def health_page(visitor: Viewer, group: str | None = None, find: str = "", curso
         choices=choices,
         find=find,
         models=health.models(visitor.console, chosen),
+        trees=trees.trees_status(visitor.console, chosen),
         device_count=len(devices),
         in_trouble=sum(device.contact != "ok" for device in devices),
         devices=Paging(cursor, 20).of([d for d in devices if find.casefold() in d.status.device.casefold()]),

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, TypedDict
 from roadwatch.models.driving.inputs import Names
 from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.telemetry.events import Alert, Severity
+from roadwatch.telemetry.group_faults import GROUP_FAULTS
 from roadwatch.telemetry.units import KM_PER_MILE
 
 MANOEUVRES = ("harsh_manoeuvre", "harsh_braking", "harsh_acceleration", "harsh_cornering", "harsh_swerving")
@@ -13,6 +14,7 @@ SENSORS = ("positions", "gps_speed", "heading", "wheel_speed", "accelerometer", 
 ABOUT_THE_VEHICLE = frozenset({"towing", "sensor_fault"})  # these name no driver
 NOT_BEHAVIOUR = ABOUT_THE_VEHICLE | {"ice_ahead", "driver_risk", "emerging_risk", "coolant_fault", "device_silent"}
 NOT_BEHAVIOUR |= {"suspected_crash"}
+_ABOUT_THE_DATA = frozenset({*GROUP_FAULTS, "clock_skew", "data_gap", "device_conflict"})
 
 
 class Trace(TypedDict, total=False):
@@ -90,6 +92,6 @@ def distance_text(km: float, speed_unit: str) -> str:
 
 def behaviour(alert: Alert) -> str | None:
     """What the driver did: a collision-avoidance type or an alert's kind. None for advice and for faults."""
-    if alert.kind in NOT_BEHAVIOUR:
+    if alert.kind in NOT_BEHAVIOUR or alert.kind in _ABOUT_THE_DATA:
         return None
     return alert.detail if alert.kind == "adas_alert" else alert.kind

@@ -14,6 +14,7 @@ from roadwatch.stream.groups import Groups
 from roadwatch.stream.monitor import Outputs
 from roadwatch.stream.outgoing import for_console, mqtt_items, without_superseded
 from roadwatch.stream.quarantine import Quarantine
+from roadwatch.stream.retraining import TrainingNews
 from roadwatch.stream.series_writer import SeriesWriter, series_item
 from roadwatch.telemetry.events import Event, RetrainDue, moment
 
@@ -35,6 +36,7 @@ class Committer:
         self._groups, self._journal, self._bundles = groups, journal, bundles
         self._privacy, self._writer, self._quarantine = privacy, writer, quarantine
         self._retraining_due: set[tuple[BundleKind, str]] = set()
+        self._training_news = TrainingNews(bundles)
 
     def commit(self, outputs: dict[str, Outputs], changes: Changes, stop: threading.Event, *, reporting: bool) -> bool:
         events: list[Event] = [*self._quarantine.take(), *self._groups.take_events(changes)]
@@ -43,6 +45,9 @@ class Committer:
                 changes.queued.append(("series", item))
             events += self._privacy.cleared(without_superseded(out.events))
         self._ask_to_retrain({(event.kind, event.group) for event in events if isinstance(event, RetrainDue)})
+        if reporting:
+            engines = (group.engine for group in self._groups if group.engine)
+            events += self._training_news.take((kind, engine.group) for engine in engines for kind in engine.kinds)
         changes.queued += [("mqtt", item) for item in mqtt_items(events)]
         self._queue_for_console(events, changes, reporting)
         self._take_snapshots(changes)

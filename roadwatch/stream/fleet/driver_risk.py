@@ -1,4 +1,4 @@
-"""Raises `driver_risk` when a reliable rule of a driver's tree holds, and scores the trees on live hours."""
+"""Raises `driver_risk` when a driver's reliable rule holds, scores the trees on live hours, and asks for new ones."""
 
 from collections import Counter
 
@@ -15,6 +15,7 @@ from roadwatch.models.driving.stint import Stint
 from roadwatch.models.settings import GroupSettings
 from roadwatch.models.state import Pseudonymise, State
 from roadwatch.stream.monitor import Outputs
+from roadwatch.stream.retraining import retraining_due
 from roadwatch.telemetry.events import Alert, ModelStatus, Rules, RuleText, moment
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
@@ -23,6 +24,7 @@ WHOLE_FLEET = ""
 
 _RULES_SHOWN = 20
 _STINTS_FOR_SPEEDS = 3  # the first minutes' speeds say little about the hour's
+_DAYS_WITHOUT_TREES = 1.0  # between attempts at training, so that a new fleet waits no longer than it must
 _MAX_OUTCOMES = 10_000  # a bound, since devices can invent collision-avoidance types
 
 
@@ -39,9 +41,13 @@ class DriverRiskState(State):
     reported: float = 0.0  # when the scores were last published
     predictions: list[tuple[Outcome, int]] = []
     advisories: list[tuple[Outcome, int]] = []
+    rules_published: bool = False  # not in an earlier release's state, whose published rules had passed no gate
+    retraining: float | None = None  # when it was last requested, or else when the first stint came
+    last_driven: dict[str, float] = {}  # by driver: the trainer needs the names behind the stored keys
 
     def forget_driver(self, pseudonymise: Pseudonymise) -> None:
         self.drivers = {name: current for name, current in self.drivers.items() if pseudonymise(name) == name}
+        self.last_driven = {name: time for name, time in self.last_driven.items() if pseudonymise(name) == name}
 
 
 class _Model(msgspec.Struct):
@@ -61,25 +67,23 @@ class DriverRisk:
     def install(self, bundle: Bundle | None, out: Outputs) -> None:
         if bundle and bundle.kind != "drivers":
             return
-        # An empty list withdraws the rules of a driver who no longer has a tree.
-        shown = [WHOLE_FLEET, *self._model.trees.drivers] if self._model else []
-        rules: dict[str, list[LeafRule]] = {driver: [] for driver in shown}
+        replaced = self._model
         if bundle is None:
             self._model = None
         else:
             trees = FleetTrees.from_bundle(bundle)
             self._model = _Model(bundle, trees, trees.calendar(self._settings))
-            rules |= {driver: tree.rules for driver, tree in {WHOLE_FLEET: trees.fleet, **trees.drivers}.items()}
             self._state.now = self._state.now or bundle.trained_until.timestamp()
             self._reset_scores_if_new(bundle)
             self._report(self._model, out)
-        for driver, listed in rules.items():
-            texts = [self._rule_text(rule) for rule in listed[:_RULES_SHOWN]]
-            out.events.append(Rules(group=self._group, time=moment(self._state.now), driver=driver, rules=texts))
+        self._publish_rules(out, replaced)
 
     def observe(self, stint: Stint, out: Outputs) -> None:
         model, state = self._model, self._state
         state.now = stint.now
+        self._consider_retraining(stint, out)
+        if not state.rules_published:
+            self._publish_rules(out)
         if model is None:
             state.drivers.clear()
         if model is None or stint.late:
@@ -103,7 +107,12 @@ class DriverRisk:
     def rewind(self, now: float) -> None:
         state = self._state
         state.now, state.reported = min(state.now, now), min(state.reported, now)
+        state.retraining = state.retraining and min(state.retraining, now)
+        state.last_driven = {name: min(time, now) for name, time in state.last_driven.items()}
         state.drivers = {name: current for name, current in state.drivers.items() if current.hour.when.start <= now}
+
+    def forget_idle_drivers(self, before: float) -> None:
+        self._state.last_driven = {name: time for name, time in self._state.last_driven.items() if time >= before}
 
     def snapshot(self) -> DriverRiskState:
         return replace(self._state, predictions=[*self._predictions.items()], advisories=[*self._advisories.items()])
@@ -113,6 +122,28 @@ class DriverRisk:
         self._predictions, self._advisories = Counter(dict(state.predictions)), Counter(dict(state.advisories))
         if self._model:
             self._reset_scores_if_new(self._model.bundle)
+
+    def _consider_retraining(self, stint: Stint, out: Outputs) -> None:
+        state, now, days = self._state, stint.now, self._settings.trees.retrain_days
+        if stint.driver:
+            state.last_driven[stint.driver] = stint.end
+        if state.retraining is None:
+            state.retraining = now
+        every_s = DAY_S * (days if self._model else min(days, _DAYS_WITHOUT_TREES))
+        if request := retraining_due(self._group, "drivers", now, state.retraining, every_s):
+            state.retraining = now
+            out.events.append(request)
+
+    def _publish_rules(self, out: Outputs, replaced: _Model | None = None) -> None:
+        time = moment(self._state.now)
+        trees = {WHOLE_FLEET: self._model.trees.fleet, **self._model.trees.drivers} if self._model else {}
+        for driver, tree in trees.items():
+            texts = [self._rule_text(rule) for rule in tree.reliable_rules[:_RULES_SHOWN]]
+            out.events.append(Rules(group=self._group, time=time, driver=driver, rules=texts))
+        for driver in (WHOLE_FLEET, *replaced.trees.drivers) if replaced else ():
+            if driver not in trees:
+                out.events.append(Rules(group=self._group, time=time, driver=driver, rules=[], has_tree=False))
+        self._state.rules_published = True
 
     def _reset_scores_if_new(self, bundle: Bundle) -> None:
         if self._state.bundle != bundle.id:

@@ -8,29 +8,26 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from roadwatch.models.driving.risk_trees import gate
 from roadwatch.models.driving.risk_trees.periods import Calendar, SpeedBands
 from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.rules.apriori import association_rules
+from roadwatch.models.rules.bitsets import as_mask
 from roadwatch.models.rules.incremental import IncrementalMiner, IncrementalMinerState
+from roadwatch.models.rules.results import Rule
 from roadwatch.models.rules.significance import MIN_CLUSTERS, Finding, Key, Threshold, key_of, significant_rules
 from roadwatch.models.rules.transactions import Item, Transactions, numbering, starts_of
 from roadwatch.models.settings import GroupSettings
 from roadwatch.models.state import State
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Alert, Rules, RuleText, moment
+from roadwatch.telemetry.readings import Floats
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 KIND = "emerging_risk"
 
 _ALERT = "alert"
 _PHRASES = {"vehicle": "for {}", "area": "in {}", "period": "in the {}", "speed": "at {}", "road": "on {} roads"}
-# Conditions that go with an alert by its definition.
-_BY_DEFINITION = {
-    ("speed", "speeding"),
-    ("speed", "Overspeed"),
-    ("speed", "idling"),
-    ("road", "too_fast_for_conditions"),
-}
 _MAX_BODY = 2
 _MAX_KINDS = 32  # a bound, since devices can invent collision-avoidance types
 _MIN_SHARE_OF_ALERTS = 0.001  # bounds the search in a large fleet
@@ -56,6 +53,7 @@ class EmergingRisk:
 
     def __init__(self, group: str, settings: GroupSettings) -> None:
         self._group, self._settings = group, settings.mining
+        self._min_lift = settings.trees.min_lift
         self._calendar, self._bands = Calendar(settings), SpeedBands(settings)
         self._miner = IncrementalMiner(self._settings.window_stints, self._settings.window_days * DAY_S)
         self._open: dict[Key, _OpenAlert] = {}
@@ -106,7 +104,7 @@ class EmergingRisk:
         data, times = self._miner.contents()
         self._stints_wanted = max(_MIN_NEW_STINTS, int(_MIN_NEW_SHARE * len(data)))
         had_rules = bool(self._open)
-        for finding in self._findings(data, times // DAY_S):
+        for finding in self._findings(data, times):
             key, description = key_of(finding.rule), _describe(finding)
             if key in self._open:
                 self._open[key] = _OpenAlert(replace(self._open[key].alert, **description), time)
@@ -120,7 +118,7 @@ class EmergingRisk:
             rules = [_rule_text(held.alert) for held in self._open.values()]
             out.events.append(Rules(group=self._group, time=moment(time), driver=None, rules=rules))
 
-    def _findings(self, data: Transactions, days: Any) -> list[Finding]:
+    def _findings(self, data: Transactions, times: Floats) -> list[Finding]:
         counts = zip(data.items, np.bincount(data.codes, minlength=len(data.items)).tolist(), strict=True)
         occurrences = Counter({item: count for item, count in counts if count})
         alerts = Counter({item: n for item, n in occurrences.items() if item[0] == _ALERT and n >= MIN_CLUSTERS})
@@ -129,21 +127,28 @@ class EmergingRisk:
         heads = sorted(item for item, _ in alerts.most_common(_MAX_KINDS))
         min_count = max(MIN_CLUSTERS, _MIN_SHARE_OF_ALERTS * alerts.total())
         rules = association_rules(data, heads, min_count / len(data), 0, max_body=_MAX_BODY, prune_redundant=False)
-        is_trivial = [
-            [field == _ALERT or (field, kind) in _BY_DEFINITION for _, kind in heads] for field, _ in rules.items
-        ]
-        trivial = np.array([*is_trivial, [False] * len(heads)])[rules.bodies, rules.head[:, None]].any(axis=1)
+        allowed = [gate.actionable_features(kind) for _, kind in heads]
+        may_name = [[field in features for features in allowed] for field, _ in rules.items]
+        actionable = np.array([*may_name, [True] * len(heads)])[rules.bodies, rules.head[:, None]].all(axis=1)
 
         # Each rule that could have been found, in each pass that could have run, takes a share of the false alerts.
         values = Counter(field for field, _ in occurrences if field != _ALERT)
         bodies = np.poly([-count for count in values.values()])[1 : _MAX_BODY + 1].sum()
         level = self._settings.false_alerts_per_month / (_PASSES_PER_MONTH * bodies * len(heads))
         vehicles = data.codes[data.starts[:-1]]  # each row's first item
-        _, vehicle_day = np.unique(days * len(data.items) + vehicles, return_inverse=True)
+        _, vehicle_day = np.unique(times // DAY_S * len(data.items) + vehicles, return_inverse=True)
         threshold = Threshold(level, self._settings.min_ratio)
-        return list(
-            significant_rules(rules[~trivial], data, vehicle_day, threshold, self._open, self._settings.max_rules)
-        )
+        found = significant_rules(rules[actionable], data, vehicle_day, threshold, self._open, self._settings.max_rules)
+        return [finding for finding in found if self._passes_gate(finding.rule, data, times, vehicles)]
+
+    def _passes_gate(self, rule: Rule, data: Transactions, times: Floats, vehicles: Any) -> bool:
+        """A rule may be about one vehicle, so the usual rate is the fleet's."""
+        head, *body = data.bits([rule.head, *rule.body])
+        covered, everyone = as_mask(np.bitwise_and.reduce(body), len(data)), np.zeros(len(data), np.int64)
+        cases = gate.Cases(times, vehicles, everyone, np.ones(len(data)), as_mask(head, len(data)))
+        if key_of(rule) in self._open:
+            return not gate.has_faded(cases, covered, self._min_lift)
+        return gate.is_reliable(cases, covered, gate.last_third(times[covered]), self._min_lift)
 
     def _new_alert(self, key: Key, description: dict[str, Any], time: float, late: bool) -> Alert:
         body, (_, behaviour) = key

@@ -23,7 +23,7 @@ from roadwatch.stream.fleet.emerging_risk import EmergingRisk, EmergingRiskState
 from roadwatch.stream.fleet.ice import Hazards, describe_ice
 from roadwatch.stream.fleet.track import QueuedSignal, TripTotals
 from roadwatch.stream.fleet.trip_events import stint_of, trip_of
-from roadwatch.stream.fleet.vehicles import VehicleTable, VehicleTableState
+from roadwatch.stream.fleet.vehicles import DRIVER_KEPT_S, VehicleTable, VehicleTableState
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Hazard, OutsideEvent, Quarantined, moment
 from roadwatch.telemetry.fields import DRIVER_INFERRED
@@ -116,8 +116,10 @@ class FleetMonitor:
         self._emerging_risk.rewind(now)
 
     def snapshot(self) -> FleetMonitorState:
+        vehicles = self._vehicles.snapshot()
+        self._driver_risk.forget_idle_drivers(vehicles.now - DRIVER_KEPT_S)
         return FleetMonitorState(
-            vehicles=self._vehicles.snapshot(),
+            vehicles=vehicles,
             hazards=list(self._hazards.latest),
             reporter=self._reporter.snapshot(),
             unclaimed={device: list(waiting) for device, waiting in self._unclaimed.items()},

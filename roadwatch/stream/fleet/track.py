@@ -33,6 +33,7 @@ class StintTotals:
     icy: bool = False
     area: int = NOBODY
     zone: int = NOBODY
+    speed_limit: float = inf
     lat: float = nan
     lon: float = nan
     speed_counts: Column = array(SPEED_BINS, 0, np.int32)

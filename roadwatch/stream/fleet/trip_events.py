@@ -1,6 +1,6 @@
 """The totals that the compiled loop keeps, as a `Trip` and a `Stint`."""
 
-from math import ceil, isnan
+from math import ceil, isfinite, isnan
 
 from roadwatch.models.driving.inputs import Names
 from roadwatch.models.driving.score import PARTS
@@ -54,6 +54,7 @@ def stint_of(totals: StintTotals, trip: Trip, names: Names, now: float, late: bo
         hours_driven=trip.driving_s / HOUR_S,
         area=names.text(totals.area) or names.text(totals.zone),
         road_state="icy" if totals.icy else "normal",
+        speed_limit=totals.speed_limit if isfinite(totals.speed_limit) else None,
         lat=lat,
         lon=lon,
         positions=tuple(totals.positions[: ceil(totals.position_count / weight)].tolist()),

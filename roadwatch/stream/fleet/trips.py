@@ -125,6 +125,7 @@ def _add_reading(track: Track, row: Row, alerted: bool, tuning: Tuning) -> None:
         if trip.route_count == 0 or trip.metres - trip.route_metres >= trip.route_spacing:
             _extend_route(trip, row.lat, row.lon)
     stint.end, stint.area, stint.zone = row.time, track.area, track.speeding.zone
+    stint.speed_limit = track.speeding.limit
 
 
 @kernel

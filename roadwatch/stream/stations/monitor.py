@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Literal
 
 import numpy as np
 from msgspec import field
@@ -21,6 +20,7 @@ from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
 from roadwatch.store.bundles import load_bundle
 from roadwatch.stream.monitor import Arrivals, Outputs
+from roadwatch.stream.retraining import retraining_due
 from roadwatch.stream.stations.context import Context, Relived
 from roadwatch.stream.stations.episodes import Episodes
 from roadwatch.stream.stations.estimating import Estimating
@@ -36,7 +36,6 @@ from roadwatch.telemetry.events import (
     DeviceRemoved,
     ModelStatus,
     OutsideEvent,
-    RetrainDue,
     WeatherForecast,
     moment,
 )
@@ -46,7 +45,6 @@ from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 WARM_UP_LEARNING_S = 7 * DAY_S  # the last part of a warm-up, in which forecasts are made for the learner only
 FIRST_RETRAINING_S = 7.5 * DAY_S  # after going live
-DRIFT_RETRAINING_S = 3 * DAY_S  # the least time from one request to the next
 # With no reading from any station, steps first grow rare and then stop, so that a long leap of the clock is cheap.
 SLOW_AFTER_S, SLOW_STEPS = 16 * HOUR_S, 6 * STEPS_PER_HOUR  # by then every icing alert has ended
 PAUSE_AFTER_S = WEEK_HOURS * HOUR_S  # by then the grid is empty
@@ -278,14 +276,13 @@ class StationMonitor:
         times, now = self._times, self._network.time
         if math.isinf(times.live_since):
             times.live_since = times.retraining = now
-        if not self.settings.retrain_days or now - times.live_since < FIRST_RETRAINING_S:
+        if now - times.live_since < FIRST_RETRAINING_S:
             return
-        scheduled = now - times.retraining >= self.settings.retrain_days * DAY_S
-        drifted = times.drift > times.retraining and now - times.retraining >= DRIFT_RETRAINING_S
-        if (scheduled or drifted) and self._network.newly_measured().any():
+        every_s = self.settings.retrain_days * DAY_S
+        request = retraining_due(self.group, "pavement", now, times.retraining, every_s, times.drift)
+        if request and self._network.newly_measured().any():
             times.retraining = now
-            reason: Literal["schedule", "drift"] = "schedule" if scheduled else "drift"
-            out.events.append(RetrainDue(group=self.group, kind="pavement", time=moment(now), reason=reason))
+            out.events.append(request)
 
     def _report_model(self, out: Outputs) -> None:
         usable, drift = self._usable(), self._times.drift

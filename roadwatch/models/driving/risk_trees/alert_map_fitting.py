@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ History = Mapping[str, Sequence[PastHour]]
 _FOLDS = 5
 _MAX_ALERTS = 12
 _MAX_KEYS = 30_000  # of one view
+_MAX_POSITIONS = 500_000
 _PRIOR = 3.0  # a factor is (seen + this) / (expected + this)
 _MIN_DRIVERS = 2  # a square that one driver alone has passed may be their home
 _LEAST_GAIN = 0.02  # in the mean log-likelihood of a held-out alert's type
@@ -77,9 +79,12 @@ def fit_alert_map(history: History, with_tendencies: Collection[str]) -> FittedA
 def _points(history: History, alerts: list[str]) -> _Points:
     kinds = {alert: place for place, alert in enumerate(alerts)}
     rows = []
+    sampled = sum(len(codes) for own in history.values() for hour in own for codes, _ in hour.positions)
+    step = max(1, ceil(sampled / _MAX_POSITIONS))
     hours = ((driver, hour) for driver, own in enumerate(history.values()) for hour in own)
     for number, (driver, hour) in enumerate(hours):
-        rows += [(code, number, driver, weight, -1) for codes, weight in hour.positions for code in codes]
+        positions = [(code, number, driver, weight * step, -1) for codes, weight in hour.positions for code in codes]
+        rows += positions[number % step :: step]
         rows += [(code, number, driver, 0, kinds[alert]) for alert, code in hour.alert_positions if alert in kinds]
     position, hour_of, driver_of, weight, kind = np.array(rows).T
     return _Points(position, hour_of, driver_of, weight.astype(float), (kind[:, None] == np.arange(len(alerts))) * 1.0)

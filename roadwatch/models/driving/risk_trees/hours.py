@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import accumulate
 from math import ceil
+from statistics import median_low
 from typing import Self
 
 from msgspec import Struct
@@ -42,6 +43,7 @@ class Hour(Struct):
     areas: dict[str, int] = {}
     alerts: dict[str, int] = {}
     expected: dict[str, float] = {}  # of each alert, by the alert map
+    speed_limits: list[float] = []  # of the stints that had one
 
     @classmethod
     def after(cls, last: "Hour | None", when: LocalHour) -> Self:
@@ -59,6 +61,8 @@ class Hour(Struct):
             self.road_state = stint.road_state
         if stint.area:
             self.areas[stint.area] = self.areas.get(stint.area, 0) + max(stint.readings, 1)
+        if stint.speed_limit:
+            self.speed_limits.append(stint.speed_limit)
         for alert in stint.alerts:
             self.alerts[alert] = self.alerts.get(alert, 0) + 1
 
@@ -79,11 +83,17 @@ class Hour(Struct):
             for name, slower in zip(SHARES_UNDER, accumulate(self.speed_counts), strict=False):
                 row[name] = round(100 * slower / self.readings)
         row["previous"] = self.previous
-        row["road_state"] = self.road_state
         row["hours_driven"] = max(ceil(self.hours_driven * 2), 1) / 2
-        row["area"] = commonest(self.areas)
         row[EXPECTED_ALERT] = commonest(self.expected)
-        return row
+        return row | self._road_features()
+
+    def _road_features(self) -> dict[str, Value]:
+        """What is known of the road. A new one needs a phrase in `rule_text`, and its name in `gate`, to be shown."""
+        return {
+            "road_state": self.road_state,
+            "area": commonest(self.areas),
+            "speed_limit": round(median_low(self.speed_limits)) if self.speed_limits else None,
+        }
 
 
 class PastHour(Hour):

@@ -5,7 +5,6 @@ from functools import partial
 
 from roadwatch.models.c45.rules import Condition
 from roadwatch.models.driving.kinds import speed_text
-from roadwatch.models.driving.risk_trees.hours import EXPECTED_ALERT, NO_ALERT, NOT_DRIVING, SHARES_UNDER
 from roadwatch.models.driving.risk_trees.trees import LeafRule
 
 _COLLISION_AVOIDANCE = {
@@ -18,7 +17,6 @@ _COLLISION_AVOIDANCE = {
     "Overspeed": "overspeed warnings",
 }
 _CATEGORIES = {"day": "on a {}", "period": "in the {}", "area": "in {}", "road_state": "on {} roads"}
-_PREVIOUS = {NOT_DRIVING: "after a break", NO_ALERT: "after an hour with no alert"}
 
 
 def alert_name(label: str) -> str:
@@ -27,7 +25,7 @@ def alert_name(label: str) -> str:
 
 def circumstances(rule: LeafRule, speed_unit: str) -> str:
     """Such as "On a workday, in the morning peak, with a mean speed over 40 km/h"."""
-    text = ", ".join(_phrase(condition, speed_unit) for condition in rule.conditions) or "in any hour"
+    text = ", ".join(_phrase(condition, speed_unit) for condition in rule.conditions)
     return text[0].upper() + text[1:]
 
 
@@ -39,10 +37,6 @@ def sentence(rule: LeafRule, speed_unit: str) -> str:
 def _phrase(condition: Condition, speed_unit: str) -> str:
     speed = partial(speed_text, unit=speed_unit)
     match condition:
-        case Condition("previous", str(label)):
-            return _PREVIOUS.get(label, f"after an hour of mostly {alert_name(label)}")
-        case Condition(feature, str(label)) if feature == EXPECTED_ALERT:
-            return f"on roads and at speeds that tend to bring {alert_name(label)}"
         case Condition(feature, str(category)):
             return _CATEGORIES[feature].format(category)
         case Condition("clock", above=after, at_most=last):
@@ -50,10 +44,8 @@ def _phrase(condition: Condition, speed_unit: str) -> str:
             return " ".join(f"{word} {hour + 1:02.0f}:00" for word, hour in ends if hour is not None)
         case Condition("hours_driven"):
             return f"{_span(condition, '{:g} h'.format)} into a trip"
-        case Condition(feature, at_most=0) if feature in SHARES_UNDER:
-            return f"hardly ever under {speed(SHARES_UNDER[feature])}"
-        case Condition(feature) if feature in SHARES_UNDER:
-            return f"with {_span(condition, '{:g}%'.format)} of speeds under {speed(SHARES_UNDER[feature])}"
+        case Condition("speed_limit"):
+            return f"where the limit is {_span(condition, speed)}"
     return f"with a {condition.feature.replace('_', ' ')} of {_span(condition, speed)}"
 
 
