@@ -69,6 +69,7 @@ class TimeSource(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     counter: str | None = None
     when: dict[str, Value | list[Value]] = {}
     otherwise: str | None = None
+    gps: bool = False  # it is a receiver's, which may have missed a week rollover
     every: Annotated[float, msgspec.Meta(gt=0, le=86400)] | None = None
 
     @property

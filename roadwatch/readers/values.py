@@ -20,6 +20,7 @@ from roadwatch.telemetry.text import MAX_TEXT, read_text
 from roadwatch.telemetry.units import CONVERSIONS, unit_named, units_like
 
 _DEVICE = Field("any", text=True)
+_NO_KEY = re.compile(r"(0x)?(00[ :-]?){4,}")  # what the reader of a driver's key sends when it holds none
 _SWITCHED_ON = {"ignition": 1.0, "brake": 100.0, "clutch": 100.0}  # fields that a switch may report, as true or false
 # Our states, and NTCIP 1204's as feeds spell them out. A warning is ice or snow that the sensor has seen. A watch is
 # only thin or spotty moisture on a frozen road.
@@ -142,6 +143,8 @@ class ValueReader:
             return text
         if len(text) > MAX_TEXT:
             raise UnreadableError(f"is longer than {MAX_TEXT} characters")
+        if self.name == "driver" and _NO_KEY.fullmatch(text):
+            return None
         if not choices:
             return without_zero_fraction(text) if self.name == "sensor" else text
         if (choice := choice_named(self.name, text)) is None:

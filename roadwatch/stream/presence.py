@@ -3,6 +3,7 @@
 import numpy as np
 
 from roadwatch.stream.checks import MAX_AHEAD_S
+from roadwatch.telemetry.cleaning import with_speed
 from roadwatch.telemetry.events import DeviceStatus, moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.wire import Status, is_feed
@@ -18,6 +19,7 @@ class Presence:
         self._last_rows: list[tuple[Readings, float]] = []
 
     def saw(self, readings: Readings, now: float) -> None:
+        readings = with_speed(readings)
         ends_run = np.append(readings.device[1:] != readings.device[:-1], True)
         wanted = {name: readings.column(name) for name in ("lat", "lon", "speed", "driver")}
         self._last_rows.append((Readings(readings.time, readings.device, wanted)[ends_run], now))

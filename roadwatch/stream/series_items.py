@@ -8,6 +8,7 @@ from roadwatch.store.packing import pack, unpack
 from roadwatch.store.series import Series
 from roadwatch.store.series.base import Stored, key_of
 from roadwatch.stream.inputs import readings_state
+from roadwatch.telemetry.cleaning import with_speed
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.spans import Span, within
 
@@ -48,4 +49,5 @@ class SeriesItem(NamedTuple):
         return cls(group, Readings(*columns), msgspec.convert(records, list[Stored]), *rest)
 
     def packed(self) -> bytes:
-        return pack([self.group, readings_state(self.readings), self.records, *filter(None, [self.clearing])])
+        columns = readings_state(with_speed(self.readings))
+        return pack([self.group, columns, self.records, *filter(None, [self.clearing])])

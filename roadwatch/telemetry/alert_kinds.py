@@ -10,6 +10,8 @@ ALERT_KINDS = frozenset(
         *DEVICE_KINDS,
         # Stations
         *("icing", "sensor_fault"),
+        # Vehicles, which have sensor faults too
+        "towing",
         # Driving
         *("harsh_acceleration", "harsh_braking", "harsh_cornering", "harsh_manoeuvre", "harsh_swerving"),
         *("adas_alert", "speeding", "ice_ahead", "too_fast_for_conditions", "driver_risk", "emerging_risk"),

@@ -47,6 +47,13 @@ def completed(columns: dict[str, Column]) -> tuple[dict[str, Column], int]:
     return columns, no_fix
 
 
+def with_speed(readings: Readings) -> Readings:
+    """For whatever knows only `speed`: a reading that has none gets its `wheel_speed` there too."""
+    if "wheel_speed" not in readings.columns:
+        return readings
+    return readings.with_columns({"speed": filled(readings.columns.get("speed"), readings.columns["wheel_speed"])})
+
+
 def clean(readings: Readings) -> tuple[Readings, int]:
     """Blank impossible values and derive missing ones; also return how many were blanked. Drops any `flags` column."""
     columns, blanked = {}, 0

@@ -62,4 +62,6 @@ FIELDS: dict[str, Field] = {
     # Which of a station's pavement sensors a row is from. With the device and the time, it identifies the reading.
     # New fields go last, so that the columns of an export keep their places.
     "sensor": Field("any", text=True),
+    # The vehicle's own speed, from OBD-II or CAN. `speed` is the receiver's, or of unstated origin.
+    "wheel_speed": Field("vehicle", "km/h", 0, 400),
 }

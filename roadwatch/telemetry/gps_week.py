@@ -3,6 +3,7 @@
 from math import nan
 
 ROLLOVER_S = 1024 * 7 * 86_400.0
+ROLLED_OVER = "Fixes moved 1,024 weeks on, for the GPS week rollover"
 
 # Receivers that missed the rollover of April 2019 report dates from August 1999 on, so dates from 1980 to 2008 are
 # taken to be rolled over. GPS began in 1980: an earlier date comes from a clock that was never set.

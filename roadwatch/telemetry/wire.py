@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from roadwatch.telemetry.cleaning import with_speed
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.packed_numbers import PackedNumbers, pack_numbers, unpack_numbers
@@ -35,7 +36,8 @@ _NUMBER_FIELDS = frozenset(name for name, field in FIELDS.items() if not field.t
 _TEXT_FIELDS = frozenset(FIELDS.keys() - _NUMBER_FIELDS - {"flags"})
 _Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 
-# A compact batch knows a field by its place in this list. New fields go last.
+# A compact batch knows a field by its place in this list. Released workers refuse a batch with a field that they do
+# not know, but pass over an unknown member. So a newer field, such as `wheel_speed`, is a member of the batch.
 NUMBERED_FIELDS = (
     *("lat", "lon", "surface_temp", "air_temp", "dew_point", "subsurface_temp", "freezing_point", "humidity"),
     *("pressure", "wind_speed", "wind_direction", "precipitation", "visibility", "grip", "speed", "speed_limit"),
@@ -55,13 +57,14 @@ class Batch(Struct, omit_defaults=True, gc=False):
     alerts: list[Alert] = []  # raised on the device
     detected: bool = False  # the device ran the driving detectors on these readings
     final: bool = False  # the recording ends here
+    wheel_speed: list[float | None] | None = None
 
     def __post_init__(self) -> None:
         rows = len(self.time)
         if not (_NUMBER_FIELDS.issuperset(self.numbers) and _TEXT_FIELDS.issuperset(self.texts)):
             unknown = (self.numbers.keys() - _NUMBER_FIELDS) | (self.texts.keys() - _TEXT_FIELDS)
             raise ValueError(f"unknown field {min(unknown)[:40]!r}")
-        for column in (*self.numbers.values(), *self.texts.values(), self.device):
+        for column in (*self.numbers.values(), *self.texts.values(), self.device, self.wheel_speed):
             if type(column) is list and len(column) != rows:
                 raise ValueError(f"a column has {len(column)} values for {rows} times")
 
@@ -75,6 +78,7 @@ class CompactBatch(PackedNumbers, array_like=True, gc=False):
     device: list[str] | None = None
     final: bool = False
     alerts: Any = ()  # sent as JSON in a byte string, so that evidence can hold nothing that JSON cannot
+    wheel_speed: list[float | None] | None = None
 
     def __post_init__(self) -> None:
         if self.rows > MAX_COMPACT_ROWS:
@@ -83,7 +87,7 @@ class CompactBatch(PackedNumbers, array_like=True, gc=False):
             raise ValueError("its numbers do not match its fields")
         if not _TEXT_FIELDS.issuperset(self.texts):
             raise ValueError(f"unknown field {min(self.texts.keys() - _TEXT_FIELDS)[:40]!r}")
-        for column in (*self.texts.values(), self.device):
+        for column in (*self.texts.values(), self.device, self.wheel_speed):
             if type(column) is list and len(column) != self.rows:
                 raise ValueError(f"a column has {len(column)} values for {self.rows} times")
         if self.alerts != ():
@@ -129,7 +133,15 @@ def _text_column(column: Column) -> Any:
 
 
 def _sent_columns(readings: Readings) -> dict[str, Column]:
-    return {name: c for name, c in readings.columns.items() if name != "flags" and is_present(c).any()}
+    columns = with_speed(readings).columns
+    return {name: c for name, c in columns.items() if name not in ("flags", "wheel_speed") and is_present(c).any()}
+
+
+def _wheel_speeds(readings: Readings) -> list[Any] | None:
+    """OBD-II gives whole km/h, and an integer takes a ninth of a float's room."""
+    if np.isnan(column := readings.column("wheel_speed")).all():
+        return None
+    return [int(speed) if 0 <= speed < 256 and speed.is_integer() else speed for speed in column.tolist()]
 
 
 def encode_body(
@@ -145,6 +157,7 @@ def encode_body(
             alerts=list(alerts),
             detected=detected,
             final=final,
+            wheel_speed=_wheel_speeds(readings),
         )
     )
 
@@ -160,7 +173,8 @@ def compact_body(
     numbers = pack_numbers([readings.time, *(columns[name] for name in _field_names(fields))])
     texts = {name: _text_column(c) for name, c in columns.items() if name in _TEXT_FIELDS}
     optional = [detected, texts, readings.device.tolist() if feed else None, final]
-    optional += [msgspec.json.encode(alerts)] if alerts else []
+    wheel_speeds = _wheel_speeds(readings)
+    optional += [msgspec.json.encode(alerts), wheel_speeds] if alerts or wheel_speeds else []
     while optional and not optional[-1]:
         optional.pop()
     body = msgspec.msgpack.encode([*msgspec.structs.astuple(numbers), fields, *optional])
@@ -208,6 +222,8 @@ class Joiner:
         self._layout_numbers: list[int] = []
         self._texts: list[dict[str, Any]] = []
         self._devices: list[Any] = []
+        self._wheel_speeds: list[float | None] = []
+        self._with_wheel_speeds: list[int] = []  # the places of the batches that gave them
 
     def add(self, batch: Batch | CompactBatch, sender: str) -> None:
         if isinstance(batch, CompactBatch):
@@ -222,6 +238,9 @@ class Joiner:
             except struct.error:  # some are null
                 self._blocks.append(np.array(values, dtype=np.float64).tobytes())
             rows, layout = len(batch.time), tuple(batch.numbers)
+        if batch.wheel_speed:
+            self._wheel_speeds += batch.wheel_speed
+            self._with_wheel_speeds.append(len(self.sizes))
         self.sizes.append(rows)
         self._layout_numbers.append(self._layouts.setdefault(layout, len(self._layouts)))
         self._texts.append(batch.texts)
@@ -237,6 +256,9 @@ class Joiner:
             columns[name] = values[times + np.repeat(places * sizes, sizes)]
             if not places.all():
                 columns[name][np.repeat(places == 0, sizes)] = np.nan
+        if self._wheel_speeds:
+            rows = np.isin(np.arange(len(sizes)), self._with_wheel_speeds).repeat(sizes)
+            columns.setdefault("wheel_speed", np.full(len(rows), np.nan))[rows] = np.array(self._wheel_speeds, float)
         for name in sorted(set().union(*self._texts)):
             columns[name] = self._joined([texts.get(name) for texts in self._texts])
         return Readings(values[times], self._joined(self._devices), columns)

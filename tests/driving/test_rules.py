@@ -6,10 +6,25 @@ from roadwatch.models.driving.settings import DrivingSettings
 from roadwatch.readers.column_maps import load_map
 from roadwatch.readers.recordings import read_recording
 from roadwatch.telemetry.readings import Readings
-from tests.driving.drives import START, changed, detect, seconds, watch
+from tests.driving import drives
+from tests.driving.drives import START, changed, seconds
 
 NORMAL = {"speed": 40, "rpm": 1800, "brake": 0, "clutch": 0, "fuel_level": 50, "coolant_temp": 90, "ignition": 1}
 ENGINE = Readings.of(START + np.arange(1000), "van", **NORMAL)
+
+
+def wavering(readings):
+    """A real engine never holds one rpm. One that seems to is a stuck adapter."""
+    rpm = readings.column("rpm")
+    return readings.with_columns({"rpm": rpm + (rpm > 0) * (np.arange(len(rpm)) % 7)})
+
+
+def watch(readings, **driving):
+    return drives.watch(wavering(readings), **driving)
+
+
+def detect(readings, **driving):
+    return drives.detect(wavering(readings), **driving)
 
 
 @pytest.mark.parametrize(

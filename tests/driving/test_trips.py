@@ -182,7 +182,7 @@ def test_a_slow_trackers_own_alarms_are_taken_and_only_they_count_as_measured():
     slow = drive(3600)[::30]
     assert watch(slow).measured == {}
     assert set(watch(slow, device_alarms=["harsh_cornering"]).measured) == {"cornering"}
-    seen = watch(changed(changed(slow, [10, 11], alarm="harsh_braking"), slice(20, 25), alarm="speeding"))
+    seen = watch(changed(changed(slow, [10, 12], alarm="harsh_braking"), slice(20, 25), alarm="speeding"))
     assert seen.kinds == ["harsh_braking", "harsh_braking", "speeding"]
     assert set(seen.measured) == {"braking", "speeding"}
 

@@ -155,7 +155,7 @@ def test_obd_replies_on_a_virtual_bus(shared_data):
         car.send(can.Message(arbitration_id=0x123, is_extended_id=False, data=b"\x03\x41\x0d\xff"))
         for message in can.LogReader(shared_data / "obd" / "obd2_candump.log.gz"):
             car.send(message)
-        speeds = tap.values("speed", 1203)
+        speeds = tap.values("wheel_speed", 1203)
     assert (len(speeds), max(speeds)) == (1203, 88)
     assert tap.readings.time[0] == 1627275000.089
     assert [tap.values(name, 1)[0] for name in ("coolant_temp", "rpm", "throttle")] == [93, 1544, 38.43]
@@ -174,7 +174,7 @@ def test_can_takes_its_time_from_gps_when_the_system_clock_is_wrong():
         tap.values("lat", 1)
         assert car.recv(90).arbitration_id == 0x18DB33F1
         car.send(can.Message(arbitration_id=0x18DAF110, data=b"\x06\x41\x0d\x32\x0c\x10\x00\x00"))
-        assert (tap.values("speed", 1), tap.values("rpm", 1)) == ([50], [1024])
+        assert (tap.values("wheel_speed", 1), tap.values("rpm", 1)) == ([50], [1024])
     assert np.abs(tap.readings.time - gps_time).max() < 100
 
 

@@ -98,7 +98,7 @@ def test_torque_changes_its_columns_and_units_within_a_log(read):
     place = {"device": "log", "lat": 45.1, "lon": 7.6}
     assert read(text, 'extends = "torque"')[0] == [
         place | {"time": T, "speed": 36},
-        place | {"time": T + 1, "speed": 80.4672, "coolant_temp": 100},
+        place | {"time": T + 1, "wheel_speed": 80.4672, "coolant_temp": 100},
     ]
 
 

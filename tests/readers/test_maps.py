@@ -87,7 +87,7 @@ def test_a_missing_map_lists_the_shipped_ones():
         ("stockholm", "stockholm", 8760, 1, {"time": 1277938800, "surface_temp": 20.82, "humidity": 60.25}),
         ("curitiba", "curitiba", 13399, 2, {"time": 1566857847, "device": "A", "lat": -25.451837}),
         ("bangalore", "bangalore", 146916, 26, {}),
-        ("obd", "obd", 14055, 8, {"device": "drive1", "speed": 0}),
+        ("obd", "obd", 14055, 8, {"device": "drive1", "wheel_speed": 0}),
         ("saboor", "saboor", 23275, 37, {}),
         ("ferreira", "ferreira", 50689, 2, {"time": 1463235429}),
         ("nmea", "nmea", 16, 3, {"device": "bt451"}),

@@ -18,7 +18,7 @@ _OWN_NAMES = Map()
 _SPEED, _RPM, _THROTTLE, _COOLANT, _FUEL = 0x0D, 0x0C, 0x11, 0x05, 0x2F
 # field, bytes, scale, offset
 _PIDS = {
-    _SPEED: ("speed", 1, 1, 0),
+    _SPEED: ("wheel_speed", 1, 1, 0),
     _RPM: ("rpm", 2, 1 / 4, 0),
     _THROTTLE: ("throttle", 1, 100 / 255, 0),
     _COOLANT: ("coolant_temp", 1, 1, -40),

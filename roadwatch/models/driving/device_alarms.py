@@ -4,18 +4,29 @@ from math import inf, isnan
 from typing import Any
 
 from roadwatch.models.driving.accelerometer import is_sensing
-from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, title
+from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, agreed_by, title
+from roadwatch.models.driving.motion_state import RUNNING_RPM
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.speedometers import is_distrusted
 from roadwatch.models.driving.state import (
     ACCELERATION,
     BRAKING,
+    BY_POSITIONS,
+    BY_TRACKER,
     CARE,
+    CARRIED,
     COLLISION,
     CORNERING,
     ENGINE,
+    IGNITION,
     LONGEST_INTERVAL,
     NOBODY,
+    OPEN,
+    PARKED,
+    RPM,
     SPEEDING,
+    UNKNOWN,
+    WALKED,
     Row,
     Signal,
     Sink,
@@ -25,6 +36,7 @@ from roadwatch.models.driving.state import (
 from roadwatch.telemetry.events import Severity
 from roadwatch.telemetry.fields import TRACKER_ALARMS
 
+SAME_EVENT_S = 5.0
 ADAS_TYPES = {
     "FCW": "Forward collision warning",
     "UFCW": "Forward collision warning at low speed",
@@ -37,14 +49,35 @@ ADAS_TYPES = {
 
 
 @kernel
+def note_alarm(vehicle: Vehicle, row: Row) -> None:
+    """Part of the reconcile stage. Some trackers leave an alarm set in their next few regular readings.
+
+    An alarm that comes without a new position is a message of its own, and so is the next one like it.
+    """
+    fix, elapsed = vehicle.fix, abs(row.time - vehicle.alarm_time)
+    has_new_fix = not (isnan(row.lat) or (row.lat == fix.lat and row.lon == fix.lon))
+    is_next = elapsed <= 1.5 * fix.usual_gap
+    sticks = is_next and (has_new_fix or (vehicle.alarm_may_stick and elapsed >= 0.8 * fix.usual_gap))
+    row.repeats_alarm = row.alarm == vehicle.last_alarm and (row.alarm == SPEEDING or elapsed < SAME_EVENT_S or sticks)
+    vehicle.last_alarm, vehicle.alarm_time = row.alarm, row.time
+    vehicle.alarm_may_stick = has_new_fix or row.repeats_alarm
+
+
+@kernel
 def pass_on_alarms(vehicle: Vehicle, row: Row, sink: Sink) -> None:
     """A tracker's alarm is taken only for what its readings are too sparse to show, so that nothing counts twice."""
     vehicle.own_alarms |= row.alarm | (0 if row.adas_alert == NOBODY else COLLISION)
     if row.detected:
         return
-    if row.adas_alert != NOBODY:
+    # The mode is that of the vehicle's latest time. Of an older reading, only its own values tell.
+    mode = vehicle.motion.mode if row.time == vehicle.time else UNKNOWN
+    if row.adas_alert != NOBODY and mode != CARRIED:
         report(sink, Signal.ADAS_ALERT, vehicle, row.adas_alert)
-    if row.alarm and not row.repeats_alarm and not measurable(vehicle) & row.alarm:
+    if not row.alarm or row.repeats_alarm or mode in (CARRIED, WALKED, PARKED):
+        return
+    engine = vehicle.motion.engine
+    is_switched_off = row.gauges[IGNITION] == 0 and not (engine.fault.active or row.gauges[RPM] > RUNNING_RPM)
+    if not (mode == UNKNOWN and is_switched_off) and not measurable(vehicle) & row.alarm:
         report(sink, Signal.TRACKER_ALARM, vehicle, row.alarm)
 
 
@@ -61,12 +94,16 @@ def note_sensors(vehicle: Vehicle, row: Row) -> None:
 def measurable(vehicle: Vehicle) -> int:
     """The parts of the score that the readings can show at present, as bits."""
     fix, time, parts = vehicle.fix, vehicle.time, 0
-    has_speed = time - fix.speed_time <= LONGEST_INTERVAL
+    motion = vehicle.motion
+    has_speed = time - fix.speed_time <= LONGEST_INTERVAL and not fix.is_unseen
     if is_sensing(vehicle, time):
         parts = BRAKING | ACCELERATION | CORNERING
     elif has_speed and fix.pace <= LONGEST_INTERVAL and not isnan(fix.claimed_speed):
         parts = BRAKING | ACCELERATION | (CORNERING if time - vehicle.heading_slope.time <= LONGEST_INTERVAL else 0)
-    if has_speed and vehicle.speeding.limit < inf:
+    # Beside a speed that is known to be wrong, the positions can show speeding but cannot rule it out.
+    has_wrong_speed = (motion.receiver.has_moved and is_distrusted(motion.receiver)) or is_distrusted(motion.wheels)
+    in_doubt = motion.is_disputed or (motion.source == BY_POSITIONS and has_wrong_speed)
+    if has_speed and vehicle.speeding.limit < inf and (vehicle.speeding.phase == OPEN or not in_doubt):
         parts |= SPEEDING
     if not isnan(vehicle.rules.gauges[ENGINE]):
         parts |= CARE
@@ -84,6 +121,7 @@ def describe_alarm(signal: int, subject: int, row: Any, wording: Wording) -> Ale
     else:
         kind, detail, evidence = TRACKER_ALARMS[subject.bit_length() - 1], "", Evidence(source="tracker")
         message = f"{title(kind)}, reported by the tracker"
+    evidence["agreed_by"] = agreed_by(BY_TRACKER)
     if not isnan(speed):
         evidence["speed"] = round(speed, 1)
     return AlertDraft(kind, severity, message, evidence, time, time, detail)

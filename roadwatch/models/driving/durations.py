@@ -2,8 +2,10 @@
 
 from math import isnan, nan
 
+from roadwatch.models.driving.engine import SLOW_GAUGE_S
 from roadwatch.models.driving.inputs import active_rules
 from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, title
+from roadwatch.models.driving.motion_state import RUNNING_RPM
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
     ENGINE,
@@ -25,8 +27,6 @@ from roadwatch.models.driving.trace import read_trace
 WHEN, THEN = range(2)
 FOR, CLEAR, WITHIN = range(3)
 FIRST, LAST = range(2)
-RUNNING_RPM = 300.0  # above cranking
-SLOW_GAUGE_S = 120.0
 
 
 @kernel
@@ -39,6 +39,11 @@ def read_gauges(vehicle: Vehicle, row: Row) -> None:
             gauges[gauge], times[gauge] = value, row.time
         elif row.time - times[gauge] > (row.outage_s / 2 if gauge < FUEL else max(row.outage_s, SLOW_GAUGE_S)):
             gauges[gauge] = nan
+    if vehicle.motion.adapter.is_stale:
+        gauges[:IGNITION] = nan
+        gauges[SPEED] = row.speed
+    if vehicle.motion.engine.fault.active:
+        gauges[IGNITION] = nan
     if isnan(gauges[RPM]) or (gauges[IGNITION] == 0 and times[IGNITION] > times[RPM]):
         gauges[ENGINE], times[ENGINE] = gauges[IGNITION], times[IGNITION]
     else:

@@ -15,7 +15,10 @@ from roadwatch.telemetry.readings import Column, Readings
 MAX_NAMES = 500_000
 MAX_VEHICLES = 100_000
 ALARM_BITS = {alarm: 1 << place for place, alarm in enumerate(TRACKER_ALARMS)} | {"adas_alert": COLLISION}
-_NUMBERS = {"lat", "lon", "accuracy", "speed", "heading", "speed_limit", "accel_x", "accel_y", "accel_z", "yaw_rate"}
+_NUMBERS = {
+    *("lat", "lon", "accuracy", "speed", "wheel_speed", "heading", "speed_limit"),
+    *("accel_x", "accel_y", "accel_z", "yaw_rate"),
+}
 
 
 class Names(dict[str | None, int]):

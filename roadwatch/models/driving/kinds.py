@@ -28,7 +28,7 @@ class Trace(TypedDict, total=False):
 
 
 class Evidence(TypedDict, total=False):
-    source: Literal["accelerometer", "speed", "tracker", "rule", "adas", "station"]
+    source: Literal["accelerometer", "speed", "tracker", "rule", "adas", "station", "motion"]
     agreed_by: list[str]  # those of SENSORS that bear the alert out
     peak: float  # in `unit`
     threshold: float  # in `unit`; for speeding, the limit
@@ -40,8 +40,10 @@ class Evidence(TypedDict, total=False):
     zone: str
     station: str
     hazard: str  # the id of the station's icing alert
-    distance_km: float  # to the station
     tested_on: str  # for a detector that no real recording has checked
+    distance_km: float  # to the station, or of a tow
+    cause: Literal["unit", "stuck", "unwired", "unknown"]  # of a sensor's fault
+    ratio: float  # of a faulty speed to the one that other sensors show
     trace: Trace
 
 

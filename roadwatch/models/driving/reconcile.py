@@ -7,12 +7,13 @@ this stage leaves in the row and the vehicle, so a further estimate or look-up b
 from math import isnan, nan
 from typing import NamedTuple
 
+from roadwatch.models.driving.device_alarms import note_alarm
 from roadwatch.models.driving.durations import read_gauges
-from roadwatch.models.driving.fixes import check_fix
+from roadwatch.models.driving.motion import estimate_motion, forget_times
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.roster import shift_at
 from roadwatch.models.driving.speeding import BLIND_S, follow_limit
-from roadwatch.models.driving.state import NEVER, NOBODY, ROLLING, SPEEDING, Row, Tuning, Vehicle
+from roadwatch.models.driving.state import NEVER, NO_FIX, NOBODY, ROLLING, SPEEDING, Row, Tuning, Vehicle
 from roadwatch.models.driving.zones import Zones, zone_at
 from roadwatch.telemetry.gps_week import undo_rollover
 from roadwatch.telemetry.readings import Column, Floats
@@ -44,7 +45,9 @@ def reconcile_time(vehicle: Vehicle, row: Row, look_ups: LookUps) -> bool:
         row.rostered = look_ups.shift_drivers[shift]
     if row.is_repeat or not _is_in_order(vehicle, row, look_ups.tuning):
         row.driver = row.rostered if row.driver == NOBODY else row.driver
-        row.repeats_alarm = row.alarm == SPEEDING
+        if row.alarm:
+            note_alarm(vehicle, row)
+            row.repeats_alarm = row.repeats_alarm or row.alarm == SPEEDING
         return False
     # A unit that reports only its alerts is not out of touch between them.
     only_alerts = row.adas_alert != NOBODY and vehicle.last_was_adas
@@ -64,7 +67,7 @@ def reconcile(vehicle: Vehicle, row: Row, look_ups: LookUps) -> None:
     """Bring the vehicle up to date with a reading whose time was accepted."""
     fix = vehicle.fix
     _advance_time(vehicle, row)
-    check_fix(vehicle, row)
+    estimate_motion(vehicle, row, look_ups.tuning)
     _follow_driver(vehicle, row, look_ups.tuning)
     if fix.anchored:
         vehicle.speeding.zone, vehicle.speeding.zone_limit = zone_at(look_ups.zones, fix.lat, fix.lon)
@@ -95,16 +98,16 @@ def _advance_time(vehicle: Vehicle, row: Row) -> None:
     fix, elapsed = vehicle.fix, row.time - vehicle.time
     if not 0 <= elapsed <= row.outage_s:  # nothing is inferred across an outage
         vehicle.unbroken_since, vehicle.last_alarm = row.time, 0
-        fix.rolled, fix.run, fix.agreed = 0.0, 0.0, 0
+        fix.rolled, fix.run, fix.agreed, fix.is_lost = 0.0, 0.0, 0, False
     if elapsed < 0:  # every remembered time now lies in the future
         fix.time = fix.speed_time = fix.rolling_time = vehicle.refresh.changed = vehicle.traced = NEVER
         vehicle.speed_slope.time = vehicle.heading_slope.time = vehicle.speeding.road_time = NEVER
         vehicle.accelerometer.time = vehicle.accelerometer.disturbed_time = vehicle.rules.gauge_times[:] = NEVER
         vehicle.manoeuvre.side_time = vehicle.manoeuvre.reversed_time = vehicle.speeding.next_since = NEVER
-    # Trackers repeat an alarm while speeding lasts, and whenever they send a position again.
-    unmoved = row.lat == fix.lat and row.lon == fix.lon
-    row.repeats_alarm = row.alarm == vehicle.last_alarm and (row.alarm == SPEEDING or unmoved or elapsed < 5)
-    vehicle.time, vehicle.last_alarm, vehicle.last_was_adas = row.time, row.alarm, row.adas_alert != NOBODY
+        forget_times(vehicle.motion)
+    if row.alarm or vehicle.last_alarm:
+        note_alarm(vehicle, row)
+    vehicle.time, vehicle.last_was_adas = row.time, row.adas_alert != NOBODY
 
 
 @kernel
@@ -112,6 +115,6 @@ def _follow_driver(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     """The driver whom the readings last named, until the vehicle has stood for a trip's gap; or else the roster's."""
     if row.driver != NOBODY or abs(row.time - vehicle.driver_time) > tuning.trip_gap_s:
         vehicle.driver = row.driver
-    if row.driver != NOBODY or vehicle.fix.moved > 0:
+    if row.driver != NOBODY or vehicle.fix.moved > 0 or vehicle.motion.mode == NO_FIX:
         vehicle.driver_time = row.time
     row.driver = row.rostered if vehicle.driver == NOBODY else vehicle.driver

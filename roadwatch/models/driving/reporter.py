@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from roadwatch.models.driving.device_alarms import describe_alarm
 from roadwatch.models.driving.inputs import active_rules
-from roadwatch.models.driving.kinds import AlertDraft, Wording
+from roadwatch.models.driving.kinds import ABOUT_THE_VEHICLE, AlertDraft, Wording
 from roadwatch.models.driving.state import Signal, Vehicle
 from roadwatch.models.driving.step import DETECTORS
 from roadwatch.models.driving.trace import joined, with_speed_at
@@ -37,7 +37,7 @@ class Reporter:
     def __init__(self, group: str, wording: Wording) -> None:
         self._group, self._wording, self._rules = group, wording, active_rules(wording.settings)
         self.pending_ends: list[Alert] = []  # of the alerts that `restore` ended
-        self._open: dict[tuple[int, str], Alert] = {}  # by the vehicle's number and the kind
+        self._open: dict[tuple[int, str, str], Alert] = {}  # by the vehicle's number, the kind and the detail
         self._revisions: OrderedDict[str, int] = OrderedDict()
 
     def alert(self, signal: Signal, vehicle: Vehicle, subject: int, ended: bool, device: str, row: Any) -> Alert:
@@ -50,10 +50,10 @@ class Reporter:
                 alert.driver = self._wording.names.text(row["driver"])
             return alert
         alert = self.complete(DETECTORS[signal].describe(vehicle, subject, self._wording), device, vehicle, ended)
-        if before := self._open.pop((vehicle.number, alert.kind), None):
+        if before := self._open.pop((vehicle.number, alert.kind, alert.detail), None):
             alert = _revised(before, alert)
         if not ended:
-            self._open[vehicle.number, alert.kind] = alert
+            self._open[vehicle.number, alert.kind, alert.detail] = alert
         return alert
 
     def complete(self, draft: AlertDraft, device: str, vehicle: Vehicle, ended: bool = True) -> Alert:
@@ -62,7 +62,8 @@ class Reporter:
             draft.evidence.setdefault("speed", round(float(fix.speed), 1))
         alert = Alert.new(self._group, device, draft.kind, draft.severity, moment(draft.start), draft.detail)
         alert.message, alert.evidence = draft.message, dict(draft.evidence)
-        alert.driver = self._wording.names.text(vehicle.driver)
+        if draft.kind not in ABOUT_THE_VEHICLE:
+            alert.driver = self._wording.names.text(vehicle.driver)
         if ended:
             alert.end = moment(draft.end)
         if abs(vehicle.time - fix.time) <= 120:
@@ -83,14 +84,14 @@ class Reporter:
 
     def renumber(self, numbers: Column) -> None:
         """Takes the new number of each vehicle's record."""
-        self._open = {(int(numbers[number]), kind): alert for (number, kind), alert in self._open.items()}
+        self._open = {(int(numbers[key[0]]), *key[1:]): alert for key, alert in self._open.items()}
 
     def take_pending_ends(self) -> list[Alert]:
         ends, self.pending_ends = self.pending_ends, []
         return ends
 
     def snapshot(self) -> ReporterState:
-        open_alerts = [(number, alert) for (number, _), alert in self._open.items()]
+        open_alerts = [(number, alert) for (number, _, _), alert in self._open.items()]
         return ReporterState([kind for kind, _ in self._rules], open_alerts, dict(self._revisions), self.pending_ends)
 
     def restore(self, saved: ReporterState, vehicles: Column) -> None:
@@ -113,13 +114,16 @@ class Reporter:
                 end = moment(vehicles["time"][number])
                 self.pending_ends.append(replace(alert, end=end, revision=alert.revision + 1))
             else:
-                self._open[number, alert.kind] = alert
+                self._open[number, alert.kind, alert.detail] = alert
                 rules["open"][number] |= episode_bits.get(alert.kind, 0)
 
 
 def _revised(before: Alert, latest: Alert) -> Alert:
     """The driver, position and speed stay as they were at the opening. The trace gains the latest seconds."""
     opening, evidence = before.evidence, latest.evidence
+    if latest.kind == "sensor_fault":  # by its end, the signs of its cause are gone
+        evidence = opening | {"duration_s": evidence["duration_s"]}
+        return replace(before, revision=before.revision + 1, end=latest.end, evidence=evidence)
     kept = ["speed"]
     if "trace" in opening and "trace" in evidence:
         evidence["trace"] = joined(opening["trace"], evidence["trace"])

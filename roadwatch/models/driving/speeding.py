@@ -2,7 +2,7 @@
 
 from math import ceil, exp, inf, isnan
 
-from roadwatch.models.driving.kinds import LIMIT_SOURCES, AlertDraft, Evidence, Wording, speed_text
+from roadwatch.models.driving.kinds import LIMIT_SOURCES, AlertDraft, Evidence, Wording, agreed_by, speed_text
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
     FROM_FLEET,
@@ -62,8 +62,9 @@ def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
         return
     # While a change of limit is in doubt, the driver has the benefit of the higher one.
     limit = max(state.limit, state.next_limit)
-    excess = row.speed - limit
-    if excess > (0.0 if state.phase == OPEN else tuning.speeding_margin):
+    # Only the speed that no other sensor disputes can open an episode or make it worse.
+    excess = vehicle.motion.sure_speed - limit
+    if row.speed > limit if state.phase == OPEN else excess > tuning.speeding_margin:
         _extend(vehicle, row, limit, tuning, sink)
     elif state.phase == PENDING or (state.phase == OPEN and row.time - state.end >= CLEAR_S):
         close(vehicle, tuning, sink)
@@ -73,13 +74,18 @@ def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
 @kernel
 def _extend(vehicle: Vehicle, row: Row, limit: float, tuning: Tuning, sink: Sink) -> None:
     """Take a reading that is over the limit."""
-    state, excess = vehicle.speeding, row.speed - limit
+    state, motion = vehicle.speeding, vehicle.motion
+    excess = motion.sure_speed - limit
     begins = state.phase == IDLE or (state.phase == PENDING and row.time - state.end > row.outage_s)
     if begins:
-        state.phase, state.start, state.critical = PENDING, row.time, False
-    state.end = row.time
-    if begins or excess > state.peak - state.peak_limit:
-        state.peak, state.peak_limit, state.peak_time = row.speed, limit, row.time
+        state.phase, state.start, state.critical, state.agreed = PENDING, row.time, False, 0
+    # What a sensor showed before it was contradicted is no evidence either.
+    overruled = state.phase == PENDING and (motion.is_disputed or not state.agreed & motion.source)
+    if overruled:
+        state.critical, state.agreed = False, 0
+    state.end, state.agreed = row.time, state.agreed | motion.agreed
+    if overruled or excess > state.peak - state.peak_limit:
+        state.peak, state.peak_limit, state.peak_time = motion.sure_speed, limit, row.time
     if limit == state.peak_limit:
         state.peak_source, state.peak_zone = state.limit_source, state.limit_zone
     worsens = min(excess, state.excess_before) >= tuning.speeding_critical and not state.critical  # twice in a row
@@ -102,6 +108,7 @@ def describe(vehicle: Vehicle, subject: int, wording: Wording) -> AlertDraft:
     state, unit = vehicle.speeding, wording.speed_unit
     evidence = Evidence(
         source="speed",
+        agreed_by=agreed_by(state.agreed),
         peak=round(state.peak, 1),
         threshold=float(state.peak_limit),
         unit="km/h",

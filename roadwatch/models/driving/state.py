@@ -9,6 +9,7 @@ from math import inf, nan
 import numpy as np
 
 from roadwatch.models.driving.manoeuvre_state import Accelerometer, Crash, Manoeuvre, Mounting, Slope, Vector
+from roadwatch.models.driving.motion_state import Motion
 from roadwatch.models.driving.records import array, part
 from roadwatch.models.driving.settings import GAUGES, MAX_CONDITIONS, MAX_RULES
 from roadwatch.telemetry.readings import Column
@@ -47,6 +48,8 @@ class Signal(IntEnum):
     ADAS_ALERT = auto()  # the number of its type's name
     TRACKER_ALARM = auto()  # its part's bit
     CRASH = auto()
+    TOWING = auto()
+    SENSOR_FAULT = auto()  # the place of its field in `sensor_faults.FIELDS`
     # Only in the worker:
     TRIP_BEGAN = auto()
     STINT_ENDED = auto()  # with `ended`, so did the trip
@@ -63,6 +66,7 @@ class Row:
     lon: float = nan
     accuracy: float = nan
     speed: float = nan
+    wheel_speed: float = nan
     heading: float = nan
     speed_limit: float = nan
     accel_x: float = nan
@@ -130,30 +134,33 @@ class Fix:
     time: float = NEVER
     speed: float = nan
     speed_time: float = NEVER
-    claimed_speed: float = nan  # the last that was reported, believed or not
+    claimed_speed: float = nan  # the same, or NaN if it was only worked out from positions
+    reported_speed: float = nan  # the receiver's last, believed or not
+    left_at: float = 0.0  # the speed at the last position
+    refresh_s: float = 0.0  # between the last two positions that differed
+    is_lost: bool = False  # the vehicle has moved on, and no new position has come
+    speed_is_live: bool = False  # the speed has risen while the position was stale
     rolling_time: float = NEVER
     pace: float = nan  # the usual seconds between readings that have a position or a speed
     usual_gap: float = LONGEST_GAP  # the same weighted by time, so that a tracker's bursts in bends hardly count
     agreed: int = 0  # positions that have agreed with the one before
     jumps: int = 0  # positions refused in a row
+    jump_lat: float = nan  # the first of those from which the rest follow
+    jump_lon: float = nan
+    jump_time: float = NEVER
     anchor_lat: float = nan  # the point up to which distance has been counted
     anchor_lon: float = nan
     anchor_time: float = NEVER
     rolled: float = 0.0  # metres by the speedometer since the anchor
+    reach: float = 0.0  # the most that the speeds since the anchor allow
+    unplaced: float = 0.0  # metres counted by the speedometer since the anchor, for want of positions
     run: float = 0.0  # metres by the speedometer since the vehicle last stood
     moved: float = 0.0  # the distance that this reading adds
+    driven_time: float = NEVER  # of the last reading that added any
+    is_unseen: bool = False  # no speed was known over most of `moved`, as in a tunnel
     anchored: bool = False  # this reading moved the anchor
     east: float = 0.0  # the direction of the last move, as a unit vector
     north: float = 0.0
-
-
-@dataclass
-class Motion:
-    """The one estimate of how the vehicle moves. Its speed is `Fix.speed`."""
-
-    mode: int = UNKNOWN
-    source: int = 0  # the bit of the sensor from which the speed was last taken
-    agreed: int = 0  # the bits of the sensors that bear that speed out, with `source`
 
 
 @dataclass
@@ -186,6 +193,7 @@ class Speeding:
     peak_source: int = FROM_ROAD  # of `peak_limit`; kept, since the settings can change before the episode ends
     peak_zone: int = NOBODY
     critical: bool = False
+    agreed: int = 0  # the bits of the sensors that have borne the episode out
 
 
 @dataclass
@@ -206,6 +214,8 @@ class Vehicle:
     driver: int = NOBODY  # as the readings name them
     driver_time: float = NEVER
     last_alarm: int = 0
+    alarm_time: float = NEVER
+    alarm_may_stick: bool = False  # the last alarm came with a regular reading, or was itself a repeat
     last_was_adas: bool = False
     own_alarms: int = 0  # the parts for which the device has raised alarms itself
     trace_count: int = 0

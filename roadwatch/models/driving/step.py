@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
-from roadwatch.models.driving import crash, durations, manoeuvres, pushes, speeding
+from roadwatch.models.driving import crash, durations, manoeuvres, pushes, sensor_faults, speeding, towing
 from roadwatch.models.driving.device_alarms import note_sensors, pass_on_alarms
 from roadwatch.models.driving.kinds import AlertDraft, Wording
 from roadwatch.models.driving.reconcile import LookUps, interrupts_episodes, reconcile
@@ -24,6 +24,8 @@ DETECTORS = {
     Signal.MANOEUVRE: EpisodeDetector(manoeuvres.watch, pushes.close, manoeuvres.describe),
     Signal.SPEEDING: EpisodeDetector(speeding.watch, speeding.close, speeding.describe),
     Signal.RULE: EpisodeDetector(durations.watch, durations.close, durations.describe),
+    Signal.TOWING: EpisodeDetector(towing.watch, towing.close, towing.describe),
+    Signal.SENSOR_FAULT: EpisodeDetector(sensor_faults.watch, sensor_faults.close, sensor_faults.describe),
 }
 
 

@@ -53,6 +53,7 @@ _USUAL_NAMES = {
     "driver": r"^driver( id| name)?$",
     "area": r"\b(area|ward|district|bairro)\b",
     "speed_limit": r"speed ?limit|\blimite?\b",
+    "wheel_speed": r"\b(obd\w*|can|ecu|wheel)\b.*\b(speed|spd)\b|\b(speed|spd)\b.*\b(obd\w*|can|ecu|wheel)\b",
     "speed": r"\b(speed|spd|velocity|vel)\b",
     "heading": r"\b(heading|bearing|course)\b",
     "accuracy": r"\baccuracy\b",

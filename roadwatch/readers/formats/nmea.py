@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from roadwatch.readers.cells.table import ObjectTable, Table
-from roadwatch.telemetry.gps_week import undo_rollover
+from roadwatch.telemetry.gps_week import ROLLED_OVER, undo_rollover
 from roadwatch.telemetry.units import CONVERSIONS
 
 SENTENCE = re.compile(r"\$[A-Z]{5},")
@@ -74,5 +74,5 @@ def read_nmea(source: str, numbers: range, lines: list[str], records: str | None
                 fixes[number] = fix | {"time": true_time}
         except ValueError as error:
             skipped.append((number, str(error)))
-    notes = {"Fixes moved 1,024 weeks on, for the GPS week rollover": moved} if moved else {}
+    notes = {ROLLED_OVER: moved} if moved else {}
     return ObjectTable(source, list(fixes), list(fixes.values()), skipped=skipped, notes=notes, needs_no_map=True)

@@ -17,6 +17,7 @@ from roadwatch.readers.times.midnight import written_midnights
 from roadwatch.readers.times.text import read_time
 from roadwatch.readers.values import matching_rows
 from roadwatch.telemetry.errors import InputError, UnreadableError
+from roadwatch.telemetry.gps_week import ROLLED_OVER, START_OF_2009, undo_rollover
 from roadwatch.telemetry.readings import Floats, Mask
 from roadwatch.telemetry.text import read_text
 from roadwatch.telemetry.units import DAY_S, HOUR_S
@@ -61,7 +62,16 @@ class TimeReader:
             self._rows += len(table)
             return Times(np.round(start + counts * clock.every, 6), np.zeros(len(table)), {}, np.zeros(len(table)))
         times = self._written(self._cells(table), decimal)
+        if clock.gps:
+            self._undo_rollovers(table, times.seconds)
         return self._counted(table, clock.counter, times, decimal) if clock.counter else times
+
+    def _undo_rollovers(self, table: Table, seconds: Floats) -> None:
+        if len(old := np.flatnonzero(seconds < START_OF_2009)):
+            now, written = datetime.now(UTC).timestamp(), seconds[old]
+            seconds[old] = [undo_rollover(each, now, from_receiver=True) for each in written.tolist()]
+            if moved := old[seconds[old] != written].tolist():
+                table.notes = {**table.notes, ROLLED_OVER: [table.lines[row] for row in moved]}
 
     def _cells(self, table: Table) -> Cells:
         clock = self._clock

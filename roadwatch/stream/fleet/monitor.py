@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.driving.inputs import MAX_VEHICLES, Names, as_rows
-from roadwatch.models.driving.kinds import Wording, behaviour
+from roadwatch.models.driving.kinds import ABOUT_THE_VEHICLE, Wording, behaviour
 from roadwatch.models.driving.records import blank, blanks, from_record
 from roadwatch.models.driving.reporter import Reporter, ReporterState
 from roadwatch.models.driving.roster import rostered_driver
@@ -170,7 +170,7 @@ class FleetMonitor:
         start, lasted = alert.start.timestamp(), alert.evidence.get("duration_s")
         raised = start + lasted if isinstance(lasted, float) else start
         late, rostered = self._openings.pop(alert.id, (now - raised > self._settings.driving.late_after_s, None))
-        if not (alert.driver or rostered):
+        if not (alert.driver or rostered or alert.kind in ABOUT_THE_VEHICLE):
             rostered = rostered_driver(self._roster, alert.device, start)
         if alert.end is None:
             self._openings[alert.id] = late, rostered

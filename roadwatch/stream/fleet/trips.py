@@ -3,16 +3,21 @@
 from math import inf, isnan, nan
 
 from roadwatch.models.driving.device_alarms import measurable
+from roadwatch.models.driving.motion_state import TOO_HIGH
 from roadwatch.models.driving.position_codes import position_code
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.speeding import share_caught
 from roadwatch.models.driving.state import (
+    CARRIED,
     LONGEST_INTERVAL,
     NEVER,
+    NO_FIX,
     NOBODY,
     OPEN,
+    PARKED,
     ROLLING,
     SPEEDING,
+    WALKED,
     Row,
     Signal,
     Sink,
@@ -26,6 +31,7 @@ SHORTEST_TRIP = 200.0
 PAUSE_S = 60.0  # a vehicle that has gone nowhere for longer is standing, whatever speed it shows
 FIRST_SPACING = 40.0  # between the points of a route
 FRESH_S = 10.0
+CREEPING = 0.5  # m/s
 
 
 @kernel
@@ -33,10 +39,13 @@ def follow_trip(track: Track, row: Row, tuning: Tuning, sink: Sink) -> None:
     trip, time = track.trip, row.time
     if row.area != NOBODY:
         track.area = row.area
-    if trip.under_way and _is_over(trip, row, tuning):
+    if trip.under_way and _is_over(track, row, tuning):
         end_trip(track, sink)
 
-    alerted = row.adas_alert != NOBODY or row.alarm != 0
+    mode = track.motion.mode
+    if mode in (CARRIED, WALKED):
+        return
+    alerted = row.adas_alert != NOBODY or (row.alarm != 0 and mode != PARKED)
     moved = track.fix.moved > 0 or alerted
     driving = moved or row.speed >= ROLLING
     if not trip.under_way:
@@ -75,10 +84,15 @@ def end_trip(track: Track, sink: Sink) -> None:
 
 
 @kernel
-def _is_over(trip: TripTotals, row: Row, tuning: Tuning) -> bool:
+def _is_over(track: Track, row: Row, tuning: Tuning) -> bool:
+    trip, motion = track.trip, track.motion
     still_s = row.time - trip.moved_time
+    # Whether a vehicle has parked or is in a tunnel or a jam shows only when it is next seen to be driven.
+    in_doubt = motion.mode == NO_FIX or motion.jam_since > NEVER
+    has_stood = still_s > tuning.trip_gap_s and not in_doubt and track.fix.moved < still_s * CREEPING
+    is_towed = motion.mode == CARRIED and still_s > PAUSE_S
     false_start = trip.metres == 0 and not trip.announced and still_s > PAUSE_S
-    return row.time < trip.end or still_s > tuning.trip_gap_s or row.driver != trip.driver or false_start
+    return row.time < trip.end or has_stood or row.driver != trip.driver or false_start or is_towed
 
 
 @kernel
@@ -109,11 +123,13 @@ def _follow_stint(track: Track, time: float, sink: Sink) -> None:
 @kernel
 def _add_reading(track: Track, row: Row, alerted: bool, tuning: Tuning) -> None:
     trip, stint, fix = track.trip, track.trip.stint, track.fix
+    if not trip.announced and TOO_HIGH in (track.motion.receiver.verdict, track.motion.wheels.verdict):
+        trip.max_speed = stint.max_speed = 0.0  # the first speeds came before anything could check them
     if not isnan(row.speed):
         stint.speed_counts[min(int(row.speed / SPEED_STEP), SPEED_BINS - 1)] += 1
         stint.speed_sum += row.speed
-        stint.max_speed = max(stint.max_speed, row.speed)
-        trip.max_speed = max(trip.max_speed, row.speed)
+        stint.max_speed = max(stint.max_speed, track.motion.sure_speed)
+        trip.max_speed = max(trip.max_speed, track.motion.sure_speed)
     if fix.moved > 0:
         trip.metres += fix.moved
         stint.metres += fix.moved

@@ -1,0 +1,105 @@
+"""The motion that the positions show by themselves."""
+
+from math import atan2, cos, degrees, inf, isnan, nan, radians, sqrt
+
+from roadwatch.models.driving.geometry import offset, wrapped
+from roadwatch.models.driving.motion_state import BRISK, DRIVING, Leg
+from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.state import NEVER, Row, Vehicle
+
+LEG_M, LEG_S = 80.0, 4.0  # the least of each
+STANDING_M, STANDING_S = 25.0, 60.0
+SLOWEST_LEG_S = 180.0
+PROVEN = 3  # legs in a row
+RESUMES_S = 180.0  # so soon after a streak, two legs that do not turn back are enough
+ALIGNED = 20.0  # degrees between a heading and the leg
+IN_LINE, ONWARD, NOT_BACK = (cos(radians(angle)) for angle in (10, 60, 120))
+STRIDE_S, LONGEST_STRIDE_S = 0.9, 2.5
+SCATTER_SHARE = 0.1
+TURNING = 8.0  # degrees a second
+
+
+@kernel
+def follow_leg(vehicle: Vehicle, row: Row) -> None:
+    """Take a believed position. A leg ends when the positions, or any speed, say that it is long enough."""
+    motion, leg = vehicle.motion, vehicle.motion.leg
+    seconds = row.time - leg.time
+    if row.time - vehicle.fix.time > row.outage_s or vehicle.fix.agreed == 0 or leg.time == NEVER:
+        leg.streak, leg.shown_speed, leg.speed, leg.seconds = 0, nan, 0.0, 0.0
+        _begin(leg, row)
+    elif seconds >= LEG_S:
+        east, north, metres = offset(leg.lat, leg.lon, row.lat, row.lon)
+        length = 2 * row.accuracy if 2 * row.accuracy > LEG_M else LEG_M
+        claimed = max(motion.receiver.high, motion.wheels.high)
+        by_speed = claimed >= BRISK and claimed / 3.6 * seconds >= length
+        stands = seconds >= (STANDING_S if metres < STANDING_M else SLOWEST_LEG_S)
+        if metres >= length or by_speed or stands:
+            _note_shape(leg, row, east, north, metres)
+            _end(leg, row.time, east, north, metres, metres >= length or (by_speed and metres >= length / 5))
+            _begin(leg, row)
+
+
+@kernel
+def _begin(leg: Leg, row: Row) -> None:
+    leg.lat, leg.lon, leg.time, leg.heading = row.lat, row.lon, row.time, row.heading
+
+
+@kernel
+def _note_shape(leg: Leg, row: Row, east: float, north: float, metres: float) -> None:
+    """Only a straight leg is as long as the way that was driven."""
+    course = degrees(atan2(east, north)) % 360
+    is_aligned = abs(wrapped(leg.heading - course)) <= ALIGNED and abs(wrapped(row.heading - course)) <= ALIGNED
+    # On a winding road, the headings at the ends of one leg can line up by chance.
+    leg.alignments = leg.alignments + 1 if is_aligned else 0
+    has_headings = abs(row.heading - leg.heading) > 0  # a device that has none may send a constant
+    in_line = east * leg.east + north * leg.north >= IN_LINE * metres * leg.speed / 3.6 * leg.seconds
+    leg.is_straight = is_aligned or (not has_headings and (in_line or leg.seconds == 0))
+
+
+@kernel
+def _end(leg: Leg, time: float, east: float, north: float, metres: float, has_moved: bool) -> None:
+    seconds = time - leg.time
+    speed, before = 3.6 * metres / seconds, leg.speed
+    along, both = east * leg.east + north * leg.north, metres * before / 3.6 * leg.seconds
+    leg.path = leg.path + metres if has_moved and along >= NOT_BACK * both else 0.0
+    if not has_moved:
+        leg.streak, leg.shown_speed = 0, 0.0 if speed < DRIVING else nan
+    elif leg.streak > 0 and time - leg.proven_time <= RESUMES_S + seconds:
+        leg.streak = PROVEN if along >= NOT_BACK * both and speed <= 2 * before + 50 else 1
+    else:
+        leg.streak = leg.streak + 1 if along >= ONWARD * both and before / 2 <= speed <= 2 * before else 1
+    if leg.streak >= PROVEN:
+        # One wrong position can lengthen both legs, but then not the line across the two.
+        across = 3.6 * sqrt((east + leg.east) ** 2 + (north + leg.north) ** 2) / (seconds + leg.seconds)
+        leg.shown_speed, leg.proven_time = min(speed, across, inf if speed <= 1.3 * before + 10 else before), time
+    elif has_moved:
+        leg.shown_speed = nan
+    leg.ended, leg.seconds, leg.east, leg.north, leg.speed = True, seconds, east, north, speed
+
+
+@kernel
+def follow_stride(vehicle: Vehicle, row: Row) -> None:
+    """Take a believed position, and find a heading that turns while the positions or the gyroscope do not."""
+    stride = vehicle.motion.stride
+    seconds = row.time - stride.time
+    if 0 <= seconds < STRIDE_S:
+        return
+    course, turn, stride.is_heading_wrong = nan, 0.0, False
+    if 0 < seconds <= LONGEST_STRIDE_S:
+        east, north, metres = offset(stride.lat, stride.lon, row.lat, row.lon)
+        stride.speed = 3.6 * metres / seconds
+        if stride.speed >= BRISK and not isnan(row.heading):
+            course = degrees(atan2(east, north)) % 360
+            swing, turn = abs(wrapped(row.heading - stride.heading)), abs(wrapped(course - stride.course))
+            astray = abs(wrapped(row.heading - course))
+            if swing < 3 * seconds and not isnan(turn):
+                stride.course_scatter += SCATTER_SHARE * (turn - stride.course_scatter)
+            is_felt = stride.yaw >= TURNING / 2 and stride.yaw >= swing / seconds / 4
+            if swing >= TURNING * seconds and stride.yaw >= 0:
+                stride.gyroscope_works = stride.gyroscope_works or is_felt
+                stride.is_heading_wrong = stride.gyroscope_works and not is_felt
+            # In a true bend the course lags the heading by no more than a stride or two.
+            if astray > 6 + 2.5 * stride.course_scatter and turn + stride.turn < 0.5 * astray and not is_felt:
+                stride.is_heading_wrong = True
+    stride.lat, stride.lon, stride.time, stride.heading = row.lat, row.lon, row.time, row.heading
+    stride.course, stride.turn, stride.yaw = course, turn if turn > 0 else 0.0, -1.0

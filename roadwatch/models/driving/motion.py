@@ -1,0 +1,210 @@
+"""One estimate of a vehicle's motion, from all of its sensors. It is the heart of the reconcile stage.
+
+Afterwards `row.speed` and `row.heading` are the best estimate. They are NaN where they are unknown or contradicted, and
+where nobody is driving. `motion.mode` says how the vehicle moves, and `fix.moved` how far it has been driven.
+"""
+
+from math import isnan, nan
+
+from roadwatch.models.driving.engine import check_adapter, count_start, doubt_ignition, note_gauges, weigh_engine
+from roadwatch.models.driving.fixes import check_fix, take_position
+from roadwatch.models.driving.legs import LEG_M, follow_leg, follow_stride
+from roadwatch.models.driving.motion_state import BRISK, DRIVING, Motion
+from roadwatch.models.driving.odometer import count_distance, roll
+from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.speedometers import choose_speed, is_distrusted, note_speed, weigh_speeds
+from roadwatch.models.driving.state import (
+    BY_POSITIONS,
+    CARRIED,
+    DRIVEN,
+    LONGEST_GAP,
+    NEVER,
+    NO_FIX,
+    NOBODY,
+    PARKED,
+    ROLLING,
+    UNKNOWN,
+    WALKED,
+    Row,
+    Tuning,
+    Vehicle,
+)
+
+GAP_MEMORY_S = 600.0
+LONGEST_JAM_S = 1800.0  # at walking pace throughout
+RUNNER = 20.0  # km/h; nobody on foot is faster
+
+
+@kernel
+def estimate_motion(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
+    fix, motion = vehicle.fix, vehicle.motion
+    fix.moved, fix.anchored, fix.is_unseen = 0.0, False, False
+    if abs(row.yaw_rate) > motion.stride.yaw:
+        motion.stride.yaw = abs(row.yaw_rate)
+    if isnan(row.lat) and row.speed == row.wheel_speed:  # a copy, for readers that know only `speed`
+        row.speed = nan
+    if row.has_gauges or isnan(row.accel_x) or not (isnan(row.lat) and isnan(row.speed) and isnan(row.wheel_speed)):
+        _take_reading(vehicle, row, tuning)
+    if motion.stride.is_heading_wrong and row.time - motion.stride.time < 1:
+        row.heading = nan
+    if motion.mode == CARRIED or motion.mode == WALKED or (_is_unpowered(motion) and row.speed >= ROLLING):
+        row.speed = row.heading = nan
+
+
+@kernel
+def forget_times(motion: Motion) -> None:
+    """For when the clock has been set back."""
+    engine = motion.engine
+    motion.receiver.time = motion.receiver.changed = motion.wheels.time = motion.wheels.changed = NEVER
+    engine.rpm_time = engine.rpm_changed = engine.ignition_time = engine.switched_off = motion.adapter.changed = NEVER
+    motion.moving_time = motion.carried_time = motion.crept_time = motion.jam_since = NEVER
+    motion.leg.time = motion.leg.proven_time = motion.stride.time = NEVER
+
+
+@kernel
+def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
+    fix, motion = vehicle.fix, vehicle.motion
+    motion.leg.ended, motion.stride.speed = False, nan
+    # 1. The vehicle's own sensors.
+    if row.has_gauges:
+        note_gauges(motion.engine, row)
+    if not isnan(row.wheel_speed):
+        note_speed(motion.wheels, row.wheel_speed, row.time)
+    if motion.engine.rpm_time > NEVER:
+        check_adapter(vehicle, row)
+    weigh_engine(vehicle, row)
+    # 2. The receiver.
+    check_fix(vehicle, row)
+    if not isnan(row.speed):
+        note_speed(motion.receiver, row.speed, row.time)
+    if not isnan(row.lat) and row.adas_alert == NOBODY:  # alerts come at moments that are not typical of the way
+        follow_stride(vehicle, row)
+        if motion.leg.time < vehicle.unbroken_since:
+            motion.leg.time = NEVER
+        follow_leg(vehicle, row)
+    # 3. Weigh them against each other.
+    if motion.leg.ended:
+        _follow_walk(vehicle, row, tuning)
+    weigh_speeds(vehicle, row)
+    choose_speed(vehicle, row)
+    was_carried = motion.mode == CARRIED
+    _decide_mode(vehicle, row, tuning)
+    # 4. Count the distance, and remember what was believed.
+    if not (isnan(row.speed) and isnan(row.lat)):
+        _note_pace(vehicle, row)
+    if not isnan(row.speed):
+        roll(vehicle, row)
+        _take_speed(vehicle, row)
+    count_distance(vehicle, row, was_carried)
+    if fix.anchored:
+        motion.leg.path = 0.0
+    if fix.moved > 0:
+        fix.driven_time, motion.jam_since = row.time, NEVER
+    if not isnan(row.lat):
+        take_position(vehicle, row)
+
+
+@kernel
+def _is_unpowered(motion: Motion) -> bool:
+    """No vehicle is put on a truck or a ferry at speed. If it has not halted, it is the sensor that has failed."""
+    return motion.engine.is_off and motion.has_halted
+
+
+@kernel
+def _follow_walk(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
+    """Take a leg. Walking pace with no engine to vouch for it is a walk, unless the drive soon goes on."""
+    motion, leg, receiver = vehicle.motion, vehicle.motion.leg, vehicle.motion.receiver
+    is_faster = leg.speed >= 1.25 * DRIVING and (leg.streak > 1 or max(leg.speed, receiver.high) >= BRISK)
+    if motion.engine.is_on or is_faster:
+        motion.is_slow = False
+    elif leg.speed < DRIVING and leg.speed / 3.6 * leg.seconds >= LEG_M and receiver.high < BRISK:
+        # One leg can be slow because it began with a wait.
+        is_sustained = 1 < receiver.low <= receiver.high or row.time - leg.seconds <= motion.crept_time + 1e-3
+        if is_sustained and not motion.is_slow:
+            follows_drive = row.time - vehicle.fix.driven_time <= tuning.trip_gap_s and not motion.engine.is_off
+            motion.is_slow, motion.jam_since = True, row.time if follows_drive else motion.jam_since
+        motion.crept_time = row.time
+    has_rested = row.time - motion.crept_time > tuning.trip_gap_s
+    if has_rested or row.time - motion.jam_since > LONGEST_JAM_S:
+        motion.jam_since = NEVER
+
+
+@kernel
+def _ground_speed(vehicle: Vehicle, row: Row) -> float:
+    """The speed over the ground, which is not that of the wheels on a ferry. NaN if this reading does not show it."""
+    motion, receiver = vehicle.motion, vehicle.motion.receiver
+    if receiver.time == row.time and receiver.has_moved and not is_distrusted(receiver):
+        return receiver.value
+    if motion.leg.ended and not isnan(motion.leg.shown_speed):
+        return motion.leg.shown_speed
+    return nan if row.time - vehicle.fix.time <= row.outage_s and motion.wheels.value == 0 else row.speed
+
+
+@kernel
+def _decide_mode(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
+    fix, motion, engine, leg = vehicle.fix, vehicle.motion, vehicle.motion.engine, vehicle.motion.leg
+    ground, resting_s = _ground_speed(vehicle, row), row.time - motion.moving_time
+    # A speed that leaps just as the ignition goes off shows a stop between two readings.
+    leaps = engine.switched_off == row.time and abs(ground - fix.speed) > BRISK
+    if ground < DRIVING or leaps or engine.has_stopped or vehicle.unbroken_since == row.time:
+        motion.has_halted = True
+    elif ground >= DRIVING and not engine.is_off:
+        motion.has_halted = False
+    if ground >= DRIVING or row.speed >= DRIVING:
+        if engine.is_switched_off and motion.has_halted and ground >= BRISK and not motion.is_under_way:
+            count_start(engine, row.time - motion.carried_time > tuning.trip_gap_s, row.time)
+            motion.is_under_way, motion.carried_time = True, row.time
+        if not _is_unpowered(motion):
+            doubt_ignition(engine, row.time)
+            motion.moving_time = row.time
+    if ground < ROLLING:
+        motion.is_under_way = False
+
+    has_positions = row.time - fix.time <= row.outage_s or not isnan(row.lat)
+    travels = ground >= DRIVING and (leg.streak > 0 and leg.speed >= DRIVING if has_positions else True)
+    if _is_unpowered(motion) and travels and not motion.is_slow:
+        motion.mode, motion.carried_time = CARRIED, row.time
+    elif motion.mode == CARRIED and engine.is_off and row.time - motion.carried_time <= tuning.trip_gap_s:
+        pass  # the truck waits at the lights
+    elif motion.is_slow and not row.speed >= RUNNER:
+        motion.mode = WALKED if row.time - motion.crept_time <= 3 * LONGEST_GAP / 2 else PARKED
+    elif not isnan(row.speed):
+        # A slow tracker can report from two red lights in a row, and have been driven in between.
+        has_stood = fix.speed < ROLLING and not (leg.ended and leg.speed >= DRIVING)
+        if row.speed < ROLLING and (has_stood or (engine.is_switched_off and not fix.speed >= ROLLING)):
+            motion.mode = PARKED
+        else:
+            motion.mode = UNKNOWN if _is_unpowered(motion) else DRIVEN
+    elif fix.is_lost and row.time - fix.speed_time > 0:
+        motion.mode = NO_FIX
+    elif row.time - fix.speed_time > row.outage_s or motion.mode == CARRIED:
+        motion.mode = PARKED if engine.is_switched_off and resting_s > row.outage_s else UNKNOWN
+
+
+@kernel
+def _note_pace(vehicle: Vehicle, row: Row) -> None:
+    fix = vehicle.fix
+    interval = row.time - max(fix.speed_time, fix.time)
+    if 0 < interval < 10 * LONGEST_GAP and not fix.is_lost:
+        interval = min(interval, LONGEST_GAP)
+        if isnan(fix.pace):
+            fix.pace = fix.usual_gap = interval
+        fix.pace += 0.1 * (interval - fix.pace)
+        fix.usual_gap += interval / GAP_MEMORY_S * (interval - fix.usual_gap)
+
+
+@kernel
+def _take_speed(vehicle: Vehicle, row: Row) -> None:
+    fix, refresh = vehicle.fix, vehicle.refresh
+    if row.speed >= ROLLING:
+        fix.rolling_time = row.time
+    # While the speed is changing briskly, every true refresh shows.
+    if abs(row.speed - fix.speed) >= 2:
+        if row.time - refresh.changed <= 3:
+            refresh.seen += 1
+            refresh.seconds += (row.time - refresh.changed - refresh.seconds) / min(refresh.seen, 20)
+        refresh.changed = row.time
+    elif row.speed != fix.speed:
+        refresh.changed = NEVER
+    fix.speed, fix.speed_time = row.speed, row.time
+    fix.claimed_speed = nan if vehicle.motion.source == BY_POSITIONS else row.speed

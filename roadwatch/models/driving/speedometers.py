@@ -1,0 +1,212 @@
+"""Weighs the receiver's speed and the wheels' against the positions, and chooses the speed to believe.
+
+Positions understate a speed on a winding road and overstate it when they jump. So only a straight leg can show that a
+speed is too high, and only a streak of legs that it is too low.
+"""
+
+from math import inf, isnan, nan
+
+from roadwatch.models.driving.legs import LEG_S, PROVEN, SCATTER_SHARE
+from roadwatch.models.driving.motion_state import (
+    BORNE_OUT,
+    BRISK,
+    DRIVING,
+    TOO_HIGH,
+    TOO_LOW,
+    UNCHECKED,
+    Fault,
+    Leg,
+    Speedometer,
+)
+from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.state import (
+    BY_ENGINE,
+    BY_GPS_SPEED,
+    BY_POSITIONS,
+    BY_WHEEL_SPEED,
+    KMH_PER_G_SECOND,
+    NEVER,
+    ROLLING,
+    Row,
+    Vehicle,
+)
+
+SPARSE_S = 15.0  # over a longer leg, the speeds that were reported say little of the mean
+DISTRUSTED_S = 20.0  # of evidence against a speed, after which another is used
+FAULTY_S = 60.0
+ALIKE = 1.15  # the ratio within which two speeds agree
+SLACK = 5.0  # km/h
+LEAST_CHECKED = 20.0  # km/h; below it a wrong unit is lost in the noise
+
+
+@kernel
+def note_speed(meter: Speedometer, value: float, time: float) -> None:
+    if value != meter.value:
+        meter.dropped = value == 0 and meter.value > KMH_PER_G_SECOND * max(time - meter.time, 1.0)
+        meter.changed = time
+    meter.value, meter.time, meter.has_moved = value, time, meter.has_moved or value >= ROLLING
+    meter.low, meter.high = min(meter.low, value), max(meter.high, value)
+
+
+@kernel
+def note_fault(fault: Fault, time: float) -> None:
+    """Take evidence of a fault. The caller decides when there is enough."""
+    fault.seen = time
+    if isnan(fault.since):
+        fault.since = time
+
+
+@kernel
+def clear_fault(fault: Fault) -> None:
+    fault.active = False
+    if not fault.raised:
+        fault.since = nan
+
+
+@kernel
+def is_distrusted(meter: Speedometer) -> bool:
+    return meter.doubt >= DISTRUSTED_S or meter.fault.active
+
+
+@kernel
+def weigh_speeds(vehicle: Vehicle, row: Row) -> None:
+    """When a leg ends, compare each speed with it. Without positions, the wheels are compared with the receiver."""
+    motion, leg = vehicle.motion, vehicle.motion.leg
+    receiver, wheels = motion.receiver, motion.wheels
+    if row.time - vehicle.fix.time > row.outage_s and not leg.ended:
+        receiver.verdict = wheels.verdict = UNCHECKED
+        if row.time - leg.time >= LEG_S and wheels.high >= 0 and receiver.low >= BRISK and receiver.high >= 0:
+            leg.seconds, leg.time = min(row.time - leg.time, SPARSE_S), row.time
+            leg.speed = leg.shown_speed = (receiver.low + receiver.high) / 2
+            leg.is_straight, leg.alignments = True, PROVEN
+        elif row.time - leg.time < LEG_S or wheels.high < 0 or receiver.high < 0:
+            return
+        else:
+            wheels.high, leg.time = -inf, row.time
+        receiver.high = -inf  # it cannot be its own witness
+    elif not leg.ended:
+        return
+    if motion.engine.is_off and motion.has_halted:  # the wheels of a vehicle that is carried are right to stand still
+        wheels.high = -inf
+    _weigh(receiver, leg, row.time)
+    _weigh(wheels, leg, row.time)
+
+
+@kernel
+def _weigh(meter: Speedometer, leg: Leg, time: float) -> None:
+    low, high, shown = meter.low, meter.high, leg.speed
+    meter.low, meter.high, meter.verdict = inf, -inf, UNCHECKED
+    if meter.time == time:  # a speed at the end of one leg is also at the start of the next
+        meter.low = meter.high = meter.value
+    if max(low, shown) < LEAST_CHECKED or high < 0:
+        return
+    mean, is_sparse = (low + high) / 2, leg.seconds > SPARSE_S
+    goes_nowhere = shown < low / 5
+    if (leg.is_straight or goes_nowhere) and low > (1.2 if leg.alignments >= PROVEN else 1.45) * shown + SLACK:
+        meter.verdict = TOO_HIGH
+    elif leg.shown_speed > 1.25 * high + SLACK:
+        meter.verdict = TOO_LOW
+    elif mean <= ALIKE * shown and shown <= ALIKE * mean:
+        meter.verdict, meter.borne_time = BORNE_OUT, time
+        # On a sparse leg, a speed that varies can agree by chance.
+        if not (is_sparse and high > 1.3 * low):
+            meter.doubt = min(meter.doubt - FAULTY_S / 4, FAULTY_S) if meter.fault.active else 0.0
+        if meter.doubt <= 0:
+            meter.doubt = meter.claimed = meter.shown = 0.0
+            clear_fault(meter.fault)
+    if meter.verdict >= TOO_HIGH:
+        _add_doubt(meter, mean, leg, time)
+
+
+@kernel
+def _add_doubt(meter: Speedometer, mean: float, leg: Leg, time: float) -> None:
+    """A slow tracker can miss a stop or a sprint by chance, so its legs add up only while they are wrong alike."""
+    shown, weight = leg.speed, min(leg.seconds, SPARSE_S)
+    now, before = mean * meter.shown, meter.claimed * shown
+    alike = (now <= 1.1 * before and before <= 1.1 * now) or time - meter.changed > leg.seconds
+    if leg.seconds > SPARSE_S and not alike and not meter.fault.active:
+        meter.doubt = meter.claimed = meter.shown = 0.0
+        meter.fault.since = nan
+    if leg.seconds <= SPARSE_S and (mean > 2.2 * shown or shown > 2.2 * mean):
+        meter.doubt += weight
+    meter.doubt += weight
+    meter.claimed += mean / 3.6 * weight
+    meter.shown += shown / 3.6 * weight
+    note_fault(meter.fault, time)
+    lasted = time - meter.fault.since >= FAULTY_S and meter.doubt > FAULTY_S
+    meter.fault.active = meter.fault.active or lasted
+
+
+@kernel
+def choose_speed(vehicle: Vehicle, row: Row) -> None:
+    """Set `row.speed` from the wheels, or else the receiver, or else the positions.
+
+    One source is kept while it reports, because the steady difference between two would read as violent acceleration.
+    """
+    motion, fix, leg = vehicle.motion, vehicle.fix, vehicle.motion.leg
+    receiver, wheels = motion.receiver, motion.wheels
+    fresh_s = row.outage_s / 2
+    use_wheels = row.time - wheels.time <= fresh_s and not (is_distrusted(wheels) or motion.adapter.is_stale)
+    use_receiver = row.time - receiver.time <= fresh_s and not is_distrusted(receiver)
+    if leg.shown_speed >= DRIVING and not receiver.has_moved:  # a device that has no speed may send zeros
+        use_receiver = False
+    if use_receiver and leg.seconds > SPARSE_S and receiver.verdict == BORNE_OUT and wheels.verdict >= TOO_HIGH:
+        use_wheels = False
+    source = BY_WHEEL_SPEED if use_wheels else BY_GPS_SPEED if use_receiver else BY_POSITIONS
+    if source == BY_POSITIONS:
+        row.speed = leg.shown_speed if leg.ended else nan
+    elif use_wheels:
+        row.speed = row.wheel_speed
+    verdict = wheels.verdict if use_wheels else receiver.verdict if use_receiver else UNCHECKED
+    if source == motion.source != BY_POSITIONS:
+        since, before = row.time - fix.speed_time, fix.speed
+        reachable = KMH_PER_G_SECOND * max(since, vehicle.refresh.seconds, 1.0)  # tyres give about 1 g
+        crashed = vehicle.crash.time > NEVER  # the accelerometer has felt a collision
+        if (abs(row.speed - before) > reachable and not crashed) or since == 0:
+            row.speed = nan
+    dropped = wheels.dropped if use_wheels else use_receiver and receiver.dropped
+    if dropped and (motion.stride.speed >= BRISK or (use_wheels and use_receiver and receiver.value >= BRISK)):
+        row.speed = nan
+    belied = verdict >= TOO_HIGH and leg.ended and leg.seconds > SPARSE_S
+    if belied or row.speed > vehicle.profile.top_speed or (source == BY_GPS_SPEED and _is_glitch(vehicle, row)):
+        row.speed = nan
+    if use_wheels and use_receiver and abs(wheels.value - receiver.value) > 0.25 * wheels.value + SLACK:
+        row.heading = nan  # a receiver that lags in speed also turns late, and then all at once
+    if isnan(row.speed):
+        return
+
+    if source != motion.source:
+        vehicle.speed_slope.time = vehicle.refresh.changed = NEVER
+    motion.source, motion.agreed, motion.sure_speed = source, source, row.speed
+    motion.is_disputed = verdict == TOO_HIGH
+    borne_time = wheels.borne_time if use_wheels else receiver.borne_time
+    if verdict < TOO_HIGH and 0 <= row.time - borne_time <= 2 * row.outage_s:  # a leg in a bend gives no verdict
+        motion.agreed |= BY_POSITIONS
+    elif verdict == TOO_HIGH:
+        motion.sure_speed = min(row.speed, leg.speed)
+    if use_wheels and use_receiver:
+        if max(receiver.value, row.speed) <= ALIKE * min(receiver.value, row.speed) + ROLLING:
+            motion.agreed |= BY_GPS_SPEED
+        if receiver.verdict == BORNE_OUT:  # a speedometer can read high, as it does on worn or smaller tyres
+            motion.sure_speed = min(motion.sure_speed, receiver.value)
+    if motion.engine.is_running:
+        motion.agreed |= BY_ENGINE
+
+
+@kernel
+def _is_glitch(vehicle: Vehicle, row: Row) -> bool:
+    """Whether the receiver's speed has leapt away from what the latest positions show."""
+    fix, leg, stride = vehicle.fix, vehicle.motion.leg, vehicle.motion.stride
+    if leg.ended and leg.seconds == row.time - fix.time and row.speed > 1.45 * max(fix.speed, leg.speed) + 20:
+        return row.time - fix.speed_time <= row.outage_s
+    apart = abs(row.speed - stride.speed)
+    if isnan(apart):
+        return False
+    is_steady = stride.speed <= ALIKE * leg.speed and leg.speed <= ALIKE * stride.speed
+    was_refused = fix.speed_time < fix.time and row.time - fix.speed_time <= row.outage_s
+    is_apart = abs(row.speed - fix.speed) >= DRIVING and apart > 15 + 2.5 * stride.speed_scatter
+    leapt = is_apart and (is_steady or was_refused)
+    if leapt or row.speed > 1.3 * stride.speed + 35 + 2 * stride.speed_scatter:
+        return True
+    stride.speed_scatter += SCATTER_SHARE * (min(apart, 30.0) - stride.speed_scatter)
+    return False
