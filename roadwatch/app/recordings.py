@@ -79,11 +79,17 @@ def live_bundles(folder: Path | None, group: str, *, named: bool) -> list[Bundle
 
 
 def retrainer(settings: GroupSettings) -> Retrain:
-    def retrain(readings: Readings, present: Bundle | None) -> Bundle | None:
-        from roadwatch.trainer.pavement import training as pavement
+    """Each call's readings must begin with those of the call before."""
+    history, taken = None, 0
 
-        recent = readings[readings.time >= readings.time.max() - pavement.HISTORY_DAYS * DAY_S]
-        return pavement.retrain(recent.in_time_order(), present, settings)
+    def retrain(readings: Readings, present: Bundle | None) -> Bundle | None:
+        from roadwatch.trainer.pavement import cases, training
+
+        nonlocal history, taken
+        history = history if history is not None else cases.CaseHistory()
+        history.add(readings[taken:], since=readings.time.max() - training.HISTORY_DAYS * DAY_S)
+        taken = len(readings)
+        return training.retrain(history, present, settings)
 
     return retrain
 

@@ -1,6 +1,10 @@
+from dataclasses import asdict
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
+from roadwatch.app.recordings import retrainer
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
 from roadwatch.models.bundle import REPORT_FILE
@@ -12,9 +16,10 @@ from roadwatch.store.bundles import load_bundle
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Forecast, ModelStatus
-from roadwatch.trainer.pavement.cases import gather
+from roadwatch.trainer.pavement import cases as cases_module
+from roadwatch.trainer.pavement.cases import CaseHistory, gather
 from roadwatch.trainer.pavement.fit import fit_forecaster
-from roadwatch.trainer.pavement.training import retrain, train
+from roadwatch.trainer.pavement.training import train
 from tests.pavement.roads import DAY, HOUR, monitor_for, of_type, road, watch
 
 SETTINGS = GroupSettings()
@@ -44,6 +49,22 @@ def test_training_and_streaming_compute_the_same_features(monkeypatch):
     np.testing.assert_equal(trained.ahead, streamed.ahead)
 
 
+def test_a_history_that_grows_gives_the_cases_of_the_whole_and_forgets_its_start(history, monkeypatch):
+    monkeypatch.setattr(cases_module, "MAX_CASES", 200)  # so that earlier hours must give up cases to later ones
+    start = history.time[0] // HOUR * HOUR
+    readings, growing = history[history.time <= start + 4 * DAY], CaseHistory()
+    for first, last in pairwise(start + np.array([-1, 30, 31, 70, 96]) * HOUR):
+        growing.add(readings[(readings.time > first) & (readings.time <= last)])
+    (cases, hourly), (expected, expected_hourly) = growing.cases(), gather(readings)
+    np.testing.assert_equal(asdict(cases), asdict(expected))
+    np.testing.assert_allclose(hourly, expected_hourly, atol=1e-5)
+
+    growing.add(history[(history.time > start + 4 * DAY) & (history.time <= start + 5 * DAY)], since=start + 2 * DAY)
+    cases, hourly = growing.cases()
+    assert cases.time.min() == hourly["time"].min() == start + 2 * DAY
+    assert len(hourly) == (~cases.cold_start).sum()
+
+
 def test_a_trained_bundle_beats_no_change_and_goes_live_without_a_restart(history):
     bundle = train(history, SETTINGS)
     assert all(score.value < score.baseline for score in bundle.scores[:4])
@@ -70,11 +91,11 @@ def test_a_model_that_loses_to_no_change_is_refused():
 
 
 def test_retraining_promotes_only_what_wins_on_hours_that_it_did_not_learn_from(history):
-    better = retrain(history, None, SETTINGS)
+    better = retrainer(SETTINGS)(history, None)
     against = [score for score in better.scores if score.baseline_name == "the starter model"]
     assert np.mean([score.value / score.baseline for score in against]) < 1
     assert better.trained_until.timestamp() <= history.time[-1] - 47 * HOUR
-    assert retrain(history, better, SETTINGS) is None
+    assert retrainer(SETTINGS)(history, better) is None
 
 
 def test_the_forecaster_sees_only_the_key_factors_and_no_later_reading(history):
@@ -99,7 +120,7 @@ def test_the_forecaster_sees_only_the_key_factors_and_no_later_reading(history):
 def test_a_history_that_cannot_teach_is_refused(readings, complaint):
     with pytest.raises(InputError, match=complaint):
         train(readings, SETTINGS)
-    assert retrain(readings, None, SETTINGS) is None
+    assert retrainer(SETTINGS)(readings, None) is None
 
 
 def test_one_station_with_only_a_surface_sensor_can_be_trained_on(history):

@@ -1,5 +1,6 @@
 """Training cases, gathered by stepping through history just as the worker steps through live readings."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -45,49 +46,93 @@ class Cases:
         return cases
 
 
+class CaseHistory:
+    """Takes a network's readings part by part, so that retraining steps through only the new ones."""
+
+    def __init__(self) -> None:
+        self._random, self._network = np.random.default_rng(0), Network()
+        self._measured: dict[int, Values] = {}  # each step's fresh surface readings
+        self._hours: set[int] = set()  # that have readings
+        self._taken_hour: int | None = None
+        # A label is a case's step, its station, its place in that hour's draw, and whether it is a cold start.
+        self._labels = np.empty((0, 4), np.int64)
+        self._features: list[Features] = []
+        self._weather: list[dict[str, NDArray[Any]]] = []  # a row for each case that is no cold start
+
+    def add(self, readings: Readings, since: float = -math.inf) -> None:
+        """Also forgets what came before `since`."""
+        # History is large, so it is copied only where it has to be.
+        if (unwanted := readings.has_any("vehicle") | (readings.time < since)).any():
+            readings = readings[~unwanted]
+        if (np.diff(readings.time) < 0).any():
+            readings = readings.in_time_order()
+        if not len(readings):
+            return
+        last = self._network.step
+        steps = np.maximum(np.ceil(readings.time / STEP_S).astype(np.int64), last + 1)
+        reporting = np.unique(steps)
+        self._hours |= set((reporting // STEPS_PER_HOUR).tolist())
+        self._hours = {hour for hour in self._hours if (hour + 1) * HOUR_S > since}
+        self._measured = {step: values for step, values in self._measured.items() if step * STEP_S >= since}
+        quota = max(1, MAX_CASES // len(self._hours))
+        self._keep((self._labels[:, 0] * STEP_S >= since) & (self._labels[:, 2] < quota))
+        # A step with no reading matters only while older values still count.
+        wanted = np.unique(np.append(last or reporting[0], reporting)[:, None] + np.arange(MAX_AGE_S // STEP_S + 1))
+        wanted = wanted[(wanted > last) & (wanted <= steps[-1])]
+        starts, ends = np.searchsorted(steps, wanted), np.searchsorted(steps, wanted, "right")
+        labels = [self._labels]
+        with progress("Stepping through the history", len(wanted)) as advance:
+            for step, start, end in zip(wanted.tolist(), starts, ends, strict=True):
+                advance(1)
+                self._network.add(readings[start:end])
+                labels += self._step_to(step, quota)
+        self._labels = np.concatenate(labels)
+        if self._features:
+            self._features, self._weather = [Features.concat(self._features)], [_joined(self._weather)]
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def cases(self) -> tuple[Cases, pd.DataFrame]:
+        """The cases, and their hourly rows for the choice of key factors and for the surface estimator."""
+        (step, station, _, cold_start), [features] = self._labels.T, self._features
+        change = _measured_after(self._measured, step, station) - features.state["surface.now"]
+        return Cases(features, change, step * float(STEP_S), station, cold_start.astype(bool)), table_of(self._weather)
+
+    def _keep(self, wanted: Mask) -> None:
+        if not wanted.all():
+            [features], [weather], of_weather = self._features, self._weather, wanted[self._labels[:, 3] == 0]
+            self._labels, self._features = self._labels[wanted], [features[wanted]]
+            self._weather = [{name: values[of_weather] for name, values in weather.items()}]
+
+    def _step_to(self, step: int, quota: int) -> list[NDArray[np.int64]]:
+        """Returns the labels of the cases that it has added."""
+        network, random = self._network, self._random
+        network.step_to(step)
+        fresh, surface = network.fresh(), network.now("surface_temp")
+        self._measured[step] = np.where(fresh, surface, np.nan)
+        # Once an hour, at the first step that finds most stations freshly read.
+        if step // STEPS_PER_HOUR == self._taken_hour or 2 * fresh.sum() < max(1, (~np.isnan(surface)).sum()):
+            return []
+        self._taken_hour, drawn = step // STEPS_PER_HOUR, random.permutation(np.flatnonzero(fresh))[:quota]
+        places, window, labels = np.argsort(drawn), network.window(), []
+        stations = drawn[places]
+        self._weather.append(hourly_rows(window, stations))
+        for cold_start in (False, True) if random.random() < _COLD_START_SHARE else (False,):
+            self._features.append(features_of(_as_cold_start(window, random) if cold_start else window)[stations])
+            labels.append(np.column_stack(np.broadcast_arrays(step, stations, places, cold_start)))
+        return labels
+
+
 def gather(readings: Readings) -> tuple[Cases, pd.DataFrame]:
-    """The cases, and their hourly rows for the choice of key factors and for the surface estimator."""
-    if not is_present(readings.column("surface_temp")).any():
+    """`CaseHistory.cases` of these readings alone."""
+    if not is_present(readings.column("surface_temp")[~readings.has_any("vehicle")]).any():
         raise InputError("no reading has a surface_temp to learn from: name its column in a map")
-    # History is large, so it is copied only where it has to be.
-    if (of_vehicle := readings.has_any("vehicle")).any():
-        return gather(readings[~of_vehicle])
-    if (np.diff(readings.time) < 0).any():
-        return gather(readings.in_time_order())
-    random, network = np.random.default_rng(0), Network()
-    steps = np.ceil(readings.time / STEP_S).astype(np.int64)
-    reporting = np.unique(steps)
-    # A step with no reading matters only while older values still count.
-    wanted = np.unique(reporting[:, None] + np.arange(MAX_AGE_S // STEP_S + 1))
-    wanted = wanted[wanted <= steps[-1]]
-    starts, ends = np.searchsorted(steps, wanted), np.searchsorted(steps, wanted, "right")
-    quota = max(1, MAX_CASES // len(np.unique(reporting // STEPS_PER_HOUR)))
-    parts, labels, weather, measured = [], [], [], {}
-    with progress("Stepping through the history", len(wanted)) as advance:
-        taken_hour = None
-        for step, start, end in zip(wanted.tolist(), starts, ends, strict=True):
-            advance(1)
-            network.add(readings[start:end])
-            network.step_to(step)
-            fresh, surface = network.fresh(), network.now("surface_temp")
-            measured[step] = np.where(fresh, surface, np.nan)
-            # Once an hour, at the first step that finds most stations freshly read.
-            if step // STEPS_PER_HOUR == taken_hour or 2 * fresh.sum() < max(1, (~np.isnan(surface)).sum()):
-                continue
-            taken_hour, stations = step // STEPS_PER_HOUR, np.sort(random.permutation(np.flatnonzero(fresh))[:quota])
-            window = network.window()
-            weather.append(hourly_rows(window, stations))
-            for cold_start in (False, True) if random.random() < _COLD_START_SHARE else (False,):
-                parts.append(features_of(_as_cold_start(window, random) if cold_start else window)[stations])
-                labels.append(np.column_stack(np.broadcast_arrays(step, stations, cold_start)))
-    if not parts:
+    history = CaseHistory()
+    history.add(readings)
+    if not len(history):
         raise InputError("every surface_temp reading failed the sensor checks, so there is nothing to learn from")
-    step, station, cold_start = np.concatenate(labels).T
-    features = Features.concat(parts)
-    parts.clear()
-    change = _measured_after(measured, step, station) - features.state["surface.now"]
-    cases = Cases(features, change, step * float(STEP_S), station, cold_start.astype(bool))
-    return cases, table_of(weather)
+    return history.cases()
 
 
 def hourly_rows(window: Window, stations: Slots) -> dict[str, NDArray[Any]]:
@@ -102,9 +147,13 @@ def hourly_rows(window: Window, stations: Slots) -> dict[str, NDArray[Any]]:
 
 
 def table_of(hours: list[dict[str, NDArray[Any]]]) -> pd.DataFrame:
-    table = pd.DataFrame({name: np.concatenate([hour[name] for hour in hours]) for name in hours[0]})
+    table = pd.DataFrame(_joined(hours))
     # The grid's single precision would move a reading off the edge of its grade.
     return table.assign(**table[["surface_temp", *CANDIDATES]].astype(float).round(3))
+
+
+def _joined(hours: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
+    return {name: np.concatenate([hour[name] for hour in hours]) for name in hours[0]}
 
 
 def _as_cold_start(window: Window, random: np.random.Generator) -> Window:

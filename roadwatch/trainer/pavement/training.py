@@ -6,6 +6,7 @@ from roadwatch.models.bundle import REPORT_FILE, Bundle
 from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.features import LEADS
 from roadwatch.models.pavement.forecaster import SCORED_LEADS
+from roadwatch.models.pavement.key_factors import select_factors
 from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import load_bundle
@@ -13,7 +14,7 @@ from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Score, moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import DAY_S
-from roadwatch.trainer.pavement.cases import Cases, gather
+from roadwatch.trainer.pavement.cases import CaseHistory, Cases, gather
 from roadwatch.trainer.pavement.factors import fit_factors
 from roadwatch.trainer.pavement.fit import MIN_CASES, can_fit, fit_forecaster
 from roadwatch.trainer.pavement.report import describe_forecaster
@@ -55,12 +56,11 @@ def train(readings: Readings, settings: GroupSettings) -> Bundle:
     return Bundle("pavement", moment(cases.time[0]), moment(readings.time.max()), scores + factors.scores, files)
 
 
-def retrain(readings: Readings, present: Bundle | None, settings: GroupSettings) -> Bundle | None:
+def retrain(history: CaseHistory, present: Bundle | None, settings: GroupSettings) -> Bundle | None:
     """A new bundle, if it beats the present one (or the starter) on the latest hours, which neither learned from."""
-    try:
-        cases, hourly = gather(readings)
-    except InputError:
+    if not len(history):
         return None
+    cases, hourly = history.cases()
     hours = np.unique(cases.time)
     start = hours[-min(TRIAL_HOURS, len(hours))]
     if present:
@@ -69,12 +69,13 @@ def retrain(readings: Readings, present: Bundle | None, settings: GroupSettings)
     if not (can_fit(cases) and _can_score(later)):
         return None
     live = PavementModel.of(present or load_bundle(STARTER_FOLDER))
-    factors = fit_factors(hourly[hourly["time"] < start], settings.pavement.grades)
-    forecaster = fit_forecaster(cases, factors.key)
+    hourly, grades = hourly[hourly["time"] < start], settings.pavement.grades
+    forecaster = fit_forecaster(cases, select_factors(hourly, grades).key)
     ours, theirs = (model.predict(later.features)[0] for model in (forecaster, live.forecaster))
     scores = _scores(later, ours, theirs, "the bundle before" if present else "the starter model")
     if not _wins(scores):
         return None
+    factors = fit_factors(hourly, grades)
     scores = _scores(later, ours, np.zeros_like(ours), "no change") + scores + factors.scores
     files = PavementModel(forecaster, factors.estimator or live.estimator).to_files()
     return Bundle("pavement", moment(cases.time[0]), moment(start), scores, files)
