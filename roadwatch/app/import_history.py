@@ -72,6 +72,7 @@ class _Import:
         self._is_new = group not in journal.groups()
         bundles = BundleCache(Bundles(settings.models_folder))
         self._engine = self._log.recover(lambda: recording.resolved, bundles.load)
+        self._reached = self._engine.now
         devices = {*recording.readings.device.tolist(), *(row[0] for row in journal.devices(group))}
         self._resolved = with_followed_roster(self._engine, recording.resolved, self._privacy, devices)
 
@@ -188,10 +189,12 @@ class _Import:
         device, engine, out = readings.device[0], self._engine, Outputs()
         rest = readings[readings.time >= min(trip.start for trip in under_way).timestamp()]
         rest = self._privacy.without_erased(self._group, rest)
+        latest, engine.now = engine.now, self._reached  # or time would pass for the other vehicles
         engine.apply(
             Arrivals(rest, np.full(len(rest), engine.now), np.zeros(len(rest), np.int8), np.zeros(len(rest), bool)), out
         )
         engine.apply(Finished(engine.now, [device]), out)
+        engine.now = latest
         events = self._privacy.cleared(out.events)
         opened_here = {event.id for event in events if isinstance(event, Alert) and not event.revision}
         ends = [event for event in events if isinstance(event, Alert) and event.end and event.id not in opened_here]

@@ -3,6 +3,7 @@
 People edit a roster file for two reasons. A correction is to change the past, and tidying up is not.
 """
 
+import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
@@ -39,8 +40,8 @@ def followed(before: Roster, file: Roster, now: float, privacy: Privacy, group: 
     """The roster once the group has read `file`. It has these `devices`, and has reached `now`; 0 if it is new."""
     now = now and nextafter(now, inf)  # a shift does not include its end
     history = before.history or RosterHistory(listed_shifts(before))
-    if not before.history:
-        history.unmarked = [shift for shift in _ended(history.listed, now) if shift.start < shift.end]
+    if now and not before.history:  # an earlier release's imports did not move the group's clock
+        history.unmarked = [shift for shift in _ended(history.listed, max(now, time.time())) if shift.start < shift.end]
 
     def remaining(shifts: list[Shift]) -> list[Shift]:
         return [shift for shift in shifts if not privacy.bars(group, shift, devices)]
@@ -74,7 +75,7 @@ def corrections(before: Roster, after: Roster, until: float) -> Iterator[tuple[s
         old, new = shifts_of(before, device), shifts_of(after, device)
         if old == new:
             continue
-        edges = sorted({until, *(min(time, until) for shift in old + new for time in (shift.start, shift.end))})
+        edges = sorted({until, *(min(edge, until) for shift in old + new for edge in (shift.start, shift.end))})
         differing = (
             Span(first, last)
             for first, last in pairwise(edges)
@@ -86,7 +87,7 @@ def corrections(before: Roster, after: Roster, until: float) -> Iterator[tuple[s
 def _dropped(history: RosterHistory, listed: list[Shift], now: float) -> Iterator[Shift]:
     """The rows that are no longer in the file, as far as they still count."""
     old, new = set(history.listed), set(listed)
-    present = _by_device(listed)
+    unchanged = _by_device(row for row in listed if row in old)
     added = _by_device(ended for row, ended in zip(listed, _ended(listed), strict=True) if row not in old)
     added_starts = {(row.driver, row.start) for rows in added.values() for row in rows}
     drivers = {row.driver for row in listed}
@@ -95,10 +96,11 @@ def _dropped(history: RosterHistory, listed: list[Shift], now: float) -> Iterato
     for row, shift in zip(history.listed, _ended(history.listed, now), strict=True):
         if row in new:
             continue
-        starts = [other.start for other in present[row.device][:1] + present[row.device][-1:]]
-        is_oldest = not starts or row.start < starts[0]
+        # Among rows that stay, one that goes was wrong, unless its driver has left and all their rows have gone.
+        stays = unchanged[row.device]
+        is_oldest = not stays or row.start < stays[0].start
         is_replaced = any(other.start < shift.end and shift.start < other.end for other in added[row.device])
-        if is_oldest or (row.driver not in drivers and row.start < starts[-1] and not is_replaced):
+        if is_oldest or (row.driver not in drivers and row.start < stays[-1].start and not is_replaced):
             candidates.append(shift)
 
     for shift in candidates:
@@ -129,7 +131,7 @@ def _ended(shifts: list[Shift], latest: float = inf) -> list[Shift]:
 
 def _laid_over_each_other(shifts: list[Shift]) -> Iterator[Shift]:
     """One vehicle's shifts in order and apart. Where two overlap, the later in the list wins."""
-    edges = sorted({time for shift in shifts for time in (shift.start, shift.end)})
+    edges = sorted({edge for shift in shifts for edge in (shift.start, shift.end)})
     drivers = [NOBODY] * (len(edges) - 1)
     for shift in shifts:
         first, last = bisect_left(edges, shift.start), bisect_left(edges, shift.end)

@@ -67,6 +67,11 @@ def test_a_file_over_what_was_heard_live_counts_nothing_twice(office, heard):
     assert served.sql("SELECT count(*) FROM pending") == told != [(0,)]
 
 
+def test_another_vehicles_live_trip_goes_on(office):
+    site = office().serve(together(FIRST[:150], drive(MONDAY, 150, "bus"))).load(BOTH)
+    assert [(trip.device, bool(trip.end)) for trip in site.shown(Trip) if trip.device == "bus"] == [("bus", False)]
+
+
 def test_what_people_did_survives_even_where_an_alert_starts_earlier(office):
     site = office(*SHIFTS).load(FIRST[150:])
     cut_short, braking, *_ = site.shown(Alert)

@@ -60,6 +60,13 @@ def test_dropping_old_rows_changes_nothing(office, tidied):
     assert site.load(DAYS).serve().records() == before
 
 
+def test_archives_can_each_be_imported_under_their_own_roster_in_any_order(office):
+    site = office()
+    for day, driver in ((1, "bob"), (0, "ann"), (2, "cy")):
+        site.roster((driver, day * DAY, day * DAY + HOUR)).load(DAYS[day * 600 : day * 600 + 600])
+    assert site.serve().drivers(Trip) == ["ann", "bob", "cy"]
+
+
 def test_a_dropped_row_names_nobody_from_then_on_and_can_still_be_corrected(office):
     site = office(ANN).load(DAYS[:600]).roster().serve(DAYS[600:1200], LATER)
     assert site.drivers(Trip) == ["ann", None]
@@ -114,8 +121,8 @@ def test_a_correction_outlasts_a_crash(office, monkeypatch):
 
 
 def test_a_backlog_that_arrives_during_a_correction_is_not_deleted(office, monkeypatch):
-    site, recount = office(ANN).load(DAYS[:200], DAYS[210:600], LATER), Recounter.after_correction
-    backlog = [DAYS[200:210]]
+    site, recount = office(ANN).load(DAYS[:40], DAYS[50:600], LATER), Recounter.after_correction
+    backlog = [DAYS[40:50]]
 
     def overtaken(recounter, device, span):
         outcome = recount(recounter, device, span)

@@ -1,6 +1,7 @@
 """Reads what the store holds of one vehicle, around the time that is to be counted again."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -8,7 +9,6 @@ import numpy as np
 
 from roadwatch.models.driving.stint import STINT_S
 from roadwatch.store.series import Series
-from roadwatch.store.series.embedded.repeats import merged
 from roadwatch.telemetry.events import Alert, Trip, last_revisions
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.spans import Span, hull, joined
@@ -17,7 +17,7 @@ from roadwatch.telemetry.units import DAY_S, HOUR_S
 # Detectors learn about a vehicle's sensors as it drives, so they are given this many readings on either side.
 CONTEXT_ROWS = 20_000
 CONTEXT_S = 7 * DAY_S
-_REACHES_S = (6 * HOUR_S, 36 * HOUR_S, CONTEXT_S)  # each is tried in turn, until there are enough readings
+_REACHES_S = (0, 6 * HOUR_S, 36 * HOUR_S, CONTEXT_S)  # it reads further until there are enough
 TICK_S = 1e-6  # the stores' resolution
 
 
@@ -54,21 +54,17 @@ def read_past(
         return [chunk for store in stores for chunk in store.readings(group, device, since, until)]
 
     before = after = Readings.concat([])
-    for reach_s in _REACHES_S:
+    for near_s, far_s in pairwise(_REACHES_S):
         if len(before) < CONTEXT_ROWS:
-            before = _in_order(read(core.first - reach_s, core.first))
+            before = _in_order([*read(core.first - far_s, core.first - near_s), before])
         if with_sequel and len(after) < CONTEXT_ROWS:
-            after = _in_order(read(core.last, core.last + reach_s))
+            after = _in_order([after, *read(core.last + near_s, core.last + far_s)])
     end = core.last + CONTEXT_S * with_sequel
     if len(after) >= CONTEXT_ROWS:
         end = after.time[CONTEXT_ROWS - 1]
     end = max(core.last, min([end, *(span.first for span in busy if span.first < end <= span.last)]))  # no half trip
     parts = [before[-CONTEXT_ROWS:], *read(*core), after[after.time < end]]
     return StoredPast(Span(core.first, end - TICK_S), _in_order(parts), alerts, trips)
-
-
-def without_repeats(readings: Readings) -> Readings:
-    return merged([readings]) if len(readings) else readings
 
 
 def _in_order(parts: Iterable[Readings]) -> Readings:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +19,13 @@ from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.recount.comparison import Cluster, clusters, heirs, outdated
 from roadwatch.stream.recount.drivers import ANONYMOUS, Drivers
 from roadwatch.stream.recount.outcome import Outcome
-from roadwatch.stream.recount.stored import StoredPast, read_past, span_of, without_repeats
+from roadwatch.stream.recount.stored import StoredPast, read_past, span_of
+from roadwatch.stream.recount.union import Union
 from roadwatch.stream.series_items import Clearing
 from roadwatch.telemetry.alert_kinds import ADVICE_KINDS, DEVICE_KINDS
-from roadwatch.telemetry.events import Alert, Trip, last_revisions
+from roadwatch.telemetry.events import Alert, Revised, Trip, last_revisions
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
-from roadwatch.telemetry.readings import Floats, Mask, Readings, is_present
+from roadwatch.telemetry.readings import Floats, Readings, is_present
 from roadwatch.telemetry.spans import Span, hull, joined, runs, within
 
 HANDOVER_S = 60.0  # a trip that follows another so soon was parted from it by a change of driver
@@ -36,18 +37,6 @@ class _Found(NamedTuple):
     readings: Readings  # with their drivers
     alerts: list[Alert]
     trips: list[Trip]
-
-
-class _Union(NamedTuple):
-    """The stored and the imported readings as the device sent them, and for each row where it is from."""
-
-    readings: Readings
-    is_imported: Mask
-    is_stored: Mask
-    stored: Readings  # only the driver and the flags that the store has for it
-
-    def taking(self, rows: Mask) -> "_Union":
-        return _Union(self.readings[rows], self.is_imported[rows], self.is_stored[rows], self.stored[rows])
 
 
 class Recounter:
@@ -74,7 +63,8 @@ class Recounter:
         past = self._read(device, hull(covered), with_sequel=True)
         for trip in (trip for trip in past.trips if trip.id in stale):
             trip.end = trip.start
-        readings = readings[~implied] if (implied := self._privacy.implied(self._group, readings)).any() else readings
+        if (implied := self._privacy.implied(self._group, readings)).any():
+            readings = readings[~implied]
         return self._recount(device, past, readings, covered, covered)
 
     def after_correction(self, device: str, span: Span) -> Outcome:
@@ -101,35 +91,38 @@ class Recounter:
     def _recount(
         self, device: str, past: StoredPast, imported: Readings, for_trips: list[Span], for_alerts: list[Span]
     ) -> Outcome:
-        # 1. Join the readings, but for those of a trip that is under way, which the live engine is counting.
-        stored = without_repeats(past.readings)
-        whole = self._union(device, stored, imported)
+        """Trips and alerts in those spans are replaced even if the detectors would have found the same before."""
+        # 1. Join the readings. Those of a trip that is under way are set aside, since the live engine is counting it.
+        stored = merged([past.readings]) if len(past.readings) else past.readings
+        whole = Union.of(stored, self._drivers.as_sent(device, stored), imported)
         under_way = joined(span_of(trip, self._gap_s) for trip in past.trips if trip.end is None)
         is_live = within(whole.readings.time, under_way)
-        union = whole.taking(~is_live) if is_live.any() else whole
+        union, erased = whole.taking(~is_live), np.empty(0)
 
         # 2. Run the detectors. Only then is it known which rows are an erased driver's.
         found = self._detect(device, union.readings)
         if (kept := self._privacy.kept(self._group, found.readings)) is not None and not kept.all():
-            union = union.taking(kept)
+            erased, union = union.readings.time[~kept & union.is_stored], union.taking(kept)
             found = self._detect(device, union.readings)
 
-        @cache
-        def before() -> _Found:
-            """Where nobody was named, a blank would continue the driver before it."""
-            rows = stored[~within(stored.time, under_way)]
-            drivers = np.where(is_present(rows.column("driver")), rows.column("driver"), device)
-            return self._detect(device, Readings(rows.time, rows.device, rows.columns | {"driver": drivers}))
+        # 3. In InfluxDB a reading under another driver is another point, so the span of those is written afresh.
+        repeated = np.setdiff1d(_shared_times(past.readings), _shared_times(stored))
+        times = np.concatenate([union.relabelled(found.readings), erased, repeated])
+        cleared = _covering(times[within(times, [past.window])].tolist())
+        readings = found.readings[union.is_imported]
+        if cleared:
+            set_aside = whole.taking(is_live & within(whole.readings.time, [cleared])).as_stored()
+            rewritten = found.readings[union.is_imported | within(found.readings.time, [cleared])]
+            readings = Readings.concat([rewritten, set_aside])
 
-        # 3. Choose what to replace, and give the alerts that stay to their present drivers.
-        def is_settled(cluster: Cluster[Alert] | Cluster[Trip]) -> bool:
-            ends = (span_of(record, self._gap_s).last for record in cluster.stored)
-            is_read = cluster.span.overlaps(past.window) and max(ends, default=0) <= past.window.last
-            return is_read and all(record.end for record in cluster.stored)
-
-        trips = filter(is_settled, clusters([trip for trip in past.trips if trip.end], found.trips, self._gap_s))
+        # 4. Choose what to replace. Nothing can differ that was over before the last reading that is as it was.
+        asked = hull(for_trips)
+        unchanged = stored.time[stored.time < hull([asked, cleared or asked]).first]
+        since = max(past.window.first, unchanged.max(initial=-np.inf) - HANDOVER_S)
+        before = cache(lambda: self._detect(device, _all_named(stored[~within(stored.time, under_way)])))
+        trips = self._settled([trip for trip in past.trips if trip.end], found.trips, past, since)
         new_trips = list(outdated(trips, for_trips, found.trips, lambda: before().trips))
-        alerts = filter(is_settled, clusters(past.alerts, found.alerts, self._gap_s))
+        alerts = self._settled(past.alerts, found.alerts, past, since)
         new_alerts = [
             cluster
             for cluster in outdated(alerts, for_alerts, found.alerts, lambda: before().alerts)
@@ -137,60 +130,44 @@ class Recounter:
         ]
         replaced: list[Cluster[Alert] | Cluster[Trip]] = [*new_trips, *new_alerts]
         gone = {record.id for cluster in replaced for record in cluster.stored}
-        staying = [alert for alert in past.alerts if alert.id not in gone and alert.end]
-        staying = (
-            [alert for alert in staying if not within(np.array(alert.start.timestamp()), under_way)]
-            if under_way
-            else staying
-        )
         changed: list[Alert | Trip] = [record for cluster in replaced for record in cluster.found]
-        changed += self._moved(device, staying, past.window, union, found.readings)
 
-        # 4. Work out what the stores must delete and write.
-        readings_span, readings = self._readings_to_store(past, whole, is_live, union, found.readings)
+        # 5. Give the alerts that stay to their present drivers.
+        staying = [alert for alert in past.alerts if alert.id not in gone and alert.end]
+        starts = np.array([alert.start.timestamp() for alert in staying])
+        movable = compress(staying, within(starts, [past.window]) & ~within(starts, under_way))
+        changed += self._moved(device, movable, union, found.readings)
+
         records: list[Alert | Trip] = [*past.alerts, *past.trips]
-        new = {record.id: record for record in changed}
-        obsolete = [old for old in records if (old.id in gone or old.id in new) and new.get(old.id) != old]
-        records_span = _covering([record.start.timestamp() for record in obsolete])
-        neighbours = [
-            record
-            for record in records
-            if records_span and records_span.first <= record.start.timestamp() <= records_span.last
-            if record.id not in gone and record.id not in new
-        ]
+        records_cleared, neighbours = _cleared_for(changed, gone, records)
         correction = Correction(
             self._group,
             heirs={id: old for cluster in new_alerts for id, old in heirs(cluster)},
             named_like={record.driver: record.id for record in records if record.driver and is_stand_in(record.driver)},
-            withdrawn=sorted(gone - new.keys()),
+            withdrawn=sorted(gone - {record.id for record in changed}),
         )
-        asked = hull(for_trips).widened(HANDOVER_S)
-        left_open: list[Alert | Trip] = [
-            *(a for a in past.alerts if not a.end and a.kind not in _NOT_THE_ROSTERS and span_of(a, 0).overlaps(asked)),
-            *(trip for trip in past.trips if not trip.end and span_of(trip, self._gap_s).overlaps(asked)),
-        ]
-        ends = [span.last for trip in found.trips if (span := span_of(trip, 0)).overlaps(asked)]
-        may_go_on = bool(ends) and found.readings.time[-1] - max(ends) < HANDOVER_S
-        clearing, count = Clearing(device, readings_span, records_span), int(union.is_imported.sum())
-        return Outcome(clearing, readings, [*changed, *neighbours], changed, correction, count, left_open, may_go_on)
+        nearby = asked.widened(HANDOVER_S)
+        ends = [span.last for trip in found.trips if (span := span_of(trip, 0)).overlaps(nearby)]
+        return Outcome(
+            clearing=Clearing(device, cleared, records_cleared),
+            readings=readings,
+            stored=[*changed, *neighbours],
+            changed=changed,
+            correction=correction,
+            imported=int(union.is_imported.sum()),
+            left_open=[r for r in records if not r.end and _has_driver(r) and span_of(r, self._gap_s).overlaps(nearby)],
+            may_go_on=bool(ends) and found.readings.time[-1] - max(ends) < HANDOVER_S,
+        )
 
-    def _union(self, device: str, stored: Readings, imported: Readings) -> _Union:
-        """Where both have a value, the imported one wins."""
-        if not len(stored):
-            everywhere = np.ones(len(imported), bool)
-            return _Union(imported, everywhere, ~everywhere, Readings(imported.time, imported.device))
-
-        def marked(rows: Readings, source: str, drivers: Readings) -> Readings:
-            notes = {name: np.full(len(rows), 1.0 if name == source else np.nan) for name in ("_stored", "_imported")}
-            return rows.with_columns(notes | {"_driver": drivers.column("driver"), "flags": drivers.column("flags")})
-
-        as_sent = stored.with_columns({"driver": self._drivers.as_sent(device, stored)})
-        blank = Readings(imported.time, imported.device)
-        both = merged([marked(as_sent, "_stored", stored), marked(imported, "_imported", blank)])
-        columns = dict(both.columns)
-        is_imported, is_stored = is_present(columns.pop("_imported")), is_present(columns.pop("_stored"))
-        labels = Readings(both.time, both.device, {"driver": columns.pop("_driver"), "flags": columns.pop("flags")})
-        return _Union(Readings(both.time, both.device, columns), is_imported, is_stored, labels)
+    def _settled(
+        self, stored: list[Revised], found: list[Revised], past: StoredPast, since: float
+    ) -> Iterator[Cluster[Revised]]:
+        """The clusters that reach past `since`, and whose stored records have ended within the readings at hand."""
+        first, last = past.readings.time.min(initial=past.window.first), past.window.last
+        for cluster in clusters(stored, found, self._gap_s):
+            spans = (span_of(record, self._gap_s) for record in cluster.stored)
+            if cluster.span.overlaps(Span(since, last)) and all(first <= s.first and s.last <= last for s in spans):
+                yield cluster
 
     def _detect(self, device: str, readings: Readings) -> _Found:
         if not len(readings):
@@ -213,15 +190,11 @@ class Recounter:
             last_revisions(record for record in records if isinstance(record, Trip)),
         )
 
-    def _moved(
-        self, device: str, alerts: list[Alert], window: Span, union: _Union, watched: Readings
-    ) -> Iterator[Alert]:
+    def _moved(self, device: str, alerts: Iterable[Alert], union: Union, watched: Readings) -> Iterator[Alert]:
         """An alert follows the readings on either side of it, unless it names somebody else than they did."""
-        times, had, drivers = watched.time, union.stored.column("driver"), self._drivers
-        for alert in alerts:
+        times, had, drivers = watched.time, union.labels.column("driver"), self._drivers
+        for alert in filter(_has_driver, alerts):
             start = alert.start.timestamp()
-            if alert.kind in _NOT_THE_ROSTERS or not window.first <= start <= window.last:
-                continue
             following = int(times.searchsorted(start, "right"))
             near = [
                 r for r in (following - 1, following) if 0 <= r < len(times) and abs(times[r] - start) <= self._gap_s
@@ -231,21 +204,26 @@ class Recounter:
             if rows and (driver := drivers.at(device, start, watched, (named or rows)[0])) != alert.driver:
                 yield from self._privacy.cleared([replace(alert, driver=driver)])
 
-    def _readings_to_store(
-        self, past: StoredPast, whole: _Union, is_live: Mask, union: _Union, watched: Readings
-    ) -> tuple[Span | None, Readings]:
-        """In InfluxDB a reading with another driver is another point, so the span of those is cleared first."""
-        if not len(past.readings):
-            return None, watched
-        differs = np.any([union.stored.column(name) != watched.column(name) for name in ("driver", "flags")], axis=0)
-        repeated = np.setdiff1d(_shared_times(past.readings), _shared_times(whole.readings))
-        erased = np.setdiff1d(whole.readings.time[whole.is_stored & ~is_live], watched.time)
-        times = np.concatenate([watched.time[differs & union.is_stored], repeated, erased])
-        if (span := _covering(times[within(times, [past.window])].tolist())) is None:
-            return None, watched[union.is_imported]
-        untouched = whole.readings.with_columns(whole.stored.columns)[is_live & whole.is_stored]
-        parts = [watched[union.is_imported | within(watched.time, [span])], untouched[within(untouched.time, [span])]]
-        return span, Readings.concat(parts)
+
+def _has_driver(record: Alert | Trip) -> bool:
+    return isinstance(record, Trip) or record.kind not in _NOT_THE_ROSTERS
+
+
+def _all_named(stored: Readings) -> Readings:
+    """Where nobody drove, the device stands in, since a blank would continue the driver before it."""
+    drivers = stored.column("driver")
+    return stored.with_columns({"driver": np.where(is_present(drivers), drivers, stored.device)})
+
+
+def _cleared_for(
+    changed: list[Alert | Trip], gone: set[str], stored: list[Alert | Trip]
+) -> tuple[Span | None, list[Alert | Trip]]:
+    """The span of the stored records that are out of date, and the sound ones in it, which must be written again."""
+    new = {record.id: record for record in changed}
+    touched = gone | new.keys()
+    span = _covering([old.start.timestamp() for old in stored if old.id in touched and new.get(old.id) != old])
+    sound = (old for old in stored if old.id not in touched)
+    return span, [old for old in sound if span and span.first <= old.start.timestamp() <= span.last]
 
 
 def _shared_times(readings: Readings) -> Floats:
