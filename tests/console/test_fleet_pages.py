@@ -137,6 +137,16 @@ def test_a_rules_chart_shows_what_the_rule_watches_and_breaks_where_readings_are
     assert rpm["y"].count(None) == 1 and 3880 in rpm["y"] and rpm["x"][-1] >= 200
 
 
+def test_a_faults_chart_shows_both_speeds_and_no_jump_of_the_position(scene, get):
+    readings = recorded()
+    readings.columns["speed"] *= 1.609344
+    readings.columns["lat"][100:] += 0.1
+    scene.console.series.write("vans", readings)
+    scene.feed(fault := episode("sensor_fault", 200, None))
+    highest = {name: round(max(filter(None, line["y"]))) for name, line in lines_of(get(f"/alerts/{fault.id}")).items()}
+    assert highest == {"Reported speed": 156, "Speed, from the positions": 97}
+
+
 def test_an_event_outside_a_trip_has_a_map_with_the_way_that_the_vehicle_went(scene, get):
     scene.feed(alone := driving("Ann", START - DAY), tow := episode("towing", 200, None))
     scene.console.series.write("vans", recorded())

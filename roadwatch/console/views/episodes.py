@@ -14,6 +14,7 @@ from roadwatch.telemetry.units import DAY_S
 
 MARGIN_S = 120.0  # before and after an alert; a slow tracker has a reading or two in it
 _WORST_ACCURACY_M = 100
+_JUMP_KMH = 250  # faster than this, the receiver moved and not the vehicle
 _FIX_EVERY_S = 5  # between closer fixes, their noise would swamp the speed
 
 
@@ -48,8 +49,9 @@ def fixes(readings: Readings) -> Readings:
 
 
 def speed_from_positions(readings: Readings) -> tuple[Floats, Floats]:
-    """The time halfway between each two fixes, and the km/h that they show."""
+    """The time halfway between each two fixes, and the km/h that they show, or NaN for a jump."""
     known = fixes(readings)
     lat, lon, time = known.column("lat"), known.column("lon"), known.time
     metres = [offset(*step)[2] for step in zip(lat[:-1], lon[:-1], lat[1:], lon[1:], strict=True)]
-    return (time[:-1] + time[1:]) / 2, 3.6 * np.array(metres) / np.diff(time)
+    speed = 3.6 * np.array(metres) / np.diff(time)
+    return (time[:-1] + time[1:]) / 2, np.where(speed > _JUMP_KMH, np.nan, speed)

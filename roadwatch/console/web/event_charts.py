@@ -104,6 +104,8 @@ def _episode_chart(alert: Alert, trace: Trace, readings: Readings, group: Group)
         lines.append(drawn(across, "--critical", "dash") | {"mode": "lines"})
         top = _Curve(f"Peak, {display.speed(peak)}", _peak_time(alert, peak, speeds[0], lasted), np.array([peak]))
         lines.append(drawn(top, "--critical") | {"mode": "markers", "marker": {"size": 11, "symbol": "diamond"}})
+    highest = max((y for each in lines if "yaxis" not in each for y in each["y"] if y), default=0)
+    layout["yaxis"]["range"] = [0, 1.2 * max(highest, 10)]  # with room for the labels above the lines
     return {"data": lines, "layout": layout} if lines else None
 
 
