@@ -156,6 +156,19 @@ CREATE INDEX trips_by_span ON trips (grp, device, driver, until, start);
 UPDATE groups SET zone = NULL;
 """
 
+# The totals gain `standings.LONG_SPEEDING`. Its figures are written out, since a released step must never change.
+_LONG = """INSERT INTO additions
+    SELECT {0}.grp, {0}.driver, 'long speeding', {0}.day, {1} * ({0}.until - {0}.start - 300) {2}
+    WHERE {0}.kind = 'speeding' AND {0}.state != 'dismissed' AND {0}.until - {0}.start BETWEEN 300.001 AND 1e17;"""
+_LONG_NEW, _LONG_OLD = _LONG.format("new", 1, ""), _LONG.format("old", -1, "")
+_LONG_SPEEDING = f"""
+CREATE TRIGGER speeding_added AFTER INSERT ON alerts WHEN new.kind = 'speeding' BEGIN {_LONG_NEW} END;
+CREATE TRIGGER speeding_changed AFTER UPDATE OF until, driver, state, day ON alerts WHEN new.kind = 'speeding'
+    BEGIN {_LONG_OLD} {_LONG_NEW} END;
+CREATE TRIGGER speeding_removed AFTER DELETE ON alerts WHEN old.kind = 'speeding' BEGIN {_LONG_OLD} END;
+{_LONG.format("alerts", 1, "FROM alerts").removesuffix(";")}
+"""
+
 _COUNT_NEW, _UNCOUNT_OLD = _COUNT.format("new", 1), _COUNT.format("old", -1)
 _TOTALS = _TOTALS.format(
     count_new=_COUNT_NEW, count_old=_UNCOUNT_OLD, km_new=_KM.format("new", 1), km_old=_KM.format("old", -1)
@@ -172,6 +185,7 @@ SCHEMA_STEPS = [
     _TRIP_SPANS,
     # Earlier releases sent every path of a tree, however unreliable. The worker sends the reliable ones again.
     "DELETE FROM latest WHERE type = 'Rules' AND key LIKE 'tree:%'",
+    _LONG_SPEEDING,
 ]
 
 

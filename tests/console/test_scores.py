@@ -1,5 +1,6 @@
 """A period's score rests on the distance and the alerts of the same driving, and says what it leaves out."""
 
+from contextlib import closing
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -7,12 +8,13 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from roadwatch.console.database import CONSOLE_FILE, SCHEMA_STEPS
+from roadwatch.console.database import CONSOLE_FILE, OPEN_ENDED, SCHEMA_STEPS
 from roadwatch.console.event_index import follow_time_zones
 from roadwatch.console.views import fleet
-from roadwatch.models.driving.score import score
-from roadwatch.models.driving.standings import ranked_standings
+from roadwatch.models.driving.score import SPEEDING_SPELL_S, score
+from roadwatch.models.driving.standings import LONG_SPEEDING, ranked_standings
 from roadwatch.store.database import connect
 from roadwatch.telemetry.events import moment
 from tests.console.scene import DAY, HOUR, NOW, VILNIUS, Scene, driving, trip
@@ -102,6 +104,38 @@ def test_trips_and_alerts_that_an_earlier_release_parted_are_booked_together(tmp
     scene = Scene(tmp_path)
     follow_time_zones(scene.console)
     assert figures(fleet.ranking(scene.console, scene.group("vans"), 1)) == [("Ann", 87, 100, 4)]
+
+
+def test_an_hour_of_speeding_costs_more_than_a_minute_until_it_is_dismissed(scene):
+    def speeding(driver, seconds):
+        end = moment(NOW - 2 * HOUR + seconds)
+        return driving(driver, NOW - 2 * HOUR, "speeding", device=driver, end=end, revision=1)
+
+    def speeding_parts(standings):
+        return {each.driver: each.score.parts[3].value for each in standings}
+
+    trips = [trip(driver, NOW - 2 * HOUR, device=driver, parts=GPS) for driver in ("Ann", "Bob")]
+    alerts = [speeding("Ann", 60), speeding("Bob", HOUR)]
+    scene.feed(*trips, *(replace(alert, end=None, revision=0) for alert in alerts))
+    scene.feed(*alerts)
+    group = scene.group("vans")
+    assert speeding_parts(fleet.ranking(scene.console, group, 1)) == {"Ann": 95, "Bob": 57}
+    assert speeding_parts(ranked_standings(trips, alerts)) == {"Ann": 95, "Bob": 57}
+    for change in ("UPDATE alerts SET state = 'dismissed'", "DELETE FROM alerts"):
+        scene.console.database.sql.execute(change)
+        assert speeding_parts(fleet.standings(scene.console, group, *group.period(1))) == {"Ann": 100, "Bob": 100}
+
+
+def test_long_speeding_that_an_earlier_release_stored_counts_in_full(tmp_path):
+    old = connect(tmp_path / CONSOLE_FILE, SCHEMA_STEPS[:5])
+    old.executemany(
+        "INSERT INTO alerts VALUES (NULL, ?, 'vans', 'speeding', 'warning', 1, 'v', 'A', 0, ?, 1, 0, 0, 'new', 0, '')",
+        [("short", 60), ("long", HOUR), ("open", OPEN_ENDED)],
+    )
+    old.close()
+    with closing(connect(tmp_path / CONSOLE_FILE, SCHEMA_STEPS)) as sql:
+        totals = dict(sql.execute("SELECT item, amount FROM totals"))
+    assert totals == {"speeding/warning": 3, LONG_SPEEDING: HOUR - SPEEDING_SPELL_S}
 
 
 def test_an_alert_far_from_any_trip_counts_on_its_own_day(scene):

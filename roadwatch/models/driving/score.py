@@ -22,6 +22,7 @@ Status = Literal["scored", "not measured", "not enough data"]
 ENOUGH_KM = 20.0
 # Speeding alone is under this, and so are the manoeuvres alone. Few vehicles have what the last two parts need.
 ENOUGH_COVERAGE = 0.6
+SPEEDING_SPELL_S = 300.0  # each further spell of one speeding episode counts as a warning, or an hour would be cheap
 SEVERITY_WEIGHTS = {"info": 0.5, "warning": 1.0, "critical": 3.0}
 _Z_80 = 1.2816
 
@@ -63,7 +64,7 @@ class PartScore(Struct, frozen=True):
     value: int | None
     km: float
     alerts: dict[str, int]  # by kind; listed even where the part has no value
-    per_100_km: float | None  # weighted by severity
+    per_100_km: float | None  # weighted by severity, and for speeding by length
     advice: str
 
 
@@ -78,16 +79,22 @@ class DriverScore(Struct, frozen=True):
 
 
 def score(
-    alerts: Mapping[tuple[str, str], int], measured_km: Mapping[str, float], distance_km: float = 0.0
+    alerts: Mapping[tuple[str, str], int],
+    measured_km: Mapping[str, float],
+    distance_km: float = 0.0,
+    long_speeding_s: float = 0.0,
 ) -> DriverScore:
-    """From counts by (kind, severity), and the sum of `Trip.measured_km`. Kinds outside `SCORED_KINDS` are ignored."""
+    """From counts by (kind, severity), and the sum of `Trip.measured_km`. Kinds outside `SCORED_KINDS` are ignored.
+
+    `long_speeding_s` is how long the speeding episodes lasted beyond their first spell.
+    """
     distance_km = max([distance_km, *measured_km.values()])
     parts, costs = [], {}
     weight = covered = mean = low_squared = high_squared = 0.0
     for name, part in PARTS.items():
         km = measured_km.get(name, 0.0)
         counts: Counter[str] = Counter()
-        events = 0.0
+        events = long_speeding_s / SPEEDING_SPELL_S if name == "speeding" else 0.0
         for (kind, severity), count in alerts.items():
             if kind in part.kinds and count:
                 counts[kind] += count

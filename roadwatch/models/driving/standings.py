@@ -13,13 +13,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roadwatch.models.driving.booking import TripSpans, span_of
-from roadwatch.models.driving.score import SCORED_KINDS, DriverScore, score
+from roadwatch.models.driving.score import SCORED_KINDS, SPEEDING_SPELL_S, DriverScore, score
 from roadwatch.telemetry.events import SEVERITIES, Alert, Severity, Trip, last_revisions
 
 CRASH = "suspected_crash"  # it costs no points, but is a driver's worst event
 ALL_DISTANCE = "km"  # the item for a trip's whole distance, beside those of the score's parts
+LONG_SPEEDING = "long speeding"  # the item for the seconds by which an episode that has ended outlasted its first spell
 
-# An item and how much of it: `kind/severity` and a count of alerts, or a part's name and a distance.
+# An item and how much of it: one of those two, `kind/severity` and a count of alerts, or a part's name and a distance.
 Amount = tuple[str, float]
 
 
@@ -48,7 +49,7 @@ def ranked_standings(trips: Iterable[Trip], alerts: Iterable[Alert], since: floa
     for alert in last_revisions(alerts):
         own, start = booking.get((charged_to(alert), alert.device)), alert.start.timestamp()
         if alert.kind in SCORED_KINDS and (own.booked_at(start) if own else start) >= since:
-            amounts[charged_to(alert)].append((f"{alert.kind}/{alert.severity}", 1))
+            amounts[charged_to(alert)] += _amounts_of(alert)
     return ranked(standing_of(driver, own_amounts) for driver, own_amounts in amounts.items())
 
 
@@ -60,17 +61,22 @@ def distances_of(trip: Trip) -> dict[str, float]:
     return {ALL_DISTANCE: trip.distance_km, **trip.measured_km}
 
 
+def _amounts_of(alert: Alert) -> list[Amount]:
+    lasted_s = (alert.end - alert.start).total_seconds() if alert.end and alert.kind == "speeding" else 0.0
+    return [(f"{alert.kind}/{alert.severity}", 1), (LONG_SPEEDING, max(lasted_s - SPEEDING_SPELL_S, 0))]
+
+
 def standing_of(driver: str, amounts: Iterable[Amount]) -> Standing:
     counts: Counter[tuple[str, str]] = Counter()
-    measured_km: defaultdict[str, float] = defaultdict(float)
+    sums: defaultdict[str, float] = defaultdict(float)
     for item, amount in amounts:
         kind, is_count, severity = item.rpartition("/")
         if not is_count:
-            measured_km[item] += amount
+            sums[item] += amount
         elif kind in SCORED_KINDS:
             counts[kind, severity] += round(amount)
-    distance = measured_km.pop(ALL_DISTANCE, 0.0)
-    return Standing(driver, score(counts, measured_km, distance), distance, counts.total())
+    distance, long_speeding_s = sums.pop(ALL_DISTANCE, 0.0), sums.pop(LONG_SPEEDING, 0.0)
+    return Standing(driver, score(counts, sums, distance, long_speeding_s), distance, counts.total())
 
 
 def ranked(standings: Iterable[Standing]) -> list[Standing]:

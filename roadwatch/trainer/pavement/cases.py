@@ -115,7 +115,8 @@ class CaseHistory:
         if step // STEPS_PER_HOUR == self._taken_hour or 2 * fresh.sum() < max(1, (~np.isnan(surface)).sum()):
             return []
         self._taken_hour, drawn = step // STEPS_PER_HOUR, random.permutation(np.flatnonzero(fresh))[:quota]
-        places, window, labels = np.argsort(drawn), network.window(), []
+        places, window = np.argsort(drawn), network.window()
+        labels: list[NDArray[np.int64]] = []
         stations = drawn[places]
         self._weather.append(hourly_rows(window, stations))
         for cold_start in (False, True) if random.random() < _COLD_START_SHARE else (False,):
