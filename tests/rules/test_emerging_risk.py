@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from roadwatch.models.driving.risk_trees import gate
 from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.stream.fleet.emerging_risk import DAY_S, EmergingRisk
 from roadwatch.stream.fleet.monitor import FleetMonitor
@@ -123,6 +124,19 @@ def test_icy_roads_are_a_condition_but_not_for_the_alert_that_needs_them(week):
 def test_speed_explains_no_alert_that_needs_it(week, kind, found):
     stints = (replace(stint, alerts=(kind,) * (stint.mean_speed >= 70 and stint.start % 900 == 0)) for stint in week)
     assert len({alert.id for alert in mine(stints) if "70-90" in alert.detail}) == found
+
+
+def test_a_circular_rule_that_an_earlier_release_raised_ends_at_the_next_search(week, monkeypatch):
+    stints = [replace(stint, alerts=("LDWL",) * (stint.mean_speed >= 70)) for stint in week]
+    advisor, out = EmergingRisk("fleet", GroupSettings()), Outputs()
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(gate, "actionable_features", lambda behaviour: {"speed"})
+        for stint in stints[:-300]:
+            advisor.observe(stint, out)
+    assert out.events[0].message.startswith("Lane departures to the left (LDWL) at 70-90 km/h")
+    for stint in stints[-300:]:
+        advisor.observe(stint, out)
+    assert all(alert.end for alert in Seen(out.events).alerts) and out.events[-1].rules == []
 
 
 def test_a_pattern_needs_hours_behind_it(week):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from roadwatch.models.driving.risk_trees import gate
 from roadwatch.models.driving.risk_trees.periods import Calendar, SpeedBands
+from roadwatch.models.driving.risk_trees.rule_text import alert_name
 from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.rules.apriori import association_rules
 from roadwatch.models.rules.bitsets import as_mask
@@ -111,8 +112,7 @@ class EmergingRisk:
             else:
                 self._open[key] = _OpenAlert(self._new_alert(key, description, time, late=now - time > HOUR_S), time)
                 out.events.append(self._open[key].alert)
-        # A day's grace, since in a large fleet the window may be too short to hold every period at once.
-        for key in [key for key, held in self._open.items() if time - held.confirmed > DAY_S]:
+        for key in [key for key, held in self._open.items() if _is_over(key, time - held.confirmed)]:
             out.events.append(replace(self._open.pop(key).alert, end=moment(time), revision=1))
         if had_rules or self._open:
             rules = [_rule_text(held.alert) for held in self._open.values()]
@@ -156,6 +156,15 @@ class EmergingRisk:
         return replace(Alert.new(self._group, device, KIND, "info", moment(time), detail), late=late, **description)
 
 
+def _is_over(key: Key, unconfirmed_s: float) -> bool:
+    """A rule has a day's grace, since in a large fleet the window may be too short to hold every period at once.
+
+    One that an earlier release raised may not be actionable, and has none.
+    """
+    body, (_, behaviour) = key
+    return unconfirmed_s > DAY_S or not gate.is_actionable(dict(body), behaviour)
+
+
 def _rule_name(body: Any, behaviour: str) -> str:
     conditions: dict[str, Item] = dict(body)
     phrases = [phrase.format(conditions[field]) for field, phrase in _PHRASES.items() if field in conditions]
@@ -164,8 +173,9 @@ def _rule_name(body: Any, behaviour: str) -> str:
 
 def _describe(finding: Finding) -> dict[str, Any]:
     rule, behaviour = finding.rule, finding.rule.head[1]
+    name = _rule_name(rule.body, alert_name(behaviour))
     message = (
-        f"{_rule_name(rule.body, behaviour)}: in {rule.hits:,} of {rule.body_count:,} five-minute stretches "
+        f"{name}: in {rule.hits:,} of {rule.body_count:,} five-minute stretches "
         f"({rule.confidence:.1%}), against {finding.rate_otherwise:.1%} otherwise"
     )
     evidence = {
@@ -182,4 +192,6 @@ def _describe(finding: Finding) -> dict[str, Any]:
 
 
 def _rule_text(alert: Alert) -> RuleText:
-    return RuleText(alert.detail, alert.evidence["count"], alert.evidence["confidence"], alert.evidence["lift"])
+    evidence = alert.evidence
+    text = _rule_name(evidence["conditions"], alert_name(evidence["behaviour"]))
+    return RuleText(text, evidence["count"], evidence["confidence"], evidence["lift"])

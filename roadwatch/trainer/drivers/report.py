@@ -108,12 +108,13 @@ def _score_text(score: DriverScore) -> str:
 def _add_standing(report: Report, standing: Standing, worst: Sequence[Alert], settings: GroupSettings) -> None:
     score, distance = standing.score, distance_text(standing.distance_km, settings.speed_unit)
     report.heading(standing.driver, 3)
-    likely = "" if score.value is None else f", likely {score.low} to {score.high}"
+    likely = "" if score.low == score.high else f", likely {score.low} to {score.high}"
     report.text(f"Score: {_score_text(score)}{likely}. Distance: {distance}, with {counted(standing.alerts, 'alert')}.")
     if worst:
         report.text("Worst events:")
         report.bullets(
-            f"{alert.start.astimezone(settings.timezone):%a %d %b %Y, %H:%M}: {alert.message} ({alert.severity})"
+            f"{alert.start.astimezone(settings.timezone):%a %d %b %Y, %H:%M}: {alert.message}"
+            + " (critical)" * (alert.severity == "critical")
             for alert in worst
         )
     if score.coach:
