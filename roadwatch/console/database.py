@@ -183,8 +183,8 @@ SCHEMA_STEPS = [
     _REVISIONS,
     _STEADY_QUEUE,
     _TRIP_SPANS,
-    # Earlier releases sent every path of a tree, however unreliable. The worker sends the reliable ones again.
-    "DELETE FROM latest WHERE type = 'Rules' AND key LIKE 'tree:%'",
+    # Earlier releases sent rules that had passed no gate. The worker sends the reliable ones again.
+    "DELETE FROM latest WHERE type = 'Rules'",
     _LONG_SPEEDING,
 ]
 

@@ -41,9 +41,13 @@ def connect(path: Path, schema_steps: Sequence[str]) -> sqlite3.Connection:
 
 
 def _migrate(connection: sqlite3.Connection, step: str, number: int) -> None:
+    # Another connection may have taken the step while this one waited for the lock. Taking it again would set the
+    # version back, so the transaction begins with a check that fails then.
+    check = f"""CREATE TEMP TABLE expected (version CHECK (version = {number - 1}));
+        INSERT INTO expected SELECT user_version FROM pragma_user_version; DROP TABLE temp.expected"""
     try:
-        connection.executescript(f"BEGIN IMMEDIATE; {step}; PRAGMA user_version={number}; COMMIT")
-    except sqlite3.OperationalError:
+        connection.executescript(f"BEGIN IMMEDIATE; {check}; {step}; PRAGMA user_version={number}; COMMIT")
+    except (sqlite3.OperationalError, sqlite3.IntegrityError):
         connection.rollback()
         another_process_did_it = connection.execute("PRAGMA user_version").fetchone()[0] >= number
         if not another_process_did_it:

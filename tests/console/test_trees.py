@@ -51,8 +51,8 @@ def test_a_drivers_page_follows_their_tree_from_the_fleets_to_their_own_and_back
     assert all("There are no trees yet" in page and "Live bundle" not in page for page in pages())
 
 
-def test_an_upgrade_drops_the_tree_rules_that_passed_no_gate_and_nothing_else(tmp_path):
+def test_an_upgrade_drops_the_rules_that_passed_no_gate_and_nothing_else(tmp_path):
     keys = [("Rules", "tree:Ann"), ("Rules", "tree:"), ("Rules", "mined"), ("vehicle", "tree:1")]
     with closing(connect(tmp_path / CONSOLE_FILE, SCHEMA_STEPS[:5])) as released:
         released.executemany("INSERT INTO latest VALUES ('vans', ?, ?, 0, x'00')", keys)
-    assert Scene(tmp_path).console.database.sql.execute("SELECT type, key FROM latest").fetchall() == keys[2:]
+    assert Scene(tmp_path).console.database.sql.execute("SELECT type, key FROM latest").fetchall() == keys[3:]

@@ -33,6 +33,18 @@ def test_a_flipped_byte_is_noticed(tmp_path):
         list(Journal(tmp_path / "j").inputs("g"))
 
 
+def test_a_connection_that_lost_the_race_to_migrate_repeats_no_step(tmp_path):
+    steps = ["CREATE TABLE t (x)", "DELETE FROM t", "ALTER TABLE t ADD COLUMN y DEFAULT 1"]
+
+    class Overtaken(list):
+        def __getitem__(self, remaining):  # asked for once the version has been read
+            connect(tmp_path / "db", steps).close()
+            return steps[remaining]
+
+    late = connect(tmp_path / "db", Overtaken(steps))
+    assert late.execute("PRAGMA user_version").fetchall() == [(3,)]
+
+
 def test_an_older_file_is_migrated_and_a_newer_one_refused(tmp_path):
     steps = ["CREATE TABLE t (a); INSERT INTO t VALUES (1)", "ALTER TABLE t ADD b DEFAULT 2"]
     connect(tmp_path / "db", steps[:1]).close()
