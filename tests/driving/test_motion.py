@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from roadwatch.readers.column_maps import load_map
+from roadwatch.readers.recordings import read_recording
 from roadwatch.telemetry.readings import Readings
 from tests.driving.drives import LAT, START, changed, detect, drive, place, seconds, watch, without
 from tests.driving.journeys import GPS, between, journey
@@ -290,8 +292,9 @@ def test_the_wheels_show_braking_in_a_tunnel_even_if_a_map_calls_them_speed(fiel
 @pytest.mark.parametrize("speed", [40, 90])
 @pytest.mark.parametrize("swing", [[25, 55, 20], [-20, -45, -70, -30], [30, 60, 60, 60, 30]], ids=str)
 @pytest.mark.parametrize("every", [0.5, 1])
-def test_a_heading_that_swings_while_the_positions_run_straight_is_no_manoeuvre(speed, swing, every):
-    readings, headings = journey((120, speed), every=every, noise=0.3), np.repeat(swing, round(1 / every))
+@pytest.mark.parametrize("noise", [0.3, 1.5])
+def test_a_heading_that_swings_while_the_positions_run_straight_is_no_manoeuvre(speed, swing, every, noise):
+    readings, headings = journey((120, speed), every=every, noise=noise), np.repeat(swing, round(1 / every))
     rows = slice(round(60 / every), round(60 / every) + len(headings))
     assert watch(changed(readings, rows, heading=(40 + headings) % 360)).kinds == []
 
@@ -360,3 +363,35 @@ def test_the_roster_names_no_driver_for_a_tow_or_a_fault(tmp_path):
     readings = scaled(journey((600, 60, OFF), every=10, sensors=(*GPS, "ignition")), "speed", 1.609)
     seen = watch(without(readings, "driver"), roster=tmp_path / "roster.csv")
     assert {alert.kind: alert.driver for alert in seen.alerts} == {"towing": None, "sensor_fault": None}
+
+
+@pytest.mark.parametrize("every", [2, 10, 30, 60])
+@pytest.mark.parametrize("factor", [1, 1.609, 1 / 1.609])
+def test_stop_and_go_traffic_neither_hides_a_wrong_unit_nor_passes_for_one(every, factor):
+    random = np.random.default_rng(every)
+    blocks = [((random.uniform(30, 120), random.uniform(30, 60)), (random.uniform(15, 50), 0)) for _ in range(60)]
+    readings = journey(*(stage for block in blocks for stage in block), every=every)
+    assert set(faults(seen_in(scaled(readings, "speed", factor)))) == ({("speed", "unit")} if factor != 1 else set())
+
+
+def test_an_alarm_on_pulling_away_counts_although_the_last_fix_was_at_a_red_light():
+    readings = frozen(journey((300, 50), (90, 0), (100, 50), every=10), 340, 390, *GPS)
+    assert seen_in(changed(readings, 38, alarm="harsh_acceleration")).kinds == ["harsh_acceleration"]
+
+
+def test_a_backlog_is_judged_by_what_is_known_of_the_sensors():
+    readings = changed(journey((300, 100), (900, 0), (300, 100), every=10), slice(None), ignition=0)
+    live = between(readings, 1200)
+    readings = changed(readings, live, rpm=2000 + np.arange(live.sum()))
+    seen = watch(Readings.concat([readings[live], readings[~live]]), now=START + 1500, speed_limit=80)
+    assert "towing" not in seen.kinds and seen.kinds.count("speeding") == 2
+
+
+@pytest.mark.parametrize("every", [1, 10, 30, 60])
+def test_real_town_driving_raises_a_fault_only_in_a_wrong_unit(shared_data, maps, every):
+    readings, _ = read_recording([shared_data / "curitiba"], load_map(maps / "curitiba.toml"))
+    readings = readings[readings.time % every == 0]
+    seen = watch(readings)
+    assert (faults(seen), len(seen.trips)) == ([], 6) and 66 < seen.km < 73
+    for factor in (1.609, 1 / 1.609):
+        assert ("speed", "unit") in faults(watch(scaled(readings, "speed", factor)))

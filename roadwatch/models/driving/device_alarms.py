@@ -36,7 +36,7 @@ from roadwatch.models.driving.state import (
 from roadwatch.telemetry.events import Severity
 from roadwatch.telemetry.fields import TRACKER_ALARMS
 
-SAME_EVENT_S = 5.0
+SAME_EVENT_S, LATE_ALARM_S, RED_LIGHT_S = 5.0, 10.0, 180.0
 ADAS_TYPES = {
     "FCW": "Forward collision warning",
     "UFCW": "Forward collision warning at low speed",
@@ -73,12 +73,20 @@ def pass_on_alarms(vehicle: Vehicle, row: Row, sink: Sink) -> None:
     mode = vehicle.motion.mode if row.time == vehicle.time else UNKNOWN
     if row.adas_alert != NOBODY and mode != CARRIED:
         report(sink, Signal.ADAS_ALERT, vehicle, row.adas_alert)
-    if not row.alarm or row.repeats_alarm or mode in (CARRIED, WALKED, PARKED):
-        return
-    engine = vehicle.motion.engine
-    is_switched_off = row.gauges[IGNITION] == 0 and not (engine.fault.active or row.gauges[RPM] > RUNNING_RPM)
-    if not (mode == UNKNOWN and is_switched_off) and not measurable(vehicle) & row.alarm:
+    is_news = row.alarm != 0 and not row.repeats_alarm and not measurable(vehicle) & row.alarm
+    if is_news and _may_be_driving(vehicle, row, mode):
         report(sink, Signal.TRACKER_ALARM, vehicle, row.alarm)
+
+
+@kernel
+def _may_be_driving(vehicle: Vehicle, row: Row, mode: int) -> bool:
+    """A tracker raises alarms when it is knocked, too."""
+    may_run = vehicle.motion.engine.fault.active or row.gauges[RPM] > RUNNING_RPM
+    is_switched_off = row.gauges[IGNITION] == 0 and not may_run
+    if mode == PARKED:  # an alarm can come just after a stop, or just before a start shows
+        pulls_away = row.alarm == ACCELERATION and not is_switched_off
+        return row.time - vehicle.fix.rolling_time <= (RED_LIGHT_S if pulls_away else LATE_ALARM_S)
+    return not (mode in (CARRIED, WALKED) or (mode == UNKNOWN and is_switched_off))
 
 
 @kernel

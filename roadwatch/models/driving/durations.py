@@ -4,10 +4,12 @@ from math import isnan, nan
 
 from roadwatch.models.driving.engine import SLOW_GAUGE_S
 from roadwatch.models.driving.inputs import active_rules
-from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, title
+from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, agreed_by, title
 from roadwatch.models.driving.motion_state import RUNNING_RPM
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.settings import parse_condition
 from roadwatch.models.driving.state import (
+    BY_ENGINE,
     ENGINE,
     FUEL,
     GAUGE_COUNT,
@@ -123,4 +125,7 @@ def describe(vehicle: Vehicle, number: int, wording: Wording) -> AlertDraft:
     if lasted > 0:
         message += f" for {lasted:.0f} s" if lasted < 120 else f" for {lasted / 60:.0f} min"
     evidence = Evidence(source="rule", duration_s=round(lasted, 1), trace=read_trace(vehicle, start, end))
+    uses_speed = [parse_condition(condition)[0] == "speed" for condition in (*rule.when, *rule.then)]
+    of_speed, of_engine = vehicle.motion.source * any(uses_speed), BY_ENGINE * (not all(uses_speed))
+    evidence["agreed_by"] = agreed_by(of_speed | of_engine)
     return AlertDraft(kind, rule.severity, message, evidence, start, end)

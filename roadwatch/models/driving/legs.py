@@ -1,6 +1,6 @@
 """The motion that the positions show by themselves."""
 
-from math import atan2, cos, degrees, inf, isnan, nan, radians, sqrt
+from math import atan2, cos, degrees, inf, nan, radians, sqrt
 
 from roadwatch.models.driving.geometry import offset, wrapped
 from roadwatch.models.driving.motion_state import BRISK, DRIVING, Leg
@@ -14,9 +14,6 @@ PROVEN = 3  # legs in a row
 RESUMES_S = 180.0  # so soon after a streak, two legs that do not turn back are enough
 ALIGNED = 20.0  # degrees between a heading and the leg
 IN_LINE, ONWARD, NOT_BACK = (cos(radians(angle)) for angle in (10, 60, 120))
-STRIDE_S, LONGEST_STRIDE_S = 0.9, 2.5
-SCATTER_SHARE = 0.1
-TURNING = 8.0  # degrees a second
 
 
 @kernel
@@ -75,31 +72,3 @@ def _end(leg: Leg, time: float, east: float, north: float, metres: float, has_mo
     elif has_moved:
         leg.shown_speed = nan
     leg.ended, leg.seconds, leg.east, leg.north, leg.speed = True, seconds, east, north, speed
-
-
-@kernel
-def follow_stride(vehicle: Vehicle, row: Row) -> None:
-    """Take a believed position, and find a heading that turns while the positions or the gyroscope do not."""
-    stride = vehicle.motion.stride
-    seconds = row.time - stride.time
-    if 0 <= seconds < STRIDE_S:
-        return
-    course, turn, stride.is_heading_wrong = nan, 0.0, False
-    if 0 < seconds <= LONGEST_STRIDE_S:
-        east, north, metres = offset(stride.lat, stride.lon, row.lat, row.lon)
-        stride.speed = 3.6 * metres / seconds
-        if stride.speed >= BRISK and not isnan(row.heading):
-            course = degrees(atan2(east, north)) % 360
-            swing, turn = abs(wrapped(row.heading - stride.heading)), abs(wrapped(course - stride.course))
-            astray = abs(wrapped(row.heading - course))
-            if swing < 3 * seconds and not isnan(turn):
-                stride.course_scatter += SCATTER_SHARE * (turn - stride.course_scatter)
-            is_felt = stride.yaw >= TURNING / 2 and stride.yaw >= swing / seconds / 4
-            if swing >= TURNING * seconds and stride.yaw >= 0:
-                stride.gyroscope_works = stride.gyroscope_works or is_felt
-                stride.is_heading_wrong = stride.gyroscope_works and not is_felt
-            # In a true bend the course lags the heading by no more than a stride or two.
-            if astray > 6 + 2.5 * stride.course_scatter and turn + stride.turn < 0.5 * astray and not is_felt:
-                stride.is_heading_wrong = True
-    stride.lat, stride.lon, stride.time, stride.heading = row.lat, row.lon, row.time, row.heading
-    stride.course, stride.turn, stride.yaw = course, turn if turn > 0 else 0.0, -1.0

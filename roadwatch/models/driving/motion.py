@@ -8,11 +8,11 @@ from math import isnan, nan
 
 from roadwatch.models.driving.engine import check_adapter, count_start, doubt_ignition, note_gauges, weigh_engine
 from roadwatch.models.driving.fixes import check_fix, take_position
-from roadwatch.models.driving.legs import LEG_M, follow_leg, follow_stride
+from roadwatch.models.driving.legs import LEG_M, follow_leg
 from roadwatch.models.driving.motion_state import BRISK, DRIVING, Motion
 from roadwatch.models.driving.odometer import count_distance, roll
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.speedometers import choose_speed, is_distrusted, note_speed, weigh_speeds
+from roadwatch.models.driving.speedometers import choose_speed, inherit_trust, is_distrusted, note_speed, weigh_speeds
 from roadwatch.models.driving.state import (
     BY_POSITIONS,
     CARRIED,
@@ -29,6 +29,7 @@ from roadwatch.models.driving.state import (
     Tuning,
     Vehicle,
 )
+from roadwatch.models.driving.strides import follow_stride
 
 GAP_MEMORY_S = 600.0
 LONGEST_JAM_S = 1800.0  # at walking pace throughout
@@ -62,6 +63,15 @@ def forget_times(motion: Motion) -> None:
 
 
 @kernel
+def inherit_motion(motion: Motion, known: Motion) -> None:
+    """Copy what has been learned about the sensors to another track of the same vehicle. Only for compiled code."""
+    inherit_trust(motion.receiver, known.receiver)
+    inherit_trust(motion.wheels, known.wheels)
+    motion.engine.is_wired, motion.engine.unpowered_starts = known.engine.is_wired, known.engine.unpowered_starts
+    motion.engine.fault.active = known.engine.fault.active
+
+
+@kernel
 def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     fix, motion = vehicle.fix, vehicle.motion
     motion.leg.ended, motion.stride.speed = False, nan
@@ -78,7 +88,7 @@ def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     if not isnan(row.speed):
         note_speed(motion.receiver, row.speed, row.time)
     if not isnan(row.lat) and row.adas_alert == NOBODY:  # alerts come at moments that are not typical of the way
-        follow_stride(vehicle, row)
+        follow_stride(motion.stride, row)
         if motion.leg.time < vehicle.unbroken_since:
             motion.leg.time = NEVER
         follow_leg(vehicle, row)

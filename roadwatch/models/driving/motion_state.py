@@ -23,6 +23,18 @@ class Fault:
 
 
 @dataclass
+class Tally:
+    """Sums over a slow tracker's recent legs, in which the older ones weigh less."""
+
+    legs: float = 0.0
+    straight: float = 0.0  # legs
+    claimed: float = 0.0  # mean speeds
+    shown: float = 0.0
+    variance: float = 0.0  # of `claimed`
+    is_biased: bool = False
+
+
+@dataclass
 class Speedometer:
     """One source of speed, the receiver or the wheels, and how well the positions bear it out."""
 
@@ -38,6 +50,7 @@ class Speedometer:
     doubt: float = 0.0  # seconds of evidence against it
     claimed: float = 0.0  # over the legs that gave that evidence, its distance and that of the positions
     shown: float = 0.0
+    tally: Tally = part(Tally)
     fault: Fault = part(Fault)
 
 
@@ -108,6 +121,10 @@ class Stride:
     speed: float = nan  # NaN unless this reading ended a stride
     speed_scatter: float = 0.0  # the usual difference from the reported speed
     course_scatter: float = 0.0  # the usual change of course while the heading holds
+    line: float = nan  # the last steady heading
+    line_time: float = -inf
+    expected_aside: float = 0.0  # how far to the right of that line the headings have led since, and the positions
+    aside: float = 0.0
     is_heading_wrong: bool = False
     yaw: float = -1.0  # the gyroscope's highest rate in the stride; negative without one
     gyroscope_works: bool = False  # it has borne out a turn

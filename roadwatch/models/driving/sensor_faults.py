@@ -5,6 +5,7 @@ from math import log, nan
 from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, agreed_by
 from roadwatch.models.driving.motion_state import Fault, Speedometer
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.speedometers import FAULTY_S
 from roadwatch.models.driving.state import BY_ENGINE, BY_POSITIONS, Row, Signal, Sink, Tuning, Vehicle, report
 from roadwatch.telemetry.units import CONVERSIONS
 
@@ -84,7 +85,7 @@ def _diagnosis(meter: Speedometer, evidence: Evidence) -> str:
             f"is {ratio:.2f} times what other sensors show, so it is ignored. "
             f"Check its unit: it may be sent in {sent} and read as {read}"
         )
-    if meter.changed <= meter.fault.since:
+    if meter.changed <= min(meter.fault.since, meter.fault.seen - FAULTY_S):
         evidence["cause"] = "stuck"
         return "never changes and does not fit how the vehicle moves, so it is ignored. Its sensor may be stuck"
     evidence["cause"], evidence["ratio"] = "unknown", round(ratio, 2)

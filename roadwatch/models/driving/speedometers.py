@@ -4,9 +4,9 @@ Positions understate a speed on a winding road and overstate it when they jump. 
 speed is too high, and only a streak of legs that it is too low.
 """
 
-from math import inf, isnan, nan
+from math import inf, isnan, nan, sqrt
 
-from roadwatch.models.driving.legs import LEG_S, PROVEN, SCATTER_SHARE
+from roadwatch.models.driving.legs import LEG_S, PROVEN
 from roadwatch.models.driving.motion_state import (
     BORNE_OUT,
     BRISK,
@@ -17,6 +17,7 @@ from roadwatch.models.driving.motion_state import (
     Fault,
     Leg,
     Speedometer,
+    Tally,
 )
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
@@ -30,12 +31,15 @@ from roadwatch.models.driving.state import (
     Row,
     Vehicle,
 )
+from roadwatch.models.driving.strides import SCATTER_SHARE
 
 SPARSE_S = 15.0  # over a longer leg, the speeds that were reported say little of the mean
 DISTRUSTED_S = 20.0  # of evidence against a speed, after which another is used
 FAULTY_S = 60.0
 ALIKE = 1.15  # the ratio within which two speeds agree
 SLACK = 5.0  # km/h
+CORNERS = 1.1  # how much longer than the leg a way with bends usually is
+FORGETTING = 0.96  # for each leg
 LEAST_CHECKED = 20.0  # km/h; below it a wrong unit is lost in the noise
 
 
@@ -88,19 +92,26 @@ def weigh_speeds(vehicle: Vehicle, row: Row) -> None:
         return
     if motion.engine.is_off and motion.has_halted:  # the wheels of a vehicle that is carried are right to stand still
         wheels.high = -inf
-    _weigh(receiver, leg, row.time)
-    _weigh(wheels, leg, row.time)
+    interval = row.time - vehicle.fix.time if leg.ended else 0.0
+    _weigh(receiver, leg, row.time, interval)
+    _weigh(wheels, leg, row.time, interval)
 
 
 @kernel
-def _weigh(meter: Speedometer, leg: Leg, time: float) -> None:
+def _weigh(meter: Speedometer, leg: Leg, time: float, interval: float) -> None:
+    """`interval` is the time since the position before."""
     low, high, shown = meter.low, meter.high, leg.speed
     meter.low, meter.high, meter.verdict = inf, -inf, UNCHECKED
     if meter.time == time:  # a speed at the end of one leg is also at the start of the next
         meter.low = meter.high = meter.value
+    mean, is_sparse = (low + high) / 2, leg.seconds > SPARSE_S
+    if interval > SPARSE_S and high >= DRIVING and _is_biased(meter.tally, mean, leg):
+        meter.claimed, meter.shown, meter.doubt = meter.tally.claimed, meter.tally.shown, FAULTY_S / 2
+        meter.verdict, meter.fault.active = TOO_HIGH if meter.claimed > meter.shown else TOO_LOW, True
+        note_fault(meter.fault, time)
+        return
     if max(low, shown) < LEAST_CHECKED or high < 0:
         return
-    mean, is_sparse = (low + high) / 2, leg.seconds > SPARSE_S
     goes_nowhere = shown < low / 5
     if (leg.is_straight or goes_nowhere) and low > (1.2 if leg.alignments >= PROVEN else 1.45) * shown + SLACK:
         meter.verdict = TOO_HIGH
@@ -116,6 +127,26 @@ def _weigh(meter: Speedometer, leg: Leg, time: float) -> None:
             clear_fault(meter.fault)
     if meter.verdict >= TOO_HIGH:
         _add_doubt(meter, mean, leg, time)
+
+
+@kernel
+def _is_biased(tally: Tally, mean: float, leg: Leg) -> bool:
+    """In town, one leg of a slow tracker says little. The sum of many shows a wrong unit, unless the road winds."""
+    shown = leg.speed if leg.is_straight else CORNERS * leg.speed
+    error = mean - shown * (tally.claimed / tally.shown if tally.shown > 0 else 1.0)
+    tally.legs, tally.straight = FORGETTING * tally.legs + 1, FORGETTING * tally.straight + leg.is_straight
+    tally.claimed, tally.shown = FORGETTING * tally.claimed + mean, FORGETTING * tally.shown + shown
+    tally.variance = FORGETTING**2 * tally.variance + error * error
+    margin = 0.0 if tally.is_biased else 2 * sqrt(tally.variance)
+    is_high = tally.claimed > 1.33 * tally.shown + margin and (tally.is_biased or tally.straight >= tally.legs / 5)
+    tally.is_biased = tally.legs >= 6 and (is_high or tally.claimed + margin < 0.78 * tally.shown)
+    return tally.is_biased
+
+
+@kernel
+def inherit_trust(meter: Speedometer, known: Speedometer) -> None:
+    meter.has_moved, meter.doubt, meter.fault.active = known.has_moved, known.doubt, known.fault.active
+    meter.claimed, meter.shown, meter.tally = known.claimed, known.shown, known.tally  # a record, so this copies
 
 
 @kernel
@@ -155,6 +186,7 @@ def choose_speed(vehicle: Vehicle, row: Row) -> None:
     source = BY_WHEEL_SPEED if use_wheels else BY_GPS_SPEED if use_receiver else BY_POSITIONS
     if source == BY_POSITIONS:
         row.speed = leg.shown_speed if leg.ended else nan
+        row.heading = nan  # a mean speed would make a turn seem faster than it was
     elif use_wheels:
         row.speed = row.wheel_speed
     verdict = wheels.verdict if use_wheels else receiver.verdict if use_receiver else UNCHECKED

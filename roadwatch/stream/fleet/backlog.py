@@ -3,6 +3,7 @@
 A device has up to two tracks. The front one has its latest time, and the back one takes whatever is older.
 """
 
+from roadwatch.models.driving.motion import inherit_motion
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NEVER, NOBODY, Row, Tuning
 from roadwatch.stream.fleet.track import SPANS, FleetArrays, Track
@@ -38,6 +39,7 @@ def choose_track(fleet: FleetArrays, front: Track, row: Row, behind: bool, tunin
         other.fix.pace, other.fix.usual_gap = front.fix.pace, front.fix.usual_gap
         other.refresh.seconds, other.refresh.seen = front.refresh.seconds, front.refresh.seen
         other.mounting = front.mounting  # a record, so this copies
+        inherit_motion(other.motion, front.motion)
     if overtakes:
         device.front, device.back = device.back, device.front
     return other

@@ -1,14 +1,14 @@
 """Warns a vehicle that is heading for a station with an icing alert, and again if it does not slow down."""
 
 import hashlib
-from math import cos, inf, radians
+from math import cos, inf, isnan, nan, radians
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from roadwatch.models.driving.geometry import Grid, build_grid, candidates, offset
-from roadwatch.models.driving.kinds import AlertDraft, Evidence, distance_text, speed_text
+from roadwatch.models.driving.kinds import AlertDraft, Evidence, agreed_by, distance_text, speed_text
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NOBODY, Row, Signal, Sink, Tuning, Vehicle, report
 from roadwatch.stream.checks import MAX_AHEAD_S
@@ -98,7 +98,8 @@ def watch_ice(track: Track, row: Row, ice: IceMap, tuning: Tuning, sink: Sink) -
             continue
         warned_in_reach += 1
         arriving = metres <= (NEAR if ahead else PASSING) and row.time - warnings.times[warned] >= REACTION_S
-        if arriving and row.speed > max(tuning.ice_speed, SLOWED * warnings.speeds[warned]):
+        speed = nan if isnan(row.speed) else track.motion.sure_speed
+        if arriving and speed > max(tuning.ice_speed, SLOWED * warnings.speeds[warned]):
             warnings.speeds[warned] = inf
             report(sink, Signal.TOO_FAST, track, hazard)
     # One warning at a time; and none that would push out the memory of a hazard which is still in reach.
@@ -127,7 +128,7 @@ def describe_ice(signal: Signal, vehicle: Vehicle, hazard: Hazard, speed_unit: s
         distance = distance_text(evidence["distance_km"], speed_unit)
         kind, message = "ice_ahead", f"Risk of ice {distance} ahead, at {where}. Slow down."
     else:
-        kind = "too_fast_for_conditions"
+        kind, evidence["agreed_by"] = "too_fast_for_conditions", agreed_by(vehicle.motion.agreed)
         message = f"Still at {speed_text(vehicle.fix.speed, speed_unit)} after the warning of ice at {where}"
     severity: Severity = "critical" if hazard.severity == "critical" else "warning"
     return AlertDraft(kind, severity, message, evidence, vehicle.time, vehicle.time, hazard.station)
