@@ -2,7 +2,7 @@
 
 from math import isnan, nan
 
-from roadwatch.models.driving.geometry import offset
+from roadwatch.models.driving.geometry import at_most, offset
 from roadwatch.models.driving.motion_state import BRISK, DRIVING
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NEVER, ROLLING, Fix, Row, Vehicle
@@ -78,9 +78,10 @@ def _was_moving(vehicle: Vehicle, row: Row) -> bool:
 @kernel
 def _is_within_reach(fix: Fix, row: Row, top_speed: float) -> bool:
     """A position too far from the last is believed once the vehicle drives on from it, or it has lasted."""
-    if fix.time == NEVER:
+    reach = top_speed / 3.6 * (row.time - fix.time) + POSITION_NOISE
+    if fix.time == NEVER or at_most(fix.lat, fix.lon, row.lat, row.lon) <= reach:
         return True
-    if offset(fix.lat, fix.lon, row.lat, row.lon)[2] <= top_speed / 3.6 * (row.time - fix.time) + POSITION_NOISE:
+    if offset(fix.lat, fix.lon, row.lat, row.lon)[2] <= reach:
         return True
     metres, elapsed = offset(fix.jump_lat, fix.jump_lon, row.lat, row.lon)[2], row.time - fix.jump_time
     follows = fix.jumps > 0 and metres <= top_speed / 3.6 * elapsed + POSITION_NOISE

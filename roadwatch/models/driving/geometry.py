@@ -26,6 +26,12 @@ def offset(lat: float, lon: float, to_lat: float, to_lon: float) -> tuple[float,
     return east, north, sqrt(east * east + north * north)
 
 
+@kernel
+def at_most(lat: float, lon: float, to_lat: float, to_lon: float) -> float:
+    """A bound on the distance, which often saves the worker a cosine and a root."""
+    return (abs(to_lat - lat) + abs(to_lon - lon)) * METRES_PER_DEGREE
+
+
 class Grid(NamedTuple):
     """Boxes by the cells that they touch. Cell `c` holds `members[starts[c]:starts[c + 1]]`."""
 

@@ -44,7 +44,7 @@ def _begin(leg: Leg, row: Row) -> None:
 @kernel
 def _note_shape(leg: Leg, row: Row, east: float, north: float, metres: float) -> None:
     """Only a straight leg is as long as the way that was driven."""
-    course = degrees(atan2(east, north)) % 360
+    course = degrees(atan2(east, north))
     is_aligned = abs(wrapped(leg.heading - course)) <= ALIGNED and abs(wrapped(row.heading - course)) <= ALIGNED
     # On a winding road, the headings at the ends of one leg can line up by chance.
     leg.alignments = leg.alignments + 1 if is_aligned else 0

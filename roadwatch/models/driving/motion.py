@@ -59,6 +59,8 @@ def forget_times(motion: Motion) -> None:
     motion.receiver.time = motion.receiver.changed = motion.wheels.time = motion.wheels.changed = NEVER
     engine.rpm_time = engine.rpm_changed = engine.ignition_time = engine.switched_off = motion.adapter.changed = NEVER
     motion.moving_time = motion.carried_time = motion.crept_time = motion.jam_since = NEVER
+    engine.is_on = engine.is_running = engine.is_off = engine.is_switched_off = engine.has_stopped = False
+    motion.adapter.is_stale = False
     motion.leg.time = motion.leg.proven_time = motion.stride.time = NEVER
 
 
@@ -82,13 +84,15 @@ def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
         note_speed(motion.wheels, row.wheel_speed, row.time)
     if motion.engine.rpm_time > NEVER:
         check_adapter(vehicle, row)
-    weigh_engine(vehicle, row)
+    if max(motion.engine.rpm_time, motion.engine.ignition_time, motion.wheels.time) > NEVER:
+        weigh_engine(vehicle, row)
     # 2. The receiver.
     check_fix(vehicle, row)
     if not isnan(row.speed):
         note_speed(motion.receiver, row.speed, row.time)
     if not isnan(row.lat) and row.adas_alert == NOBODY:  # alerts come at moments that are not typical of the way
-        follow_stride(motion.stride, row)
+        if not row.detected:  # strides serve the detectors, and the device has run those
+            follow_stride(motion.stride, row)
         if motion.leg.time < vehicle.unbroken_since:
             motion.leg.time = NEVER
         follow_leg(vehicle, row)

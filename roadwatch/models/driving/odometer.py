@@ -7,7 +7,7 @@ anchor stays. So a jump or a walk that comes back adds nothing, and a tunnel or 
 from math import isnan
 
 from roadwatch.models.driving.engine import STUCK_S
-from roadwatch.models.driving.geometry import offset
+from roadwatch.models.driving.geometry import at_most, offset
 from roadwatch.models.driving.legs import LEG_M
 from roadwatch.models.driving.motion_state import BORNE_OUT, DRIVING, TOO_LOW
 from roadwatch.models.driving.records import kernel
@@ -58,7 +58,9 @@ def count_distance(vehicle: Vehicle, row: Row, was_carried: bool) -> None:
             fix.moved, fix.rolled = fix.rolled if counts else 0.0, 0.0
             fix.unplaced += fix.moved
         return
-    east, north, metres = offset(fix.anchor_lat, fix.anchor_lon, row.lat, row.lon)
+    east, north, metres = 0.0, 0.0, at_most(fix.anchor_lat, fix.anchor_lon, row.lat, row.lon)
+    if metres >= HOP:
+        east, north, metres = offset(fix.anchor_lat, fix.anchor_lon, row.lat, row.lon)
     is_bridged = fix.is_lost and fix.time >= vehicle.unbroken_since
     if fix.unplaced > 0:  # the speed has counted the way here
         _move_anchor(fix, row, max(fix.rolled, metres - fix.unplaced if is_bridged else 0.0) if counts else 0.0)

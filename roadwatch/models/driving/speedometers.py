@@ -138,7 +138,7 @@ def _is_biased(tally: Tally, mean: float, leg: Leg) -> bool:
     tally.claimed, tally.shown = FORGETTING * tally.claimed + mean, FORGETTING * tally.shown + shown
     tally.variance = FORGETTING**2 * tally.variance + error * error
     margin = 0.0 if tally.is_biased else 2 * sqrt(tally.variance)
-    is_high = tally.claimed > 1.33 * tally.shown + margin and (tally.is_biased or tally.straight >= tally.legs / 5)
+    is_high = tally.claimed > 1.4 * tally.shown + margin and (tally.is_biased or tally.straight >= tally.legs / 5)
     tally.is_biased = tally.legs >= 6 and (is_high or tally.claimed + margin < 0.78 * tally.shown)
     return tally.is_biased
 

@@ -26,7 +26,7 @@ def follow_stride(stride: Stride, row: Row) -> None:
         east, north, metres = offset(stride.lat, stride.lon, row.lat, row.lon)
         stride.speed = 3.6 * metres / seconds
         if stride.speed >= BRISK and not isnan(row.heading + stride.heading):
-            course, swing = degrees(atan2(east, north)) % 360, abs(wrapped(row.heading - stride.heading)) / seconds
+            course, swing = degrees(atan2(east, north)), abs(wrapped(row.heading - stride.heading)) / seconds
             runs_straight = _runs_straight(stride, row.heading, course, swing)
             keeps_line = _keeps_its_line(stride, row, course, metres, swing)
             is_felt = stride.yaw >= max(TURNING / 2, swing / 4)
