@@ -395,3 +395,18 @@ def test_real_town_driving_raises_a_fault_only_in_a_wrong_unit(shared_data, maps
     assert (faults(seen), len(seen.trips)) == ([], 6) and 66 < seen.km < 73
     for factor in (1.609, 1 / 1.609):
         assert ("speed", "unit") in faults(watch(scaled(readings, "speed", factor)))
+
+
+@SLOW_RATES
+@pytest.mark.parametrize("field", ["speed", "wheel_speed"])
+def test_two_speeds_that_disagree_with_no_positions_accuse_nobody_and_clear_nobody(every, field):
+    seen = seen_in(scaled(journey((900, 60), every=every, sensors=("speed", "wheel_speed")), field, 1.609))
+    assert seen.kinds == ["sensor_fault"] and seen.alerts[0].evidence["cause"] == "unit"
+    assert seen.measured["speeding"] < 0.1
+
+
+def test_the_engine_bears_out_an_obd_speed_that_a_map_calls_speed_while_the_positions_lag():
+    true = drive(60, (3, -0.5), 30, speed=75)
+    late = true[np.maximum(np.arange(len(true)) - 2, 0)]
+    columns = late.columns | {"speed": true.column("speed").round(), "rpm": 35 * true.column("speed")}
+    assert seen_in(Readings(true.time, true.device, columns)).kinds == ["harsh_braking"]

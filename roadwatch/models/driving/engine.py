@@ -8,6 +8,7 @@ from roadwatch.models.driving.speedometers import FAULTY_S, SPARSE_S, clear_faul
 from roadwatch.models.driving.state import IGNITION, NEVER, ROLLING, RPM, Row, Vehicle
 
 IDLE_RPM = 1100.0  # at most
+SWING = 0.08
 SLOW_GAUGE_S = 120.0
 UNPROVEN_STALE_S, STALE_S, STUCK_S = 2.5, 8.0, 120.0
 JOURNEY = 5  # a start after parking weighs as much as this many at traffic lights
@@ -20,6 +21,8 @@ def note_gauges(engine: Engine, row: Row) -> None:
     if not isnan(rpm):
         if rpm != engine.rpm and engine.rpm_time > NEVER:
             engine.rpm_changed = row.time
+        if abs(rpm - engine.rpm) > SWING * engine.rpm:
+            engine.rpm_swung = row.time
         engine.rpm, engine.rpm_time = rpm, row.time
     if ignition > 0:
         engine.is_wired, engine.unpowered_starts, engine.driven_off_s = True, 0, 0.0
@@ -82,7 +85,7 @@ def weigh_engine(vehicle: Vehicle, row: Row) -> None:
     has_wheels = time - wheels.time <= fresh_s and not (motion.adapter.is_stale or wheels.fault.active)
     # Once the ignition is off, a tracker may go on sending the engine's last values.
     kept_since = engine.switched_off if switched_off and engine.is_wired else NEVER
-    revs = has_rpm and engine.rpm > RUNNING_RPM and engine.rpm_changed >= kept_since + 1e-3
+    revs = has_rpm and engine.rpm > RUNNING_RPM and (kept_since == NEVER or engine.rpm_changed > kept_since)
     rolls = has_wheels and wheels.value >= 1 and wheels.changed > kept_since
     is_flat_towed = switched_off and engine.is_wired and has_rpm and engine.rpm <= RUNNING_RPM
 

@@ -8,7 +8,7 @@ from math import isnan, nan
 
 from roadwatch.models.driving.engine import check_adapter, count_start, doubt_ignition, note_gauges, weigh_engine
 from roadwatch.models.driving.fixes import check_fix, take_position
-from roadwatch.models.driving.legs import LEG_M, follow_leg
+from roadwatch.models.driving.legs import LEG_M, SLOWEST_LEG_S, follow_leg
 from roadwatch.models.driving.motion_state import BRISK, DRIVING, Motion
 from roadwatch.models.driving.odometer import count_distance, roll
 from roadwatch.models.driving.records import kernel
@@ -40,6 +40,7 @@ RUNNER = 20.0  # km/h; nobody on foot is faster
 def estimate_motion(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     fix, motion = vehicle.fix, vehicle.motion
     fix.moved, fix.anchored, fix.is_unseen = 0.0, False, False
+    motion.leg.ended, motion.stride.speed = False, nan
     if abs(row.yaw_rate) > motion.stride.yaw:
         motion.stride.yaw = abs(row.yaw_rate)
     if isnan(row.lat) and row.speed == row.wheel_speed:  # a copy, for readers that know only `speed`
@@ -60,7 +61,7 @@ def forget_times(motion: Motion) -> None:
     engine.rpm_time = engine.rpm_changed = engine.ignition_time = engine.switched_off = motion.adapter.changed = NEVER
     motion.moving_time = motion.carried_time = motion.crept_time = motion.jam_since = NEVER
     engine.is_on = engine.is_running = engine.is_off = engine.is_switched_off = engine.has_stopped = False
-    motion.adapter.is_stale = False
+    motion.adapter.is_stale, engine.rpm_swung = False, NEVER
     motion.leg.time = motion.leg.proven_time = motion.stride.time = NEVER
 
 
@@ -76,7 +77,6 @@ def inherit_motion(motion: Motion, known: Motion) -> None:
 @kernel
 def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     fix, motion = vehicle.fix, vehicle.motion
-    motion.leg.ended, motion.stride.speed = False, nan
     # 1. The vehicle's own sensors.
     if row.has_gauges:
         note_gauges(motion.engine, row)
@@ -101,8 +101,9 @@ def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
         _follow_walk(vehicle, row, tuning)
     weigh_speeds(vehicle, row)
     choose_speed(vehicle, row)
-    was_carried = motion.mode == CARRIED
-    _decide_mode(vehicle, row, tuning)
+    was_carried, ground = motion.mode == CARRIED, _ground_speed(vehicle, row)
+    _follow_halts(vehicle, row, ground, tuning)
+    _decide_mode(vehicle, row, ground, tuning)
     # 4. Count the distance, and remember what was believed.
     if not (isnan(row.speed) and isnan(row.lat)):
         _note_pace(vehicle, row)
@@ -155,9 +156,9 @@ def _ground_speed(vehicle: Vehicle, row: Row) -> float:
 
 
 @kernel
-def _decide_mode(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
-    fix, motion, engine, leg = vehicle.fix, vehicle.motion, vehicle.motion.engine, vehicle.motion.leg
-    ground, resting_s = _ground_speed(vehicle, row), row.time - motion.moving_time
+def _follow_halts(vehicle: Vehicle, row: Row, ground: float, tuning: Tuning) -> None:
+    """Follow the stops and starts, which tell a tow from a faulty ignition."""
+    fix, motion, engine = vehicle.fix, vehicle.motion, vehicle.motion.engine
     # A speed that leaps just as the ignition goes off shows a stop between two readings.
     leaps = engine.switched_off == row.time and abs(ground - fix.speed) > BRISK
     if ground < DRIVING or leaps or engine.has_stopped or vehicle.unbroken_since == row.time:
@@ -174,6 +175,10 @@ def _decide_mode(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     if ground < ROLLING:
         motion.is_under_way = False
 
+
+@kernel
+def _decide_mode(vehicle: Vehicle, row: Row, ground: float, tuning: Tuning) -> None:
+    fix, motion, engine, leg = vehicle.fix, vehicle.motion, vehicle.motion.engine, vehicle.motion.leg
     has_positions = row.time - fix.time <= row.outage_s or not isnan(row.lat)
     travels = ground >= DRIVING and (leg.streak > 0 and leg.speed >= DRIVING if has_positions else True)
     if _is_unpowered(motion) and travels and not motion.is_slow:
@@ -181,7 +186,7 @@ def _decide_mode(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     elif motion.mode == CARRIED and engine.is_off and row.time - motion.carried_time <= tuning.trip_gap_s:
         pass  # the truck waits at the lights
     elif motion.is_slow and not row.speed >= RUNNER:
-        motion.mode = WALKED if row.time - motion.crept_time <= 3 * LONGEST_GAP / 2 else PARKED
+        motion.mode = WALKED if row.time - motion.crept_time <= SLOWEST_LEG_S else PARKED
     elif not isnan(row.speed):
         # A slow tracker can report from two red lights in a row, and have been driven in between.
         has_stood = fix.speed < ROLLING and not (leg.ended and leg.speed >= DRIVING)
@@ -189,10 +194,10 @@ def _decide_mode(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
             motion.mode = PARKED
         else:
             motion.mode = UNKNOWN if _is_unpowered(motion) else DRIVEN
-    elif fix.is_lost and row.time - fix.speed_time > 0:
+    elif fix.is_lost and (fix.speed_time <= fix.time or row.time - fix.speed_time > row.outage_s / 2):
         motion.mode = NO_FIX
     elif row.time - fix.speed_time > row.outage_s or motion.mode == CARRIED:
-        motion.mode = PARKED if engine.is_switched_off and resting_s > row.outage_s else UNKNOWN
+        motion.mode = PARKED if engine.is_switched_off and row.time - motion.moving_time > row.outage_s else UNKNOWN
 
 
 @kernel

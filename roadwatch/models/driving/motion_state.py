@@ -61,6 +61,7 @@ class Engine:
     rpm: float = nan
     rpm_time: float = -inf
     rpm_changed: float = -inf
+    rpm_swung: float = -inf  # when it last changed by much
     ignition: float = nan
     ignition_time: float = -inf
     switched_off: float = -inf  # since when the ignition has read off
@@ -147,7 +148,7 @@ class Motion:
     source: int = 0  # the bit of the sensor from which the speed was last taken
     agreed: int = 0  # the bits of the sensors that bear that speed out, with `source`
     sure_speed: float = nan  # the speed, or a lower one that another sensor gives
-    is_disputed: bool = False  # the positions show less
+    is_disputed: bool = False  # another sensor shows much less
     has_halted: bool = True  # it may have stood since it was last driven, so it could have been loaded on a truck
     moving_time: float = -inf  # when it last went faster than a walker
     carried_time: float = -inf  # when it was last seen to be carried along

@@ -6,7 +6,17 @@ from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, agreed
 from roadwatch.models.driving.motion_state import Fault, Speedometer
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.speedometers import FAULTY_S
-from roadwatch.models.driving.state import BY_ENGINE, BY_POSITIONS, Row, Signal, Sink, Tuning, Vehicle, report
+from roadwatch.models.driving.state import (
+    BY_ENGINE,
+    BY_GPS_SPEED,
+    BY_POSITIONS,
+    Row,
+    Signal,
+    Sink,
+    Tuning,
+    Vehicle,
+    report,
+)
 from roadwatch.telemetry.units import CONVERSIONS
 
 FIELDS = ("speed", "wheel_speed", "ignition")
@@ -56,7 +66,8 @@ def _end(vehicle: Vehicle, fault: Fault, subject: int, sink: Sink) -> None:
 
 def describe(vehicle: Vehicle, subject: int, wording: Wording) -> AlertDraft:
     motion = vehicle.motion
-    evidence = Evidence(source="motion", agreed_by=agreed_by(BY_POSITIONS))
+    witness = BY_POSITIONS if vehicle.fix.time >= vehicle.unbroken_since else BY_GPS_SPEED
+    evidence = Evidence(source="motion", agreed_by=agreed_by(witness))
     if subject == OF_IGNITION:
         fault, evidence["cause"] = motion.engine.fault, "unwired"
         evidence["agreed_by"] = agreed_by(motion.agreed)

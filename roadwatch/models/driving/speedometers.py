@@ -26,6 +26,7 @@ from roadwatch.models.driving.state import (
     BY_POSITIONS,
     BY_WHEEL_SPEED,
     KMH_PER_G_SECOND,
+    LONGEST_INTERVAL,
     NEVER,
     ROLLING,
     Row,
@@ -77,19 +78,18 @@ def weigh_speeds(vehicle: Vehicle, row: Row) -> None:
     """When a leg ends, compare each speed with it. Without positions, the wheels are compared with the receiver."""
     motion, leg = vehicle.motion, vehicle.motion.leg
     receiver, wheels = motion.receiver, motion.wheels
-    if row.time - vehicle.fix.time > row.outage_s and not leg.ended:
-        receiver.verdict = wheels.verdict = UNCHECKED
-        if row.time - leg.time >= LEG_S and wheels.high >= 0 and receiver.low >= BRISK and receiver.high >= 0:
-            leg.seconds, leg.time = min(row.time - leg.time, SPARSE_S), row.time
-            leg.speed = leg.shown_speed = (receiver.low + receiver.high) / 2
-            leg.is_straight, leg.alignments = True, PROVEN
-        elif row.time - leg.time < LEG_S or wheels.high < 0 or receiver.high < 0:
+    if not leg.ended:
+        if row.time - vehicle.fix.time <= row.outage_s:
             return
-        else:
-            wheels.high, leg.time = -inf, row.time
+        receiver.verdict = wheels.verdict = UNCHECKED
+        if row.time - leg.time < LEG_S or min(wheels.high, receiver.high) < 0:
+            return
+        leg.seconds, leg.time = min(row.time - leg.time, SPARSE_S), row.time
+        leg.speed = leg.shown_speed = (receiver.low + receiver.high) / 2
+        leg.is_straight, leg.alignments = True, PROVEN
+        if receiver.low < BRISK:  # it may have lost its fix
+            wheels.high = -inf
         receiver.high = -inf  # it cannot be its own witness
-    elif not leg.ended:
-        return
     if motion.engine.is_off and motion.has_halted:  # the wheels of a vehicle that is carried are right to stand still
         wheels.high = -inf
     interval = row.time - vehicle.fix.time if leg.ended else 0.0
@@ -204,21 +204,31 @@ def choose_speed(vehicle: Vehicle, row: Row) -> None:
         row.speed = nan
     if use_wheels and use_receiver and abs(wheels.value - receiver.value) > 0.25 * wheels.value + SLACK:
         row.heading = nan  # a receiver that lags in speed also turns late, and then all at once
-    if isnan(row.speed):
-        return
+    if not isnan(row.speed):
+        if source != motion.source:
+            vehicle.speed_slope.time = vehicle.refresh.changed = NEVER
+        _find_witnesses(vehicle, row, source, verdict)
 
-    if source != motion.source:
-        vehicle.speed_slope.time = vehicle.refresh.changed = NEVER
+
+@kernel
+def _find_witnesses(vehicle: Vehicle, row: Row, source: int, verdict: int) -> None:
+    """Note which sensors bear the chosen speed out, and how much of it none disputes."""
+    motion, leg, receiver, wheels = vehicle.motion, vehicle.motion.leg, vehicle.motion.receiver, vehicle.motion.wheels
     motion.source, motion.agreed, motion.sure_speed = source, source, row.speed
     motion.is_disputed = verdict == TOO_HIGH
-    borne_time = wheels.borne_time if use_wheels else receiver.borne_time
+    borne_time = wheels.borne_time if source == BY_WHEEL_SPEED else receiver.borne_time
     if verdict < TOO_HIGH and 0 <= row.time - borne_time <= 2 * row.outage_s:  # a leg in a bend gives no verdict
         motion.agreed |= BY_POSITIONS
     elif verdict == TOO_HIGH:
         motion.sure_speed = min(row.speed, leg.speed)
-    if use_wheels and use_receiver:
-        if max(receiver.value, row.speed) <= ALIKE * min(receiver.value, row.speed) + ROLLING:
-            motion.agreed |= BY_GPS_SPEED
+    if source != BY_POSITIONS and row.time - min(receiver.time, wheels.time) <= row.outage_s / 2:
+        lower, higher = min(receiver.value, wheels.value), max(receiver.value, wheels.value)
+        if higher > ALIKE * lower + SLACK:
+            # With no positions to settle it, either may be the wrong one.
+            if row.time - vehicle.fix.time > row.outage_s and not motion.adapter.is_stale:
+                motion.sure_speed, motion.is_disputed = lower, True
+        elif not (is_distrusted(receiver) or is_distrusted(wheels) or motion.adapter.is_stale):
+            motion.agreed |= BY_GPS_SPEED | BY_WHEEL_SPEED
         if receiver.verdict == BORNE_OUT:  # a speedometer can read high, as it does on worn or smaller tyres
             motion.sure_speed = min(motion.sure_speed, receiver.value)
     if motion.engine.is_running:
@@ -237,7 +247,8 @@ def _is_glitch(vehicle: Vehicle, row: Row) -> bool:
     is_steady = stride.speed <= ALIKE * leg.speed and leg.speed <= ALIKE * stride.speed
     was_refused = fix.speed_time < fix.time and row.time - fix.speed_time <= row.outage_s
     is_apart = abs(row.speed - fix.speed) >= DRIVING and apart > 15 + 2.5 * stride.speed_scatter
-    leapt = is_apart and (is_steady or was_refused)
+    # Where the engine bears the change out, the speed may be the wheels' and the positions late.
+    leapt = is_apart and (is_steady or was_refused) and row.time - vehicle.motion.engine.rpm_swung > LONGEST_INTERVAL
     if leapt or row.speed > 1.3 * stride.speed + 35 + 2 * stride.speed_scatter:
         return True
     stride.speed_scatter += SCATTER_SHARE * (min(apart, 30.0) - stride.speed_scatter)
