@@ -20,7 +20,7 @@ from roadwatch.telemetry.text import MAX_TEXT, read_text
 from roadwatch.telemetry.units import CONVERSIONS, unit_named, units_like
 
 _DEVICE = Field("any", text=True)
-_NO_KEY = re.compile(r"(0x)?(00[ :-]?){4,}")  # what the reader of a driver's key sends when it holds none
+_NO_KEY = re.compile(r"(0x)?(0[ :-]?){8,}")  # what the reader of a driver's key sends when it holds none
 _SWITCHED_ON = {"ignition": 1.0, "brake": 100.0, "clutch": 100.0}  # fields that a switch may report, as true or false
 # Our states, and NTCIP 1204's as feeds spell them out. A warning is ice or snow that the sensor has seen. A watch is
 # only thin or spotty moisture on a frozen road.

@@ -41,6 +41,7 @@ ALIKE = 1.15  # the ratio within which two speeds agree
 SLACK = 5.0  # km/h
 CORNERS = 1.1  # how much longer than the leg a way with bends usually is
 FORGETTING = 0.96  # for each leg
+TOWN_SPEED = 40.0  # km/h, which a vehicle can reach in the last moments of a leg
 LEAST_CHECKED = 20.0  # km/h; below it a wrong unit is lost in the noise
 
 
@@ -239,8 +240,9 @@ def _find_witnesses(vehicle: Vehicle, row: Row, source: int, verdict: int) -> No
 def _is_glitch(vehicle: Vehicle, row: Row) -> bool:
     """Whether the receiver's speed has leapt away from what the latest positions show."""
     fix, leg, stride = vehicle.fix, vehicle.motion.leg, vehicle.motion.stride
-    if leg.ended and leg.seconds == row.time - fix.time and row.speed > 1.45 * max(fix.speed, leg.speed) + 20:
-        return row.time - fix.speed_time <= row.outage_s
+    is_one_step = leg.ended and leg.seconds == row.time - fix.time and row.time - fix.speed_time <= row.outage_s
+    if is_one_step and row.speed > 1.45 * max(fix.speed, leg.speed, TOWN_SPEED) + 20:
+        return True
     apart = abs(row.speed - stride.speed)
     if isnan(apart):
         return False
