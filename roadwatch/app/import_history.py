@@ -208,7 +208,7 @@ class _Import:
         return Changes(queued=[("series", item)] if (item := series_item(self._group, out)) else [])
 
     def _queue_for_console(self, events: list[Event], changes: Changes, clock_of: Engine | None = None) -> None:
-        clocks = {self._group: moment(clock_of.now)} if clock_of else {}
+        clocks = {self._group: moment(clock_of.now)} if clock_of and clock_of.now else {}
         batches = event_batches(
             self._settings.worker.name, clocks, for_console(events, behind=False), self._live, quiet=True
         )

@@ -168,6 +168,8 @@ class Privacy:
             has_key = isinstance(event, Alert | Trip) and self.is_key(event.driver)
             return msgspec.structs.replace(event, driver=None) if has_key else event
 
+        if not self.erasures:
+            return list(events)
         return [anonymous(event) for event in events if not self.is_erased(event)]
 
     def masked_readings(self, group: str, readings: Readings) -> Readings:

@@ -105,6 +105,15 @@ def test_an_agents_own_alert_moves_and_no_import_of_slower_readings_removes_it(o
     assert [alert.driver for alert in site.shown(Alert) if alert.kind == "harsh_swerving"] == ["bob"]
 
 
+def test_what_an_agents_accelerometer_measured_stays_measured(office):
+    numbers = {name: DAYS.columns[name][:600].tolist() for name in ("lat", "lon", "speed")}
+    numbers |= {"accel_x": [0.0] * 600, "accel_y": [0.0] * 600, "accel_z": [9.8] * 600}
+    body = {"time": DAYS.time[:600].tolist(), "numbers": numbers, "detected": True, "final": True}
+    site = office(ANN).serve(Message("roadwatch/v1/g/van/batch", batch(body))).roster(ANN, ("bob", 150)).serve()
+    shares = [trip.measured_km["cornering"] / trip.distance_km for trip in site.shown(Trip)]
+    assert shares == pytest.approx([1, 1], abs=0.01)
+
+
 @pytest.mark.parametrize("right", [[("bob", 0)], [ANN, ("bob", 50), ("ann", 100)]], ids=["all of it", "its start"])
 def test_a_trip_that_is_under_way_is_corrected_by_its_end(office, right):
     site = office(ANN)

@@ -15,6 +15,8 @@ from roadwatch.telemetry.events import Alert, Revised, Trip
 from roadwatch.telemetry.spans import Span, joined
 
 SLACK_S = 1.0  # on either side of an alert; two sensors date the same manoeuvre a little differently
+_ACCELEROMETER_PARTS = ("braking", "acceleration", "cornering")
+_ROUNDING = 0.01  # of a trip's distance
 
 
 class Cluster(NamedTuple, Generic[Revised]):
@@ -54,6 +56,23 @@ def outdated(
             if not _touches(cluster.span, differences.get(_family((cluster.stored or cluster.found)[0]), [])):
                 continue
         yield cluster
+
+
+def keep_what_an_agent_measured(cluster: Cluster[Trip], found_before: Callable[[], Sequence[Trip]]) -> None:
+    """Credits the found trips with the share of their distance that only an agent's fast samples could measure."""
+    for part in _ACCELEROMETER_PARTS:
+        if (share := _measured_share(cluster.stored, part)) <= _measured_share(cluster.found, part) + _ROUNDING:
+            continue
+        earlier = [trip for trip in found_before() if span_of(trip, 0).overlaps(cluster.span)]
+        if (extra := share - _measured_share(earlier, part)) > _ROUNDING:
+            for trip in cluster.found:
+                km = min(trip.measured_km.get(part, 0.0) + extra * trip.distance_km, trip.distance_km)
+                trip.measured_km[part] = round(km, 3)
+
+
+def _measured_share(trips: Sequence[Trip], part: str) -> float:
+    distance = sum(trip.distance_km for trip in trips)
+    return sum(trip.measured_km.get(part, 0.0) for trip in trips) / distance if distance else 0.0
 
 
 def heirs(cluster: Cluster[Alert]) -> Iterator[tuple[str, list[str]]]:

@@ -16,7 +16,7 @@ from roadwatch.store.series import Series
 from roadwatch.store.series.embedded.repeats import merged
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
-from roadwatch.stream.recount.comparison import Cluster, clusters, heirs, outdated
+from roadwatch.stream.recount.comparison import Cluster, clusters, heirs, keep_what_an_agent_measured, outdated
 from roadwatch.stream.recount.drivers import ANONYMOUS, Drivers
 from roadwatch.stream.recount.outcome import Outcome
 from roadwatch.stream.recount.stored import StoredPast, read_past, span_of
@@ -122,6 +122,8 @@ class Recounter:
         before = cache(lambda: self._detect(device, _all_named(stored[~within(stored.time, under_way)])))
         trips = self._settled([trip for trip in past.trips if trip.end], found.trips, past, since)
         new_trips = list(outdated(trips, for_trips, found.trips, lambda: before().trips))
+        for trip_cluster in new_trips if "accel_x" in stored.columns else ():
+            keep_what_an_agent_measured(trip_cluster, lambda: before().trips)
         alerts = self._settled(past.alerts, found.alerts, past, since)
         new_alerts = [
             cluster
