@@ -175,10 +175,9 @@ class Privacy:
     def masked_readings(self, group: str, readings: Readings) -> Readings:
         if "driver" not in readings.columns or not len(readings):
             return readings
-        drivers = readings.columns["driver"]
-        starts = np.flatnonzero(np.append(True, drivers[1:] != drivers[:-1]))
-        keys = [self.key(group, name) if name and not self.is_key(name) else None for name in drivers[starts]]
-        return readings.with_columns({"driver": np.array(keys, object).repeat(np.diff(starts, append=len(drivers)))})
+        drivers = readings.columns["driver"].tolist()
+        keys = {name: self.key(group, name) for name in set(drivers) if name and not self.is_key(name)}
+        return readings.with_columns({"driver": np.fromiter(map(keys.get, drivers), object, len(drivers))})
 
     def masked(self, record: Alert | Trip) -> Alert | Trip:
         return msgspec.structs.replace(record, driver=record.driver and self.key(record.group, record.driver))

@@ -55,6 +55,10 @@ def encode(readings: Readings) -> bytes:
             numbers[name] = column
             continue
         cells = column.tolist()
+        if cells and cells[0] and cells.count(cells[0]) == len(cells):  # the usual case, and several times faster
+            texts[name] = cells[:1]
+            text_numbers.append(np.zeros(len(cells)))
+            continue
         distinct = {text: number for number, text in enumerate(dict.fromkeys(cells))}
         if any(distinct):
             texts[name] = list(distinct)
