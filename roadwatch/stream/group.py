@@ -112,7 +112,7 @@ class GroupRuntime:
             devices = set(self.publishers.devices.ids())
             resolved = with_followed_roster(engine, self.version.resolved, self._privacy, devices)
             if pack(resolved) != pack(engine.resolved):
-                if engine.now:
+                if pack(self.version.resolved) != pack(engine.resolved):  # or only the roster's history is new
                     log.info("Group %s now uses the changed settings.", self.name)
                 inputs.append(NewSettings(engine.now, resolved))
                 changes.corrections += corrections_to(engine, resolved.roster)
