@@ -1,7 +1,9 @@
 """Trees from the store, on a schedule. The driving is simulated."""
 
+import dataclasses
 from contextlib import closing
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -13,6 +15,7 @@ from roadwatch.app.stored_driving import StoredDriving
 from roadwatch.app.train import train_and_promote
 from roadwatch.console.handling import set_state
 from roadwatch.models.bundle import REPORT_FILE
+from roadwatch.models.driving.risk_trees.fitting import fit_fleet
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
 from roadwatch.settings import Settings
@@ -165,6 +168,12 @@ def test_trees_that_beat_the_naive_answer_but_not_the_live_ones_stay_out(evening
     assert training.retrain(recent, None, SETTINGS).bundle
     verdict = training.retrain(recent, evening_trees, SETTINGS)
     assert verdict.bundle is None and "no better than the live trees" in verdict.message
+
+
+def test_live_trees_that_have_fitted_noise_give_way(evening_trees):
+    overfitted = fit_fleet(fleet(in_the_evening, 40), SETTINGS, lambda _: None, selecting=False)
+    live = dataclasses.replace(evening_trees, files={"trees.json": msgspec.json.encode(overfitted)})
+    assert "They beat the live trees" in training.retrain(fleet(in_the_evening, 150), live, SETTINGS).message
 
 
 def test_a_changed_habit_brings_new_trees_tested_on_hours_that_neither_learned_from(evening_trees):

@@ -89,7 +89,7 @@ def _challenge(history: History, cut: float, present: Bundle | None, settings: G
     accuracy = scores[0]
     tested = f"On the latest {counted(accuracy.cases, 'hour')}, new trees were right in {accuracy.value:.0%}"
     naive = f"always naming each driver's commonest label ({accuracy.baseline:.0%})"
-    if not (_is_better(scores) and _wins_beyond_chance(result.outcomes)):
+    if not (all(score.value > score.baseline for score in scores) and _wins_beyond_chance(result.outcomes)):
         return Verdict(None, f"{tested}, which is not clearly better than {naive}.")
     if present:
         live = tree_scores(try_out(FleetTrees.from_bundle(present), later).outcomes)
@@ -98,17 +98,13 @@ def _challenge(history: History, cut: float, present: Bundle | None, settings: G
             for ours, theirs in zip(scores, live, strict=True)
         ]
         rival = f"the live trees ({live[0].value:.0%})"
-        if not _is_better(against_live):
+        # Accuracy decides, since macro-F1 favours a tree that has fitted noise and so guesses at the rare labels.
+        if [score.value for score in scores] <= [score.value for score in live]:
             return Verdict(None, f"{tested}, and were no better than {rival}.")
         scores, naive = scores + against_live, f"{rival} and {naive}"
     files = {TREES_FILE: msgspec.json.encode(with_rules(trees, history, settings.trees))}
     bundle = Bundle("drivers", moment(_starts(history).min()), moment(cut - 1), scores, files)
     return Verdict(bundle, f"{tested}. They beat {naive}, and went live.")
-
-
-def _is_better(scores: Sequence[Score]) -> bool:
-    """Worse by no measure, and better by one."""
-    return all(score.value >= score.baseline for score in scores) and any(s.value > s.baseline for s in scores)
 
 
 def _wins_beyond_chance(outcomes: Counter[Outcome]) -> bool:
