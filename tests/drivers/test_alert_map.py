@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from roadwatch.models.bundle import REPORT_FILE
 from roadwatch.models.driving.position_codes import position_code
+from roadwatch.models.driving.risk_trees.alert_map import SPEED_BITS
 from roadwatch.models.driving.risk_trees.alert_map_fitting import fit_alert_map
 from roadwatch.models.driving.risk_trees.hours import EXPECTED_ALERT
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
@@ -142,6 +144,14 @@ def test_a_stints_positions_are_spread_evenly_however_many_readings_it_has():
 def test_a_zones_name_is_the_area_in_training_too(zoned):
     hours = history_of(drives("van", range(3)), zoned)["van"]
     assert {(hour.features()["area"], hour.label) for hour in hours} == {("Town", "PCW"), (None, "HMW")}
+
+
+@pytest.mark.parametrize("junk", ["fast", None, -40, float("inf"), [3]])
+def test_a_devices_own_evidence_is_no_speed_for_the_map(junk):
+    readings = drives("van", [0])
+    alerts = [replace(alert, evidence={"speed": junk}) for alert in only(Alert, watch(readings))]
+    hour = driver_hours(stints_of(readings, resolve(SETTINGS)), alerts, SETTINGS)["van"][0]
+    assert [code & SPEED_BITS for _, code in hour.alert_positions] == [SPEED_BITS] * 3
 
 
 def test_an_absurd_speed_does_not_reach_the_trees():

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from math import nan
+from math import inf, nan
 
 from msgspec.structs import replace
 
@@ -79,4 +79,10 @@ def _add(hour: PastHour, stint: Stint, alerts: Sequence[Alert]) -> None:
     hour.positions.append((stint.positions, stint.position_weight))
     for label, alert in behaviours:
         if alert.lat is not None and alert.lon is not None:
-            hour.alert_positions.append((label, position_code(alert.lat, alert.lon, alert.evidence.get("speed", nan))))
+            hour.alert_positions.append((label, position_code(alert.lat, alert.lon, _speed(alert))))
+
+
+def _speed(alert: Alert) -> float:
+    """A device writes its own alerts' evidence, which may hold anything."""
+    speed = alert.evidence.get("speed")
+    return speed if isinstance(speed, int | float) and 0 <= speed < inf else nan
