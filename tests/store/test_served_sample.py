@@ -7,6 +7,7 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 from zipfile import ZipFile
@@ -14,6 +15,7 @@ from zipfile import ZipFile
 import httpx
 import pytest
 
+from roadwatch.telemetry.units import METRES_PER_DEGREE
 from tests.edge.desk import batches_in
 from tests.servers import wait_for
 from tests.store.served_sample import (
@@ -81,8 +83,13 @@ def before(site):
     )
 
 
-def slowing(speed):
-    return lambda at: max(speed - 2 * max(at - SLOWS, 0), 40)
+def slowing(first, speed, **rest):
+    """The positions slow down with the speed, or they would show that the speeding goes on."""
+    rows = northwards(first, LAST_SECOND + 1, lambda at: max(speed - 2 * max(at - SLOWS, 0), 40), **rest)
+    for last, row in pairwise(rows):
+        if row["time"] > SLOWS:
+            row["lat"] = round(last["lat"] + row["speed"] / 3.6 / METRES_PER_DEGREE, 6)
+    return rows
 
 
 def thaw():
@@ -98,12 +105,12 @@ def thaw():
 @pytest.fixture(scope="module")
 def after(site, before):
     """The vehicles go on speeding and slow down, the roads thaw, and the erased driver's old rows come again."""
-    going_on = northwards(KILLED, LAST_SECOND + 1, slowing(68), device=PLAIN_VAN)
+    going_on = slowing(KILLED, 68, device=PLAIN_VAN)
     site.send("vans", [row | {"rpm": 4800 if row["time"] <= SLOWS else 2000} for row in going_on])
     for device, driver in (("van-01", ERASED), ("van-09", "driver-09")):
         site.send("vans", northwards(SNAPSHOT, SNAPSHOT + 10, lambda _: 40, device=device, driver=driver))
     site.send("roads", list(thaw()))
-    site.append("gps.jsonl", northwards(AGENT_STOPPED, LAST_SECOND + 1, slowing(80)))
+    site.append("gps.jsonl", slowing(AGENT_STOPPED, 80))
     agent = site.agent(site.broker.url)
     wait_for(lambda: site.get(f"alerts/{FACTS['open']['agent']['id']}")["end"] or not agent.running, "the agent", 30)
     site.wait_for_clock("roads", THAWED)
