@@ -53,6 +53,15 @@ def test_shutting_off_is_an_alert_only_straight_after_hard_running():
     assert watch(changed(hard, slice(300, None), rpm=0, ignition=0)).kinds == []
 
 
+def test_steady_made_up_phases_and_a_stuck_adapters_hot_engine_still_raise_their_rules():
+    hard = changed(changed(ENGINE[:150], slice(20, 110), rpm=3500), slice(110, None), speed=0, rpm=0, ignition=0)
+    assert drives.watch(hard).kinds == ["hot_shutdown"]
+    assert set(drives.watch(changed(ENGINE, slice(None), coolant_temp=120, rpm=5000)).kinds) == {
+        "coolant_fault",
+        "sensor_fault",
+    }
+
+
 def test_a_stall_is_not_confused_with_switching_off_or_a_hybrid():
     stalled = changed(ENGINE, slice(100, 105), rpm=0)
     assert watch(stalled).kinds == ["stall"]
