@@ -1,7 +1,6 @@
 """One reading through the reconcile stage and all the detectors. The agent and the worker both run this."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, NamedTuple
 
 from roadwatch.models.driving import crash, durations, manoeuvres, pushes, sensor_faults, speeding, towing
@@ -29,19 +28,25 @@ DETECTORS = {
 }
 
 
-def _in_turn(first: Callable[..., None], second: Callable[..., None]) -> Callable[..., None]:
-    """One kernel that calls two. numba cannot loop over a list of functions."""
+def _in_turn(first: Callable[..., None], *others: Callable[..., None]) -> Callable[..., None]:
+    """One kernel that calls several, since numba cannot loop over a list of functions.
+
+    numba compiles a kernel again for each call around it, so the largest should come early.
+    """
+    if not others:
+        return first
+    rest = _in_turn(*others)
 
     @kernel
-    def both(*arguments: Any) -> None:
+    def each(*arguments: Any) -> None:
         first(*arguments)
-        second(*arguments)
+        rest(*arguments)
 
-    return both
+    return each
 
 
-_run_detectors = reduce(_in_turn, [detector.watch for detector in DETECTORS.values()])
-close_episodes = reduce(_in_turn, [detector.close for detector in DETECTORS.values()])
+_run_detectors = _in_turn(*(detector.watch for detector in DETECTORS.values()))
+close_episodes = _in_turn(*(detector.close for detector in DETECTORS.values()))
 
 
 @kernel
