@@ -54,6 +54,15 @@ def test_a_shock_and_a_stop_is_one_critical_alert_that_costs_no_points(speed, lo
     assert alert.kind not in SCORED_KINDS and behaviour(alert) is None
 
 
+@pytest.mark.parametrize("field", ["speed", "wheel_speed"])
+@pytest.mark.parametrize("late_s", [0, 2.5])
+def test_a_speed_that_falls_to_zero_at_once_is_believed_after_a_shock(field, late_s):
+    truth = collision(70, 70)
+    fixes = receiver(truth, lag_s=late_s)
+    fixes = without(fixes, "speed").with_columns({field: np.where(fixes.time < START + 30 + late_s, 70.0, 0.0)})
+    assert watch(together(phone(truth, hertz=50), fixes)).kinds == ["suspected_crash"]
+
+
 def test_a_sensor_that_stops_at_2_g_is_enough():
     readings = recorded(collision(50, 50, 0.15), hertz=100)
     assert watch(with_acceleration(readings, acceleration(readings).clip(-2 * G, 2 * G))).kinds == ["suspected_crash"]

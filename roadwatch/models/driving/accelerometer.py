@@ -24,6 +24,7 @@ SURE = 3.0  # the log of odds of 20 to 1
 SHAKE_MEMORY_S = 1.5
 SMOOTH_ROAD = 0.02  # g: the thresholds allow for this much vibration after the filter
 SHAKE_MARGIN = 3.5  # standard deviations of the rest
+LONE_SHAKE_MARGIN = 0.7  # with no speed, nothing else would catch what a wide margin hides
 BOUNCE_MEMORY_S = 10.0
 LEAST_BOUNCE = 0.01**2
 JOLT = 0.3  # smoothed vertical acceleration that no road sustains, beyond its usual bounce
@@ -109,10 +110,11 @@ def suddenness(sensor: Accelerometer) -> float:
 
 
 @kernel
-def beyond_vibration(sensor: Accelerometer, size: float) -> float:
+def beyond_vibration(vehicle: Vehicle, size: float) -> float:
     """The share of a push of this size that vibration cannot account for."""
+    sensor, margin = vehicle.accelerometer, SHAKE_MARGIN if has_speed(vehicle) else LONE_SHAKE_MARGIN
     excess = max(sqrt(max(sensor.shake, sensor.shake_along)) - SMOOTH_ROAD, 0.0)
-    return max(0.0, 1 - SHAKE_MARGIN * excess / max(size, 1e-9))
+    return max(0.0, 1 - margin * excess / max(size, 1e-9))
 
 
 @kernel

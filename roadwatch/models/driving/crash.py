@@ -3,7 +3,7 @@
 It has been tested on simulated crashes only.
 """
 
-from math import inf, isnan
+from math import inf
 
 from roadwatch.models.driving.accelerometer import is_new_sample, is_sensing, sample_of
 from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, agreed_by
@@ -11,6 +11,7 @@ from roadwatch.models.driving.manoeuvre_state import Accelerometer
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
     BY_ACCELEROMETER,
+    BY_WHEEL_SPEED,
     KMH_PER_G_SECOND,
     PARKED,
     Row,
@@ -43,6 +44,8 @@ STAYS_S = 5.0
 def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
     """It runs before the manoeuvres, while the accelerometer's filter still holds what came before this sample."""
     crash = vehicle.crash
+    if vehicle.accelerometer.since == -inf:
+        return
     if is_new_sample(vehicle, row) and is_sensing(vehicle, row.time):
         _measure_shock(vehicle, sample_of(row), row.time - vehicle.accelerometer.time)
     if crash.samples and row.time - crash.shock_time >= SHOCK_S:
@@ -140,8 +143,9 @@ def _judge_shock(vehicle: Vehicle) -> None:
 
 @kernel
 def _speed(vehicle: Vehicle) -> float:
-    """No vehicle stops as fast as in a crash, so the reconcile stage doubts that speed. The shock bears it out."""
-    fix = vehicle.fix
-    if vehicle.motion.mode == PARKED:
-        return 0.0
-    return fix.speed if isnan(fix.claimed_speed) else min(fix.speed, fix.claimed_speed)
+    """The estimate of motion may doubt a stop that is too fast for brakes, but here the shock bears it out."""
+    motion = vehicle.motion
+    meter = motion.wheels if motion.source == BY_WHEEL_SPEED else motion.receiver
+    if meter.time > vehicle.crash.time and meter.has_moved:
+        return min(vehicle.fix.speed, meter.value)
+    return 0.0 if motion.mode == PARKED else vehicle.fix.speed

@@ -63,7 +63,7 @@ class Mounting:
 class Accelerometer:
     time: float = -inf
     pace: float = inf  # the usual seconds between samples
-    since: float = -inf  # when it began to learn `rest`
+    since: float = -inf  # when it began to learn `rest`; never, if there is no accelerometer
     rest: Vector = part(Vector)  # gravity and bias
     rest_s: float = 2.0  # how long a mean `rest` is
     up: Vector = part(Vector)  # a unit vector, or zeros while unknown

@@ -59,7 +59,7 @@ from roadwatch.models.driving.witnesses import (
 )
 
 # `benchmarks/manoeuvre_search.py` chooses this, for an accelerometer with no speed and no known mounting.
-SUDDEN_SHARE = 0.7  # of the threshold: a push that comes on at once is harsh at this
+SUDDEN_SHARE = 0.75  # of the threshold: a push that comes on at once is harsh at this
 
 TOWN_SPEED, MOTORWAY_SPEED = 70.0, 120.0  # km/h; between them the thresholds fall to the class's `motorway_share`
 NEARLY = 0.9  # of a threshold
@@ -86,6 +86,8 @@ def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
 
     if sampled and not trusted:
         vehicle.accelerometer.handled_time = time
+    if manoeuvre.phase == IDLE and not sensing and not (updated and _is_brisk(vehicle)):
+        return  # as for nearly every reading of a vehicle with no accelerometer
     excused = _is_excused(vehicle)
     if manoeuvre.phase == PENDING and manoeuvre.sensed and (excused or (sampled and not trusted)):
         manoeuvre.phase = IDLE
@@ -122,6 +124,15 @@ def describe(vehicle: Vehicle, subject: int, wording: Wording) -> AlertDraft:
         evidence["speed"] = round(float(manoeuvre.speed), 1)
     message = f"{title(kind)}: {manoeuvre.peak:.2f} g"
     return AlertDraft(kind, "critical" if critical else "warning", message, evidence, manoeuvre.start, manoeuvre.end)
+
+
+@kernel
+def _is_brisk(vehicle: Vehicle) -> bool:
+    """False if the last intervals are too gentle to matter: `sustained` gives at most twice their rates."""
+    limits = vehicle.profile
+    least = limits.motorway_share / 2
+    along = abs(vehicle.speed_slope.rate) >= least * min(limits.braking, limits.acceleration)
+    return along or abs(vehicle.heading_slope.rate) >= least * GOOD_PART * limits.cornering
 
 
 @kernel
@@ -168,10 +179,9 @@ def _judge_sample(vehicle: Vehicle, tuning: Tuning, sink: Sink) -> None:
         sensor.felt_time = vehicle.time
     if size >= GOOD_PART * SUDDEN_SHARE * threshold:
         manoeuvre.stirred = vehicle.time
-    if has_speed(vehicle):
-        real = beyond_vibration(sensor, size)
-        size, forward, left, horizontal = real * size, real * forward, real * left, real * horizontal
-    elif kind == UNDIRECTED:
+    real = beyond_vibration(vehicle, size)
+    size, forward, left, horizontal = real * size, real * forward, real * left, real * horizontal
+    if kind == UNDIRECTED and not has_speed(vehicle):
         share = SUDDEN_SHARE if size < threshold and suddenness(sensor) >= SUDDEN_SHARE * threshold else 1.0
     follow_side(vehicle, left, share, 0.0)
     if size >= share * threshold:

@@ -3,11 +3,9 @@
 A push is a stretch of time in which the acceleration is over its threshold. Pushes close together are one manoeuvre.
 """
 
-from math import inf, isnan, nan
+from math import inf, nan
 
-from roadwatch.models.driving.accelerometer import (
-    has_speed,
-)
+from roadwatch.models.driving.accelerometer import has_speed
 from roadwatch.models.driving.manoeuvre_state import CORNER, SWERVE, UNDIRECTED
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
@@ -31,8 +29,8 @@ from roadwatch.models.driving.witnesses import (
 )
 
 # `benchmarks/manoeuvre_search.py` chooses these two.
-LONE_SHORTEST_S = 0.35  # for an accelerometer that nothing can bear out
-SETTLED_S = 3.0  # a manoeuvre of unknown kind is over when the sensor has been calm for this long
+LONE_SHORTEST_S = 0.45  # of a push with no speed and no known mounting
+SETTLED_S = 4.0  # a manoeuvre of unknown kind is over when the sensor has been calm for this long
 
 GOOD_PART = 0.6  # of a threshold
 SHORTEST_S = 0.25  # the push of a pothole or a kerb is over sooner
@@ -103,13 +101,9 @@ def _begin(vehicle: Vehicle, lag: float) -> None:
 
 @kernel
 def is_too_brief(vehicle: Vehicle) -> bool:
-    return vehicle.manoeuvre.end - vehicle.manoeuvre.start < (LONE_SHORTEST_S if _is_alone(vehicle) else SHORTEST_S)
-
-
-@kernel
-def _is_alone(vehicle: Vehicle) -> bool:
-    """Whether the accelerometer is all that there is, and so its mounting cannot be learned."""
-    return isnan(vehicle.manoeuvre.forward) and not has_speed(vehicle)
+    manoeuvre = vehicle.manoeuvre
+    is_lone = manoeuvre.kind == UNDIRECTED and not has_speed(vehicle)
+    return manoeuvre.end - manoeuvre.start < (LONE_SHORTEST_S if is_lone else SHORTEST_S)
 
 
 @kernel
