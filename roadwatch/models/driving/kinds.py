@@ -12,8 +12,14 @@ MANOEUVRES = ("harsh_manoeuvre", "harsh_braking", "harsh_acceleration", "harsh_c
 LIMIT_SOURCES = ("road", "zone", "fleet")
 SENSORS = ("positions", "gps_speed", "heading", "wheel_speed", "accelerometer", "gyroscope", "engine", "tracker")
 ABOUT_THE_VEHICLE = frozenset({"towing", "sensor_fault"})  # these name no driver
-NOT_BEHAVIOUR = ABOUT_THE_VEHICLE | {"ice_ahead", "driver_risk", "emerging_risk", "coolant_fault", "device_silent"}
-NOT_BEHAVIOUR |= {"suspected_crash"}
+NOT_BEHAVIOUR = ABOUT_THE_VEHICLE | {
+    "ice_ahead",
+    "driver_risk",
+    "emerging_risk",
+    "coolant_fault",
+    "device_silent",
+    "suspected_crash",
+}
 _ABOUT_THE_DATA = frozenset({*GROUP_FAULTS, "clock_skew", "data_gap", "device_conflict"})
 
 
