@@ -9,6 +9,7 @@ from roadwatch.models.driving.state import G
 from tests.driving.drives import START, acceleration, detect, detector, seconds, watch, with_acceleration, without
 from tests.driving.phones import FLAT, HERTZ, X_UP, journey, phone, receiver, recorded, together
 
+AXES = "accel_x", "accel_y", "accel_z"
 BENDS = [15, (15, 0, 0.12), 10, (12, 0, -0.15), 10]  # 62 s
 MOTORWAY = [*BENDS, (6, -0.1), 10, (10, 0.06), 12] * 2  # 200 s
 SWERVE = [(0.1, 0, 0.6 * np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 25)]
@@ -57,6 +58,16 @@ def test_braking_from_131_to_109_gets_its_kind(before, levelling_s, lasts):
     truth = journey(*before, (lasts, -22 / 3.6 / G / lasts), 15, speed=131)
     readings = recorded(truth, X_UP, gravity=False, levelling_s=levelling_s, lag_s=1.5)
     assert watch(readings).kinds == detect(readings).kinds == ["harsh_braking"]
+
+
+def test_a_frozen_accelerometer_does_not_overrule_the_receiver():
+    truth = journey(20, (3, -0.5), 10, speed=100)
+    calm = phone(journey(33, speed=100))
+    frozen = calm.with_columns({axis: np.full(len(calm), calm.column(axis)[0]) for axis in AXES})
+    assert watch(together(calm, receiver(truth))).kinds == []
+    (alert,) = watch(together(frozen, receiver(truth))).alerts
+    assert alert.kind == "harsh_braking"
+    assert "accelerometer" not in alert.evidence["agreed_by"]
 
 
 def test_thresholds_fall_at_speed_unless_they_are_stated():

@@ -121,6 +121,9 @@ def beyond_vibration(vehicle: Vehicle, size: float) -> float:
 def _filter(sensor: Accelerometer, row: Row, elapsed: float) -> bool:
     """Smooth the sample. False after a gap, and while the first samples are still being averaged for `rest`."""
     sample, sensor.time = sample_of(row), row.time
+    sample_sum = sample[0] + sample[1] + sample[2]
+    if sample_sum != sensor.sample_sum:
+        sensor.sample_sum, sensor.changed_time = sample_sum, row.time
     if elapsed > 0.9:
         sensor.calm_time, sensor.pace, sensor.turning, sensor.total_s = row.time, inf, nan, nan
         put(sensor.rough, sample)

@@ -83,6 +83,8 @@ class Accelerometer:
     disturbed_time: float = -inf
     handled_time: float = -inf  # when a sample was last not to be trusted
     felt_time: float = -inf  # when it last showed a good part of a harsh push
+    sample_sum: float = nan  # of the last sample's axes, and when that last changed
+    changed_time: float = inf
 
 
 @dataclass

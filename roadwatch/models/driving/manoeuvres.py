@@ -205,7 +205,8 @@ def _judge_slopes(vehicle: Vehicle, sensing: bool, tuning: Tuning, sink: Sink) -
         follow_side(vehicle, left, share, RECEIVER_LAG_S)
     if size >= share * threshold:
         felt = sensing and time - sensor.felt_time <= CONFIRMING_S
-        missed = felt or time - sensor.handled_time <= CONFIRMING_S
+        is_frozen = time - sensor.changed_time > STUCK_S  # a working one shakes, so this one contradicts nothing
+        missed = felt or is_frozen or time - sensor.handled_time <= CONFIRMING_S
         taken = manoeuvre.phase != IDLE and manoeuvre.sensed and time - manoeuvre.end <= CONFIRMING_S
         if not sensing or (missed and not taken):
             add_push(vehicle, kind, size, threshold, share, RECEIVER_LAG_S, tuning, sink)

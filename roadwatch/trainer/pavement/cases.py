@@ -97,7 +97,8 @@ class CaseHistory:
         """The cases, and their hourly rows for the choice of key factors and for the surface estimator."""
         (step, station, _, cold_start), [features] = self._labels.T, self._features
         change = _measured_after(self._measured, step, station) - features.state["surface.now"]
-        return Cases(features, change, step * float(STEP_S), station, cold_start.astype(bool)), table_of(self._weather)
+        time = step.astype(np.float64) * STEP_S
+        return Cases(features, change, time, station, cold_start.astype(bool)), table_of(self._weather)
 
     def _keep(self, wanted: Mask) -> None:
         if not wanted.all():
