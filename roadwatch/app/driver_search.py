@@ -111,7 +111,7 @@ class DriverSearch:
         if group in journal.groups():
             engine = StateLog(group, journal).recover(partial(resolve, self._settings.group(group)), bundles.load)
             self._search_roster(engine.resolved.roster)
-            engine.snapshot().forget_driver(self._noted)
+            self._names |= engine.driver_names()
         for item in map(SeriesItem.unpacked, journal.all_waiting("series")):
             if item.group == group:
                 drivers = item.readings.column("driver")

@@ -25,7 +25,8 @@ from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import Series, open_series
 from roadwatch.store.series.base import EARLIEST, LATEST
 from roadwatch.stream.bundle_cache import BundleCache
-from roadwatch.stream.engine import STATIONS, Engine
+from roadwatch.stream.engine import FLEET, STATIONS, Engine
+from roadwatch.stream.imported_times import ImportedTimes
 from roadwatch.stream.inputs import Finished
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.outgoing import for_console, mqtt_items, without_superseded
@@ -38,6 +39,7 @@ from roadwatch.stream.series_writer import SeriesWriter, series_item
 from roadwatch.telemetry.alert_kinds import ADVICE_KINDS
 from roadwatch.telemetry.events import Alert, Event, Forecast, Trip, moment
 from roadwatch.telemetry.readings import Mask, Readings
+from roadwatch.telemetry.spans import runs
 from roadwatch.telemetry.units import DAY_S
 
 if TYPE_CHECKING:
@@ -50,7 +52,7 @@ ROWS_A_COMMIT = 100_000
 class Imported(NamedTuple):
     readings: int
     is_new_group: bool = False  # so its models are warm from this history; otherwise its live state is kept
-    has_stations: bool = False
+    will_retrain: bool = False
     past_retention: int = 0  # readings that `serve` will delete
 
 
@@ -72,7 +74,7 @@ class _Import:
         self._is_new = group not in journal.groups()
         bundles = BundleCache(Bundles(settings.models_folder))
         self._engine = self._log.recover(lambda: recording.resolved, bundles.load)
-        self._reached = self._engine.now
+        self._reached, self._names_in_state = self._engine.now, self._engine.driver_names()
         devices = {*recording.readings.device.tolist(), *(row[0] for row in journal.devices(group))}
         self._resolved = with_followed_roster(self._engine, recording.resolved, self._privacy, devices)
 
@@ -87,12 +89,16 @@ class _Import:
         station_ids = self._replay(allowed, has_stations) if self._is_new or has_stations else set()
         of_stations = _of_stations(readings, station_ids)
         count = int(of_stations.sum()) + self._count_vehicles(readings[~of_stations] if station_ids else readings)
-        if has_stations:
-            Bundles(self._settings.models_folder).mark_due("pavement", self._group)
-        if not of_stations.all() and self._resolved.settings.trees.retrain_days:
-            Bundles(self._settings.models_folder).mark_due("drivers", self._group)
+        will_retrain = self._ask_to_retrain(has_stations, has_vehicles=not of_stations.all())
         oldest_kept = (time.time() if self._live else readings.time[-1]) - self._settings.store.retention_days * DAY_S
-        return Imported(count, self._is_new, has_stations, min(int((allowed.time < oldest_kept).sum()), count))
+        return Imported(count, self._is_new, will_retrain, min(int((allowed.time < oldest_kept).sum()), count))
+
+    def _ask_to_retrain(self, has_stations: bool, has_vehicles: bool) -> bool:
+        """Returns whether `serve` will do it."""
+        wanted = {STATIONS: has_stations, FLEET: has_vehicles and self._resolved.settings.trees.retrain_days > 0}
+        for kind in (kinds := [kind for kind in wanted if wanted[kind]]):
+            Bundles(self._settings.models_folder).mark_due(kind, self._group)
+        return bool(kinds) and self._settings.worker.retrain
 
     def _bring_state_up_to_date(self) -> None:
         """With the roster that this import goes by. `serve` applies its corrections to whatever is not imported."""
@@ -163,18 +169,22 @@ class _Import:
 
         stores = [store for store in self._writer.stores() if self._group in store.groups()]
         names = set(readings.column("driver").tolist()) - {None}
-        recounter = Recounter(self._group, self._resolved, stores, self._privacy, names)
+        recounter = Recounter(self._group, self._resolved, stores, self._privacy, names | self._names_in_state)
+        imported, gap_s = ImportedTimes(self._group, self._journal), self._resolved.settings.driving.trip_gap_s
+        latest = time.time() if self._live else LATEST  # a row that is dated ahead must not hold up live alerts
         outcomes: list[Outcome] = []
+        changes = Changes()
         taken = uncommitted = 0
         with progress("Storing", len(readings)) as advance:
             for own in _by_vehicle(readings):
                 outcomes.append(self._count(recounter, own))
+                imported.add(own.device[0], runs(own.time[own.time <= latest], gap_s), changes)
                 taken, uncommitted = taken + outcomes[-1].imported, uncommitted + len(own)
                 if uncommitted >= ROWS_A_COMMIT:
-                    self._commit_outcomes(outcomes)
-                    outcomes, uncommitted = [], 0
+                    self._commit_outcomes(outcomes, changes)
+                    outcomes, changes, uncommitted = [], Changes(), 0
                 advance(len(own))
-            self._commit_outcomes(outcomes)
+            self._commit_outcomes(outcomes, changes)
         return taken
 
     def _count(self, recounter: "Recounter", readings: Readings) -> Outcome:
@@ -214,8 +224,9 @@ class _Import:
         )
         changes.queued += [("console", body) for body in batches]
 
-    def _commit_outcomes(self, outcomes: list[Outcome]) -> None:
-        self._commit(Changes(queued=list(queued(self._group, outcomes, self._settings.worker.name, self._live))))
+    def _commit_outcomes(self, outcomes: list[Outcome], changes: Changes) -> None:
+        changes.queued += queued(self._group, outcomes, self._settings.worker.name, self._live)
+        self._commit(changes)
 
     def _commit(self, changes: Changes) -> None:
         """Leaves the series store with all that the journal had for it."""

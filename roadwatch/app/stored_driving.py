@@ -17,7 +17,6 @@ from roadwatch.settings import Settings
 from roadwatch.store.journal import JOURNAL_FILE, Journal
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import Series
-from roadwatch.stream.engine import FLEET
 from roadwatch.stream.fleet.history import stints_in
 from roadwatch.stream.recovery import StateLog
 from roadwatch.telemetry.events import Alert, Trip
@@ -82,8 +81,7 @@ class StoredDriving:
         if (self._data / JOURNAL_FILE).exists():
             with closing(Journal(self._data / JOURNAL_FILE)) as journal:
                 engine = StateLog(self._group, journal).recover(lambda: self._resolved, lambda kind, bundle_id: None)
-            if fleet := engine.snapshot().monitors.get(FLEET):
-                names.update(fleet.driver_risk.last_driven)
+            names |= engine.driver_names()
         return names
 
     def _dismissed(self) -> set[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from roadwatch.broker.events import Correction
+from roadwatch.store.privacy import is_stand_in
 from roadwatch.telemetry.events import SEVERITIES, Alert, Event, Trip
 
 WITHDRAWN = "A recount of the readings no longer finds this event."
@@ -20,7 +21,8 @@ def make_way(sql: sqlite3.Connection, correction: Correction, events: Sequence[E
         for stand_in, id in correction.named_like.items()
     }
     for record in records:
-        record.driver = names.get(record.driver or "", record.driver)
+        if record.driver and is_stand_in(record.driver):  # with no name to be had, the vehicle is shown
+            record.driver = names.get(record.driver)
     obsolete = _stored(sql, correction.group, [*(record.id for record in records), *correction.withdrawn])
     sql.executemany("UPDATE trips SET revision = -1 WHERE id = ?", [[r.id] for r in records if isinstance(r, Trip)])
     alerts = [record for record in records if isinstance(record, Alert)]

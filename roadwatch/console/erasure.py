@@ -1,29 +1,16 @@
-"""Deletes data from the console: a driver's, a retired group's, and whatever is past its retention."""
+"""Deletes a driver's data from the console, or a retired group's."""
 
 import json
 import re
-import statistics
-import time
 from collections.abc import Callable
-from contextlib import closing
 from itertools import combinations_with_replacement
 
 import msgspec
 
 from roadwatch.console.database import Database
 from roadwatch.console.latest import MINED_RULES, rules_key
-from roadwatch.store.retention import RetentionClock
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import DeviceStatus, Rules, Trip
-from roadwatch.telemetry.units import DAY_S
-
-CLOCK_FILE = "console-retention.json"
-QUARANTINE_ROWS = 1000  # for each group
-_DELETE_ROWS = 500
-# The notification queue ages by its own clock, so that a leap of the wall clock takes nothing out of it.
-_QUEUE_CUTOFF = "(SELECT time FROM queue_clock) - :retention"
-_YET_TO_BE_SENT = f"""SELECT alert FROM pending WHERE due > {_QUEUE_CUTOFF}
-    UNION SELECT value FROM messages, json_each(alerts) WHERE state = 'waiting'"""
 
 
 def erase_drivers(database: Database, group: str, is_erased: Callable[[str | None], bool]) -> int:
@@ -86,58 +73,3 @@ def forget_group(database: Database, group: str) -> None:
         known = sql.execute("DELETE FROM groups WHERE name = ?", [group]).rowcount
     if not known:
         raise InputError(f"the console knows no group named {group}")
-
-
-def expire(database: Database, retention_s: float) -> None:
-    """Age counts from when the console received a record, so that imported history is not dropped as it arrives."""
-    now = _believed_time(database, retention_s)
-    cutoff = now - retention_s
-    for table in ("alerts", "trips"):
-        oldest = f"""SELECT arrival FROM {table} WHERE arrival <= :last AND id NOT IN ({_YET_TO_BE_SENT})
-            ORDER BY arrival LIMIT {_DELETE_ROWS}"""
-        delete = f"DELETE FROM {table} WHERE arrival IN ({oldest})"
-        last = _last_expired(database, table, cutoff, time.time() + 2 * DAY_S)
-        removed = _DELETE_ROWS
-        while removed == _DELETE_ROWS:  # in small transactions, so that new events can be stored in between
-            with database.writing() as sql:
-                removed = sql.execute(delete, {"last": last, "retention": retention_s}).rowcount
-            time.sleep(0.01)
-    with database.writing() as sql:
-        for table in ("quarantine", "treatments"):
-            sql.execute(f"DELETE FROM {table} WHERE stored < ?", [cutoff])
-        sql.execute(f"DELETE FROM messages WHERE queued < {_QUEUE_CUTOFF}", {"retention": retention_s})
-        # Rules and models are sent only when they change, so age says nothing about them.
-        sql.execute("DELETE FROM latest WHERE stored < ? AND type NOT IN ('Rules', 'ModelStatus')", [cutoff])
-        sql.execute("DELETE FROM credentials WHERE expires < ?", [now])
-        sql.execute(
-            """DELETE FROM quarantine WHERE rowid IN (SELECT rowid FROM (
-                SELECT rowid, row_number() OVER (PARTITION BY grp ORDER BY stored DESC) AS place FROM quarantine
-            ) WHERE place > ?)""",
-            [QUARANTINE_ROWS],
-        )
-
-
-def _believed_time(database: Database, retention_s: float) -> float:
-    clock, start_at = RetentionClock(database.folder / CLOCK_FILE, retention_s), None
-    if not clock.is_started:
-        # If the wall clock says that pruning is days overdue, it may be wrong already. Most stamps will not be.
-        query = "SELECT stored FROM alerts UNION ALL SELECT stored FROM trips"
-        stamps = sorted(stored for (stored,) in database.sql.execute(query))
-        if stamps and time.time() - stamps[0] > retention_s + DAY_S:
-            start_at = min(statistics.median_low(stamps), time.time())
-    return clock.now(start_at)
-
-
-def _last_expired(database: Database, table: str, cutoff: float, far_ahead: float) -> int:
-    """The arrival up to which all rows go. A row that a wrong clock stamped goes when its neighbours do.
-
-    A stamp is wrong if it is `far_ahead`, or says that the row has expired although its own start is recent.
-    """
-    last = 0
-    with closing(database.sql.execute(f"SELECT arrival, stored, start FROM {table} ORDER BY arrival")) as rows:
-        for arrival, stored, start in rows:
-            if max(stored, start) < cutoff:
-                last = arrival
-            elif cutoff <= stored <= far_ahead:
-                break
-    return last

@@ -18,11 +18,11 @@ from roadwatch.broker.settings import BrokerSettings
 from roadwatch.console.accounts import FIRST_USER, Accounts
 from roadwatch.console.core import Console
 from roadwatch.console.database import Database
-from roadwatch.console.erasure import expire
 from roadwatch.console.event_index import follow_time_zones, store_events
 from roadwatch.console.notifications.channels import Channel, DeliveryError, call, open_channel
 from roadwatch.console.notifications.delivery import deliver_next
 from roadwatch.console.notifications.schedule import queue_due
+from roadwatch.console.retention import expire
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.console.web.app import build_app
 from roadwatch.models.settings import GroupSettings

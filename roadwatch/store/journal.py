@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from roadwatch.store.database import DamagedFileError, connect, is_damage, transaction
 from roadwatch.store.locks import exclusive
@@ -46,8 +46,19 @@ SCHEMA = (
         last REAL NOT NULL
     )
     """,
+    "ALTER TABLE corrections ADD COLUMN has_backlog INTEGER NOT NULL DEFAULT FALSE",
 )
 _HOLD = "INSERT INTO held (sender, crc, body) VALUES (?, ?, ?)"
+
+
+class Recount(NamedTuple):
+    """A span of a vehicle's past whose trips and alerts are to be counted again."""
+
+    group: str
+    device: str
+    first: float
+    last: float
+    has_backlog: bool = False  # more data has come for it; otherwise its roster has changed
 
 
 @dataclass(slots=True)
@@ -65,7 +76,7 @@ class Changes:
     devices: list[tuple[str, str, str, bool, int, float]] = field(default_factory=list)
     removed_devices: list[tuple[str, str]] = field(default_factory=list)
     removed_groups: list[str] = field(default_factory=list)  # with their notes: "WHAT GROUP" and "WHAT GROUP/ID"
-    corrections: list[tuple[str, str, float, float]] = field(default_factory=list)  # group, device and a span
+    corrections: list[Recount] = field(default_factory=list)
     corrected: list[int] = field(default_factory=list)  # the numbers of corrections that this transaction carries out
 
     def __bool__(self) -> bool:
@@ -109,9 +120,10 @@ class Journal:
     def requested_removals(self) -> list[tuple[str, str]]:
         return self._read("SELECT grp, device FROM removals")
 
-    def corrections(self, after: int = 0) -> list[tuple[int, str, str, float, float]]:
-        """The spans for which a roster has changed, and whose trips and alerts are yet to follow it."""
-        return self._read("SELECT * FROM corrections WHERE id > ? ORDER BY id", after)
+    def corrections(self, after: int = 0) -> list[tuple[int, Recount]]:
+        """Those that are yet to be carried out, with their numbers."""
+        rows = self._read("SELECT * FROM corrections WHERE id > ? ORDER BY id", after)
+        return [(number, Recount(*rest)) for number, *rest in rows]
 
     def held_bytes(self) -> dict[str, int]:
         return dict(self._read("SELECT sender, sum(length(body)) FROM held GROUP BY sender"))
@@ -211,7 +223,7 @@ class Journal:
             db.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", changes.cursors)
             db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", changes.notes.items())
             db.executemany("DELETE FROM corrections WHERE id = ?", ((id,) for id in changes.corrected))
-            db.executemany("INSERT INTO corrections VALUES (NULL, ?, ?, ?, ?)", changes.corrections)
+            db.executemany("INSERT INTO corrections VALUES (NULL, ?, ?, ?, ?, ?)", changes.corrections)
             taken_from_inbox = _write_held(db, changes)
             _write_devices(db, changes)
         self._last, self._deleted, self.queued_bytes = last, done, sizes

@@ -23,6 +23,7 @@ KEY_FILE = "pseudonym.key"
 ERASURES_FILE = "erasures.json"
 FORMAT = 2
 KEY_BYTES = 32
+_REMEMBERED_NAMES = 200_000
 _STAND_IN = re.compile("\0(d[0-9a-f]{20})")
 
 _Event = TypeVar("_Event", bound=Event)
@@ -69,13 +70,21 @@ class Privacy:
         self._secret = (data / KEY_FILE).read_bytes()
         if len(self._secret) != KEY_BYTES:
             raise DamagedFileError(f"{data / KEY_FILE} is damaged: restore it from a backup")
-        self.key = lru_cache(maxsize=200_000)(self._key)
+        self.key = lru_cache(maxsize=_REMEMBERED_NAMES)(self._key)
+        self._names: dict[str, str] = {}
         self.reload()
 
     def _key(self, group: str, driver: str) -> str:
         if found := _STAND_IN.fullmatch(driver):
             return found[1]
-        return "d" + hmac.digest(self._secret, f"{group}\n{driver}".encode(), "sha256")[:10].hex()
+        key = "d" + hmac.digest(self._secret, f"{group}\n{driver}".encode(), "sha256")[:10].hex()
+        if len(self._names) < _REMEMBERED_NAMES:
+            self._names[key] = driver
+        return key
+
+    def name_behind(self, key: str) -> str | None:
+        """Known only if this process has made the key."""
+        return self._names.get(key)
 
     def reload(self) -> None:
         self.erasures = read_erasures(self._file) if self._file.exists() else []

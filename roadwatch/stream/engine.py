@@ -118,6 +118,17 @@ class Engine:
         """Of the monitors that it has had readings for."""
         return set(self._monitors)
 
+    def driver_names(self) -> set[str]:
+        """All that its state holds."""
+        names: set[str] = set()
+
+        def noted(name: str) -> str:
+            names.add(name)
+            return name
+
+        self.snapshot().forget_driver(noted)  # it visits every name
+        return names
+
     def copy(self) -> "Engine":
         engine = Engine(self.group, self.resolved, self._load_bundle, self._warm_until)
         engine.restore(self._copied_state())

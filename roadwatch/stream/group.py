@@ -15,6 +15,7 @@ from roadwatch.stream.clock import DOUBT_S, DOWNTIME_S, LEAP_S, STATIONS_DOUBT_S
 from roadwatch.stream.device_clocks import DeviceClocks
 from roadwatch.stream.engine import FLEET, STATIONS, Engine
 from roadwatch.stream.faults import GroupFaults
+from roadwatch.stream.imported_times import ImportedTimes
 from roadwatch.stream.inputs import (
     AnalyseOnly,
     AwaitBacklog,
@@ -69,6 +70,8 @@ class GroupRuntime:
         self._connected_at = reached or now
         self.publishers = Publishers(name, map_from(version.resolved.column_map), has_room_for_device, journal)
         self.presence, self.faults = Presence(name), GroupFaults(name, journal)
+        self._imported = ImportedTimes(name, journal)
+        self._has_sent_rules = False
         self.device_clocks = DeviceClocks(self.faults, self.publishers.devices.sender_of, now)
         self.isolation = Isolation(self.faults.devices_with("worker_fault"), time.monotonic())
         self.catches_up_at = 0.0  # when its stations will take the steps that downtime made them miss
@@ -120,6 +123,10 @@ class GroupRuntime:
             if (chosen := self._bundles.choose(kind, self.name, present)) != present:
                 log.info("Group %s now uses the %s bundle %s.", self.name, kind, chosen or "that is built in")
                 inputs.append(BundleSwap(engine.now, kind, chosen))
+            elif kind == FLEET and chosen and not self._has_sent_rules:
+                # Installing the trees sends their rules, which the console drops when an upgrade changes the gate.
+                inputs.append(BundleSwap(engine.now, kind, chosen))
+        self._has_sent_rules = True
         return inputs
 
     def apply(self, item: Work, out: Outputs, changes: Changes) -> None:
@@ -127,9 +134,16 @@ class GroupRuntime:
             out.readings.append(item.readings)
         elif isinstance(item, AnalyseOnly):
             self.apply(item.arrivals, Outputs(events=out.events), changes)
+        elif isinstance(item, Arrivals) and (covered := self._imported.covered(item.readings)) is not None:
+            out.readings.append(backlog := item.readings[covered])
+            trip_gap_s = self.version.resolved.settings.driving.trip_gap_s
+            changes.corrections += self._imported.recounts_for_readings(backlog, trip_gap_s)
+            self.apply(item[~covered], out, changes)
         elif self.engine is None:
             _pass_through(item, out)
         else:
+            if isinstance(item, Notice) and isinstance(item.notice, Alert):
+                changes.corrections += self._imported.recounts_for_alert(item.notice)
             if isinstance(item, Arrivals) and self.isolation.errors:
                 suspended = self.isolation.suspended(item, time.monotonic())
                 out.readings.append(item.readings[suspended])

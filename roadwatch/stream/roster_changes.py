@@ -5,6 +5,7 @@ from collections.abc import Container
 from msgspec.structs import replace
 
 from roadwatch.models.settings import ResolvedSettings
+from roadwatch.store.journal import Recount
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.rosters import corrections, followed
 from roadwatch.stream.checks import MAX_AHEAD_S
@@ -20,7 +21,7 @@ def with_followed_roster(
     return replace(offered, roster=roster)
 
 
-def corrections_to(engine: Engine, roster: Roster) -> list[tuple[str, str, float, float]]:
+def corrections_to(engine: Engine, roster: Roster) -> list[Recount]:
     """For the journal: the spans of the engine's past that are to be counted again under this roster."""
     spans = corrections(engine.resolved.roster, roster, engine.now + MAX_AHEAD_S) if engine.now else ()
-    return [(engine.group, device, *span) for device, span in spans]
+    return [Recount(engine.group, device, *span) for device, span in spans]

@@ -158,7 +158,7 @@ class SeriesWriter:
             pass
 
     def correct_some(self) -> bool:
-        """Makes some stored trips and alerts follow a corrected roster. Returns whether there were any to do."""
+        """Counts some of the past again, after a corrected roster or a backlog. Returns whether any was due."""
         if is_due := self._corrections.is_due():
             self.write_all()
             self._corrections.do_one(self.stores())

@@ -10,9 +10,9 @@ import pytest
 from msgspec.structs import replace
 
 from roadwatch.console.database import CONSOLE_FILE, SCHEMA_STEPS
-from roadwatch.console.erasure import expire
 from roadwatch.console.handling import set_state, treat, treatments
 from roadwatch.console.notifications import clock
+from roadwatch.console.retention import expire
 from roadwatch.console.service import send_heartbeat
 from roadwatch.console.views.alerts import alerts_by_id
 from roadwatch.console.views.health import deliveries

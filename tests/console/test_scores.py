@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from roadwatch.console.database import CONSOLE_FILE, OPEN_ENDED, SCHEMA_STEPS
 from roadwatch.console.event_index import follow_time_zones
+from roadwatch.console.retention import expire
 from roadwatch.console.views import fleet
 from roadwatch.models.driving.score import SPEEDING_SPELL_S, score
 from roadwatch.models.driving.standings import LONG_SPEEDING, ranked_standings
@@ -168,3 +169,19 @@ def test_a_partly_measured_100_ranks_after_every_measured_driver():
 
 def test_alerts_in_a_part_with_no_score_are_still_something_to_coach():
     assert score({("speeding", "critical"): 2}, {"braking": 100, "speeding": 5}).coach == "speeding"
+
+
+@pytest.mark.parametrize("older", ["trips", "alerts"])
+def test_retention_takes_a_days_distance_and_its_alerts_together(scene, older):
+    sql, long_ago = scene.console.database.sql, NOW - 900 * DAY
+    for day in (0, 5):
+        scene.feed(trip("Ann", long_ago + day * DAY), driving("Ann", long_ago + day * DAY + 60))
+    expire(scene.console.database, DAY)  # which starts its clock
+    sql.execute(f"UPDATE {older} SET stored = stored - ?", [2 * DAY])
+    for table in ("trips", "alerts"):
+        sql.execute(f"UPDATE {table} SET stored = stored - ? WHERE start < ?", [2 * DAY, long_ago + DAY])
+    expire(scene.console.database, DAY)
+    assert [sql.execute(f"SELECT start FROM {table}").fetchall() for table in ("trips", "alerts")] == [
+        [(long_ago + 5 * DAY,)],
+        [(long_ago + 5 * DAY + 60,)],
+    ]

@@ -51,6 +51,11 @@ def test_a_drivers_page_follows_their_tree_from_the_fleets_to_their_own_and_back
     assert all("There are no trees yet" in page and "Live bundle" not in page for page in pages())
 
 
+def test_live_trees_whose_rules_have_not_come_are_not_said_to_be_missing(served, pages):
+    served.feed(LIVE)
+    assert "has yet to send" in pages()[0] and not any("no tree" in page for page in pages())
+
+
 def test_an_upgrade_drops_the_rules_that_passed_no_gate_and_nothing_else(tmp_path):
     keys = [("Rules", "tree:Ann"), ("Rules", "tree:"), ("Rules", "mined"), ("vehicle", "tree:1")]
     with closing(connect(tmp_path / CONSOLE_FILE, SCHEMA_STEPS[:5])) as released:

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roadwatch.console.erasure import erase_drivers, expire, forget_group
+from roadwatch.console.erasure import erase_drivers, forget_group
 from roadwatch.console.handling import set_state
+from roadwatch.console.retention import expire
 from roadwatch.console.views import alerts, fleet, roads, station
 from roadwatch.console.views.paging import Paging
 from roadwatch.models.driving.score import score

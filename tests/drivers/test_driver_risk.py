@@ -6,12 +6,13 @@ import sys
 
 import pytest
 
+from roadwatch.app.train import promote
 from roadwatch.models.driving.risk_trees.trees import FleetTrees
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import save_bundle
 from roadwatch.store.group_settings import resolve
 from roadwatch.store.packing import pack
-from roadwatch.stream.fleet.driver_risk import DriverRisk, DriverRiskState
+from roadwatch.stream.fleet.driver_risk import DriverRisk
 from roadwatch.stream.fleet.history import stints_of
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
@@ -21,6 +22,7 @@ from roadwatch.trainer.drivers.history import driver_hours
 from roadwatch.trainer.drivers.trial import try_out
 from tests.drivers.habits import SETTINGS, drive, fast, hurried, only, rushed, together, trained, watch
 from tests.driving.drives import restored
+from tests.worker.bench import Bench
 
 LATER = together(drive("van-7", rushed, [31, 32], driver="Asha <b>"), drive("van-2", fast, [31, 32], seed=5))
 
@@ -132,14 +134,14 @@ def test_rules_are_published_with_a_bundle_and_withdrawn_with_it(bundle):
     assert [(e.driver, e.rules, e.has_tree) for e in withdrawn.events] == [(name, [], False) for name in rules]
 
 
-def test_rules_are_published_again_once_after_an_upgrade(bundle):
-    monitor, out = FleetMonitor("vans", resolve(SETTINGS)), Outputs()
-    monitor.install(bundle, Outputs())
-    state = monitor.snapshot()
-    state.driver_risk = DriverRiskState(bundle.id)  # as an earlier release left it
-    monitor.restore(state)
-    monitor.process(Arrivals.on_time(LATER), out)
-    assert [event.driver for event in only(Rules, out.events)] == ["", "Asha <b>", "van-2", "van-4"]
+def test_a_worker_sends_the_rules_once_at_each_start_though_nobody_drives(bundle, tmp_path):
+    bench = Bench(tmp_path)
+    promote(bundle, tmp_path / "models", "g")
+    bench.now = LATER.time[0]
+    bench.start('worker.clock = "data"').drive(3, speed=0, lat=50, lon=10)
+    before = len(bench.events(Rules))
+    bench.start().run_until(bench.now + 120)
+    assert [event.driver for event in bench.events(Rules)[before:]] == ["", "Asha <b>", "van-2", "van-4"]
 
 
 def test_a_bundle_of_version_1_predicts_as_before_and_advises_by_no_circular_rule(bundle):

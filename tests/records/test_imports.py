@@ -124,6 +124,13 @@ def test_an_import_that_was_killed_is_made_good_by_the_next(office, monkeypatch,
     assert_same(site, office(("ann", 0), SHIFTS[1]).load(whole))
 
 
+@pytest.mark.parametrize(("days", "expected"), [(7, True), (0, False)])
+def test_an_import_says_whether_serve_will_retrain(office, days, expected):
+    site = office()
+    site.config.write_text(f"{site.config.read_text()}trees.retrain_days = {days}\n")
+    assert site.load(FIRST).imported.will_retrain is expected
+
+
 def test_a_stations_episode_is_not_told_twice(office):
     night = Network(4, start=DUSK - 6 * HOUR, interval=1800).observe(DUSK + DAY)
     site = office().load(night)

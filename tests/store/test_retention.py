@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from roadwatch.console import erasure
+from roadwatch.console import retention
 from roadwatch.console.database import Database
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import DAY_S, HOUR_S
@@ -138,7 +138,7 @@ def test_a_damaged_count_of_time_is_begun_again(writing, clocks, tmp_path):
 @pytest.fixture
 def console(tmp_path, clocks, monkeypatch):
     """Gives the number of trips that pruning leaves, after adding some."""
-    monkeypatch.setattr(erasure, "time", SimpleNamespace(time=clocks.time, sleep=lambda _: None))
+    monkeypatch.setattr(retention, "time", SimpleNamespace(time=clocks.time, sleep=lambda _: None))
     database = Database(tmp_path)
 
     def add_and_expire(trips=0, prune=True):
@@ -147,7 +147,7 @@ def console(tmp_path, clocks, monkeypatch):
         with database.writing() as sql:
             sql.executemany(insert, [[clocks.true, clocks.time()]] * trips)
         if prune:
-            erasure.expire(database, 180 * DAY_S)
+            retention.expire(database, 180 * DAY_S)
         return database.sql.execute("SELECT count(*) FROM trips").fetchone()[0]
 
     return add_and_expire

@@ -31,8 +31,8 @@ def import_history(
         print("Nothing was imported: all of it is of erased drivers.")
         return
     print(f"Imported {counted(imported.readings, 'reading')} into group {group}.")
-    print("Its models are warm." if imported.is_new_group else "Its live state is kept.", end=" ")
-    print("`serve` will retrain on this history." if imported.has_stations else "")
+    state = "Its models are warm." if imported.is_new_group else "Its live state is kept."
+    print(f"{state} `serve` will retrain on this history." if imported.will_retrain else state)
     if imported.past_retention:
         print(
             f"Once new data comes, `serve` will delete {counted(imported.past_retention, 'reading')} of these, as "

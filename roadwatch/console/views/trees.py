@@ -9,6 +9,7 @@ from roadwatch.telemetry.events import ModelStatus, Rules, Training
 
 class TreesStatus(Struct):
     are_live: bool
+    has_rules: bool  # not just after an upgrade, until the worker sends them again
     training: Training | None  # the last attempt
     retrain_days: float  # 0 if retraining is off
     min_hours: int  # for a tree of a driver's own
@@ -16,8 +17,7 @@ class TreesStatus(Struct):
 
 def trees_status(console: Console, group: Group) -> TreesStatus:
     fleet = console.latest(group.name, Rules, rules_key(""))
-    # Just after an upgrade there are no rules, until the worker sends them again.
     are_live = fleet[0].has_tree if fleet else bool(console.latest(group.name, ModelStatus, "drivers"))
     training = next(iter(console.latest(group.name, Training, "drivers")), None)
     settings = group.settings.trees
-    return TreesStatus(are_live, training, settings.retrain_days, settings.min_hours)
+    return TreesStatus(are_live, bool(fleet), training, settings.retrain_days, settings.min_hours)

@@ -41,7 +41,6 @@ class DriverRiskState(State):
     reported: float = 0.0  # when the scores were last published
     predictions: list[tuple[Outcome, int]] = []
     advisories: list[tuple[Outcome, int]] = []
-    rules_published: bool = False  # not in an earlier release's state, whose published rules had passed no gate
     retraining: float | None = None  # when it was last requested, or else when the first stint came
     last_driven: dict[str, float] = {}  # by driver: the trainer needs the names behind the stored keys
 
@@ -82,8 +81,6 @@ class DriverRisk:
         model, state = self._model, self._state
         state.now = stint.now
         self._consider_retraining(stint, out)
-        if not state.rules_published:
-            self._publish_rules(out)
         if model is None:
             state.drivers.clear()
         if model is None or stint.late:
@@ -134,7 +131,7 @@ class DriverRisk:
             state.retraining = now
             out.events.append(request)
 
-    def _publish_rules(self, out: Outputs, replaced: _Model | None = None) -> None:
+    def _publish_rules(self, out: Outputs, replaced: _Model | None) -> None:
         time = moment(self._state.now)
         trees = {WHOLE_FLEET: self._model.trees.fleet, **self._model.trees.drivers} if self._model else {}
         for driver, tree in trees.items():
@@ -143,7 +140,6 @@ class DriverRisk:
         for driver in (WHOLE_FLEET, *replaced.trees.drivers) if replaced else ():
             if driver not in trees:
                 out.events.append(Rules(group=self._group, time=time, driver=driver, rules=[], has_tree=False))
-        self._state.rules_published = True
 
     def _reset_scores_if_new(self, bundle: Bundle) -> None:
         if self._state.bundle != bundle.id:

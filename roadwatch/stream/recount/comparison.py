@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple
 
-from roadwatch.models.driving.kinds import MANOEUVRES
+from roadwatch.models.driving.kinds import ABOUT_THE_VEHICLE, MANOEUVRES
 from roadwatch.stream.recount.stored import span_of
 from roadwatch.telemetry.events import Alert, Revised, Trip
+from roadwatch.telemetry.readings import Readings, is_present
 from roadwatch.telemetry.spans import Span, joined
 
 SLACK_S = 1.0  # on either side of an alert; two sensors date the same manoeuvre a little differently
@@ -56,6 +57,26 @@ def outdated(
             if not _touches(cluster.span, differences.get(_family((cluster.stored or cluster.found)[0]), [])):
                 continue
         yield cluster
+
+
+def sparing_devices_own(cluster: Cluster[Alert], readings: Readings) -> Cluster[Alert]:
+    """What to replace, and by what. A stored alert that these readings cannot overrule stands for the whole event."""
+    spared = [alert for alert in cluster.stored if not _could_be_found(alert, cluster, readings)]
+    if not spared:
+        return cluster
+    ours = {alert.id for alert in cluster.found} - {alert.id for alert in spared}
+    doubles = [alert for alert in cluster.stored if alert.id in ours]
+    return Cluster(cluster.span, doubles, spared if doubles else [])
+
+
+def _could_be_found(alert: Alert, cluster: Cluster[Alert], readings: Readings) -> bool:
+    """Whether these readings can overrule a stored alert. An agent sends one reading a second of its accelerometer."""
+    source, start = alert.evidence.get("source"), alert.start.timestamp()
+    if source == "accelerometer":
+        near = readings[slice(*readings.time.searchsorted([start - 2, start + 2]))]
+        found_alike = any(other.evidence.get("source") == source for other in cluster.found)
+        return found_alike or int(is_present(near.column("accel_x")).sum()) > 6
+    return bool(cluster.found) or alert.kind in ABOUT_THE_VEHICLE or source not in (None, "station")
 
 
 def keep_what_an_agent_measured(cluster: Cluster[Trip], found_before: Callable[[], Sequence[Trip]]) -> None:

@@ -1,10 +1,10 @@
-"""Carries out the corrections of rosters that wait in the journal, a vehicle and a few days at a time."""
+"""Carries out the recounts that wait in the journal, a vehicle and a few days at a time."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from roadwatch.store.journal import Changes, Journal
+from roadwatch.store.journal import Changes, Journal, Recount
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import Series
 from roadwatch.store.series.base import Stored
@@ -13,20 +13,26 @@ from roadwatch.stream.recovery import StateLog
 from roadwatch.stream.series_items import SeriesItem
 from roadwatch.stream.settings import WorkerSettings
 from roadwatch.telemetry.events import Alert, Forecast, Trip
-from roadwatch.telemetry.spans import Span
+from roadwatch.telemetry.spans import Span, hull
 from roadwatch.telemetry.units import DAY_S
 
 if TYPE_CHECKING:
     from roadwatch.stream.recount.vehicle import Recounter
 
 AT_ONCE_S = 2 * DAY_S
+SAME_BACKLOG_S = 600.0  # the parts of a backlog that are this near are counted in one go
 
 
 class _Task(NamedTuple):
-    id: int
+    ids: list[int]  # in the journal
     group: str
     device: str
     span: Span
+    has_backlog: bool
+
+    def is_same_backlog(self, other: "_Task") -> bool:
+        alike = self.has_backlog and other.has_backlog and (self.group, self.device) == (other.group, other.device)
+        return alike and self.span.widened(SAME_BACKLOG_S).overlaps(other.span)
 
 
 class Corrections:
@@ -39,7 +45,7 @@ class Corrections:
         self._open_alerts: set[str] = set()
         self._own_trips: set[str] = set()  # which it has queued itself, and which are no news
         self._last_id = 0
-        self._own_parts: set[tuple[str, str, float, float]] = set()  # the tasks into which it has just cut one
+        self._own_parts: set[Recount] = set()  # the tasks into which it has just cut one
         self._recounters: dict[str, Recounter] = {}
 
     def note_stored(self, records: Iterable[Stored]) -> None:
@@ -50,14 +56,17 @@ class Corrections:
                 self._own_trips.remove(record.id)
             elif isinstance(record, Trip) or record.id in self._open_alerts:
                 self._open_alerts.discard(record.id)
-                self._due += self._waiting.pop((record.group, record.device), ())
+                for task in self._waiting.pop((record.group, record.device), ()):
+                    self._add(task)
 
     def is_due(self) -> bool:
-        for id, group, device, first, last in self._journal.corrections(self._last_id):
-            self._due.append(_Task(id, group, device, Span(first, last)))
+        for id, recount in self._journal.corrections(self._last_id):
+            self._add(
+                _Task([id], recount.group, recount.device, Span(recount.first, recount.last), recount.has_backlog)
+            )
             self._last_id = id
-            if (group, device, first, last) not in self._own_parts:
-                self._recounters.pop(group, None)  # it has the roster before this one
+            if not (recount.has_backlog or recount in self._own_parts):
+                self._recounters.pop(recount.group, None)  # it has the roster before this one
         self._own_parts.clear()
         if not self._due:
             self._recounters.clear()
@@ -70,20 +79,22 @@ class Corrections:
         first_rows = (next(store.readings(task.group, task.device, *task.span), None) for store in stores)
         first = min((float(rows.time[0]) for rows in first_rows if rows), default=task.span.last)
         if (cut := first + AT_ONCE_S) + AT_ONCE_S < task.span.last:
-            parts = [(task.group, task.device, task.span.first, cut), (task.group, task.device, cut, task.span.last)]
-            self._journal.commit(Changes(corrections=parts, corrected=[task.id]))
+            spans = (task.span.first, cut), (cut, task.span.last)
+            parts = [Recount(task.group, task.device, *span, task.has_backlog) for span in spans]
+            self._journal.commit(Changes(corrections=parts, corrected=task.ids))
             self._own_parts.update(parts)
         elif (recounter := self._recounter(task.group, stores)) is None:
-            self._journal.commit(Changes(corrected=[task.id]))
+            self._journal.commit(Changes(corrected=task.ids))
         else:
-            outcome, worker = recounter.after_correction(task.device, task.span), self._worker()
+            count = recounter.after_backlog if task.has_backlog else recounter.after_correction
+            outcome, worker = count(task.device, task.span), self._worker()
             is_final = not (outcome.left_open or outcome.may_go_on)
             items = list(queued(task.group, [outcome], worker.name, worker.clock == "live"))
             with self._journal.commit_lock:
                 waiting = list(map(SeriesItem.unpacked, self._journal.all_waiting("series")))
                 if any(item.group == task.group and outcome.clearing.would_delete(item) for item in waiting):
                     return
-                self._journal.commit(Changes(queued=items, corrected=[task.id] * is_final))
+                self._journal.commit(Changes(queued=items, corrected=task.ids if is_final else []))
             if not is_final:
                 self._waiting.setdefault((task.group, task.device), []).append(task)
                 self._open_alerts.update(record.id for record in outcome.left_open if isinstance(record, Alert))
@@ -92,6 +103,13 @@ class Corrections:
                     record.id for record in outcome.stored if isinstance(record, Trip) and record.end
                 )
         self._due.remove(task)
+
+    def _add(self, task: _Task) -> None:
+        """A backlog comes a little at a time, and each recount reads much around it."""
+        if task.has_backlog and (earlier := next(filter(task.is_same_backlog, self._due), None)):
+            self._due.remove(earlier)
+            task = task._replace(ids=earlier.ids + task.ids, span=hull([earlier.span, task.span]))
+        self._due.append(task)
 
     def _recounter(self, group: str, stores: Sequence[Series]) -> "Recounter | None":
         from roadwatch.stream.recount.vehicle import Recounter  # a station network never loads numba

@@ -18,7 +18,7 @@ ANONYMOUS = "\0anonymous"
 
 class Drivers:
     def __init__(self, group: str, roster: Roster, privacy: Privacy, other_names: Iterable[str]) -> None:
-        self._roster = roster
+        self._roster, self._privacy = roster, privacy
         self._unmarked: dict[str, list[Shift]] = {}
         for shift in roster.history.unmarked if roster.history else ():
             self._unmarked.setdefault(shift.device, []).append(shift)
@@ -26,7 +26,7 @@ class Drivers:
         self._names = {privacy.key(group, name): name for name in {*roster.drivers, *earlier, *other_names}}
 
     def name(self, key: str | None) -> str | None:
-        return key and (self._names.get(key) or stand_in(key))
+        return key and (self._names.get(key) or self._privacy.name_behind(key) or stand_in(key))
 
     def named_records(self, records: Iterable[Revised]) -> list[Revised]:
         return [replace(record, driver=self.name(record.driver)) for record in records]

@@ -16,7 +16,14 @@ from roadwatch.store.series import Series
 from roadwatch.store.series.embedded.repeats import merged
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.monitor import Arrivals, Outputs
-from roadwatch.stream.recount.comparison import Cluster, clusters, heirs, keep_what_an_agent_measured, outdated
+from roadwatch.stream.recount.comparison import (
+    Cluster,
+    clusters,
+    heirs,
+    keep_what_an_agent_measured,
+    outdated,
+    sparing_devices_own,
+)
 from roadwatch.stream.recount.drivers import ANONYMOUS, Drivers
 from roadwatch.stream.recount.outcome import Outcome
 from roadwatch.stream.recount.stored import StoredPast, read_past, span_of
@@ -66,6 +73,10 @@ class Recounter:
         if (implied := self._privacy.implied(self._group, readings)).any():
             readings = readings[~implied]
         return self._recount(device, past, readings, covered, covered)
+
+    def after_backlog(self, device: str, span: Span) -> Outcome:
+        """Readings or a device's own alerts have been stored for this span, which had been imported."""
+        return self._recount(device, self._read(device, span, with_sequel=True), _NO_READINGS, [span], [span])
 
     def after_correction(self, device: str, span: Span) -> Outcome:
         """The roster has changed for this span. Its alerts are judged again only where a driver took over."""
@@ -126,9 +137,8 @@ class Recounter:
             keep_what_an_agent_measured(trip_cluster, lambda: before().trips)
         alerts = self._settled(past.alerts, found.alerts, past, since)
         new_alerts = [
-            cluster
+            sparing_devices_own(cluster, found.readings)
             for cluster in outdated(alerts, for_alerts, found.alerts, lambda: before().alerts)
-            if all(_could_be_found(alert, cluster, found.readings) for alert in cluster.stored)
         ]
         replaced: list[Cluster[Alert] | Cluster[Trip]] = [*new_trips, *new_alerts]
         gone = {record.id for cluster in replaced for record in cluster.stored}
@@ -142,11 +152,13 @@ class Recounter:
 
         records: list[Alert | Trip] = [*past.alerts, *past.trips]
         records_cleared, neighbours = _cleared_for(changed, gone, records)
+        changing = {record.id for record in changed}  # those may have another driver by the time they are looked up
+        namesakes = sorted(records, key=lambda record: record.id not in changing)
         correction = Correction(
             self._group,
             heirs={id: old for cluster in new_alerts for id, old in heirs(cluster)},
-            named_like={record.driver: record.id for record in records if record.driver and is_stand_in(record.driver)},
-            withdrawn=sorted(gone - {record.id for record in changed}),
+            named_like={r.driver: r.id for r in namesakes if r.driver and is_stand_in(r.driver)},
+            withdrawn=sorted(gone - changing),
         )
         nearby = asked.widened(HANDOVER_S)
         ends = [span.last for trip in found.trips if (span := span_of(trip, 0)).overlaps(nearby)]
@@ -234,13 +246,3 @@ def _shared_times(readings: Readings) -> Floats:
 
 def _covering(times: list[float]) -> Span | None:
     return Span(min(times), max(times)) if times else None
-
-
-def _could_be_found(alert: Alert, cluster: Cluster[Alert], readings: Readings) -> bool:
-    """Whether these readings can overrule a stored alert. An agent sends one reading a second of its accelerometer."""
-    source, start = alert.evidence.get("source"), alert.start.timestamp()
-    if source == "accelerometer":
-        near = readings[slice(*readings.time.searchsorted([start - 2, start + 2]))]
-        found_alike = any(other.evidence.get("source") == source for other in cluster.found)
-        return found_alike or int(is_present(near.column("accel_x")).sum()) > 6
-    return bool(cluster.found) or alert.kind in ABOUT_THE_VEHICLE or source not in (None, "station")
