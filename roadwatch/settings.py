@@ -66,7 +66,9 @@ def settings_from(values: Mapping[str, Any], origin: str = "settings") -> Settin
     try:
         return Settings.model_validate(dict(values))
     except ValidationError as error:
-        faults = (f"{_key_of(fault['loc'], values)}: {fault['msg']}" for fault in error.errors())
+        faults = (
+            f"{_key_of(fault['loc'], values)}: {fault['msg'].removeprefix('Value error, ')}" for fault in error.errors()
+        )
         raise InputError(f"{origin}: {'; '.join(faults)}") from None
 
 

@@ -11,6 +11,7 @@ It runs the engine that `roadwatch serve` runs, and reads neither `roadwatch.tom
 """
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -37,6 +38,7 @@ from roadwatch.telemetry.readings import Readings
 
 __all__ = ["Result", "replay"]
 
+_READINGS_FILE = "readings.jsonl"
 _Path = Path | str
 _Source = _Path | Iterable[_Path] | Iterable[Mapping[str, Any]] | pd.DataFrame
 
@@ -82,7 +84,13 @@ def replay(
             recording = recordings.Recording(readings, resolve(group_settings, map, station_list))
         else:
             files, map = _as_files(path_or_frame, Path(folder)), _with_zone(map, group_settings)
-            recording = recordings.load_recording(files, group_settings, map, station_list, device, last, arrival_order)
+            try:
+                recording = recordings.load_recording(
+                    files, group_settings, map, station_list, device, last, arrival_order
+                )
+            except InputError as error:  # the caller has never seen our file
+                message = str(error).replace(f"{Path(folder) / _READINGS_FILE}, line", "reading")
+                raise InputError(message.replace(f"{folder}{os.sep}", "")) from None
     bundles = recordings.live_bundles(Path(models) if models else None, group, named=bool(models))
     run = Replay(group, recording.resolved, bundles, first, recordings.retrainer(recording.resolved.settings))
     events = [event for out in recordings.replayed(run, recording, batch_rows=batch_rows) for event in out.events]
@@ -124,8 +132,8 @@ def _as_files(source: _Source, folder: Path) -> list[_Path]:
         raise InputError("the recording has no readings")
     if len(paths := [item for item in items if isinstance(item, Path | str)]) == len(items):
         return paths
-    (folder / "readings.jsonl").write_bytes(msgspec.json.Encoder(enc_hook=_plain).encode_lines(items))
-    return [folder / "readings.jsonl"]
+    (folder / _READINGS_FILE).write_bytes(msgspec.json.Encoder(enc_hook=_plain).encode_lines(items))
+    return [folder / _READINGS_FILE]
 
 
 def _plain(value: Any) -> Any:

@@ -11,12 +11,12 @@ import msgspec
 import numpy as np
 
 from roadwatch.store.journal import Changes, Journal, Recount
+from roadwatch.stream.recount.stored import TICK_S
 from roadwatch.telemetry.events import Alert
 from roadwatch.telemetry.readings import Mask, Readings
 from roadwatch.telemetry.spans import Span, hull, joined, runs, within
 
 MAX_SPANS = 100  # for each vehicle. Older ones are joined, which only means that a backlog between them is not notified
-_TICK_S = 1e-6  # stores keep times to a microsecond
 
 
 class ImportedTimes:
@@ -31,7 +31,7 @@ class ImportedTimes:
         self._latest = max((spans[-1].last for spans in self._spans.values()), default=-inf)
 
     def add(self, device: str, spans: list[Span], changes: Changes) -> None:
-        if not (spans := joined([*self._spans.get(device, ()), *(span.widened(_TICK_S) for span in spans)])):
+        if not (spans := joined([*self._spans.get(device, ()), *(span.widened(TICK_S) for span in spans)])):
             return
         if len(spans) > MAX_SPANS:
             spans[: 1 - MAX_SPANS] = [hull(spans[: 1 - MAX_SPANS])]

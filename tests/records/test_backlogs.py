@@ -35,6 +35,12 @@ def test_only_what_was_not_imported_is_published(office):
     assert {alert.driver for alert in alerts} == {"bob"}
 
 
+def test_a_backlog_that_newer_readings_have_overtaken_still_continues_the_imported_trip(office):
+    newer = drive(MONDAY + 8 * DAY, 5)
+    site = office(*SHIFTS).serve(EARLIER).load(FIRST[:400]).serve(newer, FIRST[:405], FIRST[405:], LATER)
+    assert site.shown(Trip) == office(*SHIFTS).load(EARLIER, FIRST).shown(Trip)
+
+
 def test_the_oldest_imported_times_are_joined_and_not_forgotten(office, monkeypatch):
     monkeypatch.setattr(imported_times, "MAX_SPANS", 2)
     whole = together(FIRST, SECOND, drive(MONDAY + 2 * DAY, 300))

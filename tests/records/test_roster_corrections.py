@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from roadwatch.broker.session import Message
+from roadwatch.store.journal import Journal
 from roadwatch.stream.fleet import monitor
 from roadwatch.stream.recount.vehicle import Recounter
 from roadwatch.stream.series_writer import SeriesWriter
@@ -167,3 +168,15 @@ def test_a_running_serve_follows_the_file(tmp_path, roadwatch):
                 return is_made and console.execute("SELECT driver FROM trips ORDER BY start").fetchall()
 
         wait_for(lambda: counted() == [("ann",), ("ann",), ("bob",), ("bob",)], "the trips to move")
+
+
+def test_a_correction_of_a_trip_that_others_have_followed_is_done_with(office):
+    site = office(("ann", 0, HOUR), BOB).load(DAYS).roster(("di", 0, HOUR), BOB).serve()
+    with closing(Journal(site.data / "journal.sqlite")) as journal:
+        assert (site.drivers(Trip), journal.corrections()) == (["di", "bob", "bob"], [])
+
+
+def test_a_correction_of_a_vehicles_last_trip_is_done_with_after_its_next(office):
+    site = office(("ann", 0, HOUR), BOB).load(DAYS[:600]).roster(("di", 0, HOUR), BOB).serve().serve(DAYS[1200:], LATER)
+    with closing(Journal(site.data / "journal.sqlite")) as journal:
+        assert (site.drivers(Trip), journal.corrections()) == (["di", "bob"], [])

@@ -109,3 +109,8 @@ def test_one_row_from_a_wrong_clock_does_not_make_all_later_ones_late():
     rows = drive(7)
     rows.insert(100, rows[100] | {"time": rows[100]["time"] + 7200, "device": "other"})
     assert [alert.late for alert in replay(rows, settings=LIMIT, arrival_order=True).alerts] == [False]
+
+
+def test_an_error_names_the_reading_and_no_temporary_file():
+    with pytest.raises(InputError, match=r"^reading 1: time .* has no time zone"):
+        replay([{"time": "2026-01-13 08:00", "device": "van", "speed": 50}])

@@ -8,7 +8,8 @@ from roadwatch.store.journal import Changes, Journal, Recount
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import Series
 from roadwatch.store.series.base import Stored
-from roadwatch.stream.recount.outcome import queued
+from roadwatch.stream.recount.outcome import Outcome, queued
+from roadwatch.stream.recount.stored import TICK_S
 from roadwatch.stream.recovery import StateLog
 from roadwatch.stream.series_items import SeriesItem
 from roadwatch.stream.settings import WorkerSettings
@@ -29,6 +30,7 @@ class _Task(NamedTuple):
     device: str
     span: Span
     has_backlog: bool
+    has_waited: bool = False  # for the end of one of the vehicle's trips
 
     def is_same_backlog(self, other: "_Task") -> bool:
         alike = self.has_backlog and other.has_backlog and (self.group, self.device) == (other.group, other.device)
@@ -88,7 +90,7 @@ class Corrections:
         else:
             count = recounter.after_backlog if task.has_backlog else recounter.after_correction
             outcome, worker = count(task.device, task.span), self._worker()
-            is_final = not (outcome.left_open or outcome.may_go_on)
+            is_final = not (outcome.left_open or _may_go_on(task, outcome, stores))
             items = list(queued(task.group, [outcome], worker.name, worker.clock == "live"))
             with self._journal.commit_lock:
                 waiting = list(map(SeriesItem.unpacked, self._journal.all_waiting("series")))
@@ -96,7 +98,7 @@ class Corrections:
                     return
                 self._journal.commit(Changes(queued=items, corrected=task.ids if is_final else []))
             if not is_final:
-                self._waiting.setdefault((task.group, task.device), []).append(task)
+                self._waiting.setdefault((task.group, task.device), []).append(task._replace(has_waited=True))
                 self._open_alerts.update(record.id for record in outcome.left_open if isinstance(record, Alert))
             if (task.group, task.device) in self._waiting:
                 self._own_trips.update(
@@ -119,3 +121,13 @@ class Corrections:
                 return None  # the group has been removed
             self._recounters[group] = Recounter(group, resolved, stores, self._privacy)
         return self._recounters[group]
+
+
+def _may_go_on(task: _Task, outcome: Outcome, stores: Sequence[Series]) -> bool:
+    """Whether the live engine may be counting the rest of the last trip, and not have announced it yet."""
+    if outcome.loose_end is None:
+        return False
+    if task.has_backlog and not task.has_waited:  # newer readings can have overtaken the rest of it
+        return True
+    later = (rows for store in stores for rows in store.readings(task.group, task.device, outcome.loose_end + TICK_S))
+    return not any(map(len, later))

@@ -22,7 +22,7 @@ class Outcome:
     correction: Correction
     imported: int  # readings, less those of erased drivers
     left_open: list[Alert | Trip]  # they are the live engine's, and were not touched
-    may_go_on: bool  # the last trip ends with the readings
+    loose_end: float | None  # the time of the last reading at hand, if a trip ends with it
 
 
 def queued(group: str, outcomes: Sequence[Outcome], worker: str, live: bool) -> Iterator[tuple[Queue, bytes]]:

@@ -170,7 +170,7 @@ class Recounter:
             correction=correction,
             imported=int(union.is_imported.sum()),
             left_open=[r for r in records if not r.end and _has_driver(r) and span_of(r, self._gap_s).overlaps(nearby)],
-            may_go_on=bool(ends) and found.readings.time[-1] - max(ends) < HANDOVER_S,
+            loose_end=found.readings.time[-1] if ends and found.readings.time[-1] - max(ends) < HANDOVER_S else None,
         )
 
     def _settled(
