@@ -31,7 +31,7 @@ from roadwatch.stream.inputs import Finished
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.outgoing import for_console, mqtt_items, without_superseded
 from roadwatch.stream.recount.outcome import Outcome, queued
-from roadwatch.stream.recount.stored import CONTEXT_S, span_of
+from roadwatch.stream.recount.stored import CONTEXT_S, reach_of
 from roadwatch.stream.recovery import StateLog
 from roadwatch.stream.replay import Replay
 from roadwatch.stream.roster_changes import corrections_to, with_followed_roster
@@ -150,7 +150,7 @@ class _Import:
 
     def _is_told_already(self, alert: Alert) -> bool:
         """An episode that the edge of a file has cut starts at another time, and so has another id."""
-        span = span_of(alert, 0)
+        span = reach_of(alert, 0)
         since = max(span.first - CONTEXT_S, EARLIEST)
         stored = (
             old
@@ -158,7 +158,7 @@ class _Import:
             for old in store.records(Alert, self._group, alert.device, since, LATEST)
         )
         return any(
-            (old.kind, old.detail) == (alert.kind, alert.detail) and span_of(old, 0).overlaps(span) for old in stored
+            (old.kind, old.detail) == (alert.kind, alert.detail) and reach_of(old, 0).overlaps(span) for old in stored
         )
 
     def _count_vehicles(self, readings: Readings) -> int:

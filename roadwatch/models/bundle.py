@@ -19,9 +19,12 @@ class Bundle:
     trained_until: datetime
     scores: list[Score]
     files: dict[str, bytes]  # JSON and XGBoost's own format, and REPORT_FILE if there is a report
+    stored_as: str | None = None  # an erasure changes the files, and the bundle must keep its id
 
     @cached_property
     def id(self) -> str:
+        if self.stored_as:
+            return self.stored_as
         digest = hashlib.blake2b(digest_size=4)
         for name in sorted(self.files.keys() - {REPORT_FILE}):
             digest.update(name.encode() + self.files[name])

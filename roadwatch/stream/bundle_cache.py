@@ -1,6 +1,7 @@
 """The model bundles that a worker's groups use, each read once."""
 
 import logging
+from dataclasses import replace
 from functools import lru_cache
 
 from roadwatch.models.bundle import Bundle, BundleKind
@@ -52,4 +53,4 @@ class BundleCache:
             from roadwatch.models.driving.risk_trees.trees import FleetTrees
 
             FleetTrees.from_bundle(bundle)
-        return bundle
+        return replace(bundle, stored_as=bundle_id)

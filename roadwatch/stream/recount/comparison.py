@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple
 
 from roadwatch.models.driving.kinds import ABOUT_THE_VEHICLE, MANOEUVRES
-from roadwatch.stream.recount.stored import span_of
+from roadwatch.stream.recount.stored import reach_of
 from roadwatch.telemetry.events import Alert, Revised, Trip
 from roadwatch.telemetry.readings import Readings, is_present
 from roadwatch.telemetry.spans import Span, joined
@@ -84,7 +84,7 @@ def keep_what_an_agent_measured(cluster: Cluster[Trip], found_before: Callable[[
     for part in _ACCELEROMETER_PARTS:
         if (share := _measured_share(cluster.stored, part)) <= _measured_share(cluster.found, part) + _ROUNDING:
             continue
-        earlier = [trip for trip in found_before() if span_of(trip, 0).overlaps(cluster.span)]
+        earlier = [trip for trip in found_before() if reach_of(trip, 0).overlaps(cluster.span)]
         if (extra := share - _measured_share(earlier, part)) > _ROUNDING:
             for trip in cluster.found:
                 km = min(trip.measured_km.get(part, 0.0) + extra * trip.distance_km, trip.distance_km)
@@ -100,11 +100,11 @@ def heirs(cluster: Cluster[Alert]) -> Iterator[tuple[str, list[str]]]:
     """Each alert with a new id, with the stored ones whose place it takes in whole or in part."""
     old_ids, new_ids = {alert.id for alert in cluster.stored}, {alert.id for alert in cluster.found}
     for alert in (alert for alert in cluster.found if alert.id not in old_ids):
-        span = span_of(alert, 0)
+        span = reach_of(alert, 0)
         earlier = [
             old.id
             for old in cluster.stored
-            if span_of(old, 0).widened(2 * SLACK_S * (old.id not in new_ids)).overlaps(span)
+            if reach_of(old, 0).widened(2 * SLACK_S * (old.id not in new_ids)).overlaps(span)
         ]
         if earlier:
             yield alert.id, earlier
@@ -121,7 +121,7 @@ def _differences(before: Sequence[Revised], after: Sequence[Revised]) -> dict[ob
     spans = defaultdict(list)
     for essence in old.keys() ^ new.keys():
         record = old.get(essence) or new[essence]
-        spans[_family(record)].append(span_of(record, 0))
+        spans[_family(record)].append(reach_of(record, 0))
     return {family: joined(own) for family, own in spans.items()}
 
 
@@ -140,4 +140,4 @@ def _family(record: Alert | Trip) -> object:
 
 
 def _extent(record: Alert | Trip, trip_gap_s: float) -> Span:
-    return span_of(record, trip_gap_s).widened(SLACK_S if isinstance(record, Alert) else 0)
+    return reach_of(record, trip_gap_s).widened(SLACK_S if isinstance(record, Alert) else 0)

@@ -30,8 +30,8 @@ class StoredPast(NamedTuple):
     trips: list[Trip]
 
 
-def span_of(record: Alert | Trip, trip_gap_s: float) -> Span:
-    """For one that is still open, as far as it may have got."""
+def reach_of(record: Alert | Trip, trip_gap_s: float) -> Span:
+    """The time that a record takes up. For one that is still open, as far as it may have got."""
     start = record.start.timestamp()
     if record.end:
         return Span(start, record.end.timestamp())
@@ -46,7 +46,7 @@ def read_past(
     alerts = last_revisions(alert for store in stores for alert in store.records(Alert, group, device, *around))
     trips = last_revisions(trip for store in stores for trip in store.records(Trip, group, device, *around))
     episodes: list[Alert | Trip] = [*trips, *(alert for alert in alerts if alert.end and "source" in alert.evidence)]
-    busy = joined(span_of(record, trip_gap_s).widened(trip_gap_s / 2) for record in episodes)
+    busy = joined(reach_of(record, trip_gap_s).widened(trip_gap_s / 2) for record in episodes)
     wanted = wanted.widened(trip_gap_s)
     core = hull([wanted, *(span for span in busy if span.overlaps(wanted))])
 

@@ -26,7 +26,7 @@ from roadwatch.stream.recount.comparison import (
 )
 from roadwatch.stream.recount.drivers import ANONYMOUS, Drivers
 from roadwatch.stream.recount.outcome import Outcome
-from roadwatch.stream.recount.stored import StoredPast, read_past, span_of
+from roadwatch.stream.recount.stored import StoredPast, reach_of, read_past
 from roadwatch.stream.recount.union import Union
 from roadwatch.stream.series_items import Clearing
 from roadwatch.telemetry.alert_kinds import ADVICE_KINDS, DEVICE_KINDS
@@ -81,7 +81,7 @@ class Recounter:
     def after_correction(self, device: str, span: Span) -> Outcome:
         """The roster has changed for this span. Its alerts are judged again only where a driver took over."""
         past = self._read(device, span, with_sequel=False)
-        trips = sorted(span_of(trip, self._gap_s) for trip in past.trips)
+        trips = sorted(reach_of(trip, self._gap_s) for trip in past.trips)
         handovers = [
             Span(*sorted((one.last, other.first)))
             for one, other in pairwise(trips)
@@ -106,7 +106,7 @@ class Recounter:
         # 1. Join the readings. Those of a trip that is under way are set aside, since the live engine is counting it.
         stored = merged([past.readings]) if len(past.readings) else past.readings
         whole = Union.of(stored, self._drivers.as_sent(device, stored), imported)
-        under_way = joined(span_of(trip, self._gap_s) for trip in past.trips if trip.end is None)
+        under_way = joined(reach_of(trip, self._gap_s) for trip in past.trips if trip.end is None)
         is_live = within(whole.readings.time, under_way)
         union, erased = whole.taking(~is_live), np.empty(0)
 
@@ -161,7 +161,7 @@ class Recounter:
             withdrawn=sorted(gone - changing),
         )
         nearby = asked.widened(HANDOVER_S)
-        ends = [span.last for trip in found.trips if (span := span_of(trip, 0)).overlaps(nearby)]
+        ends = [span.last for trip in found.trips if (span := reach_of(trip, 0)).overlaps(nearby)]
         return Outcome(
             clearing=Clearing(device, cleared, records_cleared),
             readings=readings,
@@ -169,7 +169,9 @@ class Recounter:
             changed=changed,
             correction=correction,
             imported=int(union.is_imported.sum()),
-            left_open=[r for r in records if not r.end and _has_driver(r) and span_of(r, self._gap_s).overlaps(nearby)],
+            left_open=[
+                r for r in records if not r.end and _has_driver(r) and reach_of(r, self._gap_s).overlaps(nearby)
+            ],
             loose_end=found.readings.time[-1] if ends and found.readings.time[-1] - max(ends) < HANDOVER_S else None,
         )
 
@@ -179,7 +181,7 @@ class Recounter:
         """The clusters that reach past `since`, and whose stored records have ended within the readings at hand."""
         first, last = past.readings.time.min(initial=past.window.first), past.window.last
         for cluster in clusters(stored, found, self._gap_s):
-            spans = (span_of(record, self._gap_s) for record in cluster.stored)
+            spans = (reach_of(record, self._gap_s) for record in cluster.stored)
             if cluster.span.overlaps(Span(since, last)) and all(first <= s.first and s.last <= last for s in spans):
                 yield cluster
 
