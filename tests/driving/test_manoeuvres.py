@@ -37,6 +37,14 @@ def test_speed_and_heading_show_each_manoeuvre_once(kind, rate):
     assert seconds(alert.start) == pytest.approx(20, abs=1.1)
 
 
+@pytest.mark.parametrize("pause", [20, 40, 100])
+def test_a_logger_that_pauses_at_each_stop_shows_the_manoeuvre_that_follows(pause):
+    hop = [2, (3, 0.4), 10, (12, -0.1), pause]
+    readings = drive(*hop * 5, speed=0)
+    moving = readings[(readings.time - readings.time[0]) % (27 + pause) <= 27]
+    assert watch(moving).kinds == ["harsh_acceleration"] * 5
+
+
 def test_a_slow_swerve_shows_in_the_heading():
     assert watch(drive(20, (2, 0, 0.5), (2, 0, -0.5), 20, speed=80)).kinds == ["harsh_swerving"]
 

@@ -37,6 +37,8 @@ from roadwatch.telemetry.events import Severity
 from roadwatch.telemetry.fields import TRACKER_ALARMS
 
 SAME_EVENT_S, LATE_ALARM_S, RED_LIGHT_S = 5.0, 10.0, 180.0
+NEXT_GAPS = 2.5  # usual intervals within which the next reading comes, even if one has been lost
+EARLIEST_GAP = 0.8  # a reading that comes sooner is not a regular one
 ADAS_TYPES = {
     "FCW": "Forward collision warning",
     "UFCW": "Forward collision warning at low speed",
@@ -56,8 +58,8 @@ def note_alarm(vehicle: Vehicle, row: Row) -> None:
     """
     fix, elapsed = vehicle.fix, abs(row.time - vehicle.alarm_time)
     has_new_fix = not (isnan(row.lat) or (row.lat == fix.lat and row.lon == fix.lon))
-    is_next = elapsed <= 1.5 * fix.usual_gap
-    sticks = is_next and (has_new_fix or (vehicle.alarm_may_stick and elapsed >= 0.8 * fix.usual_gap))
+    is_next = elapsed <= NEXT_GAPS * fix.usual_gap
+    sticks = is_next and (has_new_fix or (vehicle.alarm_may_stick and elapsed >= EARLIEST_GAP * fix.usual_gap))
     row.repeats_alarm = row.alarm == vehicle.last_alarm and (row.alarm == SPEEDING or elapsed < SAME_EVENT_S or sticks)
     vehicle.last_alarm, vehicle.alarm_time = row.alarm, row.time
     vehicle.alarm_may_stick = has_new_fix or row.repeats_alarm

@@ -5,9 +5,10 @@ from math import isnan, nan
 from roadwatch.models.driving.engine import SLOW_GAUGE_S
 from roadwatch.models.driving.inputs import active_rules
 from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, agreed_by, title
-from roadwatch.models.driving.motion_state import RUNNING_RPM
+from roadwatch.models.driving.motion_state import DRIVING, RUNNING_RPM
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.settings import parse_condition
+from roadwatch.models.driving.speedometers import SPARSE_S
 from roadwatch.models.driving.state import (
     BY_ENGINE,
     ENGINE,
@@ -35,8 +36,12 @@ FIRST, LAST = range(2)
 def read_gauges(vehicle: Vehicle, row: Row) -> None:
     """Part of the reconcile stage. Sources report at their own rates, so values are held: slow ones for longer."""
     gauges, times = vehicle.rules.gauges, vehicle.rules.gauge_times
+    # A slow tracker can report from one red light after another. The vehicle has not stood all that while.
+    leg, is_sparse = vehicle.motion.leg, row.time - times[SPEED] > SPARSE_S
+    has_hopped = is_sparse and leg.ended and leg.speed >= DRIVING and row.speed < DRIVING and gauges[SPEED] < DRIVING
+    speed = DRIVING if has_hopped else row.speed
     for gauge in range(GAUGE_COUNT):
-        value = row.speed if gauge == SPEED else row.gauges[gauge]
+        value = speed if gauge == SPEED else row.gauges[gauge]
         if not isnan(value):
             gauges[gauge], times[gauge] = value, row.time
         elif row.time - times[gauge] > (row.outage_s / 2 if gauge < FUEL else max(row.outage_s, SLOW_GAUGE_S)):

@@ -8,9 +8,12 @@ from roadwatch.models.driving.speedometers import FAULTY_S, SPARSE_S, clear_faul
 from roadwatch.models.driving.state import IGNITION, NEVER, ROLLING, RPM, Row, Vehicle
 
 IDLE_RPM = 1100.0  # at most
-SWING = 0.08
-SLOW_GAUGE_S = 120.0
-UNPROVEN_STALE_S, STALE_S, STUCK_S = 2.5, 8.0, 120.0
+IDLE_WAVERS_S = 30.0  # a live idle changes within this
+SWING = 0.08  # the share by which the rpm changes in a hard stop or start
+SLOW_GAUGE_S = 120.0  # a tracker may report the ignition no more often
+UNPROVEN_STALE_S = 2.5  # for an adapter whose values have never changed
+STALE_S = 8.0
+STUCK_S, STUCK_REPEATS = 120.0, 4
 JOURNEY = 5  # a start after parking weighs as much as this many at traffic lights
 MOST_STARTS, MOST_JOURNEYS = 3 * JOURNEY, 5 * JOURNEY
 
@@ -51,23 +54,24 @@ def check_adapter(vehicle: Vehicle, row: Row) -> None:
     if not isnan(speed):
         adapter.speed = speed
     lasted = row.time - adapter.changed
-    is_placed = row.time - vehicle.fix.time <= max(UNPROVEN_STALE_S, 1.5 * vehicle.fix.refresh_s) or (
-        not isnan(row.lat) and row.lat != vehicle.fix.lat
-    )
+    has_new_position = not isnan(row.lat) and row.lat != vehicle.fix.lat
+    is_placed = has_new_position or row.time - vehicle.fix.time <= max(UNPROVEN_STALE_S, 1.5 * vehicle.fix.refresh_s)
     if meter.verdict == BORNE_OUT:
         adapter.has_changed = True
+    # Once it is known to be stuck, the vehicle only passes through that speed by chance.
+    fits_positions = is_placed and meter.verdict < TOO_HIGH and meter.doubt == 0 and not adapter.is_stuck
     adapter.is_stale = (
         adapter.speed >= ROLLING
         and engine.rpm > RUNNING_RPM
         and row.time - engine.rpm_time <= row.outage_s / 2
         and lasted >= (STALE_S if adapter.has_changed else UNPROVEN_STALE_S)
-        and not (is_placed and meter.verdict < TOO_HIGH and meter.doubt == 0)
+        and not fits_positions
     )
     if not adapter.is_stale:
         return
     if not by_wheels:
         row.speed = nan
-    if lasted >= STUCK_S and adapter.repeats >= 4 and not (vehicle.fix.is_lost and adapter.has_changed):
+    if lasted >= STUCK_S and adapter.repeats >= STUCK_REPEATS and not (vehicle.fix.is_lost and adapter.has_changed):
         if not (adapter.is_stuck or meter.fault.active):
             meter.fault.since = adapter.changed
         note_fault(meter.fault, row.time)
@@ -89,7 +93,8 @@ def weigh_engine(vehicle: Vehicle, row: Row) -> None:
     rolls = has_wheels and wheels.value >= 1 and wheels.changed > kept_since
     is_flat_towed = switched_off and engine.is_wired and has_rpm and engine.rpm <= RUNNING_RPM
 
-    rests = has_rpm and (engine.rpm <= RUNNING_RPM or (engine.rpm <= IDLE_RPM and time - engine.rpm_changed <= 30))
+    idles = engine.rpm <= IDLE_RPM and time - engine.rpm_changed <= IDLE_WAVERS_S
+    rests = has_rpm and (engine.rpm <= RUNNING_RPM or idles)
     wheels_stand = has_wheels and wheels.value < 1 and not wheels.dropped
     if wheels.has_moved:
         stands = wheels_stand and (rests or not has_rpm)
@@ -114,7 +119,10 @@ def doubt_ignition(engine: Engine, time: float) -> None:
 @kernel
 def count_start(engine: Engine, after_parking: bool, time: float) -> None:
     """Take a start with the ignition off. One journey like that is a tow, but a habit of it is an unwired input."""
-    engine.unpowered_starts += JOURNEY if after_parking else 0 if engine.is_wired else 1
+    if after_parking:
+        engine.unpowered_starts += JOURNEY
+    elif not engine.is_wired:
+        engine.unpowered_starts += 1
     if engine.unpowered_starts >= (MOST_JOURNEYS if engine.is_wired else MOST_STARTS):
         note_fault(engine.fault, time)
         engine.fault.active, engine.is_off, engine.is_switched_off = True, False, False

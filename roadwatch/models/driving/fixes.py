@@ -7,12 +7,14 @@ from roadwatch.models.driving.motion_state import BRISK, DRIVING
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NEVER, ROLLING, Fix, Row, Vehicle
 
-WORST_ACCURACY = 100.0
+WORST_ACCURACY = 100.0  # metres
 POSITION_NOISE = 50.0
+NULL_ISLAND = 1e-3  # degrees; a receiver with no fix may send 0,0
 MOST_REFUSED = 30  # positions in a row
 LONGEST_TUNNEL_S = 1800.0
-SLOWEST_REFRESH_S = 10.0
-MISSING_S = 3.0
+SLOWEST_REFRESH_S = 10.0  # a position that is repeated for longer at speed is stale, however slow the tracker
+MISSING_S, MISSED_FIXES = 3.0, 2.5  # a fix is lost when none has come for both of these
+JITTER = 0.05  # the share by which a reading can come early
 LIVE_WHEELS_S = 30.0  # wheels that have shown one speed for longer may be stuck
 
 
@@ -26,15 +28,15 @@ def check_fix(vehicle: Vehicle, row: Row) -> None:
     believed = True
     if isnan(row.lat + row.lon):
         row.lat = nan
-        fix.is_lost = was_moving and (fix.is_lost or elapsed > max(MISSING_S, 2.5 * fix.refresh_s))
+        fix.is_lost = was_moving and (fix.is_lost or elapsed > max(MISSING_S, MISSED_FIXES * fix.refresh_s))
         # A receiver that loses its fix can go on sending a speed of zero.
         believed = not (was_moving and reported == 0 and fix.time >= fix.speed_time)
-    elif max(abs(row.lat), abs(row.lon)) < 1e-3 or row.accuracy > WORST_ACCURACY:
+    elif max(abs(row.lat), abs(row.lon)) < NULL_ISLAND or row.accuracy > WORST_ACCURACY:
         fix.is_lost, believed = was_moving, False
     elif elapsed == 0:
         row.lat = nan
     elif row.lat == fix.lat and row.lon == fix.lon:
-        fix.is_lost = was_moving and elapsed >= 0.95 * fix.refresh_s
+        fix.is_lost = was_moving and elapsed >= (1 - JITTER) * fix.refresh_s
         if was_moving or reported >= DRIVING:
             # The position is stale. A receiver then holds its speed or lets it fade. One that rises is the wheels'.
             fix.speed_is_live = fix.speed_is_live or reported > before + 1
@@ -52,7 +54,9 @@ def take_position(vehicle: Vehicle, row: Row) -> None:
     fix, receiver = vehicle.fix, vehicle.motion.receiver
     if row.lat != fix.lat or row.lon != fix.lon:
         fix.refresh_s = min(row.time - fix.time, SLOWEST_REFRESH_S) if fix.time > NEVER else 0.0
-    if receiver.has_moved and row.time - receiver.time <= MISSING_S:
+    # A speed that has only now dropped to zero shows that the fix was lost just after this position.
+    has_just_dropped = receiver.dropped and receiver.changed == row.time
+    if receiver.has_moved and row.time - receiver.time <= MISSING_S and not has_just_dropped:
         fix.left_at = receiver.value
     else:
         fix.left_at = fix.speed if row.time - fix.speed_time <= row.outage_s else 0.0

@@ -66,6 +66,7 @@ NEARLY = 0.9  # of a threshold
 TILT_TEST_S = 1.5
 STUCK_S = 6.0  # a push that lasts this long, and that no other sensor shows, is an error in the sensor's rest
 RECEIVER_LAG_S = 2.0  # a push has lasted this long when two intervals of speed or heading show it
+QUICK_INTERVALS = 3  # after a pause. A slow tracker's odd extra reading is too little to judge by
 LIKELY = 1.0  # the log of the odds at which a push is taken for a tilt, which is the rarer of the two
 CRITICAL = 1.6  # times the class's threshold
 
@@ -93,7 +94,8 @@ def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
         manoeuvre.phase = IDLE
     if sensing and trusted and not excused:
         _judge_sample(vehicle, tuning, sink)
-    if updated and not excused and vehicle.fix.pace <= LONGEST_INTERVAL:
+    is_quick = vehicle.fix.pace <= LONGEST_INTERVAL or vehicle.fix.quick_intervals >= QUICK_INTERVALS
+    if updated and not excused and is_quick:
         _judge_slopes(vehicle, sensing, tuning, sink)
     if manoeuvre.phase != IDLE:
         if manoeuvre.phase == PENDING and manoeuvre.sensed:

@@ -8,8 +8,9 @@ from math import isnan, nan
 
 from roadwatch.models.driving.engine import check_adapter, count_start, doubt_ignition, note_gauges, weigh_engine
 from roadwatch.models.driving.fixes import check_fix, take_position
-from roadwatch.models.driving.legs import LEG_M, SLOWEST_LEG_S, follow_leg
-from roadwatch.models.driving.motion_state import BRISK, DRIVING, Motion
+from roadwatch.models.driving.geometry import at_most
+from roadwatch.models.driving.legs import LEG_M, SLOWEST_LEG_S, follow_leg, last_length
+from roadwatch.models.driving.motion_state import BRISK, DRIVING, Motion, is_unpowered
 from roadwatch.models.driving.odometer import count_distance, roll
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.speedometers import choose_speed, inherit_trust, is_distrusted, note_speed, weigh_speeds
@@ -18,6 +19,7 @@ from roadwatch.models.driving.state import (
     CARRIED,
     DRIVEN,
     LONGEST_GAP,
+    LONGEST_INTERVAL,
     NEVER,
     NO_FIX,
     NOBODY,
@@ -30,8 +32,12 @@ from roadwatch.models.driving.state import (
     Vehicle,
 )
 from roadwatch.models.driving.strides import follow_stride
+from roadwatch.models.driving.tally import note_burst
 
-GAP_MEMORY_S = 600.0
+GAP_MEMORY_S = 600.0  # over which the usual gap is averaged
+PACE_SHARE = 0.1  # of each interval in the pace
+BURST = 0.3  # of the usual gap; a reading that comes sooner was set off by something
+PAST_WALKING = 10.0  # km/h; clear of `DRIVING`, so that noise does not end a walk
 LONGEST_JAM_S = 1800.0  # at walking pace throughout
 RUNNER = 20.0  # km/h; nobody on foot is faster
 
@@ -49,7 +55,7 @@ def estimate_motion(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
         _take_reading(vehicle, row, tuning)
     if motion.stride.is_heading_wrong and row.time - motion.stride.time < 1:
         row.heading = nan
-    if motion.mode == CARRIED or motion.mode == WALKED or (_is_unpowered(motion) and row.speed >= ROLLING):
+    if motion.mode == CARRIED or motion.mode == WALKED or (is_unpowered(motion) and row.speed >= ROLLING):
         row.speed = row.heading = nan
 
 
@@ -77,6 +83,7 @@ def inherit_motion(motion: Motion, known: Motion) -> None:
 @kernel
 def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     fix, motion = vehicle.fix, vehicle.motion
+    was_stale = motion.adapter.is_stale
     # 1. The vehicle's own sensors.
     if row.has_gauges:
         note_gauges(motion.engine, row)
@@ -105,14 +112,12 @@ def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     _follow_halts(vehicle, row, ground, tuning)
     _decide_mode(vehicle, row, ground, tuning)
     # 4. Count the distance, and remember what was believed.
-    if not (isnan(row.speed) and isnan(row.lat)):
+    if not (was_stale or (isnan(row.speed) and isnan(row.lat))):  # a stale spell is no gap in the readings
         _note_pace(vehicle, row)
     if not isnan(row.speed):
         roll(vehicle, row)
         _take_speed(vehicle, row)
     count_distance(vehicle, row, was_carried)
-    if fix.anchored:
-        motion.leg.path = 0.0
     if fix.moved > 0:
         fix.driven_time, motion.jam_since = row.time, NEVER
     if not isnan(row.lat):
@@ -120,19 +125,13 @@ def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
 
 
 @kernel
-def _is_unpowered(motion: Motion) -> bool:
-    """No vehicle is put on a truck or a ferry at speed. If it has not halted, it is the sensor that has failed."""
-    return motion.engine.is_off and motion.has_halted
-
-
-@kernel
 def _follow_walk(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     """Take a leg. Walking pace with no engine to vouch for it is a walk, unless the drive soon goes on."""
     motion, leg, receiver = vehicle.motion, vehicle.motion.leg, vehicle.motion.receiver
-    is_faster = leg.speed >= 1.25 * DRIVING and (leg.streak > 1 or max(leg.speed, receiver.high) >= BRISK)
+    is_faster = leg.speed >= PAST_WALKING and (leg.streak > 1 or max(leg.speed, receiver.high) >= BRISK)
     if motion.engine.is_on or is_faster:
         motion.is_slow = False
-    elif leg.speed < DRIVING and leg.speed / 3.6 * leg.seconds >= LEG_M and receiver.high < BRISK:
+    elif leg.speed < DRIVING and last_length(leg) >= LEG_M and receiver.high < BRISK:
         # One leg can be slow because it began with a wait.
         is_sustained = 1 < receiver.low <= receiver.high or row.time - leg.seconds <= motion.crept_time + 1e-3
         if is_sustained and not motion.is_slow:
@@ -161,7 +160,9 @@ def _follow_halts(vehicle: Vehicle, row: Row, ground: float, tuning: Tuning) -> 
     fix, motion, engine = vehicle.fix, vehicle.motion, vehicle.motion.engine
     # A speed that leaps just as the ignition goes off shows a stop between two readings.
     leaps = engine.switched_off == row.time and abs(ground - fix.speed) > BRISK
-    if ground < DRIVING or leaps or engine.has_stopped or vehicle.unbroken_since == row.time:
+    # With no speed, a brief stop can hide inside a leg. It shows between two positions.
+    stays = isnan(ground) and 3.6 * at_most(fix.lat, fix.lon, row.lat, row.lon) < DRIVING * (row.time - fix.time)
+    if ground < DRIVING or stays or leaps or engine.has_stopped or vehicle.unbroken_since == row.time:
         motion.has_halted = True
     elif ground >= DRIVING and not engine.is_off:
         motion.has_halted = False
@@ -169,7 +170,7 @@ def _follow_halts(vehicle: Vehicle, row: Row, ground: float, tuning: Tuning) -> 
         if engine.is_switched_off and motion.has_halted and ground >= BRISK and not motion.is_under_way:
             count_start(engine, row.time - motion.carried_time > tuning.trip_gap_s, row.time)
             motion.is_under_way, motion.carried_time = True, row.time
-        if not _is_unpowered(motion):
+        if not is_unpowered(motion):
             doubt_ignition(engine, row.time)
             motion.moving_time = row.time
     if ground < ROLLING:
@@ -181,7 +182,7 @@ def _decide_mode(vehicle: Vehicle, row: Row, ground: float, tuning: Tuning) -> N
     fix, motion, engine, leg = vehicle.fix, vehicle.motion, vehicle.motion.engine, vehicle.motion.leg
     has_positions = row.time - fix.time <= row.outage_s or not isnan(row.lat)
     travels = ground >= DRIVING and (leg.streak > 0 and leg.speed >= DRIVING if has_positions else True)
-    if _is_unpowered(motion) and travels and not motion.is_slow:
+    if is_unpowered(motion) and travels and not motion.is_slow:
         motion.mode, motion.carried_time = CARRIED, row.time
     elif motion.mode == CARRIED and engine.is_off and row.time - motion.carried_time <= tuning.trip_gap_s:
         pass  # the truck waits at the lights
@@ -193,7 +194,7 @@ def _decide_mode(vehicle: Vehicle, row: Row, ground: float, tuning: Tuning) -> N
         if row.speed < ROLLING and (has_stood or (engine.is_switched_off and not fix.speed >= ROLLING)):
             motion.mode = PARKED
         else:
-            motion.mode = UNKNOWN if _is_unpowered(motion) else DRIVEN
+            motion.mode = UNKNOWN if is_unpowered(motion) else DRIVEN
     elif fix.is_lost and (fix.speed_time <= fix.time or row.time - fix.speed_time > row.outage_s / 2):
         motion.mode = NO_FIX
     elif row.time - fix.speed_time > row.outage_s or motion.mode == CARRIED:
@@ -204,11 +205,16 @@ def _decide_mode(vehicle: Vehicle, row: Row, ground: float, tuning: Tuning) -> N
 def _note_pace(vehicle: Vehicle, row: Row) -> None:
     fix = vehicle.fix
     interval = row.time - max(fix.speed_time, fix.time)
+    if interval > 0:
+        fix.quick_intervals = fix.quick_intervals + 1 if interval <= LONGEST_INTERVAL else 0
     if 0 < interval < 10 * LONGEST_GAP and not fix.is_lost:
         interval = min(interval, LONGEST_GAP)
         if isnan(fix.pace):
             fix.pace = fix.usual_gap = interval
-        fix.pace += 0.1 * (interval - fix.pace)
+        if interval < BURST * fix.usual_gap:
+            note_burst(vehicle.motion.receiver.tally)
+            note_burst(vehicle.motion.wheels.tally)
+        fix.pace += PACE_SHARE * (interval - fix.pace)
         fix.usual_gap += interval / GAP_MEMORY_S * (interval - fix.usual_gap)
 
 

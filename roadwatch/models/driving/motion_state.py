@@ -4,10 +4,11 @@
 from dataclasses import dataclass
 from math import inf, nan
 
-from roadwatch.models.driving.records import part
+from roadwatch.models.driving.records import kernel, part
 
 DRIVING = 8.0  # km/h; walkers are slower, and reflections seldom make a parked receiver show more
 BRISK = 15.0  # km/h; too fast to stop within a few metres, or to be the noise of a walker's receiver
+SLACK = 5.0  # km/h; sound sensors can differ by this much at any speed
 RUNNING_RPM = 300.0  # above cranking
 UNCHECKED, BORNE_OUT, TOO_HIGH, TOO_LOW = range(4)  # what the positions say of a speed
 
@@ -104,7 +105,9 @@ class Leg:
     is_straight: bool = False
     alignments: int = 0  # legs in a row that the headings show to be straight
     streak: int = 0  # legs in a row that continue one another, as a vehicle's do and a receiver's jumps do not
-    path: float = 0.0  # the legs that no distance has been counted for, since the last stop or turning back
+    path: float = 0.0  # the sum of the legs since distance was last counted, or the positions were last back there
+    longest: float = 0.0  # of those legs
+    is_travelling: bool = False  # the positions have shown a drive, and have not stood or turned back since
     proven_time: float = -inf  # when the streak was last long enough
     shown_speed: float = nan  # what the last two legs show; NaN until the streak proves it
 
@@ -149,6 +152,7 @@ class Motion:
     agreed: int = 0  # the bits of the sensors that bear that speed out, with `source`
     sure_speed: float = nan  # the speed, or a lower one that another sensor gives
     is_disputed: bool = False  # another sensor shows much less
+    runs_ahead: bool = False  # no leg has borne the speed out yet, and the last stride showed much less
     has_halted: bool = True  # it may have stood since it was last driven, so it could have been loaded on a truck
     moving_time: float = -inf  # when it last went faster than a walker
     carried_time: float = -inf  # when it was last seen to be carried along
@@ -163,3 +167,9 @@ class Motion:
     leg: Leg = part(Leg)
     stride: Stride = part(Stride)
     tow: Tow = part(Tow)
+
+
+@kernel
+def is_unpowered(motion: Motion) -> bool:
+    """No vehicle is put on a truck or a ferry at speed. If it has not halted, it is the sensor that has failed."""
+    return motion.engine.is_off and motion.has_halted

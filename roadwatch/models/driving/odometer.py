@@ -8,9 +8,10 @@ from math import isnan
 
 from roadwatch.models.driving.engine import STUCK_S
 from roadwatch.models.driving.geometry import at_most, offset
-from roadwatch.models.driving.legs import LEG_M
-from roadwatch.models.driving.motion_state import BORNE_OUT, DRIVING, TOO_LOW
+from roadwatch.models.driving.legs import LEG_M, last_length
+from roadwatch.models.driving.motion_state import BORNE_OUT, DRIVING, TOO_LOW, is_unpowered
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.speedometers import SPARSE_S
 from roadwatch.models.driving.state import (
     BY_POSITIONS,
     BY_WHEEL_SPEED,
@@ -24,7 +25,11 @@ from roadwatch.models.driving.state import (
 )
 
 HOP, SLOW_HOP = 40.0, 200.0  # each too long to be the jitter of a parked receiver
-UNPLACED_S = 10.0
+RUN_M = 25.0  # by the speed, with no stop
+UNPLACED_S = 10.0  # after this long with no position, the speed gives the distance
+GETAWAY = 2.0  # times the longest leg
+LONGEST_DETOUR = 3.0  # times the straight line; the rest of a longer path is taken for noise
+LEEWAY = 1.5  # the positions may get this many times as far as the speed says
 SPRINT = 0.75  # m/s²; with this a vehicle can speed up and slow again between two readings
 
 
@@ -34,13 +39,13 @@ def roll(vehicle: Vehicle, row: Row) -> None:
     fix, motion = vehicle.fix, vehicle.motion
     elapsed = row.time - fix.speed_time
     # A speed that was held back as stale may prove to have been a steady one.
-    was_steady = elapsed < STUCK_S and fix.speed_time >= vehicle.unbroken_since and abs(row.speed - fix.speed) <= 5
-    if (elapsed <= row.outage_s or was_steady) and not (motion.engine.is_off and motion.has_halted):
-        if max(row.speed, fix.speed) >= ROLLING:
+    may_be_held = elapsed < STUCK_S and fix.speed_time >= vehicle.unbroken_since and not fix.is_lost
+    if elapsed <= row.outage_s or may_be_held:
+        if max(row.speed, fix.speed) >= ROLLING and not is_unpowered(motion):
             metres = (row.speed + fix.speed) / 7.2 * elapsed
             fix.rolled += metres
             fix.run += metres
-            fix.reach += 1.5 * metres
+            fix.reach += LEEWAY * metres
         if motion.receiver.time == row.time and motion.receiver.value > row.speed:
             fix.reach += (motion.receiver.value - row.speed) / 3.6 * elapsed
         fix.reach += SPRINT * min(elapsed, row.outage_s) ** 2 / 2
@@ -51,7 +56,7 @@ def roll(vehicle: Vehicle, row: Row) -> None:
 @kernel
 def count_distance(vehicle: Vehicle, row: Row, was_carried: bool) -> None:
     """Set `fix.moved`. Call it before the reading's position is remembered."""
-    fix, motion = vehicle.fix, vehicle.motion
+    fix, motion, leg = vehicle.fix, vehicle.motion, vehicle.motion.leg
     counts = not (was_carried or motion.mode == CARRIED or (motion.is_slow and motion.jam_since == NEVER))
     if isnan(row.lat):
         if row.time - fix.time > min(row.outage_s, UNPLACED_S) and not isnan(row.speed):
@@ -64,18 +69,25 @@ def count_distance(vehicle: Vehicle, row: Row, was_carried: bool) -> None:
     is_bridged = fix.is_lost and fix.time >= vehicle.unbroken_since
     if fix.unplaced > 0:  # the speed has counted the way here
         _move_anchor(fix, row, max(fix.rolled, metres - fix.unplaced if is_bridged else 0.0) if counts else 0.0)
-        fix.is_unseen = fix.moved > 2 * fix.rolled + SLOW_HOP
+        fix.is_unseen = fix.moved > SLOW_HOP
     elif not counts or fix.anchor_time == NEVER or (row.time - fix.time > row.outage_s and not is_bridged):
         _move_anchor(fix, row, 0.0)
     else:
         if is_bridged:
             fix.reach += metres
+        elif leg.ended and row.time - fix.speed_time >= leg.seconds:  # no speed was believed, so none limits the hop
+            fix.reach += last_length(leg)
         if metres >= HOP and not metres < 2 * row.accuracy:
             driven = _driven_part(vehicle, row, metres)
             if driven > 0:
                 fix.is_unseen = metres > 2 * fix.rolled + SLOW_HOP and row.time - fix.anchor_time > row.outage_s
                 fix.east, fix.north = east / metres, north / metres
                 _move_anchor(fix, row, driven)
+    if fix.anchored:
+        is_under_way = NEVER < leg.time < row.time  # its part up to here is counted now, so not again when it ends
+        leg.path, leg.longest = -offset(leg.lat, leg.lon, row.lat, row.lon)[2] if is_under_way else 0.0, 0.0
+    elif metres < HOP or motion.is_slow:
+        leg.path, leg.longest = min(leg.path, 0.0), 0.0
 
 
 @kernel
@@ -84,27 +96,41 @@ def _driven_part(vehicle: Vehicle, row: Row, metres: float) -> float:
     fix, motion, leg = vehicle.fix, vehicle.motion, vehicle.motion.leg
     if row.adas_alert != NOBODY:  # such a unit reports only from a vehicle that is being driven
         return metres if metres >= (HOP if fix.speed >= DRIVING else SLOW_HOP) else 0.0
-    if motion.is_slow or (motion.engine.is_off and motion.has_halted and motion.moving_time < fix.time):
+    if motion.is_slow or (is_unpowered(motion) and motion.moving_time < fix.time):
         return 0.0
-    is_measured = motion.source != BY_POSITIONS and row.time - fix.speed_time <= row.outage_s
-    if is_measured and metres <= fix.reach + LEG_M:
-        drives = motion.moving_time >= fix.time and fix.speed_time >= fix.time
-        has_run = fix.run >= 25 and fix.speed >= DRIVING
-        if drives and (has_run or 3.6 * fix.rolled >= DRIVING * (row.time - fix.anchor_time) or metres >= SLOW_HOP):
-            return metres
-        if motion.engine.is_on and fix.speed >= ROLLING and metres >= SLOW_HOP:
-            return metres
+    has_speed = motion.source != BY_POSITIONS and row.time - fix.speed_time <= row.outage_s
+    is_too_far = has_speed and metres > fix.reach + LEG_M
+    # The legs follow the bends that one long hop cuts. But where hops are shorter than legs, they overlap.
+    hops_are_short = has_speed and row.time - fix.time <= SPARSE_S
+    way = metres if hops_are_short else max(metres, min(leg.path, LONGEST_DETOUR * metres))
+    if has_speed and not is_too_far and _speed_bears_out(vehicle, row, metres):
+        return way
     if not leg.ended:
         return 0.0
-    if is_measured and metres > fix.reach + LEG_M:
+    if is_too_far:
         verdict = motion.wheels.verdict if motion.source == BY_WHEEL_SPEED else motion.receiver.verdict
         if verdict == BORNE_OUT:  # the positions have shifted, and have gone on from there
-            return max(fix.rolled, 1.0)
-        if verdict != TOO_LOW and leg.shown_speed >= DRIVING:
+            return max(fix.rolled, 1.0)  # more than nothing, so that the anchor follows them
+        if verdict != TOO_LOW:
             return 0.0
-    if leg.shown_speed >= DRIVING or (leg.shown_speed > 0 and motion.engine.is_on):
-        return max(metres, min(leg.path, 1.5 * metres)) if motion.source == BY_POSITIONS else metres
-    return 0.0
+    # A receiver's jumps come back, or stay in one area. Only a vehicle gets much further than its longest leg.
+    has_got_away = leg.speed >= DRIVING and leg.longest > 0 and metres > max(GETAWAY * leg.longest, SLOW_HOP)
+    if has_got_away or leg.shown_speed >= DRIVING or (leg.shown_speed > 0 and motion.engine.is_on):
+        leg.is_travelling = True
+    elif not (leg.is_travelling and leg.speed >= DRIVING):
+        return 0.0
+    return way
+
+
+@kernel
+def _speed_bears_out(vehicle: Vehicle, row: Row, metres: float) -> bool:
+    """Whether the speed shows a drive since the anchor, and not the noise of a parked receiver."""
+    fix, motion = vehicle.fix, vehicle.motion
+    is_far, is_driving = metres >= SLOW_HOP, min(motion.moving_time, fix.speed_time) >= fix.time
+    has_run = fix.run >= RUN_M and fix.speed >= DRIVING
+    has_kept_pace = 3.6 * fix.rolled >= DRIVING * (row.time - fix.anchor_time)
+    creeps = motion.engine.is_on and fix.speed >= ROLLING
+    return (is_driving and (has_run or has_kept_pace or is_far)) or (creeps and is_far)
 
 
 @kernel

@@ -21,6 +21,7 @@ from roadwatch.telemetry.units import CONVERSIONS
 
 FIELDS = ("speed", "wheel_speed", "ignition")
 OF_RECEIVER, OF_WHEELS, OF_IGNITION = range(3)
+FIT, ROUGH_FIT = 0.1, 0.2  # the share by which a ratio may miss a unit's factor; a slow tracker's sums are rougher
 # By how many times too high it makes a speed: the unit that the sensor sends, and the unit that it is read as.
 _MIX_UPS = {
     **{factor: ("km/h", unit) for unit, (factor, _) in CONVERSIONS["km/h"].items()},
@@ -89,7 +90,7 @@ def _diagnosis(meter: Speedometer, evidence: Evidence) -> str:
     ratio = meter.claimed / max(meter.shown, 1.0)
     factor = min(_MIX_UPS, key=lambda factor: abs(log(max(ratio, 1e-3) / factor)))
     was_right = meter.changed <= meter.borne_time  # at this very value
-    if abs(ratio / factor - 1) <= 0.1 and not was_right:
+    if abs(ratio / factor - 1) <= (ROUGH_FIT if meter.tally.is_biased else FIT) and not was_right:
         sent, read = _MIX_UPS[factor]
         evidence["cause"], evidence["ratio"] = "unit", round(ratio, 2)
         return (

@@ -5,6 +5,7 @@ from math import ceil, exp, inf, isnan
 from roadwatch.models.driving.kinds import LIMIT_SOURCES, AlertDraft, Evidence, Wording, agreed_by, speed_text
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
+    BY_POSITIONS,
     FROM_FLEET,
     FROM_ROAD,
     FROM_ZONE,
@@ -78,7 +79,9 @@ def _extend(vehicle: Vehicle, row: Row, limit: float, tuning: Tuning, sink: Sink
     excess = motion.sure_speed - limit
     begins = state.phase == IDLE or (state.phase == PENDING and row.time - state.end > row.outage_s)
     if begins:
-        state.phase, state.start, state.critical, state.agreed = PENDING, row.time, False, 0
+        # A leg's mean speed has held for some time already. It still takes a second leg to open the episode.
+        held_s = min(motion.leg.seconds, tuning.speeding_for_s / 2) if motion.source == BY_POSITIONS else 0.0
+        state.phase, state.start, state.critical, state.agreed = PENDING, row.time - held_s, False, 0
     # What a sensor showed before it was contradicted is no evidence either.
     overruled = state.phase == PENDING and (motion.is_disputed or not state.agreed & motion.source)
     if overruled:

@@ -4,20 +4,21 @@ Positions understate a speed on a winding road and overstate it when they jump. 
 speed is too high, and only a streak of legs that it is too low.
 """
 
-from math import inf, isnan, nan, sqrt
+from math import inf, isnan, nan
 
-from roadwatch.models.driving.legs import LEG_S, PROVEN
+from roadwatch.models.driving.legs import LEG_S, NOWHERE, PROVEN
 from roadwatch.models.driving.motion_state import (
     BORNE_OUT,
     BRISK,
     DRIVING,
+    SLACK,
     TOO_HIGH,
     TOO_LOW,
     UNCHECKED,
     Fault,
     Leg,
     Speedometer,
-    Tally,
+    is_unpowered,
 )
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import (
@@ -32,17 +33,30 @@ from roadwatch.models.driving.state import (
     Row,
     Vehicle,
 )
-from roadwatch.models.driving.strides import SCATTER_SHARE
+from roadwatch.models.driving.strides import SCATTER_SHARE, SCATTERS
+from roadwatch.models.driving.tally import is_biased
 
 SPARSE_S = 15.0  # over a longer leg, the speeds that were reported say little of the mean
 DISTRUSTED_S = 20.0  # of evidence against a speed, after which another is used
 FAULTY_S = 60.0
 ALIKE = 1.15  # the ratio within which two speeds agree
-SLACK = 5.0  # km/h
-CORNERS = 1.1  # how much longer than the leg a way with bends usually is
-FORGETTING = 0.96  # for each leg
 TOWN_SPEED = 40.0  # km/h, which a vehicle can reach in the last moments of a leg
 LEAST_CHECKED = 20.0  # km/h; below it a wrong unit is lost in the noise
+
+# Ratios, each with `SLACK` on top. The nearest wrong unit makes 1.6.
+ABOVE_LINE = 1.2  # of a speed to the legs, where the headings show a run of them to be straight
+ABOVE_LEG = 1.45  # to a leg that may hide a bend
+BELOW_LEGS = 1.25  # of the legs to the speed
+VARIES = 1.3  # of the highest speed in a leg to the lowest
+WRONG_ALIKE = 1.1  # of one leg's error to that of those before
+GROSS = 2.2  # an error like this counts twice
+OUT_OF_STEP = 0.25  # the share by which the receiver's speed differs from the wheels' when it lags
+
+# The receiver's speed is a glitch beyond these km/h.
+SPRINT_SLACK = 20.0  # over `ABOVE_LEG`
+STRIDE_LEAP = 15.0  # from the stride, either way, when the speed changes at once
+ABOVE_STRIDE, STRIDE_SLACK = 1.3, 35.0  # a ratio and km/h on top, however slowly it got there
+WORST_SCATTER = 30.0  # no one stride adds more to the usual scatter
 
 
 @kernel
@@ -91,57 +105,45 @@ def weigh_speeds(vehicle: Vehicle, row: Row) -> None:
         if receiver.low < BRISK:  # it may have lost its fix
             wheels.high = -inf
         receiver.high = -inf  # it cannot be its own witness
-    if motion.engine.is_off and motion.has_halted:  # the wheels of a vehicle that is carried are right to stand still
+    # The wheels of a vehicle that is carried are right to stand still, and stuck ones agree only by chance.
+    if is_unpowered(motion) or motion.adapter.is_stuck:
         wheels.high = -inf
-    interval = row.time - vehicle.fix.time if leg.ended else 0.0
-    _weigh(receiver, leg, row.time, interval)
-    _weigh(wheels, leg, row.time, interval)
+    is_slow_tracker = leg.ended and row.time - vehicle.fix.time > SPARSE_S
+    _weigh(receiver, leg, row.time, is_slow_tracker)
+    _weigh(wheels, leg, row.time, is_slow_tracker)
 
 
 @kernel
-def _weigh(meter: Speedometer, leg: Leg, time: float, interval: float) -> None:
-    """`interval` is the time since the position before."""
+def _weigh(meter: Speedometer, leg: Leg, time: float, is_slow_tracker: bool) -> None:
     low, high, shown = meter.low, meter.high, leg.speed
     meter.low, meter.high, meter.verdict = inf, -inf, UNCHECKED
     if meter.time == time:  # a speed at the end of one leg is also at the start of the next
         meter.low = meter.high = meter.value
     mean, is_sparse = (low + high) / 2, leg.seconds > SPARSE_S
-    if interval > SPARSE_S and high >= DRIVING and _is_biased(meter.tally, mean, leg):
+    if is_slow_tracker and high >= DRIVING and is_biased(meter.tally, mean, leg):
         meter.claimed, meter.shown, meter.doubt = meter.tally.claimed, meter.tally.shown, FAULTY_S / 2
         meter.verdict, meter.fault.active = TOO_HIGH if meter.claimed > meter.shown else TOO_LOW, True
         note_fault(meter.fault, time)
         return
     if max(low, shown) < LEAST_CHECKED or high < 0:
         return
-    goes_nowhere = shown < low / 5
-    if (leg.is_straight or goes_nowhere) and low > (1.2 if leg.alignments >= PROVEN else 1.45) * shown + SLACK:
+    goes_nowhere = shown < NOWHERE * low
+    highest = (ABOVE_LINE if leg.alignments >= PROVEN else ABOVE_LEG) * shown + SLACK
+    if (leg.is_straight or goes_nowhere) and low > highest:
         meter.verdict = TOO_HIGH
-    elif leg.shown_speed > 1.25 * high + SLACK:
+    elif leg.shown_speed > BELOW_LEGS * high + SLACK:
         meter.verdict = TOO_LOW
     elif mean <= ALIKE * shown and shown <= ALIKE * mean:
         meter.verdict, meter.borne_time = BORNE_OUT, time
         # On a sparse leg, a speed that varies can agree by chance.
-        if not (is_sparse and high > 1.3 * low):
+        if not (is_sparse and high > VARIES * low):
+            # One good leg clears a doubt, and five in a row a fault.
             meter.doubt = min(meter.doubt - FAULTY_S / 4, FAULTY_S) if meter.fault.active else 0.0
         if meter.doubt <= 0:
             meter.doubt = meter.claimed = meter.shown = 0.0
             clear_fault(meter.fault)
     if meter.verdict >= TOO_HIGH:
         _add_doubt(meter, mean, leg, time)
-
-
-@kernel
-def _is_biased(tally: Tally, mean: float, leg: Leg) -> bool:
-    """In town, one leg of a slow tracker says little. The sum of many shows a wrong unit, unless the road winds."""
-    shown = leg.speed if leg.is_straight else CORNERS * leg.speed
-    error = mean - shown * (tally.claimed / tally.shown if tally.shown > 0 else 1.0)
-    tally.legs, tally.straight = FORGETTING * tally.legs + 1, FORGETTING * tally.straight + leg.is_straight
-    tally.claimed, tally.shown = FORGETTING * tally.claimed + mean, FORGETTING * tally.shown + shown
-    tally.variance = FORGETTING**2 * tally.variance + error * error
-    margin = 0.0 if tally.is_biased else 2 * sqrt(tally.variance)
-    is_high = tally.claimed > 1.4 * tally.shown + margin and (tally.is_biased or tally.straight >= tally.legs / 5)
-    tally.is_biased = tally.legs >= 6 and (is_high or tally.claimed + margin < 0.78 * tally.shown)
-    return tally.is_biased
 
 
 @kernel
@@ -155,11 +157,11 @@ def _add_doubt(meter: Speedometer, mean: float, leg: Leg, time: float) -> None:
     """A slow tracker can miss a stop or a sprint by chance, so its legs add up only while they are wrong alike."""
     shown, weight = leg.speed, min(leg.seconds, SPARSE_S)
     now, before = mean * meter.shown, meter.claimed * shown
-    alike = (now <= 1.1 * before and before <= 1.1 * now) or time - meter.changed > leg.seconds
+    alike = max(now, before) <= WRONG_ALIKE * min(now, before) or time - meter.changed > leg.seconds
     if leg.seconds > SPARSE_S and not alike and not meter.fault.active:
         meter.doubt = meter.claimed = meter.shown = 0.0
         meter.fault.since = nan
-    if leg.seconds <= SPARSE_S and (mean > 2.2 * shown or shown > 2.2 * mean):
+    if leg.seconds <= SPARSE_S and max(mean, shown) > GROSS * min(mean, shown):
         meter.doubt += weight
     meter.doubt += weight
     meter.claimed += mean / 3.6 * weight
@@ -190,23 +192,30 @@ def choose_speed(vehicle: Vehicle, row: Row) -> None:
         row.heading = nan  # a mean speed would make a turn seem faster than it was
     elif use_wheels:
         row.speed = row.wheel_speed
-    verdict = wheels.verdict if use_wheels else receiver.verdict if use_receiver else UNCHECKED
+    meter = wheels if use_wheels else receiver
+    verdict = UNCHECKED if source == BY_POSITIONS else meter.verdict
     if source == motion.source != BY_POSITIONS:
         since, before = row.time - fix.speed_time, fix.speed
         reachable = KMH_PER_G_SECOND * max(since, vehicle.refresh.seconds, 1.0)  # tyres give about 1 g
         crashed = vehicle.crash.time > NEVER  # the accelerometer has felt a collision
         if (abs(row.speed - before) > reachable and not crashed) or since == 0:
             row.speed = nan
-    dropped = wheels.dropped if use_wheels else use_receiver and receiver.dropped
+    dropped = source != BY_POSITIONS and meter.dropped
     if dropped and (motion.stride.speed >= BRISK or (use_wheels and use_receiver and receiver.value >= BRISK)):
         row.speed = nan
     belied = verdict >= TOO_HIGH and leg.ended and leg.seconds > SPARSE_S
     if belied or row.speed > vehicle.profile.top_speed or (source == BY_GPS_SPEED and _is_glitch(vehicle, row)):
         row.speed = nan
-    if use_wheels and use_receiver and abs(wheels.value - receiver.value) > 0.25 * wheels.value + SLACK:
+    if use_wheels and use_receiver and abs(wheels.value - receiver.value) > OUT_OF_STEP * wheels.value + SLACK:
         row.heading = nan  # a receiver that lags in speed also turns late, and then all at once
+    # A wrong unit would make the first start and bend seem harsh, before any leg has checked it.
+    if not isnan(motion.stride.speed) or row.time - motion.stride.time > LONGEST_INTERVAL:
+        mean = (fix.speed + meter.value) / 2
+        motion.runs_ahead = meter.borne_time == NEVER and mean > ABOVE_STRIDE * motion.stride.speed + SLACK
+    if motion.runs_ahead or verdict == TOO_HIGH:
+        row.heading = nan
     if not isnan(row.speed):
-        if source != motion.source:
+        if source != motion.source or (motion.runs_ahead and row.speed > fix.speed):
             vehicle.speed_slope.time = vehicle.refresh.changed = NEVER
         _find_witnesses(vehicle, row, source, verdict)
 
@@ -240,18 +249,20 @@ def _find_witnesses(vehicle: Vehicle, row: Row, source: int, verdict: int) -> No
 def _is_glitch(vehicle: Vehicle, row: Row) -> bool:
     """Whether the receiver's speed has leapt away from what the latest positions show."""
     fix, leg, stride = vehicle.fix, vehicle.motion.leg, vehicle.motion.stride
-    is_one_step = leg.ended and leg.seconds == row.time - fix.time and row.time - fix.speed_time <= row.outage_s
-    if is_one_step and row.speed > 1.45 * max(fix.speed, leg.speed, TOWN_SPEED) + 20:
+    has_moved = fix.refresh_s > 0 or leg.ended  # a fixed position, as in made-up data, says nothing
+    is_tracked = has_moved and row.time - min(fix.time, fix.speed_time) <= row.outage_s
+    if is_tracked and row.speed > ABOVE_LEG * max(fix.speed, leg.speed, TOWN_SPEED) + SPRINT_SLACK:
         return True
     apart = abs(row.speed - stride.speed)
     if isnan(apart):
         return False
+    noise = SCATTERS * stride.speed_scatter
     is_steady = stride.speed <= ALIKE * leg.speed and leg.speed <= ALIKE * stride.speed
     was_refused = fix.speed_time < fix.time and row.time - fix.speed_time <= row.outage_s
-    is_apart = abs(row.speed - fix.speed) >= DRIVING and apart > 15 + 2.5 * stride.speed_scatter
+    is_apart = abs(row.speed - fix.speed) >= DRIVING and apart > STRIDE_LEAP + noise
     # Where the engine bears the change out, the speed may be the wheels' and the positions late.
     leapt = is_apart and (is_steady or was_refused) and row.time - vehicle.motion.engine.rpm_swung > LONGEST_INTERVAL
-    if leapt or row.speed > 1.3 * stride.speed + 35 + 2 * stride.speed_scatter:
+    if leapt or row.speed > ABOVE_STRIDE * stride.speed + STRIDE_SLACK + noise:
         return True
-    stride.speed_scatter += SCATTER_SHARE * (min(apart, 30.0) - stride.speed_scatter)
+    stride.speed_scatter += SCATTER_SHARE * (min(apart, WORST_SCATTER) - stride.speed_scatter)
     return False

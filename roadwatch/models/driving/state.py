@@ -143,6 +143,7 @@ class Fix:
     rolling_time: float = NEVER
     pace: float = nan  # the usual seconds between readings that have a position or a speed
     usual_gap: float = LONGEST_GAP  # the same weighted by time, so that a tracker's bursts in bends hardly count
+    quick_intervals: int = 0  # in a row, each too short for a manoeuvre to hide in
     agreed: int = 0  # positions that have agreed with the one before
     jumps: int = 0  # positions refused in a row
     jump_lat: float = nan  # the first of those from which the rest follow
