@@ -8,13 +8,14 @@ import sys
 import time
 import timeit
 from collections import Counter
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from roadwatch.edge.simulator.fleet import Fleet
-from roadwatch.models.driving.score import score
+from roadwatch.models.driving.standings import ranked_standings
 from roadwatch.models.driving.state import KMH_PER_G_SECOND
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.readers.column_maps import load_map
@@ -82,18 +83,18 @@ def ordinary(data):
         print_scores("1 Hz", alerts, trips)
         print_scores("every 30 s", *watch(readings[readings.time % 30 == 0]))
         for every in (10, 30, 60):
-            found = [tuple(watch(readings[readings.time % every == phase])) for phase in range(every)]
+            phases = (readings[readings.time % every == phase] for phase in range(every))
+            # Each phase is a vehicle of its own, so that no two trips share an id.
+            found = [tuple(watch(replace(own, device=own.device + f"-{n}"))) for n, own in enumerate(phases)]
             pooled = (list(chain(*lists)) for lists in zip(*found, strict=True))
             print_scores(f"every {every} s, all {every} phases pooled", *pooled)
 
 
 def print_scores(label, alerts, trips):
-    for driver in sorted({trip.driver for trip in trips}):
-        own = [trip for trip in trips if trip.driver == driver]
-        measured = sum((Counter(trip.measured_km) for trip in own), Counter())
-        result = score(Counter((a.kind, a.severity) for a in alerts if a.driver == driver), measured)
+    for standing in ranked_standings(trips, alerts):
+        result = standing.score
         parts = ", ".join(f"{part.name} {part.status if part.value is None else part.value}" for part in result.parts)
-        print(f"    {label}, driver {driver}, {sum(trip.distance_km for trip in own):.1f} km: {result.value} ({parts})")
+        print(f"    {label}, driver {standing.driver}, {standing.distance_km:.1f} km: {result.value} ({parts})")
 
 
 def worker_cost():
