@@ -1,7 +1,8 @@
 """Stores a group's history in the journal and the series store. Nobody is notified.
 
-A vehicle's readings join those that are stored, and its trips and alerts are counted from them all. So it does not
-matter how the history is cut into files, nor how often or in what order they are imported.
+A vehicle's readings join those that are stored, and its trips and alerts are counted from them all. The same goes for
+a station network until it reports live. So it does not matter how the history is cut into files, nor how often or in
+what order they are imported.
 """
 
 import time
@@ -15,7 +16,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from roadwatch.app.recordings import Recording, live_bundles, load_recording, replayed
-from roadwatch.broker.events import event_batches
+from roadwatch.broker.events import Correction, event_batches
 from roadwatch.progress import progress
 from roadwatch.readers.cells.table import Cells
 from roadwatch.settings import Settings
@@ -31,13 +32,24 @@ from roadwatch.stream.inputs import Finished
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.outgoing import for_console, mqtt_items, without_superseded
 from roadwatch.stream.recount.outcome import Outcome, queued
+from roadwatch.stream.recount.stations import HINDCAST_S, EarlierImports, imported_until, mark_imported
 from roadwatch.stream.recount.stored import CONTEXT_S, reach_of
 from roadwatch.stream.recovery import StateLog
 from roadwatch.stream.replay import Replay
 from roadwatch.stream.roster_changes import corrections_to, with_followed_roster
 from roadwatch.stream.series_writer import SeriesWriter, series_item
 from roadwatch.telemetry.alert_kinds import ADVICE_KINDS
-from roadwatch.telemetry.events import Alert, Event, Forecast, Trip, moment
+from roadwatch.telemetry.events import (
+    Alert,
+    DeviceRemoved,
+    Event,
+    Forecast,
+    ModelStatus,
+    StationStatus,
+    Trip,
+    last_revisions,
+    moment,
+)
 from roadwatch.telemetry.readings import Mask, Readings
 from roadwatch.telemetry.spans import runs
 from roadwatch.telemetry.units import DAY_S
@@ -45,13 +57,12 @@ from roadwatch.telemetry.units import DAY_S
 if TYPE_CHECKING:
     from roadwatch.stream.recount.vehicle import Recounter
 
-HINDCAST_DAYS = 2  # forecasts are made for the end of the history only, so that the console has some to show
 ROWS_A_COMMIT = 100_000
 
 
 class Imported(NamedTuple):
     readings: int
-    is_new_group: bool = False  # so its models are warm from this history; otherwise its live state is kept
+    has_warmed: bool = False  # the group's models, from this history; otherwise its live state is kept
     will_retrain: bool = False
     past_retention: int = 0  # readings that `serve` will delete
 
@@ -86,12 +97,14 @@ class _Import:
         if not self._is_new:
             self._bring_state_up_to_date()
         has_stations = bool(allowed.has_any("station").any())
-        station_ids = self._replay(allowed, has_stations) if self._is_new or has_stations else set()
+        earlier = self._earlier_imports() if has_stations and not self._is_new else None
+        station_ids = self._replay(allowed, has_stations, earlier) if self._is_new or has_stations else set()
         of_stations = _of_stations(readings, station_ids)
         count = int(of_stations.sum()) + self._count_vehicles(readings[~of_stations] if station_ids else readings)
         will_retrain = self._ask_to_retrain(has_stations, has_vehicles=not of_stations.all())
         oldest_kept = (time.time() if self._live else readings.time[-1]) - self._settings.store.retention_days * DAY_S
-        return Imported(count, self._is_new, will_retrain, min(int((allowed.time < oldest_kept).sum()), count))
+        has_warmed = self._is_new or earlier is not None
+        return Imported(count, has_warmed, will_retrain, min(int((allowed.time < oldest_kept).sum()), count))
 
     def _ask_to_retrain(self, has_stations: bool, has_vehicles: bool) -> bool:
         """Returns whether `serve` will do it."""
@@ -111,9 +124,19 @@ class _Import:
         self._queue_for_console([], changes, engine)
         self._commit(changes)
 
-    def _replay(self, readings: Readings, has_stations: bool) -> set[str]:
-        """Warms a new group's models, and stores what concerns stations. Returns the ids of those."""
-        since = readings.time[-1] - HINDCAST_DAYS * DAY_S if has_stations else readings.time[0]
+    def _stores(self) -> list[Series]:
+        return [store for store in self._writer.stores() if self._group in store.groups()]
+
+    def _earlier_imports(self) -> EarlierImports | None:
+        """None if the stations have a live state to keep."""
+        if (until := imported_until(self._engine, self._journal)) is None:
+            return None
+        return EarlierImports(self._group, self._stores(), self._engine.station_ids, until)
+
+    def _replay(self, imported: Readings, has_stations: bool, earlier: EarlierImports | None) -> set[str]:
+        """Warms the models that have no live state, and stores what concerns stations. Returns the ids of those."""
+        readings = earlier.joined_with(imported) if earlier else imported
+        since = readings.time[-1] - HINDCAST_S if has_stations else readings.time[0]
         bundles = live_bundles(self._settings.models_folder, self._group, named=False)
         replay = Replay(self._group, self._resolved, bundles, since)
         events: list[Event] = []
@@ -124,20 +147,46 @@ class _Import:
             events = without_superseded([*events, *own]) if has_stations else events + own
             if station_ids:
                 rows = Readings.concat(out.readings)
+                rows = rows[(imported.time[0] <= rows.time) & (rows.time <= imported.time[-1])]
                 forecasts: list[Event] = [event for event in own if isinstance(event, Forecast)]
                 self._commit(self._for_series(Outputs([rows[_of_stations(rows, station_ids)]], forecasts)))
 
+        if earlier:
+            self._replace_hindcast(earlier, replay.engine, events)
+            return station_ids
         events = self._privacy.cleared(self._worth_keeping(events))
         changes = self._for_series(Outputs(events=[event for event in events if isinstance(event, Alert)]))
         if self._is_new:
-            state = replay.engine.snapshot()
-            if STATIONS in state.monitors:
-                state.monitors[STATIONS].await_live_readings(time.time())
+            mark_imported(self._group, state := replay.engine.snapshot(), changes)
             self._log.save(state, changes)
             self._engine = replay.engine
         self._queue_for_console(events, changes, replay.engine if self._is_new else None)
         self._commit(changes)
         return station_ids
+
+    def _replace_hindcast(self, earlier: EarlierImports, warmed: Engine, events: list[Event]) -> None:
+        """Takes the stations' state and events from `warmed`. Any vehicles of the group keep their own."""
+        state, changes, worker = self._engine.snapshot(), Changes(), self._settings.worker.name
+        state.monitors[STATIONS] = warmed.snapshot().monitors[STATIONS]
+        mark_imported(self._group, state, changes)
+        state.station_ids, state.now = sorted(warmed.station_ids), max(state.now, warmed.now)
+        self._engine.restore(state)
+        self._log.save(state, changes)
+
+        revisions = [event for event in events if isinstance(event, Alert) and event.device in warmed.station_ids]
+        old, new = earlier.alerts(), last_revisions(revisions)
+        ends = earlier.endings(old, new)
+        self._queue_for_console([*ends], changes)  # one that has been handled stays, and must not stay open
+        changes.queued += [("mqtt", item) for item in mqtt_items([*filter(earlier.was_published, ends)])]
+        changes.queued += queued(self._group, list(earlier.withdrawal(old, new)), worker, self._live)
+        changes.queued += self._for_series(Outputs(events=[*new])).queued
+        # The console keeps every revision, as each alert's history.
+        batches = event_batches(worker, {}, [*revisions], self._live, quiet=True, correction=Correction(self._group))
+        changes.queued += [("console", body) for body in batches]
+        news: list[Event] = [event for event in events if isinstance(event, StationStatus | Forecast | ModelStatus)]
+        news += [DeviceRemoved(group=self._group, device=id) for id in earlier.stations if id not in warmed.station_ids]
+        self._queue_for_console(news, changes, self._engine)
+        self._commit(changes)
 
     def _worth_keeping(self, events: list[Event]) -> list[Event]:
         ended = {event.id: event for event in events if isinstance(event, Alert) and event.end}
@@ -167,9 +216,8 @@ class _Import:
             return 0
         from roadwatch.stream.recount.vehicle import Recounter  # a station network never loads numba
 
-        stores = [store for store in self._writer.stores() if self._group in store.groups()]
         names = set(readings.column("driver").tolist()) - {None}
-        recounter = Recounter(self._group, self._resolved, stores, self._privacy, names | self._names_in_state)
+        recounter = Recounter(self._group, self._resolved, self._stores(), self._privacy, names | self._names_in_state)
         imported, gap_s = ImportedTimes(self._group, self._journal), self._resolved.settings.driving.trip_gap_s
         latest = time.time() if self._live else LATEST  # a row that is dated ahead must not hold up live alerts
         outcomes: list[Outcome] = []

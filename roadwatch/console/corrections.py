@@ -29,6 +29,7 @@ def make_way(sql: sqlite3.Connection, correction: Correction, events: Sequence[E
     # With `worst` already set, an alert that was handled is not reopened.
     ranks = [(SEVERITIES.index(alert.severity), alert.id) for alert in alerts]
     sql.executemany("UPDATE alerts SET revision = -1, worst = ? WHERE id = ?", ranks)
+    sql.executemany("DELETE FROM revisions WHERE alert = ?", [[alert.id] for alert in alerts if not alert.revision])
     for alert in alerts:
         if sql.execute(
             "DELETE FROM actions WHERE alert = ? AND account IS NULL AND note = ?", (alert.id, WITHDRAWN)

@@ -128,7 +128,7 @@ def _store_alerts(console: Console, group: str, alerts: list[Alert], wall: float
         is_quiet = was_quiet and (quiet or alert.end is not None or (alert.kind == "icing" and is_subsiding(alert)))
         if not quiet and not is_quiet and (is_worse or was_quiet):
             to_notify[alert.id] = alert
-        if is_worse and state != "new":
+        if is_worse and state != "new" and not quiet:
             # It was milder when it was handled, so it needs handling again.
             state = "new"
             reopened.append((alert.id, state, None, wall, f"It became {alert.severity}{' again' * (rank <= worst)}."))

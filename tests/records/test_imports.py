@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -10,7 +11,7 @@ from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
 from roadwatch.store.journal import Journal
 from roadwatch.stream.recount import stored
-from roadwatch.telemetry.events import Alert, Trip
+from roadwatch.telemetry.events import Alert, StationStatus, Trip
 from roadwatch.testing import replay
 from tests.records.office import DAY, HOUR, MONDAY, assert_same, drive, on_both_stores, together
 from tests.rig import essentials
@@ -133,7 +134,7 @@ def test_an_import_says_whether_serve_will_retrain(office, days, expected):
 
 def test_a_stations_episode_is_not_told_twice(office):
     night = Network(4, start=DUSK - 6 * HOUR, interval=1800).observe(DUSK + DAY)
-    site = office().load(night)
+    site = office().load(night[night.time < night.time[-1]]).serve(night[night.time == night.time[-1]])
     once = essentials(site.shown(Alert))
     inside = min(alert.start for alert in site.shown(Alert) if alert.kind == "icing").timestamp() + 2 * HOUR
     site.load(night[night.time > inside], night)
@@ -141,3 +142,36 @@ def test_a_stations_episode_is_not_told_twice(office):
         a for a in once if a[1] == "icing"
     ]
     assert len(site.records()["readings"]) == len(night)
+
+
+def outlooks(site):
+    rows = site.sql("SELECT body FROM latest WHERE type = 'StationStatus' ORDER BY key")
+    return [msgspec.msgpack.decode(body, type=StationStatus) for (body,) in rows]
+
+
+@on_both_stores
+def test_a_networks_history_may_come_in_pieces_until_it_reports_live(office):
+    whole = Network(3, start=DUSK - 6 * HOUR, interval=1800).observe(DUSK + 3.4 * DAY)
+    early, late = whole[whole.time < DUSK + 8 * HOUR], whole[whole.time >= DUSK + 8 * HOUR]
+    once, site = office().load(whole), office().load(early).serve()
+    assert any(alert.kind == "icing" and not alert.end for alert in site.shown(Alert))  # the cut is in an episode
+    site.handle(site.shown(Alert)[-1], "acknowledged")
+    for pieced in (site.load(late), office().load(late, early)):
+        found, wanted = pieced.records(), once.records()
+        assert (found["alerts"], found["stored alerts"]) == (wanted["alerts"], wanted["stored alerts"])
+        assert len(found["readings"]) == len(whole)
+        assert outlooks(pieced) == outlooks(once) != []
+    assert site.sql("SELECT * FROM pending") == []
+    assert site.sql("SELECT until < ? FROM alerts WHERE state = 'dismissed'", DUSK + DAY) == [(True,)]
+
+
+def test_importing_a_network_again_keeps_what_was_said_and_done(office):
+    night = Network(3, start=DUSK - 6 * HOUR, interval=1800).observe(DUSK + DAY)
+    site = office().load(night)
+    for alert in site.shown(Alert):
+        site.handle(alert, "acknowledged")
+    queries = "SELECT * FROM revisions", "SELECT * FROM actions", "SELECT id, state, worst FROM alerts"
+    before = [site.sql(query) for query in queries]
+    assert all(before)
+    site.load(night)
+    assert [site.sql(query) for query in queries] == before

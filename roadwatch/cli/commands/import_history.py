@@ -31,7 +31,7 @@ def import_history(
         print("Nothing was imported: all of it is of erased drivers.")
         return
     print(f"Imported {counted(imported.readings, 'reading')} into group {group}.")
-    state = "Its models are warm." if imported.is_new_group else "Its live state is kept."
+    state = "Its models are warm." if imported.has_warmed else "Its live state is kept."
     print(f"{state} `serve` will retrain on this history." if imported.will_retrain else state)
     if imported.past_retention:
         print(
