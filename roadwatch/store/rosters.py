@@ -91,6 +91,7 @@ def _dropped(history: RosterHistory, listed: list[Shift], now: float) -> Iterato
     added = _by_device(ended for row, ended in zip(listed, _ended(listed), strict=True) if row not in old)
     added_starts = {(row.driver, row.start) for rows in added.values() for row in rows}
     drivers = {row.driver for row in listed}
+    gone = _by_device(row for row in history.listed if row not in new)
 
     candidates = list(history.dropped)
     for row, shift in zip(history.listed, _ended(history.listed, now), strict=True):
@@ -99,6 +100,10 @@ def _dropped(history: RosterHistory, listed: list[Shift], now: float) -> Iterato
         # Among rows that stay, one that goes was wrong, unless its driver has left and all their rows have gone.
         stays = unchanged[row.device]
         is_oldest = not stays or row.start < stays[0].start
+        # A file that rolls on grows at its end, so a driver's new first row is the old one, edited.
+        first_drivers = {other.driver for other in added[row.device] if stays and other.start < stays[0].start}
+        if row.driver in first_drivers and len(gone[row.device]) == 1:
+            continue
         is_replaced = any(other.start < shift.end and shift.start < other.end for other in added[row.device])
         if is_oldest or (row.driver not in drivers and row.start < stays[-1].start and not is_replaced):
             candidates.append(shift)

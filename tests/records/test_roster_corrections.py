@@ -27,6 +27,8 @@ CORRECTIONS = {
     "a first roster": ([], [ANN, BOB]),
     "a later start": ([("ann", 0, HOUR)], [("ann", 300, HOUR)]),
     "another vehicle": ([("ann", 0, HOUR)], [("ann", 0, HOUR, "bus")]),
+    "the first row is moved to the evening": ([("ann", 0, HOUR), BOB], [("ann", 12 * HOUR, 13 * HOUR), BOB]),
+    "the first row is moved a day back": ([("ann", 0, HOUR), BOB], [("ann", -DAY, HOUR - DAY), BOB]),
     "a wrong last row is deleted": ([ANN, BOB], [ANN]),
 }
 
