@@ -29,9 +29,12 @@ JUMP_AT_ONCE, JUMP_PER_HOUR, JUMP_PER_PACE, JUMP_PER_SUN = 2.0, 2.0, 3.0, 12.0
 NEAR_FREEZING = 4.0  # a rise from above this hides no ice
 USUAL_BELOW_AIR, USUAL_ABOVE_AIR, ABOVE_AIR_PER_SUN = 3.0, 3.0, 30.0
 SUDDENLY_BELOW_AIR, EVER_BELOW_AIR = 7.0, 12.0  # how much colder than the air a road can be
+PLUNGE, PLUNGE_HOURS = 3.5, 1.25  # no road freezes by falling this far, this soon, to this far below the air
+FLICKER = 0.25  # a stuck sensor's last digit may still move this much
 STUCK_HOURS, STUCK_READINGS = 8.0, 8
 THAW_STUCK_HOURS = 14.0  # melting snow holds a healthy sensor near 0 °C for a long time
 STUCK_AIR_CHANGE, THAW_STUCK_AIR_CHANGE = 3.0, 7.0  # a surface that ignores this much is stuck sooner
+STILL_BELOW_AIR = 4.5  # only melting ice could hold a road this far below the air
 CHANGES_TO_RECOVER = 3
 COARSE, COARSE_PATIENCE = 0.25, 5  # a sensor with steps of this many degrees repeats itself so many times longer
 DEW_ABOVE_AIR = 1.5
@@ -145,7 +148,7 @@ def resolutions(memory: NDArray[np.void]) -> Floats:
 def _against_history(sensor: int, past: np.void, air: float, sun: float, has_moved: bool, is_icy: bool) -> int:
     resolution = _resolution(past)
     patience = COARSE_PATIENCE if resolution >= COARSE else 1
-    if _is_stuck(sensor, past, air, resolution, patience):
+    if _is_stuck(sensor, past, air, resolution, patience, is_icy):
         past["changes_owed"], past["jump"] = CHANGES_TO_RECOVER, 0
     if past["changes_owed"]:
         return STUCK
@@ -158,13 +161,15 @@ def _against_history(sensor: int, past: np.void, air: float, sun: float, has_mov
 
 
 @cached_jit
-def _is_stuck(sensor: int, past: np.void, air: float, resolution: float, patience: int) -> bool:
+def _is_stuck(sensor: int, past: np.void, air: float, resolution: float, patience: int, is_icy: bool) -> bool:
     hours, may_be_thawing = (past["time"] - past["same_since"]) / HOUR_S, abs(past["value"]) <= 1
     longest = max(STUCK_HOURS * patience, THAW_STUCK_HOURS if may_be_thawing else 0)
     if past["same_count"] >= STUCK_READINGS and hours >= longest:
         return True
     air_change = (THAW_STUCK_AIR_CHANGE if may_be_thawing else STUCK_AIR_CHANGE) + 2 * resolution
     ignores_air = abs(air - past["same_air"]) >= air_change
+    has_ever_changed = past["resolution"] > 0
+    ignores_air |= not (has_ever_changed or is_icy) and air - past["value"] > STILL_BELOW_AIR
     return bool(sensor == SURFACE and ignores_air and past["same_count"] >= STUCK_READINGS / 2 and hours >= 2)
 
 
@@ -178,6 +183,7 @@ def _steps_too_far(past: np.void, value: float) -> bool:
 def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool, is_icy: bool) -> bool:
     """A jump stands until the surface comes back, or goes on moving at a level that the air makes believable.
 
+    One that has stayed where it landed must have been believable then: the air may cool to any stuck value.
     A fall is also believed once a second reading repeats it on a road that `is_icy` by its state or its grip.
     """
     value, before = past["value"], past["good_value"]
@@ -187,7 +193,9 @@ def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool, is_icy: 
         lowest = np.fmin(gap_before - 1, -USUAL_BELOW_AIR)
         highest = np.fmax(gap_before + 1, USUAL_ABOVE_AIR + ABOVE_AIR_PER_SUN * sun)
         is_believable = not (value - air < lowest or value - air > highest)
-        is_alive = has_moved or (_resolution(past) >= COARSE and not np.isnan(air))
+        was_believable = not (value - past["good_air"] < lowest or value - past["good_air"] > highest)
+        may_be_steady = has_moved or (_resolution(past) >= COARSE and not np.isnan(air))
+        is_alive = (has_moved and abs(change - past["jump"]) > FLICKER) or (may_be_steady and was_believable)
         is_borne_out = is_icy and change < 0 and not air - value > SUDDENLY_BELOW_AIR
         if not (has_come_back or (is_believable and is_alive) or is_borne_out):
             return True
@@ -199,6 +207,8 @@ def _has_jumped(past: np.void, air: float, sun: float, has_moved: bool, is_icy: 
     limit += 1.5 * np.fmax((air - past["good_air"]) * np.sign(change), 0)
     # Sunshine heats a road quickly, and a cloud or a shower soon takes it back towards the air's temperature.
     limit += JUMP_PER_SUN * sun * min(np.sqrt(hours), 2) if change > 0 else np.fmax(gap_before, 0) / 2
+    if value <= 0 and not air - value <= PLUNGE and hours <= PLUNGE_HOURS:
+        limit = min(limit, PLUNGE)
     matters = change < 0 or before <= NEAR_FREEZING
     if _steps_too_far(past, value) or (matters and abs(change) > limit and hours * HOUR_S <= _LONGEST_INTERVAL_S):
         past["jump"] = change

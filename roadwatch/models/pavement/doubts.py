@@ -11,6 +11,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values, kept, padded
+from roadwatch.models.pavement.checks import FLICKER
 from roadwatch.models.pavement.conditions import (
     FROZEN_STATES,
     GOOD_GRIP,
@@ -21,14 +22,13 @@ from roadwatch.models.pavement.conditions import (
     state_is,
 )
 from roadwatch.models.pavement.features import mean_of
-from roadwatch.models.pavement.icing import Assessment
+from roadwatch.models.pavement.icing import COOLING_PER_HOUR, Assessment
 from roadwatch.models.pavement.network import Network
 from roadwatch.models.pavement.rhythm import STEPS_PER_HOUR
 from roadwatch.models.state import State
 from roadwatch.telemetry.readings import Floats, Mask
 from roadwatch.telemetry.units import HOUR_S
 
-FLICKER = 0.25  # a stuck sensor's last digit may still move this much
 UNMOVED_FALL = 2.0  # of the air or the other surfaces; a surface that ignores it is in doubt however warm it reads
 SURPRISE, SURPRISE_PER_WIDTH = 1.2, 3.0  # a rise this far above the forecast may be the sensor's and not the road's
 USUAL_DEPARTURE, USUAL_LONE_DEPARTURE = 1.0, 2.0
@@ -37,7 +37,8 @@ MARGIN = 0.5
 LATE_S = HOUR_S  # a punctual hourly station's reading never gets this old
 DAMP_SPREAD = 1.5  # a road this close to the dew point can turn moist unseen
 LEAST_HIDDEN_FALL, UNMOVED_READINGS = 0.75, 3
-COOLING_PER_HOUR, STILL_HOURS = 1.0, 12  # a clear evening cools a road this fast
+STILL_HOURS = 12
+SAME_SALT_HOURS = 6  # traffic removes salt, so a lowered freezing point that lasts longer may be stuck
 # Signs of water on a road that is reported dry are summed, and fade at each step: slowly, if no neighbour tells more.
 SIGNS_TO_DOUBT, SIGN_OF_OWN_SENSOR, FADING, LONE_FADING = 4.0, 2.0, 0.96, 0.99
 
@@ -100,16 +101,20 @@ class Doubts:
         is_still = watch["unmoved"] >= UNMOVED_READINGS
         possible_fall = np.fmax(watch["forecast_fall"] / 2, self._unwitnessed_fall())
         hidden_fall = np.fmax(watch["ignored_fall"], possible_fall) * is_still - resolution
-        is_cold = coldest <= ice.limit + MARGIN
+        is_cold, is_near_zero = coldest <= ice.limit + MARGIN, coldest <= MARGIN
+        has_same_salt = network.state.evidence["same_salt"] > SAME_SALT_HOURS * STEPS_PER_HOUR
         return {
             "one sensor reports ice, and another a warm surface": state_is(state, "ice", "frost", "ice_watch"),
             "one sensor reports snow, and another a warm surface": state_is(state, *FROZEN_STATES),
             "the grip is low, though the surface is warm": network.now("grip") < LOW_GRIP,
+            "the grip is reduced, and the road is near or below freezing": (
+                is_near_zero & (network.now("grip") < GOOD_GRIP)
+            ),
             "the surface temperature has not moved while its surroundings have cooled": (
                 (watch["ignored_fall"] >= UNMOVED_FALL + resolution) & (watch["unmoved"] >= 2)
             ),
             "the surface temperature has not moved, and the road may have cooled to freezing": (
-                (hidden_fall >= LEAST_HIDDEN_FALL) & (hidden_fall >= margin)
+                (hidden_fall >= LEAST_HIDDEN_FALL) & (hidden_fall + watch["rise"] >= margin)
             ),
             "the surface temperature rose more than was foreseen, and the road may be freezing": (
                 (watch["rise"] > 0) & (watch["rise"] >= margin)
@@ -117,7 +122,12 @@ class Doubts:
             "the surface reads warmer than its surroundings suggest, and the road may be freezing": (
                 (unusual > 0) & (departure >= margin)
             ),
-            "the road is cold and reported dry, against signs that it is wet": is_cold & may_be_wet,
+            "the road is cold and reported dry, against signs that it is wet": (
+                (is_cold | ice.may_be_snowy) & may_be_wet
+            ),
+            "the road is wet and cold, and its freezing point has not changed for hours": (
+                is_near_zero & ice.wet & has_same_salt & (ice.freezing_point < 0)
+            ),
             "the road is cold, and the report that it is dry is too old for this weather": (
                 is_cold & dry & may_have_changed
             ),

@@ -34,6 +34,7 @@ FROST_MARGIN = 0.5  # sensors are no better than this, and a smaller gap deposit
 SNOW_LIES_BELOW = 0.5
 ICE_MELTED_AT = 3.0  # above this, a sensor's report of ice, snow or low grip raises no alert, only doubt
 SALTED_FREEZES_AT = -5.0  # assumed where a sensor reports salt, but not how much
+COOLING_PER_HOUR = 1.0  # a clear evening cools a road this fast
 FREEZING_POINT_MAX_AGE_S = 2 * HOUR_S  # traffic and rain remove salt
 
 
@@ -52,7 +53,9 @@ class Assessment:
     frost_point: Values
     frost_limit: Values
     wet: Mask
+    may_be_snowy: Mask  # snow has lately fallen on a road that is cold enough for it to lie
     may_freeze: Mask  # likely enough for a warning, were the road wet
+    may_have_frozen: Mask  # since its last reading, which is late
     knows_state: Mask  # it reports a surface state; a rain gauge cannot tell that a road has dried
 
     def is_certain(self, estimated: Mask) -> Mask:
@@ -88,12 +91,12 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
     frost_limit = np.minimum(frost_point - FROST_MARGIN, limit)
     now, soon = surface[0], slice(1, settings.warn_hours + 1)
     frozen, cold, cool = now <= limit, ~(now > SNOW_LIES_BELOW), ~(now > ICE_MELTED_AT)
-    thin_slush = state_is(state, "slush") & (grip >= GOOD_GRIP) & ~cold
+    is_harmless = (grip >= GOOD_GRIP) & ~cold  # as ice or slush
     present = np.stack(  # a row for each of FORMS_OF_ICE
         [
-            state_is(state, "ice", "frost") & cool,
+            state_is(state, "ice", "frost") & cool & ~is_harmless,
             (raining & frozen) | (freezing_rain & cold),
-            (covered & cool & ~thin_slush) | (snowing & frozen),
+            (covered & cool & ~(state_is(state, "slush") & is_harmless)) | (snowing & frozen),
             wet & frozen & ~salted,
             (grip < LOW_GRIP) & cool,
             (now <= frost_limit) & ~salted,
@@ -124,7 +127,9 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
         frost_point=frost_point,
         frost_limit=frost_limit,
         wet=water,
+        may_be_snowy=snowfall.any(axis=0) & cool,
         may_freeze=frozen | (freezes >= needed),
+        may_have_frozen=water & (network.now("age") > 1) & (now - COOLING_PER_HOUR * network.now("age") <= limit),
         knows_state=knows_state,
     )
 

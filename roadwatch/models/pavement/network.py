@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from roadwatch.models.pavement import checks, rhythm
 from roadwatch.models.pavement.arrays import Slots, Values, kept, padded
 from roadwatch.models.pavement.checks import CHECKED, GOOD, SURFACE, TEMPERATURES, Faults
+from roadwatch.models.pavement.conditions import FROZEN_STATES, state_is
 from roadwatch.models.pavement.cross_checks import EVIDENCE, CrossCheck
 from roadwatch.models.pavement.neighbours import Neighbours, Peers
 from roadwatch.models.pavement.rhythm import FRESH_S
@@ -28,6 +29,7 @@ from roadwatch.telemetry.units import HOUR_S
 
 WEEK_HOURS = 7 * 24
 MAX_STATIONS = 10_000
+_ICY_SENSOR_AWAITED_S = 12 * HOUR_S
 _UNKNOWN_SUN = 0.1  # the sine of its height that the checks allow for in a network with no coordinates
 
 QUANTITIES = (
@@ -242,7 +244,10 @@ class Network:
         newest = slots.over_station(np.maximum, last)
         # A station whose map has come to name its sensors leaves its unnamed one behind, so that one is not waited for.
         is_awaited = slots.is_named & (self.state.rhythm["deliveries"] >= rhythm.ESTABLISHED_AFTER)
-        patience = np.where(is_awaited[: self.size], WEEK_HOURS * HOUR_S, self.max_age())
+        # A sensor that falls silent on ice is waited for in any case, or the station's others would call it clear.
+        was_icy = state_is(self.last("surface_state"), *FROZEN_STATES) | (self.last("surface_temp") <= 0)
+        patience = np.maximum(self.max_age(), _ICY_SENSOR_AWAITED_S * was_icy)
+        patience[is_awaited[: self.size]] = WEEK_HOURS * HOUR_S
         return np.where(np.isinf(newest), slots.is_home[: self.size], last >= newest - patience)
 
     def window(self) -> Window:

@@ -50,6 +50,7 @@ def outlooks(
         return [Rule(faults == fault, "unknown", fault_text(CHECKED[quantity], FAULTS[fault])) for fault in found]
 
     everywhere, needs_state = np.ones(network.size, bool), (cold | ice.may_freeze) & ~ice.knows_state
+    may_hide_snow = ice.may_be_snowy & ~ice.knows_state
     rules = [
         *by_mechanism(ice.present, ice.is_certain(estimated), "icing"),
         *by_mechanism(ice.present, everywhere, "icing_expected"),
@@ -66,10 +67,12 @@ def outlooks(
         *by_mechanism(ice.likeliest, lingering & ice.wet & (ice.chance > 0), "icing_expected", "{}, still possible"),
         Rule(lingering, "icing_expected", "ice is still possible"),
         Rule(cold & ice.wet & ~is_protected & np.isnan(ice.freezing_point), "icing_expected", "wet road"),
+        Rule(ice.may_have_frozen, "icing_expected", "wet road"),
         Rule(state_is(state, "slush") & (surface[0] <= ICE_MELTED_AT), "icing_expected", "slush"),
         *by_fault(SURFACE, everywhere),
-        *by_fault(STATE, needs_state | (health.faults[:, STATE] == ICE_ON_WARM_ROAD)),
+        *by_fault(STATE, needs_state | may_hide_snow | (health.faults[:, STATE] == ICE_ON_WARM_ROAD)),
         Rule(needs_state, "unknown", "the road is near or below freezing, and no sensor tells whether it is dry"),
+        Rule(may_hide_snow, "unknown", "snow has fallen, and no sensor tells whether it lies"),
         *(Rule(applies, "unknown", reason) for reason, applies in doubts.items()),
         Rule(cold & ice.wet & lately_icy, "icing_expected", "ice may remain"),
         Rule(cold & ~ice.wet & np.isnan(ice.frost_point), "cold_dry", "no dew point to foresee hoar frost"),
