@@ -28,7 +28,7 @@ from roadwatch.stream.inputs import (
     Tick,
     Work,
 )
-from roadwatch.stream.isolation import Isolation
+from roadwatch.stream.isolation import QUIET_S, STATIONS_QUIET_S, Isolation, pass_through
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.presence import Presence
 from roadwatch.stream.publishers import Publishers
@@ -140,7 +140,7 @@ class GroupRuntime:
             changes.corrections += self._imported.recounts_for_readings(backlog, trip_gap_s)
             self.apply(item[~covered], out, changes)
         elif self.engine is None:
-            _pass_through(item, out)
+            pass_through(item, out)
         else:
             if isinstance(item, Notice) and isinstance(item.notice, Alert):
                 changes.corrections += self._imported.recounts_for_alert(item.notice)
@@ -161,7 +161,8 @@ class GroupRuntime:
         return next(filter(None, problems), None)
 
     def failing_devices(self) -> dict[str, str | None]:
-        return self.isolation.findings(time.monotonic())
+        has_stations = self.engine is not None and STATIONS in self.engine.kinds
+        return self.isolation.findings(time.monotonic(), STATIONS_QUIET_S if has_stations else QUIET_S)
 
     def _analyse(self, engine: Engine, item: Input, out: Outputs, changes: Changes) -> None:
         own = Outputs()
@@ -179,21 +180,28 @@ class GroupRuntime:
     def _contain(self, item: Input, error: Exception, out: Outputs, changes: Changes) -> None:
         """What failed stays out of the journal, or every recovery would fail on it again."""
         self.engine, self.log.needs_snapshot = self._recovered(changes), True
-        if self.engine and isinstance(item, Arrivals) and self._works_without(item):
-            self.engine, taken = self.isolation.search(self.engine, item, out, time.monotonic())
-            for part in taken:
-                self.log.append(part, changes)
-            return
-        _pass_through(item, out)
-        if isinstance(item, Notice) and isinstance(item.notice, Alert):
-            self.isolation.note(item.notice.device, error, time.monotonic())
-        elif self.engine and not isinstance(item, Notice):
-            self._fail(error)
+        if self.engine and self._models_work(item):
+            devices, own = sorted({*self.publishers.devices.ids(), *self.engine.station_ids}), Outputs()
+            try:
+                self.engine, taken = self.isolation.search(self.engine, item, devices, own, time.monotonic())
+            except Exception as shared_error:
+                pass_through(item, out)
+                self._fail(shared_error)
+            else:
+                out.extend(own)
+                for part in taken:
+                    self.log.append(part, changes)
+        elif isinstance(item, Notice):
+            self.isolation.skip(item, error, out, time.monotonic())
+        else:
+            pass_through(item, out)
+            if self.engine:
+                self._fail(error)
 
-    def _works_without(self, arrivals: Arrivals) -> bool:
-        """Whether the fault is in these readings, rather than in the models or in the group's state."""
+    def _models_work(self, failed: Input) -> bool:
+        """If they do not, no device is to blame."""
         for kind, source in ((STATIONS, "station"), (FLEET, "vehicle")):
-            if arrivals.readings.has_any(source).any():
+            if isinstance(failed, Arrivals) and failed.readings.has_any(source).any():
                 self._failed_kinds.add(kind)
         if not self.isolation.errors:
             self._bundles.canary.distrust()
@@ -212,11 +220,3 @@ class GroupRuntime:
 
     def _fail(self, error: Exception) -> None:
         self.engine, self.failure, self._recover_at = None, error, time.monotonic() + RECOVER_AGAIN_S
-
-
-def _pass_through(item: Input, out: Outputs) -> None:
-    """What a device has sent is kept even when it cannot be analysed."""
-    if isinstance(item, Arrivals):
-        out.readings.append(item.readings)
-    elif isinstance(item, Notice) and isinstance(item.notice, Alert):
-        out.events.append(item.notice)

@@ -15,8 +15,9 @@ from roadwatch.store.journal import Changes
 from roadwatch.stream.fleet.monitor import FleetMonitor
 from roadwatch.stream.inputs import Forget
 from roadwatch.stream.monitor import Outputs
+from roadwatch.stream.stations.forecasting import Forecasting
 from roadwatch.stream.stations.monitor import StationMonitor
-from roadwatch.telemetry.events import Alert, Trip
+from roadwatch.telemetry.events import Alert, DeviceRemoved, Trip
 from tests.rig import Rig, essentials
 from tests.servers import free_port, wait_for
 from tests.worker.bench import HOUR, NOW, batch, weather
@@ -56,6 +57,54 @@ def test_an_exception_on_one_stations_reading_does_not_hide_ice_at_another(bench
     bench.cycle(weather(NOW, "a"), weather(NOW, "bad"), weather(NOW, "b"))
     bench.run_until(NOW + 200)
     assert [alert.device for alert in bench.alerts("icing")] == ["a", "b"]
+
+
+def fail_steps_with(monkeypatch, poisoned):
+    """The readings are taken, and the fault strikes only in the forecast, which all stations share."""
+    step = Forecasting.step
+
+    def failing(self, *given):
+        if poisoned & set(self.network.slots.stations):
+            raise ArithmeticError("planted")
+        return step(self, *given)
+
+    monkeypatch.setattr(Forecasting, "step", failing)
+
+
+def report_ice(bench, stations, since, until):
+    for time in range(int(since), int(until), 600):
+        bench.run_until(time, *(weather(time, station) for station in stations))
+
+
+@pytest.mark.parametrize("clock", ["live", "data"])
+@pytest.mark.parametrize("poisoned", [{"c"}, {"a", "f"}])
+def test_an_exception_in_the_stations_step_costs_only_those_that_cause_it(bench, monkeypatch, clock, poisoned):
+    stations = "abcdefg"
+    with monkeypatch.context() as broken:
+        fail_steps_with(broken, poisoned)
+        report_ice(bench.start(f"worker.clock = '{clock}'"), stations, NOW, NOW + HOUR)
+        report_ice(bench.start(), stations, NOW + HOUR, NOW + 2 * HOUR)
+    assert sorted((a.device, a.end) for a in bench.alerts("worker_fault")) == [(s, None) for s in sorted(poisoned)]
+    assert [(a.device, a.end) for a in bench.alerts("icing")] == [(s, None) for s in stations if s not in poisoned]
+    assert not bench.events(DeviceRemoved)  # the console goes on showing them, as unknown
+
+    report_ice(bench, stations, NOW + 2 * HOUR, NOW + 4 * HOUR)
+    assert [alert.end is None for alert in bench.alerts("worker_fault")] == [False] * len(poisoned)
+    assert sorted(alert.device for alert in bench.alerts("icing")) == list(stations)
+    assert bench.stored() == 24 * len(stations)
+
+
+@pytest.mark.parametrize("clock", ["live", "data"])
+def test_a_step_that_fails_for_most_stations_is_the_groups_fault_and_forgets_none(bench, monkeypatch, clock):
+    report_ice(bench.start(f"worker.clock = '{clock}'"), "abcd", NOW, NOW + HOUR)
+    with monkeypatch.context() as broken:
+        fail_steps_with(broken, set("abc"))
+        report_ice(bench, "abcd", NOW + HOUR, NOW + 1.5 * HOUR)
+    assert {alert.device for alert in bench.alerts("worker_fault")} == {""}
+    report_ice(bench, "abcd", NOW + 1.5 * HOUR, NOW + 2 * HOUR)
+    assert all(alert.end for alert in bench.alerts("worker_fault"))
+    assert [(alert.device, alert.end) for alert in bench.alerts("icing")] == [(s, None) for s in "abcd"]
+    assert bench.stored() == 12 * 4
 
 
 def test_a_fault_that_strikes_every_reading_is_one_alert_for_the_group_until_it_is_mended(bench, monkeypatch):
