@@ -71,6 +71,7 @@ class Changes:
     retired_epochs: list[tuple[str, str]] = field(default_factory=list)
     queued: list[tuple[Queue, bytes]] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)
+    removed_notes: list[str] = field(default_factory=list)  # before `notes` are written
     held: list[tuple[str, bytes]] = field(default_factory=list)  # by sender: messages that are yet to be decoded
     released: list[int] = field(default_factory=list)  # the numbers of held items that this transaction uses up
     devices: list[tuple[str, str, str, bool, int, float]] = field(default_factory=list)
@@ -221,6 +222,7 @@ class Journal:
                 db.execute("INSERT INTO queues VALUES (?, ?, ?, ?)", (name, last[name], zlib.crc32(body), body))
             db.executemany("DELETE FROM cursors WHERE topic = ? AND epoch = ?", changes.retired_epochs)
             db.executemany("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", changes.cursors)
+            db.executemany("DELETE FROM notes WHERE name = ?", ((name,) for name in changes.removed_notes))
             db.executemany("INSERT OR REPLACE INTO notes VALUES (?, ?)", changes.notes.items())
             db.executemany("DELETE FROM corrections WHERE id = ?", ((id,) for id in changes.corrected))
             db.executemany("INSERT INTO corrections VALUES (NULL, ?, ?, ?, ?, ?)", changes.corrections)

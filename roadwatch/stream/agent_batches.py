@@ -104,13 +104,19 @@ class AgentBatches:
         alerts, self._alerts = self._alerts, []
         return alerts
 
+    def forget(self, device: str, changes: Changes) -> None:
+        """An agent that is still running loses nothing, since each of its batches says where to start."""
+        if agent := self._agents.pop(device, None):
+            self._retire(agent, agent.epochs.take_surplus(keep=0))
+            changes.removed_notes.append(self._refusals_note(agent))
+
     def save(self, changes: Changes) -> None:
         digests = self._reused.digests.get
         changes.cursors += [(*row, digests(row[:3])) for row in self._cursors.changed()]
         changes.retired_epochs += self._retired_epochs
         self._retired_epochs = []
         for agent in self._newly_refused:  # an ack can be lost, so every later one repeats them
-            changes.notes[f"refused {self._group}/{agent.device}"] = msgspec.json.encode(agent.refusals)
+            changes.notes[self._refusals_note(agent)] = msgspec.json.encode(agent.refusals)
         self._newly_refused.clear()
 
     def acknowledge(self, session: Session, now: float) -> None:
@@ -151,7 +157,7 @@ class AgentBatches:
             is_new, is_shared = envelope.seq != PROBE and self._cursors.admit(agent.ack_topic, envelope), False
         if is_new and agent.epochs.last != envelope.epoch:
             is_shared |= agent.epochs.change_to(envelope.epoch)
-            self._retire(agent)
+            self._retire(agent, agent.epochs.take_surplus())
         if is_shared and now >= agent.conflict_at + CONFLICT_EVERY_S:
             agent.conflict_at = now
             message = "Two agents are sending under this id. Both are stored, as one device: give each its own id."
@@ -159,8 +165,11 @@ class AgentBatches:
             self._alerts.append(msgspec.structs.replace(alert, end=alert.start, message=message))
         return is_new
 
-    def _retire(self, agent: _Agent) -> None:
-        for epoch in agent.epochs.take_surplus():
+    def _refusals_note(self, agent: _Agent) -> str:
+        return f"refused {self._group}/{agent.device}"
+
+    def _retire(self, agent: _Agent, epochs: list[str]) -> None:
+        for epoch in epochs:
             self._cursors.forget(agent.ack_topic, epoch)
             self._reused.forget(agent.ack_topic, epoch)
             self._retired_epochs.append((agent.ack_topic, epoch))

@@ -37,8 +37,9 @@ class AgentEpochs:
         self._epochs, self.last = [*(other for other in epochs if other != epoch), epoch], epoch
         return self._returns >= 2  # one can be a restore, or a batch that was a long time on its way
 
-    def take_surplus(self) -> list[str]:
-        surplus, self._epochs = self._epochs[:-EPOCHS_KEPT], self._epochs[-EPOCHS_KEPT:]
+    def take_surplus(self, keep: int = EPOCHS_KEPT) -> list[str]:
+        count = max(len(self._epochs) - keep, 0)
+        surplus, self._epochs = self._epochs[:count], self._epochs[count:]
         return surplus
 
 

@@ -120,8 +120,12 @@ class Publishers:
         self.devices.remove(devices, changes)
         for device in devices:
             self._publishers.pop(device, None)
+            self.batches.forget(device, changes)
         for name in self._journal.notes(f"feed {self.group}/") if self._journal else ():
-            if not (spoken_for := self.devices_of(name.partition("/")[2])).isdisjoint(devices):
+            if (feed := name.partition("/")[2]) in devices:
+                self._feeds[feed] = set()  # or this cycle would read the note again
+                changes.removed_notes.append(name)
+            elif not (spoken_for := self.devices_of(feed)).isdisjoint(devices):
                 spoken_for.difference_update(devices)
                 self._unsaved.notes[name] = msgspec.json.encode(spoken_for)
 

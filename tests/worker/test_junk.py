@@ -156,6 +156,20 @@ def test_the_operator_removes_devices_and_then_the_group_while_the_worker_runs(b
     assert bench.stored() == 14
 
 
+def test_a_forgotten_agent_leaves_nothing_in_the_journal_and_is_heard_if_it_goes_on(bench):
+    def send(agent, seq, times, **body):
+        envelope = {"v": 1, "epoch": "e", "lane": 0, "seq": seq, "floor": seq, "body": {"time": times, **body}}
+        return f"{agent}/batch", envelope | {"accepts": 2}
+
+    bench.cycle(send("stays", 1, [NOW]), send("van", 1, [NOW, 5]), send("feed-1", 1, [NOW], device=["a"]))
+    assert len(bench.journal.notes("* g/")) == 2  # what was refused, and the feed's devices
+    forget(bench.start(), "van", "feed-1")
+    assert [topic for topic, *_ in bench.journal.cursors("")] == ["roadwatch/v1/g/stays/ack"]
+    assert bench.journal.notes("* g/") == {}
+    bench.cycle(send("van", 2, [NOW + 1]))
+    assert (bench.stored(), bench.alerts("device_conflict")) == (4, [])
+
+
 def test_a_junk_group_is_removed_from_a_running_serve_and_its_console(tmp_path, roadwatch):
     with Rig(tmp_path) as rig:
         worker, client = rig.worker(only=None), rig.listen("alerts")
