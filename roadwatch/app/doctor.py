@@ -21,6 +21,7 @@ from roadwatch.broker.delivery import RESEND, decode_envelope
 from roadwatch.broker.events import EventBatch
 from roadwatch.broker.session import CONNECT_TIMEOUT_S, Session
 from roadwatch.console.database import CONSOLE_FILE
+from roadwatch.console.notifications.routing import Filter
 from roadwatch.models.pavement.model import STARTER_FOLDER
 from roadwatch.settings import Settings
 from roadwatch.store.bundles import Bundles, load_bundle
@@ -69,6 +70,7 @@ class Doctor:
             "clock": self._clock,
             "models": self._models,
             "groups": self._groups,
+            "recipients": self._recipients,
         }
         for subject, check in checks.items():
             try:
@@ -93,6 +95,26 @@ class Doctor:
             for table in settings.worker.owned_tables(settings.defaults, settings.groups):
                 resolve(table)
             yield Finding("groups", "their maps, station lists, rosters and zones can be read")
+
+    def _recipients(self) -> Iterator[Finding]:
+        """Only on the console's machine, which knows what has been reported and sent."""
+        settings, file = self._settings, self._settings.data / CONSOLE_FILE
+        if not file.exists():
+            return
+        with suppress(sqlite3.Error), closing(sqlite3.connect(file, timeout=30)) as sql:  # `_data` reports damage
+            reported = [name for (name,) in sql.execute("SELECT name FROM groups")]
+            last_errors = dict(sql.execute("SELECT recipient, error FROM last_attempts"))
+            for name, recipient in settings.console.notify.items():
+                # A group that the settings name may be yet to report, and on a new installation any may.
+                groups = [*(reported or recipient.groups), *settings.groups, *settings.worker.groups]
+                mistakes = Filter(recipient, sql, settings.console.device_kinds, settings.group).mistakes(groups)
+                for mistake in mistakes:
+                    yield Finding("recipients", f"{name}: {mistake}", f"Edit [console.notify.{name}].")
+                if error := last_errors.get(name):
+                    remedy = "Mend that. This clears when the console gets a message through."
+                    yield Finding("recipients", f"{name} was not reached: {error}", remedy)
+                elif not mistakes:
+                    yield Finding("recipients", f"{name} has no unknown name in its filters, and is not failing")
 
     def _certificates(self) -> Iterator[Finding]:
         broker, store, console = self._settings.broker, self._settings.store, self._settings.console
@@ -123,18 +145,29 @@ class Doctor:
                     yield from self._worker(session)
 
     def _worker(self, session: Session) -> list[Finding]:
+        """Its events tell of the present only while a console takes them. Otherwise it repeats the oldest."""
         name, deadline = self._settings.worker.name, time.monotonic() + WORKER_WAIT_S
         others = set()
+        first_floors: dict[str, int] = {}  # by epoch. The floor rises with each of the console's answers
+        faults: list[Finding] = []
         while time.monotonic() < deadline:
             for message in session.poll(0.2):
                 with suppress(ValueError, RecursionError):
-                    batch = msgspec.json.decode(decode_envelope(message.payload).body, type=EventBatch)
+                    envelope = decode_envelope(message.payload)
+                    batch = msgspec.json.decode(envelope.body, type=EventBatch)
                     if batch.live and batch.clocks:
                         self._lead_s[f"worker {batch.worker}"] = max(batch.clocks.values()).timestamp() - time.time()
                     if batch.worker != name:
                         others.add(batch.worker)
-                    else:
-                        return list(_faults_of(batch)) or [Finding("worker", f"{name} is running")]
+                        continue
+                    if not first_floors:
+                        deadline = time.monotonic() + WORKER_WAIT_S
+                    faults = list(_faults_of(batch))
+                    if envelope.floor > first_floors.setdefault(envelope.epoch, envelope.floor):
+                        return faults or [Finding("worker", f"{name} is running")]
+        if first_floors:
+            unheard = f"{name} is running, but no console takes its events, so nobody is notified"
+            return [*faults, Finding("worker", unheard, "Start `roadwatch serve --only console`, or read its log.")]
         if others and not (self._settings.data / JOURNAL_FILE).exists():
             return [Finding("worker", f"none runs here; heard {', '.join(sorted(others))}")]
         return [Finding("worker", f"{name} is silent", "Start `roadwatch serve`, or read its log.")]

@@ -11,7 +11,7 @@ app = Typer()
 def doctor(
     data: Data = None, broker: Brokers = None, influx: Influx = None, models: Models = None, config: Config = None
 ) -> None:
-    """Check the broker, worker, database, certificates, clock and models, and say what to fix."""
+    """Check the broker, worker, console, database, certificates, clock, models and recipients, and say what to fix."""
     from roadwatch.app.doctor import Doctor
     from roadwatch.settings import DEFAULT_FILE
 

@@ -20,7 +20,7 @@ def add_pending(console: Console, alerts: Collection[Alert]) -> None:
         due = console.queue_clock.now() + recipient.gather_seconds
         console.database.sql.executemany(
             "INSERT OR IGNORE INTO pending VALUES (?, ?, 'alerts', ?, ?)",
-            [(name, alert.group, alert.id, due) for alert in filter(Filter(console, recipient).passes, alerts)],
+            [(name, alert.group, alert.id, due) for alert in filter(Filter.of(console, recipient).passes, alerts)],
         )
 
 

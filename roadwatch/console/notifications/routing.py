@@ -1,11 +1,13 @@
 """Which alerts each recipient wants, and what is misspelt in their filters."""
 
-from collections.abc import Collection
+import sqlite3
+from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from functools import lru_cache
 
 from roadwatch.console.core import Console, is_group_fault
 from roadwatch.console.settings import ALL_GROUPS, Recipient
+from roadwatch.models.settings import GroupSettings
 from roadwatch.telemetry.alert_kinds import ALERT_KINDS
 from roadwatch.telemetry.events import SEVERITIES, Alert
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
@@ -18,14 +20,24 @@ class Filter:
     for the kinds that resemble it, and for every critical alert.
     """
 
-    def __init__(self, console: Console, recipient: Recipient) -> None:
-        self._console, self._recipient = console, recipient
+    def __init__(
+        self,
+        recipient: Recipient,
+        sql: sqlite3.Connection,
+        device_kinds: Collection[str],
+        group_settings: Callable[[str], GroupSettings],
+    ) -> None:
+        self._recipient = recipient
         self._kinds = set(recipient.kinds)
         self._guesses: dict[str, list[str]] = {}  # for each unknown kind
         if not self._kinds <= ALERT_KINDS:
-            known = self._known_kinds()
+            known = _known_kinds(recipient, sql, group_settings).union(device_kinds)
             self._guesses = {kind: _resembling(kind, known) for kind in recipient.kinds if kind not in known}
             self._kinds.update(*self._guesses.values())
+
+    @classmethod
+    def of(cls, console: Console, recipient: Recipient) -> "Filter":
+        return cls(recipient, console.database.sql, console.settings.device_kinds, console.group_settings)
 
     def passes(self, alert: Alert) -> bool:
         recipient, rank = self._recipient, SEVERITIES.index(alert.severity)
@@ -61,12 +73,14 @@ class Filter:
             ),
         ]
 
-    def _known_kinds(self) -> frozenset[str]:
-        sql, covers = self._console.database.sql, self._recipient.covers
-        seen = (kind for group, kind in sql.execute("SELECT grp, kind FROM kinds") if covers(group))
-        groups = {*self._recipient.groups, *(name for (name,) in sql.execute("SELECT name FROM groups"))}
-        rules = (self._console.group_settings(name).driving.rules for name in groups if covers(name))
-        return ALERT_KINDS.union(self._console.settings.device_kinds, seen, *rules)
+
+def _known_kinds(
+    recipient: Recipient, sql: sqlite3.Connection, group_settings: Callable[[str], GroupSettings]
+) -> frozenset[str]:
+    seen = (kind for group, kind in sql.execute("SELECT grp, kind FROM kinds") if recipient.covers(group))
+    groups = {*recipient.groups, *(name for (name,) in sql.execute("SELECT name FROM groups"))}
+    rules = (group_settings(name).driving.rules for name in groups if recipient.covers(name))
+    return ALERT_KINDS.union(seen, *rules)
 
 
 @lru_cache(256)

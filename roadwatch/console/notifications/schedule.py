@@ -163,7 +163,7 @@ class _Schedule:
 
     def add_settings_notice(self) -> None:
         """Tell a recipient once that their filters name something unknown, or they would take silence for safety."""
-        mistakes = Filter(self._console, self._recipient).mistakes(self._all_groups)
+        mistakes = Filter.of(self._console, self._recipient).mistakes(self._all_groups)
         if mistakes and not self._was_queued("settings", subject := " ".join(mistakes)):
             log.warning("console.notify.%s: %s", self._name, subject)
             self._add_notice("settings", [""], subject)

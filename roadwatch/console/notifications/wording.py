@@ -59,7 +59,9 @@ def _group_names(groups: Sequence[Group]) -> list[Line]:
 
 def about_settings(console: Console, recipient: str) -> Message | None:
     """None if the mistakes have been mended meanwhile."""
-    mistakes = Filter(console, console.settings.notify[recipient]).mistakes([group.name for group in console.groups()])
+    mistakes = Filter.of(console, console.settings.notify[recipient]).mistakes(
+        [group.name for group in console.groups()]
+    )
     heading = one_line(f"roadwatch: check console.notify.{recipient}", _LONGEST_TITLE)
     lines = list(map(Line, mistakes))
     return Message(topic="settings", severity="warning", title=heading, lines=lines) if mistakes else None

@@ -110,7 +110,7 @@ def deliveries(console: Console, group: Group) -> list[Delivery]:
     groups = [name for (name,) in sql.execute("SELECT name FROM groups")]
     last_errors = dict(sql.execute("SELECT recipient, error FROM last_attempts"))
     for name, recipient in console.settings.notify.items():
-        wanted = Filter(console, recipient)
+        wanted = Filter.of(console, recipient)
         if recipient.covers(group.name) or wanted.may_mean(group.name, groups):
             messages, whose = "FROM messages WHERE recipient = ? AND grp = ?", (name, group.name)
             counts = dict(sql.execute(f"SELECT state, count(*) {messages} GROUP BY state", whose))
