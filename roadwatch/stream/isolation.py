@@ -42,7 +42,8 @@ class Isolation:
 
         Returns the engine that has taken the inputs, and those that it took. Raises if the fault is the whole group's.
         """
-        parts, taken, failures = [item], [], 0
+        taken: list[Input] = []
+        parts, failures = [item], 0
         while parts:
             part = parts.pop()
             if isinstance(part, Arrivals):
