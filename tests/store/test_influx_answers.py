@@ -1,10 +1,12 @@
 """Each way that a version of InfluxDB answers a write, from a mock, since only version 1 runs here."""
 
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from roadwatch.store.series import influx
 from roadwatch.store.series.base import StoreUnavailableError
 from roadwatch.store.series.influx import InfluxSeries
 from roadwatch.store.settings import StoreSettings
@@ -84,3 +86,15 @@ def test_an_answer_that_is_not_about_the_points_holds_them(mock, answer):
     mock.answer = lambda lines: answer
     with pytest.raises(StoreUnavailableError):
         mock.series().write("g", READINGS)
+
+
+def test_a_server_that_hangs_is_told_in_the_same_words_each_time(monkeypatch):
+    monkeypatch.setattr(influx, "TIMEOUT_MS", 50)
+    told = set()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        series = InfluxSeries(StoreSettings(influx=f"http://127.0.0.1:{silent.getsockname()[1]}"))
+        for _ in range(3):
+            with pytest.raises(StoreUnavailableError, match="timed out") as error:
+                series.write("g", READINGS)
+            told.add(str(error.value))
+    assert len(told) == 1

@@ -30,7 +30,8 @@ POINTS_PER_WRITE = 5000
 TIMEOUT_MS = 60_000
 # A proxy, or a TLS port spoken to in plain HTTP, also answers 400. Points are set aside only if they are the cause.
 _blames_points = re.compile("pars(e|ing)|partial write|type conflict").search
-_OBJECT_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # it differs at each try, and each new wording would revise an alert
+# An object's address and the time waited differ at each try, and each new wording would revise an alert.
+_VARYING = re.compile(r" at 0x[0-9a-f]+|\.? \(\w+ timeout=[\d.]+\)")
 
 
 class _RefusedError(StoreUnavailableError):
@@ -178,7 +179,7 @@ class InfluxSeries(Series):
             reason = error.body.decode(errors="replace") if isinstance(error.body, bytes) else error.body
             raise _RefusedError(self._url, error.status, str(reason or error.reason).strip()) from None
         except (HTTPError, OSError) as error:
-            cause = _OBJECT_ADDRESS.sub("", str(error))
+            cause = _VARYING.sub("", str(error))
             raise StoreUnavailableError(f"No answer from InfluxDB at {self._url}: {cause}") from None
 
 
