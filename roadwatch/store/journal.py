@@ -90,6 +90,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._db = connect(path, SCHEMA)
+        self._file, self._inode = path.absolute(), path.stat().st_ino
         self._lock = threading.Lock()
         self.commit_lock = threading.RLock()  # its holder knows that no queue grows meanwhile
         # New at each start: a journal restored from a backup would otherwise reuse numbers that the console has seen.
@@ -203,6 +204,7 @@ class Journal:
         done = dict(self._done)
         if not changes and done == self._deleted:
             return
+        self._check_in_place()
         last, sizes = dict(self._last), dict(self.queued_bytes)
         with self._lock, transaction(self._db) as db:
             for name in (name for name in done if done[name] != self._deleted[name]):
@@ -234,6 +236,13 @@ class Journal:
 
     def close(self) -> None:
         self._db.close()
+
+    def _check_in_place(self) -> None:
+        """SQLite would go on writing to a deleted file, and all that was acknowledged would go at the next start."""
+        if not self._file.exists() or self._file.stat().st_ino != self._inode:
+            raise DamagedFileError(
+                f"{self.path} was deleted or replaced in use: put it back, or start again without it"
+            )
 
     def _read(self, query: str, *values: Any) -> list[Any]:
         try:

@@ -57,3 +57,13 @@ def test_a_failed_migration_leaves_the_file_as_it_was(tmp_path):
     with pytest.raises(RoadwatchError):
         connect(tmp_path / "db", ["CREATE TABLE t (a)", "DROP TABLE t; SELECT nonsense"])
     assert sqlite3.connect(tmp_path / "db").execute("SELECT * FROM t").fetchall() == []
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_nothing_is_committed_to_a_journal_that_has_been_moved_away(tmp_path, is_replaced):
+    journal = Journal(tmp_path / "j")
+    (tmp_path / "j").rename(tmp_path / "old")
+    if is_replaced:
+        (tmp_path / "j").touch()
+    with pytest.raises(DamagedFileError, match="deleted or replaced"):
+        journal.commit(Changes(queued=[("series", b"a")]))
