@@ -86,6 +86,7 @@ class Console:
     started: float = field(default_factory=time.monotonic)
     workers_heard: dict[str, float] = field(default_factory=dict)  # when each last reported, by the monotonic clock
     connected: threading.Event = field(default_factory=threading.Event)  # to the broker, and taking events in
+    failing_jobs: set[object] = field(default_factory=set)  # those whose last run raised an exception
     worker_counters: dict[str, dict[str, float]] = field(default_factory=dict)
     rankings: dict[tuple[str, int], CachedRanking] = field(default_factory=dict)  # by group and number of days
 
@@ -124,6 +125,7 @@ class Console:
         unheard_s = time.monotonic() - max([self.started, *self.workers_heard.values()])
         checks = {
             "the console is taking no events from the broker": not self.connected.is_set(),
+            "the console cannot queue or send notifications, or tidy its database": bool(self.failing_jobs),
             "a worker is silent": max([unheard_s, *(group.silent_s for group in self.groups())]) > UNHEALTHY_AFTER_S,
             **{GROUP_FAULTS[kind].unhealthy: True for (kind,) in open_kinds if kind in GROUP_FAULTS},
         }

@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _Job = Callable[[], bool | None]  # returns True if it has more to do at once
 _EXPIRE_EVERY_S = 600
+_RETRY_JOB_S = 10
 _LINK_ADVICE = f"That link signs you in for the next hour. To set a password: roadwatch user password {FIRST_USER}"
 
 
@@ -62,7 +63,8 @@ def run_console(
             log.info(_LINK_ADVICE)
         leaving = threading.Event()
         for seconds, job in _jobs(console, channels):
-            threading.Thread(target=_repeat, args=(job, seconds, leaving), name="console-job", daemon=True).start()
+            repeat = partial(_repeat, job, seconds, leaving, console.failing_jobs)
+            threading.Thread(target=repeat, name="console-job", daemon=True).start()
         try:
             _receive_events(console, broker, lambda: stop.is_set() or not web.is_alive())
         finally:
@@ -123,13 +125,16 @@ def _deliver_next(console: Console, name: str, channel: Channel) -> bool:
     return deliver_next(console, name, channel, console.queue_clock.now())
 
 
-def _repeat(job: _Job, seconds: float, leaving: threading.Event) -> None:
+def _repeat(job: _Job, seconds: float, leaving: threading.Event, failing: set[object]) -> None:
     while not leaving.is_set():
         try:
-            leaving.wait(0 if job() else seconds)
+            has_more = job()
+            failing.discard(job)
+            leaving.wait(0 if has_more else seconds)
         except Exception:
+            failing.add(job)
             log.exception("A job of the console failed, and will be tried again.")
-            leaving.wait(10 + seconds)
+            leaving.wait(_RETRY_JOB_S)
 
 
 def send_heartbeat(console: Console) -> None:

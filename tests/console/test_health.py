@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 
+import requests
+
 from roadwatch.broker.events import EventBatch
+from roadwatch.console import service
 from roadwatch.console.event_index import store_events
 from roadwatch.console.views.health import devices, quarantine
 from roadwatch.stream.presence import Presence
 from roadwatch.telemetry.events import Quarantined, moment
 from roadwatch.telemetry.wire import Status
-from tests.console.scene import DAY, HOUR, NOW, vehicle
+from tests.console.scene import DAY, HOUR, NOW, Scene, vehicle
+from tests.console.stand_ins import SECRET
+from tests.servers import wait_for
 
 
 def test_a_backlog_goes_when_its_agent_finishes_or_has_long_been_away(scene):
@@ -49,3 +54,17 @@ def test_a_worker_that_stalls_before_its_first_group_is_unhealthy(scene):
     assert "a worker is silent" in console.problems()
     store_events(console, [EventBatch("worker", {}, True, False, [])])
     assert "a worker is silent" not in console.problems()
+
+
+def test_a_console_that_cannot_work_its_queue_of_messages_is_unhealthy(tmp_path, mosquitto, hook, monkeypatch):
+    def is_told():
+        return "notifications" in requests.get(f"{scene.url}/healthz", timeout=60).text
+
+    monkeypatch.setattr(service, "_RETRY_JOB_S", 0.1)
+    notify = {"duty": {"groups": ["*"], "webhook": hook.url, "secret": SECRET}}
+    with Scene(tmp_path, broker_url=mosquitto.url, notify=notify) as scene:
+        assert not is_told()
+        scene.console.database.sql.execute("ALTER TABLE messages RENAME TO unreadable")
+        wait_for(is_told, "the problem")
+        scene.console.database.sql.execute("ALTER TABLE unreadable RENAME TO messages")
+        wait_for(lambda: not is_told(), "the recovery")
