@@ -6,7 +6,7 @@ import numpy as np
 
 from roadwatch.models.pavement.arrays import Values
 from roadwatch.telemetry.fields import FIELDS
-from roadwatch.telemetry.readings import Mask
+from roadwatch.telemetry.readings import Floats, Mask
 
 WET_STATES = ("moist", "wet", "salted")
 FROZEN_STATES = ("ice", "frost", "snow", "slush")
@@ -19,12 +19,12 @@ def _table(field: str, choices: tuple[str, ...]) -> Mask:
     return np.array([*(choice in choices for choice in FIELDS[field].choices), False])
 
 
-def is_one_of(codes: Values, field: str, *choices: str) -> Mask:
+def is_one_of(codes: Values | Floats, field: str, *choices: str) -> Mask:
     table = _table(field, choices)
     return table[np.fmin(codes, len(table) - 1).astype(np.intp)]
 
 
-def state_is(codes: Values, *choices: str) -> Mask:
+def state_is(codes: Values | Floats, *choices: str) -> Mask:
     return is_one_of(codes, "surface_state", *choices)
 
 
