@@ -4,7 +4,7 @@ import hmac
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -120,6 +120,14 @@ class Privacy:
             for device, start, end in erasure.shifts
             if erasure.group == group and start < erasure.until
         ]
+
+    def ends_of_named_drives(self, group: str, device: str) -> Iterator[tuple[float, str]]:
+        """When each stored drive of an erased driver ended, with their key. Those in their shifts are the roster's."""
+        for erasure in (erasure for erasure in self.erasures if erasure.group == group):
+            shifts = [(start, end or np.inf) for own, start, end in erasure.shifts if own == device]
+            for span in erasure.driven.get(device, ()):
+                if not any(start <= span.last < end for start, end in shifts):
+                    yield span.last, erasure.driver_key
 
     def bars(self, group: str, shift: Shift, devices: Container[str]) -> bool:
         """Whether a row of the group's roster names an erased driver. A later row than any they had is a newcomer's.

@@ -120,3 +120,18 @@ def test_the_command_fails_for_an_unknown_name_and_finishes_an_erasure_that_was_
         site.erase(NAME)
     assert "Erased" in roadwatch(*erase, "g", NAME).stdout
     assert_gone(site)
+
+
+@pytest.mark.parametrize("erased_at", [400, DAY], ids=["during the drive", "after it"])
+@pytest.mark.parametrize("first_row", [0, 300], ids=["the whole drive", "only the rest"])
+def test_the_unstored_rest_of_an_erased_drive_goes_to_no_colleague(office, monkeypatch, erased_at, first_row):
+    trip = logged_in(drive(MONDAY, 1800), 0)
+    site = office(("bob", -DAY)).load(trip[:300])
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: MONDAY + erased_at)
+        site.erase(NAME)
+    for _ in range(2):
+        site.load(together(trip[first_row:], drive(MONDAY + 2 * DAY, 600)))
+        assert site.drivers(Trip) == [None] * (erased_at == 400) + ["bob"]
+        assert site.drivers(Alert).count("bob") == 4
+    assert_gone(site)

@@ -41,6 +41,12 @@ class Union(NamedTuple):
             return self
         return Union(self.readings[rows], self.is_imported[rows], self.is_stored[rows], self.labels[rows])
 
+    def naming(self, rows: Mask | int, driver: str) -> "Union":
+        """As if the device had named the driver in these rows."""
+        drivers = self.readings.column("driver").copy()
+        drivers[rows] = driver
+        return self._replace(readings=self.readings.with_columns({"driver": drivers}))
+
     def as_stored(self) -> Readings:
         return self.readings.with_columns(self.labels.columns)[self.is_stored]
 

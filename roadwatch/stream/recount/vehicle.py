@@ -32,7 +32,7 @@ from roadwatch.stream.series_items import Clearing
 from roadwatch.telemetry.alert_kinds import ADVICE_KINDS, DEVICE_KINDS
 from roadwatch.telemetry.events import Alert, Revised, Trip, last_revisions
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
-from roadwatch.telemetry.readings import Floats, Readings, is_present
+from roadwatch.telemetry.readings import Floats, Mask, Readings, is_present
 from roadwatch.telemetry.spans import Span, hull, joined, runs, within
 
 HANDOVER_S = 60.0  # a trip that follows another so soon was parted from it by a change of driver
@@ -108,13 +108,16 @@ class Recounter:
         whole = Union.of(stored, self._drivers.as_sent(device, stored), imported)
         under_way = joined(reach_of(trip, self._gap_s) for trip in past.trips if trip.end is None)
         is_live = within(whole.readings.time, under_way)
-        union, erased = whole.taking(~is_live), np.empty(0)
+        union, erased = self._with_erased_drives_continued(device, whole.taking(~is_live)), np.empty(0)
 
         # 2. Run the detectors. Only then is it known which rows are an erased driver's.
         found = self._detect(device, union.readings)
-        if (kept := self._privacy.kept(self._group, found.readings)) is not None and not kept.all():
-            erased, union = union.readings.time[~kept & union.is_stored], union.taking(kept)
-            found = self._detect(device, union.readings)
+        if (kept := self._privacy.kept(self._group, found.readings)) is not None:
+            after_erasure = kept & self._is_under_key(found.readings)
+            if after_erasure.any() or not kept.all():
+                erased = union.readings.time[~kept & union.is_stored]
+                union = union.naming(after_erasure, ANONYMOUS).taking(kept)
+                found = self._detect(device, union.readings)
 
         # 3. In InfluxDB a reading under another driver is another point, so the span of those is written afresh.
         repeated = np.setdiff1d(_shared_times(past.readings), _shared_times(stored))
@@ -174,6 +177,19 @@ class Recounter:
             ],
             loose_end=found.readings.time[-1] if ends and found.readings.time[-1] - max(ends) < HANDOVER_S else None,
         )
+
+    def _with_erased_drives_continued(self, device: str, union: Union) -> Union:
+        """A drive can go on past its last stored reading, and the row that named its driver has been erased."""
+        times = union.readings.time
+        for end, key in self._privacy.ends_of_named_drives(self._group, device):
+            row = int(times.searchsorted(end, "right"))
+            follows = row < len(times) and times[row] - end <= self._gap_s and not union.is_stored[row]
+            if follows and union.readings.column("driver")[row] is None:
+                union = union.naming(row, key)
+        return union
+
+    def _is_under_key(self, watched: Readings) -> Mask:
+        return np.fromiter(map(self._privacy.is_key, watched.column("driver").tolist()), bool, len(watched))
 
     def _settled(
         self, stored: list[Revised], found: list[Revised], past: StoredPast, since: float
