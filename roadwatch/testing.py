@@ -109,9 +109,15 @@ def replay(
 
 def _group_settings(settings: Mapping[str, Any] | _Path | None, group: str) -> GroupSettings:
     if isinstance(settings, Path | str):
-        return settings_from(read_settings_file(Path(settings)), str(settings)).group(group)
-    values = settings or {}
-    return settings_from(values if values.keys() & Settings.model_fields else {"defaults": values}).group(group)
+        values, source = read_settings_file(Path(settings)), str(settings)
+    else:
+        given, source = settings or {}, "settings"
+        values = dict(given) if given.keys() & Settings.model_fields else {"defaults": given}
+    whole = settings_from(values, source)
+    # With none of its settings in force, a test that expects no alert would pass whatever the recording holds.
+    if whole.groups and group not in whole.groups and not values.get("defaults"):
+        raise InputError(f"{source}: nothing applies to group {group!r}. Give group= as one of {sorted(whole.groups)}")
+    return whole.group(group)
 
 
 def _with_zone(map: MapSource | None, settings: GroupSettings) -> MapSource | None:

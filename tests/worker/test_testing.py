@@ -114,3 +114,12 @@ def test_one_row_from_a_wrong_clock_does_not_make_all_later_ones_late():
 def test_an_error_names_the_reading_and_no_temporary_file():
     with pytest.raises(InputError, match=r"^reading 1: time .* has no time zone"):
         replay([{"time": "2026-01-13 08:00", "device": "van", "speed": 50}])
+
+
+def test_settings_that_are_only_for_another_group_are_refused():
+    drive = [{"time": 1_768_316_400 + second, "device": "van", "speed": 100} for second in range(60)]
+    settings = {"groups": {"vans": {"driving": {"speed_limit": 80}}}}
+    with pytest.raises(InputError, match=r"nothing applies to group 'default'.*'vans'"):
+        replay(drive, settings=settings)
+    assert [alert.kind for alert in replay(drive, settings=settings, group="vans").alerts] == ["speeding"]
+    assert replay(drive, settings=settings | {"defaults": {"timezone": "UTC"}}).alerts == []
