@@ -107,3 +107,53 @@ def test_an_alarm_that_stays_set_is_one_event_although_a_reading_is_lost():
 
 def test_positions_alone_show_brief_speeding():
     assert watch(journey((200, 45), (18, 65), (100, 45), sensors=GPS[:2]), speed_limit=50).kinds == ["speeding"]
+
+
+@pytest.mark.parametrize(("every", "noise", "winding"), [(1, 5, 0), (5, 5, 0), (30, 1, 30), (60, 1, 30)])
+def test_a_wrong_unit_is_no_speeding_before_a_straight_leg_shows_it(every, noise, winding):
+    for seed in SEEDS:
+        readings = journey((1200, 60 + seed), every=every, noise=noise, winding=winding, sensors=GPS[:3], seed=seed)
+        wrong = readings.with_columns({"speed": 1.609 * readings.column("speed")})
+        assert watch(wrong, speed_limit=80).kinds == ["sensor_fault"]
+
+
+def test_wheels_that_stand_at_one_red_light_after_another_are_no_tow():
+    sensors = ("lat", "lon", "wheel_speed", "rpm")
+    readings = journey((300, 40), *[(35, 50), (25, 0)] * 3, (300, 40), sensors=sensors)[55::60]
+    seen = watch(readings)
+    assert seen.kinds == [] and seen.km == pytest.approx(straight_km(readings), rel=0.05)
+
+
+def test_a_slow_tracker_whose_wheels_stand_for_long_is_on_a_ferry():
+    readings = journey((300, 40), (60, 0), (1200, 30, False), every=60, sensors=("lat", "lon", "wheel_speed"))
+    seen = watch(readings)
+    assert seen.kinds == ["towing"] and seen.km < 3.5
+
+
+@pytest.mark.parametrize(("sensors", "rows"), [(GPS, [20]), (GPS, [20, 21]), (GPS[:2], [20])])
+def test_a_slow_tracker_s_jump_out_and_back_adds_no_distance(sensors, rows):
+    readings = journey((1200, 60), every=30, sensors=sensors)
+    jumped = changed(readings, rows, lat=readings.column("lat")[rows] + 0.014)
+    assert watch(jumped).km == pytest.approx(watch(readings).km, abs=0.5)
+
+
+@pytest.mark.parametrize("sensors", [GPS, (*GPS, "ignition")])
+@pytest.mark.parametrize("every", [10, 30])
+def test_a_parked_receiver_s_jump_that_comes_with_a_speed_is_no_trip_and_no_tow(every, sensors):
+    readings = journey((1800, 0, False), every=every, sensors=sensors)
+    row = len(readings) // 2
+    seen = watch(changed(readings, row, lat=readings.column("lat")[row] + every * 2.5e-4, speed=12))
+    assert seen.kinds == [] and seen.trips == []
+
+
+def test_a_heading_that_swings_to_both_sides_of_noisy_positions_is_seldom_a_manoeuvre():
+    swing = (40 + np.array([11, 39, 43, 15, -11, -40, -44, -16, -2])) % 360
+    drives = [changed(journey((120, 45), noise=2, seed=seed), slice(60, 69), heading=swing) for seed in range(40)]
+    assert sum(len(watch(readings).alerts) for readings in drives) <= 6
+
+
+@pytest.mark.parametrize("seconds", [30, 200, 400])
+def test_a_tunnel_keeps_its_distance_if_only_the_accelerometer_reports_in_it(seconds):
+    readings = journey((700, 70)).with_columns(dict.fromkeys(("accel_x", "accel_y"), np.zeros(700)))
+    seen = watch(changed(readings, between(readings, 100, 100 + seconds), **dict.fromkeys(GPS, np.nan)))
+    assert len(seen.trips) == 1 and seen.km == pytest.approx(13.6, abs=0.1)

@@ -49,6 +49,13 @@ def check_fix(vehicle: Vehicle, row: Row) -> None:
 
 
 @kernel
+def loss_has_changed(vehicle: Vehicle, row: Row) -> bool:
+    """A receiver may send nothing in a tunnel. Then only an accelerometer's samples show that readings go on."""
+    fix = vehicle.fix
+    return fix.left_at >= BRISK and row.time - fix.time > row.outage_s and fix.is_lost != _was_moving(vehicle, row)
+
+
+@kernel
 def take_position(vehicle: Vehicle, row: Row) -> None:
     """Remember a believed position, once the speed is known."""
     fix, receiver = vehicle.fix, vehicle.motion.receiver

@@ -71,7 +71,9 @@ def _end(leg: Leg, time: float, east: float, north: float, metres: float, has_mo
     speed, before = 3.6 * metres / seconds, leg.speed
     # Their ratio is the cosine of the turn from the last leg.
     dot_product, lengths = east * leg.east + north * leg.north, metres * last_length(leg)
-    goes_on = has_moved and dot_product >= NOT_BACK * lengths and speed <= 2 * before + PULLING_AWAY
+    is_jump = speed > 2 * before + PULLING_AWAY
+    goes_on = has_moved and dot_product >= NOT_BACK * lengths and not is_jump
+    leg.has_jumped = leg.has_jumped or (is_jump and leg.streak > 0)
     leg.is_travelling = leg.is_travelling and goes_on
     if not has_moved:
         leg.streak, leg.shown_speed = 0, 0.0 if speed < DRIVING else nan

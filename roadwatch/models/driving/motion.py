@@ -7,13 +7,20 @@ where nobody is driving. `motion.mode` says how the vehicle moves, and `fix.move
 from math import isnan, nan
 
 from roadwatch.models.driving.engine import check_adapter, count_start, doubt_ignition, note_gauges, weigh_engine
-from roadwatch.models.driving.fixes import check_fix, take_position
+from roadwatch.models.driving.fixes import check_fix, loss_has_changed, take_position
 from roadwatch.models.driving.geometry import at_most
 from roadwatch.models.driving.legs import LEG_M, SLOWEST_LEG_S, follow_leg, last_length
 from roadwatch.models.driving.motion_state import BRISK, DRIVING, Motion, is_unpowered
 from roadwatch.models.driving.odometer import count_distance, roll
 from roadwatch.models.driving.records import kernel
-from roadwatch.models.driving.speedometers import choose_speed, inherit_trust, is_distrusted, note_speed, weigh_speeds
+from roadwatch.models.driving.speedometers import (
+    SPARSE_S,
+    choose_speed,
+    inherit_trust,
+    is_distrusted,
+    note_speed,
+    weigh_speeds,
+)
 from roadwatch.models.driving.state import (
     BY_POSITIONS,
     CARRIED,
@@ -39,6 +46,7 @@ PACE_SHARE = 0.1  # of each interval in the pace
 BURST = 0.3  # of the usual gap; a reading that comes sooner was set off by something
 PAST_WALKING = 10.0  # km/h; clear of `DRIVING`, so that noise does not end a walk
 LONGEST_JAM_S = 1800.0  # at walking pace throughout
+RED_LIGHTS_S = 300.0  # for so long, a slow tracker can find the wheels still at one red light after another
 RUNNER = 20.0  # km/h; nobody on foot is faster
 
 
@@ -51,7 +59,8 @@ def estimate_motion(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
         motion.stride.yaw = abs(row.yaw_rate)
     if isnan(row.lat) and row.speed == row.wheel_speed:  # a copy, for readers that know only `speed`
         row.speed = nan
-    if row.has_gauges or isnan(row.accel_x) or not (isnan(row.lat) and isnan(row.speed) and isnan(row.wheel_speed)):
+    is_only_sample = not isnan(row.accel_x) and isnan(row.lat) and isnan(row.speed) and isnan(row.wheel_speed)
+    if row.has_gauges or not is_only_sample or loss_has_changed(vehicle, row):
         _take_reading(vehicle, row, tuning)
     if motion.stride.is_heading_wrong and row.time - motion.stride.time < 1:
         row.heading = nan
@@ -146,11 +155,12 @@ def _follow_walk(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
 @kernel
 def _ground_speed(vehicle: Vehicle, row: Row) -> float:
     """The speed over the ground, which is not that of the wheels on a ferry. NaN if this reading does not show it."""
-    motion, receiver = vehicle.motion, vehicle.motion.receiver
+    motion, leg, receiver = vehicle.motion, vehicle.motion.leg, vehicle.motion.receiver
     if receiver.time == row.time and receiver.has_moved and not is_distrusted(receiver):
         return receiver.value
-    if motion.leg.ended and not isnan(motion.leg.shown_speed):
-        return motion.leg.shown_speed
+    stands = motion.engine.is_off and not motion.engine.is_switched_off and leg.seconds > SPARSE_S
+    if leg.ended and not isnan(leg.shown_speed) and not (stands and row.time - motion.moving_time <= RED_LIGHTS_S):
+        return leg.shown_speed
     return nan if row.time - vehicle.fix.time <= row.outage_s and motion.wheels.value == 0 else row.speed
 
 

@@ -107,6 +107,7 @@ class Leg:
     streak: int = 0  # legs in a row that continue one another, as a vehicle's do and a receiver's jumps do not
     path: float = 0.0  # the sum of the legs since distance was last counted, or the positions were last back there
     longest: float = 0.0  # of those legs
+    has_jumped: bool = False  # one of them was a jump, so their sum is not the way that was driven
     is_travelling: bool = False  # the positions have shown a drive, and have not stood or turned back since
     proven_time: float = -inf  # when the streak was last long enough
     shown_speed: float = nan  # what the last two legs show; NaN until the streak proves it

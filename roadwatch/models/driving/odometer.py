@@ -86,8 +86,11 @@ def count_distance(vehicle: Vehicle, row: Row, was_carried: bool) -> None:
     if fix.anchored:
         is_under_way = NEVER < leg.time < row.time  # its part up to here is counted now, so not again when it ends
         leg.path, leg.longest = -offset(leg.lat, leg.lon, row.lat, row.lon)[2] if is_under_way else 0.0, 0.0
+        leg.has_jumped = False
     elif metres < HOP or motion.is_slow:
-        leg.path, leg.longest = min(leg.path, 0.0), 0.0
+        leg.path, leg.longest, leg.has_jumped = min(leg.path, 0.0), 0.0, False
+    if metres < HOP:  # or else a long stop would put any jump within reach
+        fix.reach = min(fix.reach, HOP)
 
 
 @kernel
@@ -99,16 +102,19 @@ def _driven_part(vehicle: Vehicle, row: Row, metres: float) -> float:
     if motion.is_slow or (is_unpowered(motion) and motion.moving_time < fix.time):
         return 0.0
     has_speed = motion.source != BY_POSITIONS and row.time - fix.speed_time <= row.outage_s
-    is_too_far = has_speed and metres > fix.reach + LEG_M
+    verdict = motion.wheels.verdict if motion.source == BY_WHEEL_SPEED else motion.receiver.verdict
+    # After a jump, a speed that the positions bear out is the better guide, with no allowance for a sprint.
+    reach = LEEWAY * fix.rolled if leg.has_jumped and verdict == BORNE_OUT else fix.reach
+    is_too_far = has_speed and metres > reach + LEG_M
+    leg.has_jumped = leg.has_jumped or is_too_far
     # The legs follow the bends that one long hop cuts. But where hops are shorter than legs, they overlap.
     hops_are_short = has_speed and row.time - fix.time <= SPARSE_S
-    way = metres if hops_are_short else max(metres, min(leg.path, LONGEST_DETOUR * metres))
+    way = metres if hops_are_short or leg.has_jumped else max(metres, min(leg.path, LONGEST_DETOUR * metres))
     if has_speed and not is_too_far and _speed_bears_out(vehicle, row, metres):
         return way
     if not leg.ended:
         return 0.0
     if is_too_far:
-        verdict = motion.wheels.verdict if motion.source == BY_WHEEL_SPEED else motion.receiver.verdict
         if verdict == BORNE_OUT:  # the positions have shifted, and have gone on from there
             return max(fix.rolled, 1.0)  # more than nothing, so that the anchor follows them
         if verdict != TOO_LOW:

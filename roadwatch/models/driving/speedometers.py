@@ -34,7 +34,7 @@ from roadwatch.models.driving.state import (
     Vehicle,
 )
 from roadwatch.models.driving.strides import SCATTER_SHARE, SCATTERS
-from roadwatch.models.driving.tally import is_biased
+from roadwatch.models.driving.tally import LEAST_LEGS, is_biased
 
 SPARSE_S = 15.0  # over a longer leg, the speeds that were reported say little of the mean
 DISTRUSTED_S = 20.0  # of evidence against a speed, after which another is used
@@ -142,8 +142,12 @@ def _weigh(meter: Speedometer, leg: Leg, time: float, is_slow_tracker: bool) -> 
         if meter.doubt <= 0:
             meter.doubt = meter.claimed = meter.shown = 0.0
             clear_fault(meter.fault)
+    # On a road that always winds, no leg would bear a slow tracker out, so its trial must end by itself.
+    is_on_trial = meter.borne_time == NEVER and meter.tally.legs < LEAST_LEGS
     if meter.verdict >= TOO_HIGH:
         _add_doubt(meter, mean, leg, time)
+    elif is_on_trial and low > ABOVE_STRIDE * shown + SLACK:
+        meter.verdict = TOO_HIGH  # a bend may explain it, so it is no fault, but neither can it accuse the driver yet
 
 
 @kernel

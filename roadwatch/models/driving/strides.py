@@ -62,4 +62,6 @@ def _keeps_its_line(stride: Stride, row: Row, course: float, metres: float, swin
         return False
     stride.expected_aside += metres * sin(radians(was_off + is_off) / 2)
     stride.aside += metres * sin(radians(course - stride.line))
-    return abs(stride.expected_aside) >= SIDESTEP_M and stride.aside / stride.expected_aside < FOLLOWED
+    if abs(stride.expected_aside) < SIDESTEP_M:  # too near the line to tell, as when it swings to the other side
+        return stride.is_heading_wrong and abs(is_off) > ASTRAY
+    return stride.aside / stride.expected_aside < FOLLOWED

@@ -37,7 +37,8 @@ def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
         tow.agreed |= BY_GPS_SPEED if motion.receiver.verdict == BORNE_OUT else 0
         tow.agreed |= BY_WHEEL_SPEED if motion.wheels.value == 0 and motion.wheels.time >= tow.start else 0
         tow.agreed |= BY_ENGINE if motion.engine.is_switched_off or motion.engine.rpm_time >= tow.start else 0
-        if tow.phase == PENDING and tow.metres >= SHORTEST_M and tow.end - tow.start >= SHORTEST_S:
+        has_lasted = tow.metres >= SHORTEST_M and tow.end - tow.start >= SHORTEST_S
+        if tow.phase == PENDING and has_lasted and leg.streak > 1:  # a parked receiver's jumps lead nowhere
             tow.phase = OPEN
             report(sink, Signal.TOWING, vehicle)
 
