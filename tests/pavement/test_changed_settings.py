@@ -50,9 +50,9 @@ def test_a_new_station_list_shows_at_the_next_step_and_alerts_keep_their_ids(bef
     text = "the road is wet and at or below freezing. At 16:00 UTC on 13 Jan the surface was -3.0 °C."
     assert revised.message == f"{shown[0]}: {text}"
     unseen, closed = alerts(advanced(monitor, EVENING + 12 * HOUR), "icing")
-    assert unseen.message == f"{shown[0]}: ice may remain (wet road until 18:15 UTC on 13 Jan)."
+    assert unseen.message == f"{shown[0]}: ice may remain (wet road until 17:00 UTC on 13 Jan)."
     assert (closed.id, closed.revision) == (opened.id, 3)
-    assert closed.message.endswith("Earlier: ice might remain (wet road until 18:15 UTC on 13 Jan).")
+    assert closed.message.endswith("Earlier: ice might remain (wet road until 17:00 UTC on 13 Jan).")
 
 
 def test_a_silent_stations_alert_is_renamed_too():

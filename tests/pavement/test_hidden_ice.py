@@ -5,7 +5,7 @@ import pytest
 
 from tests.pavement.roads import HOUR, SAFE, alerts, delivered, measured, outlooks, road, together, watch
 
-NIGHT = [(0, 6), (4, 6), (13, -2), (16, -3)]
+NIGHT = [(0, 6.4), (4, 6), (13, -2), (16, -3)]
 
 
 def steady(level, seed=0):
@@ -88,3 +88,29 @@ def test_a_sensor_that_falls_silent_on_ice_does_not_leave_its_station_clear(name
     out = watch(together(lane, icy))
     assert not SAFE & set(outlooks(out).values())
     assert not any("has passed" in alert.message for alert in alerts(out, "icing"))
+
+
+@pytest.mark.parametrize("minutes", [5, 60])
+@pytest.mark.parametrize("sensors", [[None], ["lane", "deck"]])
+def test_a_logger_that_repeats_all_of_its_values_is_doubted_before_its_road_freezes(minutes, sensors):
+    hung = {"air_temp": stops_at(5.3, 5, measured(NIGHT, seed=1)), "dew_point": None, "surface_state": "wet"}
+    roads = [road(14, stops_at(5.1, 5, measured(NIGHT)), minutes=minutes, sensor=name, **hung) for name in sensors]
+    shown = outlooks(watch(together(*roads)))
+    assert shown[5] == "clear"
+    assert not SAFE & {outlook for hour, outlook in shown.items() if hour >= 10.5}
+
+
+def test_another_stations_second_sensor_is_no_witness_for_a_lone_stopped_one():
+    lone = road(12, stops_at(5.1, 5, measured(NIGHT)), air_temp=None, dew_point=None, surface_state="wet")
+    far = [road(12, steady(9), "b", sensor=name, lat=50.0) for name in ("lane", "deck")]
+    assert not SAFE & set(outlooks(watch(together(lone, *far)), after=10.5).values())
+
+
+def test_a_dull_day_in_whole_degrees_stays_clear():
+    assert set(outlooks(watch(road(14, 4.0, air_temp=5.0, dew_point=None))).values()) == {"clear"}
+
+
+def test_a_silent_stations_ice_is_dated_by_its_last_reading():
+    readings = road(1, steady(-2), surface_state="ice")
+    *_, alert = alerts(watch(readings, until=readings.time[-1] + 3 * HOUR), "icing")
+    assert "ice may remain (ice reported by the sensor until 17:00 UTC" in alert.message

@@ -11,7 +11,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values, kept, padded
-from roadwatch.models.pavement.checks import FLICKER
+from roadwatch.models.pavement.checks import COARSE, COARSE_PATIENCE, FLICKER
 from roadwatch.models.pavement.conditions import (
     FROZEN_STATES,
     GOOD_GRIP,
@@ -151,13 +151,21 @@ class Doubts:
         watch["ignored_fall"] = np.fmax(watch["ignored_fall"], np.where(is_new, fall, 0))
 
     def _unwitnessed_fall(self) -> Floats:
-        """How far each road may have cooled since its sensor last moved, where no other sensor could have shown it."""
-        watch, fall = self.state.watch, np.zeros(self.network.size)
-        if len(alone := np.flatnonzero(np.isnan(watch["air"]) & np.isnan(watch["others"]))):
-            past = self.network.past("surface_temp", STILL_HOURS * STEPS_PER_HOUR)[:, alone]
-            still_steps = np.logical_and.accumulate(np.abs(past - past[0]) <= FLICKER).sum(axis=0)
-            fall[alone] = COOLING_PER_HOUR * still_steps / STEPS_PER_HOUR
-        return fall
+        """How far each road may have cooled since its station last showed life, where no peer could have shown it.
+
+        A logger that hangs repeats all of its values, so air that never changes is no witness.
+        """
+        network, steps = self.network, STILL_HOURS * STEPS_PER_HOUR
+        still_steps = np.zeros(network.size)
+        is_alone = np.isnan(network.peers.middle(network.now("surface_temp"), needed=1)[0])
+        if len(alone := np.flatnonzero(is_alone)):
+            surface, air = (network.past(name, steps)[:, alone] for name in ("surface_temp", "air_temp"))
+            is_still = (np.abs(surface - surface[0]) <= FLICKER) | np.isnan(surface[0])
+            is_still &= ~(np.abs(air - air[0]) > 0)
+            still_steps[alone] = np.logical_and.accumulate(is_still).sum(axis=0)
+        # In whole degrees, though, a sound station repeats both temperatures through a dull day.
+        still_steps[(network.resolution() >= COARSE) & ~np.isnan(network.now("air_temp"))] /= COARSE_PATIENCE
+        return np.asarray(COOLING_PER_HOUR * network.slots.over_station(np.minimum, still_steps) / STEPS_PER_HOUR)
 
     def _departure(self) -> tuple[Values, Floats]:
         """How much warmer each surface reads than the neighbours and the air suggest, and how much of it is unusual."""

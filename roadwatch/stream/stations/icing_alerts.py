@@ -153,7 +153,8 @@ class IcingAlerts:
             if has_gone:
                 self.episodes.report(station, "warning", evidence | {"eased": True}, out)
             else:
-                last_ice = moment(self.state.last_ice[station]).isoformat()
+                # A reading stands for over an hour, but shows nothing of the road after its own time.
+                last_ice = moment(min(self.state.last_ice[station], self.context.network.state.heard[slot])).isoformat()
                 self.episodes.report(station, alert.severity, evidence | {"last_ice": last_ice}, out)
 
     def _report_risk(self, station: str, slot: int, ice: Assessment, curves: Curves, out: Outputs) -> None:
