@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.pavement.roads import HOUR, SAFE, alerts, delivered, measured, outlooks, road, together, watch
+from tests.pavement.roads import HOUR, SAFE, alerts, delivered, measured, monitor_for, outlooks, road, together, watch
 
 NIGHT = [(0, 6.4), (4, 6), (13, -2), (16, -3)]
 
@@ -114,3 +114,14 @@ def test_a_silent_stations_ice_is_dated_by_its_last_reading():
     readings = road(1, steady(-2), surface_state="ice")
     *_, alert = alerts(watch(readings, until=readings.time[-1] + 3 * HOUR), "icing")
     assert "ice may remain (ice reported by the sensor until 17:00 UTC" in alert.message
+
+
+def test_an_imported_fault_or_silence_is_revised_once_if_it_lasts_into_live_data():
+    broken, gone = road(12, 0.0, air_temp=steady(13)), road(2, steady(5), "gone")
+    monitor = monitor_for()
+    imported = watch(together(broken[:25], gone), monitor)
+    monitor.snapshot().await_live_readings(broken.time[24])
+    live = watch(broken[26:], monitor)
+    for kind in ("sensor_fault", "device_silent"):
+        (opened,), (revised,) = alerts(imported, kind), alerts(live, kind)
+        assert (revised.id, revised.revision, revised.end) == (opened.id, 1, None)

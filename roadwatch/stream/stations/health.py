@@ -1,5 +1,6 @@
 """Alerts for sensors that fail their checks and for stations that fall silent."""
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class Health:
 
     def step(self, listening_since: float, in_use: Mask, out: Outputs) -> None:
         """No station is called silent for the time before `listening_since`."""
-        network = self.context.network
+        network, self._listening_since = self.context.network, listening_since
         patience = overdue_after(network.state.rhythm, self.context.settings.pavement.silent_minutes * 60)
         late = network.time - network.state.heard > patience
         self.overdue: Mask = network.slots.over_station(np.minimum, late)
@@ -59,10 +60,17 @@ class Health:
         self._check_silence(has_had_time, out)
         self._check_sensors(patience, in_use, out)
 
+    def _is_current(self, alert: Alert | None) -> bool:
+        """An alert from imported history notified nobody, so it is revised once if live data bears it out."""
+        if alert is None:
+            return False
+        said = datetime.fromisoformat(alert.evidence.get("as_of", alert.start.isoformat())).timestamp()
+        return not said < self._listening_since <= self.context.network.time
+
     def _check_silence(self, has_had_time: Mask, out: Outputs) -> None:
         slots, heard = self.context.network.slots, self.context.heard()
         for slot in np.flatnonzero(self.overdue & has_had_time & slots.is_home & np.isfinite(heard)).tolist():
-            if slots.stations[slot] not in self.silences.open:
+            if not self._is_current(self.silences.open.get(slots.stations[slot])):
                 evidence = {"last_reading": moment(heard[slot]).isoformat()}
                 self.silences.report(slots.stations[slot], "warning", evidence, out)
         for station in [station for station in self.silences.open if not self.overdue[slots.of_station[station][0]]]:
@@ -95,7 +103,8 @@ class Health:
         key = (network.slots.keys if _OF_SENSOR[quantity] else network.slots.stations)[slot]
         alert = self.failures[quantity].open.get(key)
         # One broken sensor can fail several checks by turns. Only its going or coming back makes the text untrue.
-        if alert and (alert.evidence["check"] == "missing") == (fault == checks.MISSING):
+        is_still_true = alert and (alert.evidence["check"] == "missing") == (fault == checks.MISSING)
+        if is_still_true and self._is_current(alert):
             return
         evidence: dict[str, Any] = {"sensor": name, "check": FAULTS[fault]}
         if fault != checks.MISSING:
