@@ -1,5 +1,7 @@
 import tomllib
 
+import pytest
+
 from roadwatch.readers.drafting.draft import draft_map
 
 EXPORT = """Station;Date;Clock;Road surface temperature (°F);Wind speed;State of the art
@@ -54,3 +56,12 @@ def test_the_public_exports_need_only_what_they_do_not_state(shared_data):
     curitiba = drafted(shared_data / "curitiba" / "driver_A.csv.gz")
     assert curitiba["time"] == {"column": ["DAY", "?"], "format": "%d/%m/%Y %H:%M:%S"}  # it has two clocks
     assert curitiba["fields"]["speed_limit"] == {"column": "LIMITE_VEL", "unit": "?", "missing": ["NPI"]}
+
+
+@pytest.mark.parametrize("date", ["2026-01-13", "2026/01/13", "01/13/2026", "13.01.2026"])
+@pytest.mark.parametrize("hour", ["Hour", "Hr", "Hour (UTC)"])
+def test_a_draft_joins_a_date_in_any_spelling_to_its_column_of_hours(roadwatch, write, date, hour):
+    write("log.csv", f"Date,{hour},Air (C),Pavement (C)\n" + "".join(f"{date},{n},1,-1\n" for n in range(1, 25)))
+    write("map.toml", roadwatch("inspect", "log.csv", "--draft", "--timezone", "UTC").stdout)
+    shown = roadwatch("inspect", "log.csv", "--map", "map.toml").stdout
+    assert "From 2026-01-13 01:00:00 to 2026-01-14 00:00:00 UTC" in shown

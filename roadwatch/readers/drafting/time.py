@@ -15,6 +15,8 @@ _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?", re.IGNORECASE
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?!\d)(.*)")
 _CLOCK = re.compile(r"([ T_]+)\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[APap][Mm])?( ?(?:Z|[+-]\d\d:?\d\d))?")
 _NAMED_AS_TIME = re.compile(r"\b(time|timestamp|date|epoch|ts|tst|utc|end)\b")
+_NAMED_AS_HOUR = re.compile(r"(hour|hr)\b")
+_YEAR_FIRST = re.compile(r"\d{4}([./-])\d\d?\1\d\d?")
 _EPOCH_DIGITS = {10: "s", 13: "ms", 16: "us", 19: "ns"}
 
 
@@ -33,11 +35,12 @@ def time_lines(samples: list[Sample]) -> tuple[list[str], list[str], bool]:
         return _numeric_time_lines(samples)
     first = next((sample for sample in dated if ":" in sample.texts[0]), dated[0])
     clocks = _different([sample for sample in samples if _TIME_OF_DAY.fullmatch(sample.texts[0])])
-    if not clocks and len(dated) == 1 and "hour" in by_word and re.fullmatch(r"\d{4}-\d\d-\d\d", first.texts[0]):
-        parts = [word for word in ("hour", "minute") if word in by_word]
-        names = [first.name, *(by_word[word].name for word in parts)]
-        format = " ".join(["%Y-%m-%d", *(_PARTS[word] for word in parts)])
-        return [f"column = {quoted(names)}", f"format = {quoted(format)}"], names, True
+    hour = next((sample for word, sample in by_word.items() if _NAMED_AS_HOUR.match(word)), None)
+    if not clocks and len(dated) == 1 and hour and ":" not in first.texts[0]:
+        minute = by_word.get("minute")
+        names = [first.name, hour.name, *([minute.name] if minute else [])]
+        line = _format_line(first.texts[0], first.texts, " %H %M" if minute else " %H")
+        return [f"column = {quoted(names)}", line], names, True
     if ":" in first.texts[0]:
         chosen, candidates = [first], [[sample for sample in dated if ":" in sample.texts[0]]]
     else:
@@ -67,13 +70,18 @@ def _different(samples: list[Sample]) -> list[Sample]:
     return list({tuple(sample.texts): sample for sample in reversed(samples)}.values())[::-1]
 
 
-def _format_line(text: str, dates: list[str]) -> str:
-    """The `format` line. The order of day and month is left to the user unless some day is above 12."""
+def _format_line(text: str, dates: list[str], suffix: str = "") -> str:
+    """The `format` line. The order of day and month is left to the user unless some day is above 12.
+
+    `suffix` is the format of the columns that follow the one with `text`.
+    """
+    if year_first := _YEAR_FIRST.fullmatch(text):
+        return f"format = {quoted(year_first[1].join(['%Y', '%m', '%d']) + suffix)}"
     found = _DAY_AND_MONTH.match(text)
     clock = found and _clock_format(found[5])
     if not found or clock is None:
         return f"format = {quoted(UNKNOWN)}  # strptime's codes for {shown(text)}"
-    rest = f"{'%Y' if len(found[4]) == 4 else '%y'}{clock}"
+    rest = f"{'%Y' if len(found[4]) == 4 else '%y'}{clock}{suffix}"
     matches = [match for date in set(dates) if (match := _DAY_AND_MONTH.match(date))]
     formats = [
         found[2].join([*order, rest])
