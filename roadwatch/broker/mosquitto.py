@@ -48,6 +48,11 @@ tls_version tlsv1.2
 # Or else anyone who gave the worker's client id would take over its session.
 use_username_as_clientid true
 """
+_IN_FLIGHT = "max_inflight_messages"
+_IN_FLIGHT_CONFIGURATION = f"""
+# A publisher may send its whole buffer at once. By default, QoS 2 messages past 20 would be confirmed and dropped.
+{_IN_FLIGHT} 65535
+"""
 _PLUGIN = "mosquitto_dynamic_security.so"
 _PLUGIN_CONFIGURATION = """
 # After a restart, a reload detaches `acl` from each client that has not connected since, and its messages are dropped.
@@ -126,6 +131,8 @@ class Mosquitto:
         return True
 
     def _save(self, register: Register) -> None:
+        if _IN_FLIGHT not in (configuration := (self.folder / "mosquitto.conf").read_text()):
+            write_private(self.folder / "mosquitto.conf", configuration + _IN_FLIGHT_CONFIGURATION)
         allowed = SERVICE_GRANTS | {user: grants(login) for user, login in register.logins.items()}
         acl = (
             f"user {user}\n" + "".join(f"topic {access} {topic}\n" for access, topic in listed)

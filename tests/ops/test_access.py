@@ -9,6 +9,8 @@ from contextlib import closing
 from typing import get_args
 
 import pytest
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
 
 from roadwatch.broker.session import Session
 from roadwatch.broker.settings import BrokerSettings
@@ -170,6 +172,29 @@ def test_an_absent_workers_messages_are_queued_after_a_restart_and_a_reload(site
     for user in ("worker", "vans.north"):
         with session_of(user) as session:
             assert [message.payload for message in wait_for(lambda: session.poll(0.05), "the message")] == [b"kept"]
+
+
+@pytest.mark.parametrize("installed_earlier", [False, True])
+def test_a_buffer_that_is_sent_all_at_once_at_qos_2_arrives_whole(site, installed_earlier):
+    """paho sends so after it has reconnected, whatever its own limit."""
+    site.run("device", "add", "plain", "--group", "vans")
+    if installed_earlier:
+        file = site.folder / "secrets/mosquitto/mosquitto.conf"
+        file.write_text(file.read_text().replace("max_inflight_messages", "#"))
+        site.run("init", "--upgrade")
+    site.start_broker()
+    reader, tracker = site.user("reader"), Client(CallbackAPIVersion.VERSION2)
+    tracker.tls_set(str(site.folder / "secrets/tls/ca.crt"))
+    tracker.username_pw_set("vans.plain", site.password("vans.plain"))
+    tracker.max_inflight_messages = 0
+    tracker.connect("127.0.0.1", site.port)
+    sent = [tracker.publish("roadwatch/v1/vans/plain/telemetry", "x", qos=2) for _ in range(200)]
+    while not all(message.is_published() for message in sent):
+        assert not tracker.loop()
+    tracker.publish("roadwatch/v1/vans/plain/status", "last", qos=1)
+    wait_for(lambda: tracker.loop(0.05) or "vans/plain/status" in reader.heard, "the last message")
+    tracker.disconnect()
+    assert reader.heard.count("vans/plain/telemetry") == len(sent)
 
 
 def test_a_mosquitto_without_the_plugin_is_not_told_to_load_it(tmp_path, roadwatch):
