@@ -94,6 +94,13 @@ def test_a_driver_who_logged_in_yesterday_is_not_blamed_today():
     assert watch(Readings.concat([drive(100, driver="ann"), today])).alerts[0].driver is None
 
 
+def test_a_login_in_the_days_first_reading_counts_although_yesterdays_readings_broke_off_at_speed(tmp_path):
+    today = changed(drive(100, (2, -0.5), 20, start=START + 86_400), 0, driver="bob")
+    path = roster(tmp_path, "van,cy,2026-01-01T00:00Z,")
+    seen = watch(Readings.concat([drive(100, driver="ann"), today]), roster=path)
+    assert [trip.driver for trip in seen.trips] == ["ann", "bob"] and seen.alerts[0].driver == "bob"
+
+
 def test_the_roster_names_the_driver_at_the_events_own_time(tmp_path):
     path = roster(
         tmp_path, "van,bob,2026-01-13T09:05:00Z,", "van,ann,2026-01-13T08:00:00Z,", "bus,cy,2026-01-01T00:00Z,"

@@ -44,6 +44,9 @@ def reconcile_time(vehicle: Vehicle, row: Row, look_ups: LookUps) -> bool:
     if shift != NOBODY:
         row.rostered = look_ups.shift_drivers[shift]
     if row.is_repeat or not _is_in_order(vehicle, row, look_ups.tuning):
+        if row.driver != NOBODY and row.time == vehicle.leap and row.time > vehicle.time:
+            # Its time has yet to be confirmed, but a login may come only once.
+            vehicle.driver, vehicle.driver_time = row.driver, row.time
         row.driver = row.rostered if row.driver == NOBODY else row.driver
         if row.alarm:
             note_alarm(vehicle, row)
