@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import WHOLE_GROUP, Changes, Journal
@@ -110,6 +110,11 @@ class Groups:
     def tell_refused(self, group: str, device: str, count: int, reason: str) -> None:
         if group in self._owned:
             self._owned[group].publishers.batches.refused(device, count, reason)
+
+    def note_failed_recounts(self, failures: Mapping[tuple[str, str], Exception], monotonic: float) -> None:
+        for (name, device), error in failures.items():
+            if group := self._owned.get(name):
+                group.isolation.keep_alerted(device, error, monotonic)
 
     def follow(self, settings: CurrentSettings, now: float, changes: Changes) -> bool:
         """Takes up changed settings, and returns whether there were any."""

@@ -87,8 +87,12 @@ class Isolation:
             self._note(device, error, monotonic)
         return forget
 
-    def _note(self, device: str, error: Exception, monotonic: float) -> None:
+    def keep_alerted(self, device: str, error: Exception, monotonic: float) -> None:
+        """Its new readings are still analysed."""
         self.errors[device] = repr(error), monotonic
+
+    def _note(self, device: str, error: Exception, monotonic: float) -> None:
+        self.keep_alerted(device, error, monotonic)
         self._counts[device] += 1
 
     def findings(self, monotonic: float, quiet_s: float) -> dict[str, str | None]:

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from roadwatch.backoff import Backoff
@@ -101,6 +101,11 @@ class SeriesWriter:
     @property
     def refusals(self) -> int:
         return self._refused.refusals
+
+    @property
+    def failed_recounts(self) -> Mapping[tuple[str, str], Exception]:
+        """By group and device."""
+        return self._corrections.failures
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():

@@ -41,7 +41,7 @@ class Worker:
         privacy: Privacy,
         writer: SeriesWriter,
     ) -> None:
-        self._settings, self._journal, self._privacy = settings, journal, privacy
+        self._settings, self._journal, self._privacy, self._writer = settings, journal, privacy, writer
         name = settings().worker.name
         self.groups = Groups(settings(), journal, bundles, privacy, time.time())
         self.session = Session(broker.for_service("worker"), f"roadwatch-{name}", {}, durable=True)
@@ -87,6 +87,7 @@ class Worker:
         if reporting := time.monotonic() >= self._report_at:
             self._report_at = time.monotonic() + REPORT_EVERY_S
             problems = self._self_check.problems(time.monotonic())
+            groups.note_failed_recounts(self._writer.failed_recounts, time.monotonic())
 
         # 1. Decode: messages become columns. A batch that is out of turn is left for its sender to send again.
         decoded = self._senders.decode(messages, now, changes)

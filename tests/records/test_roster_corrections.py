@@ -132,6 +132,25 @@ def test_a_correction_outlasts_a_crash(office, monkeypatch):
     assert site.serve().drivers(Trip) == ["bob"] * 3
 
 
+def test_a_recount_that_fails_costs_its_vehicle_alone_until_the_next_start(office, monkeypatch):
+    def shifts(van, bus):
+        return (van, 0), (bus, 0, None, "bus")
+
+    def fail_for_the_van(recounter, device, span):
+        return 1 / 0 if device == "van" else recount(recounter, device, span)
+
+    site, recount = office(*shifts("ann", "cy")), Recounter.after_correction
+    site.load(together(DAYS[:600], drive(MONDAY + HOUR, 600, "bus")))
+    with monkeypatch.context() as patch:
+        patch.setattr(Recounter, "after_correction", fail_for_the_van)
+        patch.setattr("roadwatch.stream.worker.REPORT_EVERY_S", 0)
+        site.roster(*shifts("bob", "di")).serve(None, None)
+    assert site.drivers(Trip) == ["ann", "di"]
+    (fault,) = [alert for alert in site.shown(Alert) if alert.kind.endswith("_fault")]
+    assert (fault.kind, fault.device, fault.end) == ("worker_fault", "van", None)
+    assert site.serve().drivers(Trip) == ["bob", "di"]
+
+
 def test_a_backlog_that_arrives_during_a_correction_is_not_deleted(office, monkeypatch):
     site, recount = office(ANN).load(DAYS[:40], DAYS[50:600], LATER), Recounter.after_correction
     backlog = [DAYS[40:50]]

@@ -1,5 +1,6 @@
 """Carries out the recounts that wait in the journal, a vehicle and a few days at a time."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from roadwatch.store.journal import Changes, Journal, Recount
 from roadwatch.store.privacy import Privacy
 from roadwatch.store.series import Series
-from roadwatch.store.series.base import Stored
+from roadwatch.store.series.base import Stored, StoreUnavailableError
 from roadwatch.stream.recount.outcome import Outcome, queued
 from roadwatch.stream.recount.stored import TICK_S
 from roadwatch.stream.recovery import StateLog
@@ -19,6 +20,8 @@ from roadwatch.telemetry.units import DAY_S
 
 if TYPE_CHECKING:
     from roadwatch.stream.recount.vehicle import Recounter
+
+log = logging.getLogger(__name__)
 
 AT_ONCE_S = 2 * DAY_S
 SAME_BACKLOG_S = 600.0  # the parts of a backlog that are this near are counted in one go
@@ -49,6 +52,7 @@ class Corrections:
         self._last_id = 0
         self._own_parts: set[Recount] = set()  # the tasks into which it has just cut one
         self._recounters: dict[str, Recounter] = {}
+        self.failures: dict[tuple[str, str], Exception] = {}  # by group and device; the worker's thread reads it
 
     def note_stored(self, records: Iterable[Stored]) -> None:
         for record in records if self._waiting else ():
@@ -89,7 +93,13 @@ class Corrections:
             self._journal.commit(Changes(corrected=task.ids))
         else:
             count = recounter.after_backlog if task.has_backlog else recounter.after_correction
-            outcome, worker = count(task.device, task.span), self._worker()
+            try:
+                outcome, worker = count(task.device, task.span), self._worker()
+            except (StoreUnavailableError, OSError):
+                raise
+            except Exception as error:
+                self._set_aside(task, error)
+                return
             is_final = not (outcome.left_open or _may_go_on(task, outcome, stores))
             items = list(queued(task.group, [outcome], worker.name, worker.clock == "live"))
             with self._journal.commit_lock:
@@ -104,6 +114,12 @@ class Corrections:
                 self._own_trips.update(
                     record.id for record in outcome.stored if isinstance(record, Trip) and record.end
                 )
+        self._due.remove(task)
+
+    def _set_aside(self, task: _Task, error: Exception) -> None:
+        """It would fail again. It stays in the journal, for the next start and perhaps a mended release."""
+        log.error("Group %s: the past of %s could not be counted again.", task.group, task.device, exc_info=error)
+        self.failures = self.failures | {(task.group, task.device): error.with_traceback(None)}
         self._due.remove(task)
 
     def _add(self, task: _Task) -> None:
