@@ -12,6 +12,7 @@ from roadwatch.stream.faults import GroupFaults
 from roadwatch.stream.inputs import AnalyseOnly, Forget, StoreOnly, Work
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.telemetry.events import DeviceStatus
+from roadwatch.telemetry.readings import is_present
 from roadwatch.telemetry.text import span
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
@@ -34,6 +35,7 @@ class _Skew:
     is_right_again: bool = False
     rows_ahead: int = 0  # one after the other
     newest: float = 0.0  # the time of the last of those
+    is_followed: bool = False  # by the vehicle's detectors
     lag_of: str | None = None  # the kind of device, if it is a steady lag that shows the skew
 
 
@@ -73,24 +75,32 @@ class DeviceClocks:
             return
         concerned = self._skews.keys() | set(readings.device[is_ahead].tolist())
         of_station = readings.of_stations()
-        is_withheld, set_back = is_ahead & of_station, set()
+        has_alarm = is_present(readings.column("adas_alert")) | is_present(readings.column("alarm"))
+        is_withheld = is_ahead & of_station
+        set_back_at: dict[str, int] = {}  # by vehicle, the row from which its clock is right
         for row, (device, time) in enumerate(zip(readings.device.tolist(), readings.time.tolist(), strict=True)):
             if is_ahead[row]:
-                # One such reading may be a stray, which must not end the vehicle's trip.
-                is_withheld[row] |= self._note_ahead(device, time, now).rows_ahead < 2 or time > now + FAR_AHEAD_S
+                skew = self._note_ahead(device, time, now)
+                # One such reading may be a stray, which must not end the vehicle's trip. But an alarm comes only once.
+                skew.is_followed |= bool(has_alarm[row]) or skew.rows_ahead >= 2
+                is_withheld[row] |= not skew.is_followed or time > now + FAR_AHEAD_S
             elif device in concerned and self._is_set_back(device, time, now) and not of_station[row]:
-                set_back.add(device)
-        if set_back:
-            yield Forget(now, sorted(set_back))
-            is_withheld |= is_ahead & np.isin(readings.device, list(set_back))
+                set_back_at[device] = row
+        is_left = ~is_withheld
+        if set_back_at:
+            first_right_rows = [set_back_at.get(device, 0) for device in readings.device.tolist()]
+            if (on_old_clock := is_left & (np.arange(len(readings)) < first_right_rows)).any():
+                yield arrivals[on_old_clock]
+            yield Forget(now, sorted(set_back_at))
+            is_left &= ~on_old_clock
         if is_withheld.any():
             yield StoreOnly(readings[is_withheld])
         if len(redated := arrivals[is_ahead & of_station]):
             skews = np.array([self._skews[device].seconds for device in redated.readings.device.tolist()])
             times = np.minimum(redated.readings.time - skews, now)
             yield AnalyseOnly(replace(redated, readings=replace(redated.readings, time=times)))
-        if not is_withheld.all():
-            yield arrivals[~is_withheld]
+        if is_left.any():
+            yield arrivals[is_left]
 
     def note_refused(self, device: str, time: float, now: float) -> None:
         """For a reading or an alert whose time is too wrong to use."""
@@ -170,10 +180,10 @@ class DeviceClocks:
         """Takes a time that is not ahead. An old one may be from a backlog, and so shows nothing."""
         if (skew := self._skews.get(device)) is None or time < now - MAX_AHEAD_S:
             return False
-        was_followed = skew.rows_ahead >= 2 and time + LAG_TOLERANCE_S < skew.newest <= now + FAR_AHEAD_S
+        was_followed = skew.is_followed and time + LAG_TOLERANCE_S < skew.newest <= now + FAR_AHEAD_S
         skew.is_right_again = True
         if time + LAG_TOLERANCE_S < skew.newest:
-            skew.rows_ahead = 0
+            skew.rows_ahead, skew.is_followed = 0, False
         return was_followed
 
 

@@ -185,6 +185,40 @@ def test_one_reading_dated_ahead_does_not_break_a_trip(bench, skew):
     assert len({trip.id for trip in bench.events(Trip)}) == 1
 
 
+def warn(bench, skew=0):
+    bench.cycle(("v/telemetry", {"time": bench.now + 1 + skew, "speed": 50, "adas_alert": "FCW"}), after=1)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_warning_in_the_first_reading_that_is_ahead_is_raised(bench, restarts):
+    bench.start(LIMIT).drive(20, speed=50)
+    for _ in range(3):
+        warn(bench.start() if restarts else bench, skew=600)
+    warn(bench)
+    bench.drive(30, speed=100)
+    assert (len(bench.alerts("adas_alert")), len(bench.alerts("speeding"))) == (4, 1)
+
+
+def test_an_old_buffer_that_bears_out_a_false_leap_costs_no_warning(bench):
+    bench.drive(20, speed=50)
+    bench.clock_error = -HOUR
+    bench.cycle(("parked/telemetry", {"time": bench.now - HOUR, "speed": 0}))
+    for error in (-HOUR, -HOUR, 0, 0):
+        bench.clock_error = error
+        warn(bench)
+    assert len(bench.alerts("adas_alert")) == 4
+
+
+@pytest.mark.parametrize("rows_a_message", [1, 7, 1000])
+def test_a_buffer_in_which_the_clock_is_mended_is_analysed_whole(bench, rows_a_message):
+    speeds = [50] * 10 + [100] * 30 + [50] * 20
+    rows = [{"time": start + n, "speed": speed} for start in (NOW + 600, NOW - 60) for n, speed in enumerate(speeds)]
+    bench.start(LIMIT)
+    for first in range(0, len(rows), rows_a_message):
+        bench.cycle(("v/telemetry", rows[first : first + rows_a_message]))
+    assert (bench.stored(), len(bench.alerts("speeding"))) == (120, 2)
+
+
 def test_a_server_that_is_behind_keeps_every_reading_and_raises_one_alert(bench):
     bench.clock_error = -600
     bench.start()
