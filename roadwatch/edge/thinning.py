@@ -17,9 +17,7 @@ def to_one_hertz(readings: Readings, *, flush: bool) -> tuple[Readings, Readings
     """
     if not len(readings):
         return readings, readings
-    alone = (
-        is_present(readings.column("adas_alert")) | is_present(readings.column("alarm")) | readings.has_any("station")
-    )
+    alone = readings.has_alarm() | readings.has_any("station")
     apart = (np.diff(np.floor(readings.time)) != 0) | (np.diff(readings.time) > _SLOW_S) | alone[1:] | alone[:-1]
     starts = np.flatnonzero(np.append(True, apart))
     cut = len(readings) if flush or alone[-1] else starts[-1]

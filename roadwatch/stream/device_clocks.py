@@ -12,7 +12,6 @@ from roadwatch.stream.faults import GroupFaults
 from roadwatch.stream.inputs import AnalyseOnly, Forget, StoreOnly, Work
 from roadwatch.stream.monitor import Arrivals
 from roadwatch.telemetry.events import DeviceStatus
-from roadwatch.telemetry.readings import is_present
 from roadwatch.telemetry.text import span
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
@@ -75,7 +74,7 @@ class DeviceClocks:
             return
         concerned = self._skews.keys() | set(readings.device[is_ahead].tolist())
         of_station = readings.of_stations()
-        has_alarm = is_present(readings.column("adas_alert")) | is_present(readings.column("alarm"))
+        has_alarm = readings.has_alarm()
         is_withheld = is_ahead & of_station
         set_back_at: dict[str, int] = {}  # by vehicle, the row from which its clock is right
         for row, (device, time) in enumerate(zip(readings.device.tolist(), readings.time.tolist(), strict=True)):

@@ -87,6 +87,10 @@ class Readings:
                     break
         return found
 
+    def has_alarm(self) -> Mask:
+        """Which rows carry a tracker's alarm or a collision warning."""
+        return is_present(self.column("adas_alert")) | is_present(self.column("alarm"))
+
     def of_stations(self) -> Mask:
         """Which rows have a station's fields and none of a vehicle's."""
         return self.has_any("station") & ~self.has_any("vehicle")

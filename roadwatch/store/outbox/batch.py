@@ -12,7 +12,7 @@ import numpy as np
 
 from roadwatch.store.packing import pack, unpack
 from roadwatch.telemetry.events import Alert, event_id, moment
-from roadwatch.telemetry.readings import Readings, is_present
+from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.wire import compact_body, encode_body
 
 BATCH_ROWS = 1_000
@@ -104,7 +104,7 @@ class OutboxBatch:
         rows = self.readings
         if times_before >= 2:
             return OutboxBatch(rows[:0])
-        keep = is_present(rows.column("adas_alert")) | is_present(rows.column("alarm"))
+        keep = rows.has_alarm()
         if times_before == 0:
             # Each sensor is counted apart, or of two that alternate only the first would be kept.
             names = rows.device + " " + rows.column("sensor").astype(str)
