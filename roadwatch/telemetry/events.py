@@ -13,6 +13,7 @@ Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 Outlook = Literal["unknown", "clear", "cold_dry", "icing_expected", "icing"]
 NIGHT_HOURS = 12  # the span of a status's chance of freezing, and of its time of freezing
+MINIMUM_HOURS = 18  # from an afternoon's decision to the next morning
 
 
 def moment(seconds: float) -> datetime:
@@ -54,6 +55,14 @@ class Alert(Record, kw_only=True):
         return cls(group=group, id=id, kind=kind, severity=severity, device=device, start=start, detail=detail)
 
 
+class Minimum(Struct, frozen=True):
+    """The lowest surface temperature of the next `MINIMUM_HOURS`, with its 80% interval."""
+
+    surface_temp: float
+    low: float
+    high: float
+
+
 class Forecast(Record, kw_only=True):
     """One station's next 24 hours. Item `i` of each list is for `i + 1` hours after `issued`."""
 
@@ -66,6 +75,13 @@ class Forecast(Record, kw_only=True):
     minimum: float
     first_freeze: datetime | None = None
     estimated: bool = False  # the present surface temperature is modelled, not measured
+    # Forecasts that were stored by the first release lack the rest.
+    p_ice: list[float] = []  # the chance of a frozen road that is not dry, at any whole hour up to that one
+    mechanism: list[str] = []  # the likeliest way for that ice to form; empty where ice is very unlikely
+    night: Minimum | None = None
+    # What the weather forecast has falling from now until each hour. Empty without a weather forecast.
+    rain_mm: list[float] = []
+    snow_mm: list[float] = []  # in depth of fresh snow
 
     @property
     def is_hourly(self) -> bool:
@@ -235,7 +251,11 @@ class WeatherForecast(Record, kw_only=True):
     issued: datetime
     time: list[float]
     air_temp: list[float | None]
-    cloud_cover: list[float | None]  # %; may be empty
+    cloud_cover: list[float | None]  # %; this and the rest may be empty
+    dew_point: list[float | None] = []
+    wind_speed: list[float | None] = []  # m/s
+    precipitation: list[float | None] = []  # mm/h of water, from each time until the next
+    precipitation_type: list[str | None] = []  # one of `fields.PRECIPITATION_TYPES`, over the same span
 
 
 Event = (
