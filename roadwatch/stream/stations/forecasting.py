@@ -9,6 +9,7 @@ from msgspec import field
 from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Slots, Values, kept, padded
+from roadwatch.models.pavement.conditions import state_is
 from roadwatch.models.pavement.doubts import Foreseen
 from roadwatch.models.pavement.features import LEADS, Features, features_of
 from roadwatch.models.pavement.freezing import chance_below, hours_until
@@ -17,7 +18,7 @@ from roadwatch.models.pavement.network import STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.online import Learner
 from roadwatch.models.state import State
 from roadwatch.stream.stations.estimating import Estimating
-from roadwatch.telemetry.events import Forecast, WeatherForecast, moment
+from roadwatch.telemetry.events import MINIMUM_HOURS, Forecast, Minimum, WeatherForecast, moment
 from roadwatch.telemetry.readings import Floats, Mask
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
@@ -110,7 +111,14 @@ class Forecasting:
     def forecasts(self, group: str, stations: Mask, curves: Curves) -> list[Forecast]:
         ids, time = self.network.slots.stations, self.network.time
         surface, width = curves.surface[:, stations].astype(float), curves.width[1:, stations].astype(float)
-        columns = (surface[1:], surface[1:] - width, surface[1:] + width, chance_below(0, surface[1:], width))
+        columns: tuple[Any, ...] = (
+            surface[1:],
+            surface[1:] - width,
+            surface[1:] + width,
+            chance_below(0, surface[1:], width),
+        )
+        is_dry = state_is(self.network.now("surface_state")[stations], "dry")
+        columns += (columns[3] * np.where(is_dry, 0.3, 0.9),)
         issued = moment(time)
         return [
             Forecast(
@@ -124,8 +132,11 @@ class Forecasting:
                 minimum=min(temperatures),
                 first_freeze=minute_after(time, hours),
                 estimated=bool(curves.estimated[slot]),
+                p_ice=p_ice,
+                mechanism=["wet_road" if chance >= 0.05 else "" for chance in p_ice],
+                night=Minimum(*(min(values[:MINIMUM_HOURS]) for values in (temperatures, low, high))),
             )
-            for slot, hours, temperatures, low, high, chances in zip(
+            for slot, hours, temperatures, low, high, chances, p_ice in zip(
                 np.flatnonzero(stations).tolist(),
                 hours_until(0, surface).tolist(),
                 *(rows.T.round(2).tolist() for rows in columns),
