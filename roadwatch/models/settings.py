@@ -1,14 +1,15 @@
 """Settings of one group: a fleet or a station network."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from msgspec import field
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from roadwatch.models.driving.risk_trees.settings import DriverTreeSettings
 from roadwatch.models.driving.settings import DrivingSettings
+from roadwatch.models.pavement.plan_settings import PlanSettings
 from roadwatch.models.pavement.settings import PavementSettings
 from roadwatch.models.rules.settings import MiningSettings
 from roadwatch.models.state import Pseudonymise, State
@@ -27,9 +28,16 @@ class GroupSettings(Section):
     routes: dict[str, list[str]] = {}
     hazards_from: list[str] = []
     pavement: PavementSettings = Field(default_factory=PavementSettings)
+    plan: PlanSettings = Field(default_factory=PlanSettings)
     driving: DrivingSettings = Field(default_factory=DrivingSettings)
     trees: DriverTreeSettings = Field(default_factory=DriverTreeSettings)
     mining: MiningSettings = Field(default_factory=MiningSettings)
+
+    @model_validator(mode="after")
+    def _sizes_are_of_routes(self) -> Self:
+        if unknown := sorted(self.plan.routes.keys() - self.routes.keys()):
+            raise ValueError(f"plan.routes names {', '.join(map(repr, unknown))}, which `routes` does not")
+        return self
 
 
 def _refuse_bare_speeds(table: Any) -> Any:
