@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
-from roadwatch.models.pavement.network import QUANTITIES
+from roadwatch.models.pavement.latest import QUANTITIES
 from roadwatch.models.pavement.sun import sun_height
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Forecast, ModelStatus, RetrainDue, StationStatus

@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from roadwatch.models.jit import cached_jit
 from roadwatch.models.pavement.arrays import Slots
-from roadwatch.models.pavement.conditions import FROZEN_STATES, LOW_GRIP
-from roadwatch.telemetry.fields import SURFACE_STATES
+from roadwatch.models.pavement.conditions import FROZEN_CODES, LOW_GRIP
 from roadwatch.telemetry.readings import Floats, Texts
 from roadwatch.telemetry.units import HOUR_S
 
@@ -39,7 +38,6 @@ CHANGES_TO_RECOVER = 3
 COARSE, COARSE_PATIENCE = 0.25, 5  # a sensor with steps of this many degrees repeats itself so many times longer
 DEW_ABOVE_AIR = 1.5
 COPIED_CHANGES = 10
-_FROZEN_CODES = tuple(float(SURFACE_STATES.index(state)) for state in FROZEN_STATES)
 _AIR_COUNTS_S = 75 * 60
 _LONGEST_INTERVAL_S = 6 * HOUR_S
 
@@ -75,7 +73,7 @@ def check_readings(
     """
     faults = np.zeros((len(time), len(CHECKED)), np.int8)
     for row in range(len(time)):
-        air, is_icy = np.nan, values[row, STATE] in _FROZEN_CODES or 0 < values[row, GRIP] < LOW_GRIP
+        air, is_icy = np.nan, values[row, STATE] in FROZEN_CODES or 0 < values[row, GRIP] < LOW_GRIP
         for sensor in (AIR, SURFACE, DEW):
             value, past = values[row, sensor], memory[slot[row] if sensor == SURFACE else home[row], sensor]
             if np.isnan(value):
@@ -141,7 +139,11 @@ def _resolution(past: np.void) -> float:
 
 @cached_jit
 def resolutions(memory: NDArray[np.void]) -> Floats:
-    return np.array([_resolution(past) for past in memory])
+    """Of each slot's surface temperature."""
+    found = np.empty(len(memory))
+    for slot in range(len(memory)):
+        found[slot] = _resolution(memory[slot, SURFACE])
+    return found
 
 
 @cached_jit

@@ -3,14 +3,13 @@
 A verdict stands until the sensor does what a broken one would not. Time alone never lifts it.
 """
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from roadwatch.models.jit import cached_jit
 from roadwatch.models.pavement import checks
-from roadwatch.models.pavement.arrays import Values
 from roadwatch.models.pavement.checks import (
     AIR,
     EVER_BELOW_AIR,
@@ -22,14 +21,7 @@ from roadwatch.models.pavement.checks import (
     SURFACE,
     Faults,
 )
-from roadwatch.models.pavement.conditions import (
-    FROZEN_STATES,
-    GOOD_GRIP,
-    LOW_GRIP,
-    measures_water,
-    rain_and_snow,
-    state_is,
-)
+from roadwatch.models.pavement.conditions import DRY, FROZEN_CODES, GOOD_GRIP, LOW_GRIP, is_falling, measures_water
 from roadwatch.models.pavement.neighbours import Peers
 from roadwatch.models.pavement.rhythm import STEPS_PER_HOUR
 from roadwatch.telemetry.readings import Floats, Mask
@@ -64,7 +56,7 @@ EVIDENCE = np.dtype(
 class CrossCheck(NamedTuple):
     """One step's checks. They update `verdicts` and `evidence`, and blank the failed sensors' `values`."""
 
-    values: Mapping[str, Values]
+    values: NDArray[np.void]  # a record for each slot, with a field for each quantity
     verdicts: Faults
     evidence: NDArray[np.void]
     peers: Peers
@@ -72,43 +64,20 @@ class CrossCheck(NamedTuple):
 
     def run(self, dark: Mask | None) -> None:
         """`dark` is given once an hour. By day, sun and shade make healthy surfaces differ by more than any limit."""
-        values = self.values
         if dark is not None:
-            self._compare_neighbours(AIR, True)
-        self._blank(AIR)
-        if dark is not None:
+            self._compare_neighbours(AIR, np.ones_like(dark))
+            self.values["air_temp"][self.verdicts[:, AIR] != GOOD] = np.nan
             self._compare_neighbours(SURFACE, dark)
             self._check_offset(dark)
-        self._check_below_air()
-        self._blank(SURFACE)
-        falling = np.logical_or(
-            *rain_and_snow(values["precipitation_type"], values["precipitation"], values["air_temp"])
-        )
-        warm = np.fmin(values["surface_temp"], values["air_temp"] + 3) > TOO_WARM_FOR_ICE
-        # Mild air alone does not disprove ice: a thaw leaves the road far colder.
-        thawed = warm & ~(np.isnan(values["surface_temp"]) & (values["air_temp"] <= EVER_BELOW_AIR))
-        self._check_state(falling, warm, thawed)
-        if not np.isnan(values["grip"]).all():
-            self._check_grip(thawed)
-        if not np.isnan(values["freezing_point"]).all():
-            self._check_freezing_point(falling)
-        for quantity in (STATE, GRIP, FREEZING_POINT):
-            self._blank(quantity)
+        _check_own_sensors(self.values, self.verdicts, self.evidence)
 
-    def _blank(self, quantity: int) -> None:
-        self.values[checks.CHECKED[quantity]][self.verdicts[:, quantity] != GOOD] = np.nan
-
-    def _judge(self, quantity: int, fault: int, fails: Mask, passes: Mask) -> None:
-        verdict = self.verdicts[:, quantity]
-        verdict[passes & (verdict == fault)] = GOOD
-        verdict[fails & (verdict == GOOD)] = fault
-
-    def _compare_neighbours(self, quantity: int, comparable: Mask | bool) -> None:
+    def _compare_neighbours(self, quantity: int, comparable: Mask) -> None:
         """The gap allowed grows where the neighbours differ among themselves, as they do in hills."""
         values = self.values[checks.CHECKED[quantity]]
         median, spread = self.peers.middle(values)
         gap, limit = np.abs(values - median), NEIGHBOUR_GAP + spread
-        self._judge(quantity, checks.NEIGHBOURS, comparable & (gap > limit), comparable & (gap <= limit * 0.75))
+        fails, passes = comparable & (gap > limit), comparable & (gap <= limit * 0.75)
+        _judge_each(self.verdicts, quantity, checks.NEIGHBOURS, fails, passes)
 
     def _check_offset(self, dark: Mask) -> None:
         surface, evidence = self.values["surface_temp"], self.evidence
@@ -117,51 +86,104 @@ class CrossCheck(NamedTuple):
         judged = dark & ~np.isnan(departure)
         evidence["offset_hours"][judged] = ((evidence["offset_hours"] + 1) * (np.abs(departure) > limit))[judged]
         fails = judged & (evidence["offset_hours"] >= OFFSET_HOURS)
-        self._judge(SURFACE, checks.OFFSET, fails, dark & (np.abs(departure) < limit / 2))
+        _judge_each(self.verdicts, SURFACE, checks.OFFSET, fails, dark & (np.abs(departure) < limit / 2))
 
-    def _check_below_air(self) -> None:
-        """A thaw can leave a road far colder than the air, but only a sensor that was seen to get there is believed."""
-        surface, air, evidence = self.values["surface_temp"], self.values["air_temp"], self.evidence
-        fails = air - surface > np.where(evidence["followed"] > 0, EVER_BELOW_AIR, SUDDENLY_BELOW_AIR)
-        evidence["cold_value"][fails] = surface[fails]
-        agrees = (air - surface < SUDDENLY_BELOW_AIR / 2) | (np.isnan(air) & ~np.isnan(surface))
-        self._judge(SURFACE, checks.CONTRADICTED, fails, agrees & (np.abs(surface - evidence["cold_value"]) > 0.25))
-        is_followed = ~np.isnan(surface + air) & (self.verdicts[:, SURFACE] == GOOD)
-        evidence["followed"] = np.where(is_followed, 6 * STEPS_PER_HOUR, np.maximum(evidence["followed"] - 1, 0))
 
-    def _check_state(self, falling: Mask, warm: Mask, thawed: Mask) -> None:
-        state, evidence = self.values["surface_state"], self.evidence
-        known, dry, frozen = ~np.isnan(state), state_is(state, "dry"), state_is(state, *FROZEN_STATES)
-        responds = known & ~dry
-        evidence["proof"] = np.where(responds, PROOF_LASTS_HOURS * STEPS_PER_HOUR, np.maximum(evidence["proof"] - 1, 0))
-        # A warm road can dry as fast as a shower wets it.
-        ignored, amount = dry & falling & ~warm, self.values["precipitation"]
-        filmed = dry & ~warm & measures_water(self.values["freezing_point"], evidence["freezing_point"])
-        weight = np.where(np.isnan(amount), 1, 2 * (amount > 0) + 2 * (amount >= HEAVY_FALL))
-        evidence["dry_in_fall"] = (evidence["dry_in_fall"] + ignored) * ~responds
-        evidence["dry_in_water"] = (evidence["dry_in_water"] + ignored * weight + 2 * filmed) * ~responds
-        too_long = evidence["dry_in_water"] > PROVEN_DRY_HOURS * STEPS_PER_HOUR
-        too_long |= (evidence["proof"] == 0) & (evidence["dry_in_fall"] >= UNPROVEN_DRY_HOURS * STEPS_PER_HOUR)
-        self._judge(STATE, checks.STUCK, (ignored | filmed) & too_long, responds)
-        evidence["warm_ice"] = (evidence["warm_ice"] + 1) * (frozen & thawed)
-        self._judge(STATE, checks.CONTRADICTED, evidence["warm_ice"] > WARM_HOURS * STEPS_PER_HOUR, known & ~frozen)
+@cached_jit
+def _judged(verdict: int, fault: int, fails: bool, passes: bool) -> int:
+    if passes and verdict == fault:
+        verdict = GOOD
+    return fault if fails and verdict == GOOD else verdict
 
-    def _check_grip(self, thawed: Mask) -> None:
-        grip, evidence = self.values["grip"], self.evidence
-        # No road has no grip at all: it is what a sensor sends when it cannot measure.
-        grip[grip == 0] = np.nan
-        evidence["warm_low_grip"] = (evidence["warm_low_grip"] + 1) * ((grip < LOW_GRIP) & thawed)
-        fails = evidence["warm_low_grip"] > WARM_HOURS * STEPS_PER_HOUR
-        self._judge(GRIP, checks.CONTRADICTED, fails, grip >= GOOD_GRIP)
 
-    def _check_freezing_point(self, falling: Mask) -> None:
-        """Rain, snow and traffic remove salt, so a lowered freezing point cannot stay the same for long."""
-        point, evidence = self.values["freezing_point"], self.evidence
-        changed = np.abs(point - evidence["freezing_point"]) > 0
-        evidence["freezing_point"][changed] = point[changed]
-        salted = (point < -1) & ~state_is(self.values["surface_state"], "dry")
-        evidence["same_salt"] = (evidence["same_salt"] + salted) * ~changed
-        evidence["same_salt_in_fall"] = (evidence["same_salt_in_fall"] + (salted & falling)) * ~changed
-        washed = evidence["same_salt_in_fall"] > SALT_WASHED_HOURS * STEPS_PER_HOUR
-        fails = washed | (evidence["same_salt"] > SALT_LASTS_HOURS * STEPS_PER_HOUR)
-        self._judge(FREEZING_POINT, checks.STUCK, fails, changed)
+@cached_jit
+def _judge_each(verdicts: Faults, quantity: int, fault: int, fails: Mask, passes: Mask) -> None:
+    for slot in range(len(verdicts)):
+        verdicts[slot, quantity] = _judged(verdicts[slot, quantity], fault, fails[slot], passes[slot])
+
+
+@cached_jit
+def _check_own_sensors(values: NDArray[np.void], verdicts: Faults, all_evidence: NDArray[np.void]) -> None:
+    has_grip = False
+    for now in values:
+        has_grip |= not np.isnan(now["grip"])
+    for slot in range(len(values)):
+        now, verdict, evidence = values[slot], verdicts[slot], all_evidence[slot]
+        if verdict[AIR]:
+            now["air_temp"] = np.nan
+        _check_below_air(now, verdict, evidence)
+        if verdict[SURFACE]:
+            now["surface_temp"] = np.nan
+        falling = is_falling(now["precipitation_type"], now["precipitation"])
+        warm = np.fmin(now["surface_temp"], now["air_temp"] + 3) > TOO_WARM_FOR_ICE
+        # Mild air alone does not disprove ice: a thaw leaves the road far colder.
+        thawed = warm and not (np.isnan(now["surface_temp"]) and now["air_temp"] <= EVER_BELOW_AIR)
+        _check_state(now, verdict, evidence, falling, warm, thawed)
+        if has_grip:
+            _check_grip(now, verdict, evidence, thawed)
+        _check_freezing_point(now, verdict, evidence, falling)
+        if verdict[STATE]:
+            now["surface_state"] = np.nan
+        if verdict[GRIP]:
+            now["grip"] = np.nan
+        if verdict[FREEZING_POINT]:
+            now["freezing_point"] = np.nan
+
+
+@cached_jit
+def _check_below_air(now: np.void, verdict: Faults, evidence: np.void) -> None:
+    """A thaw can leave a road far colder than the air, but only a sensor that was seen to get there is believed."""
+    surface, air = now["surface_temp"], now["air_temp"]
+    fails = air - surface > (EVER_BELOW_AIR if evidence["followed"] > 0 else SUDDENLY_BELOW_AIR)
+    if fails:
+        evidence["cold_value"] = surface
+    agrees = air - surface < SUDDENLY_BELOW_AIR / 2 or np.isnan(air)
+    passes = agrees and abs(surface - evidence["cold_value"]) > 0.25
+    verdict[SURFACE] = _judged(verdict[SURFACE], checks.CONTRADICTED, fails, passes)
+    is_followed = not np.isnan(surface + air) and verdict[SURFACE] == GOOD
+    evidence["followed"] = 6 * STEPS_PER_HOUR if is_followed else max(evidence["followed"] - 1, 0)
+
+
+@cached_jit
+def _check_state(now: np.void, verdict: Faults, evidence: np.void, falling: bool, warm: bool, thawed: bool) -> None:
+    state, amount = now["surface_state"], now["precipitation"]
+    known, dry, frozen = not np.isnan(state), state == DRY, state in FROZEN_CODES
+    responds = known and not dry
+    evidence["proof"] = PROOF_LASTS_HOURS * STEPS_PER_HOUR if responds else max(evidence["proof"] - 1, 0)
+    # A warm road can dry as fast as a shower wets it.
+    ignored = dry and falling and not warm
+    filmed = dry and not warm and measures_water(now["freezing_point"], evidence["freezing_point"])
+    weight = 1 if np.isnan(amount) else 2 * (amount > 0) + 2 * (amount >= HEAVY_FALL)
+    evidence["dry_in_fall"] = 0 if responds else evidence["dry_in_fall"] + ignored
+    evidence["dry_in_water"] = 0 if responds else evidence["dry_in_water"] + ignored * weight + 2 * filmed
+    too_long = evidence["dry_in_water"] > PROVEN_DRY_HOURS * STEPS_PER_HOUR
+    too_long |= evidence["proof"] == 0 and evidence["dry_in_fall"] >= UNPROVEN_DRY_HOURS * STEPS_PER_HOUR
+    verdict[STATE] = _judged(verdict[STATE], checks.STUCK, (ignored or filmed) and too_long, responds)
+    evidence["warm_ice"] = evidence["warm_ice"] + 1 if frozen and thawed else 0
+    fails = evidence["warm_ice"] > WARM_HOURS * STEPS_PER_HOUR
+    verdict[STATE] = _judged(verdict[STATE], checks.CONTRADICTED, fails, known and not frozen)
+
+
+@cached_jit
+def _check_grip(now: np.void, verdict: Faults, evidence: np.void, thawed: bool) -> None:
+    # No road has no grip at all: it is what a sensor sends when it cannot measure.
+    if now["grip"] == 0:
+        now["grip"] = np.nan
+    evidence["warm_low_grip"] = evidence["warm_low_grip"] + 1 if now["grip"] < LOW_GRIP and thawed else 0
+    fails = evidence["warm_low_grip"] > WARM_HOURS * STEPS_PER_HOUR
+    verdict[GRIP] = _judged(verdict[GRIP], checks.CONTRADICTED, fails, now["grip"] >= GOOD_GRIP)
+
+
+@cached_jit
+def _check_freezing_point(now: np.void, verdict: Faults, evidence: np.void, falling: bool) -> None:
+    """Rain, snow and traffic remove salt, so a lowered freezing point cannot stay the same for long."""
+    point = now["freezing_point"]
+    changed = abs(point - evidence["freezing_point"]) > 0
+    if changed:
+        evidence["freezing_point"], evidence["same_salt"], evidence["same_salt_in_fall"] = point, 0, 0
+    elif point < -1 and now["surface_state"] != DRY:
+        evidence["same_salt"] += 1
+        evidence["same_salt_in_fall"] += falling
+    washed = evidence["same_salt_in_fall"] > SALT_WASHED_HOURS * STEPS_PER_HOUR
+    fails = washed or evidence["same_salt"] > SALT_LASTS_HOURS * STEPS_PER_HOUR
+    verdict[FREEZING_POINT] = _judged(verdict[FREEZING_POINT], checks.STUCK, fails, changed)

@@ -10,31 +10,31 @@ import numpy as np
 from msgspec import field
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.arrays import Values, kept, padded
+from roadwatch.models.jit import cached_jit
+from roadwatch.models.pavement.arrays import Slots, Values, kept, padded
 from roadwatch.models.pavement.checks import COARSE, COARSE_PATIENCE, FLICKER
 from roadwatch.models.pavement.conditions import (
-    FROZEN_STATES,
+    DRY,
+    FROZEN_CODES,
     GOOD_GRIP,
     LOW_GRIP,
     WET_STATES,
+    codes_of,
+    is_falling,
     measures_water,
-    rain_and_snow,
-    state_is,
 )
-from roadwatch.models.pavement.features import mean_of
 from roadwatch.models.pavement.icing import COOLING_PER_HOUR, Assessment
 from roadwatch.models.pavement.network import Network
 from roadwatch.models.pavement.rhythm import STEPS_PER_HOUR
 from roadwatch.models.state import State
 from roadwatch.telemetry.readings import Floats, Mask
-from roadwatch.telemetry.units import HOUR_S
 
 UNMOVED_FALL = 2.0  # of the air or the other surfaces; a surface that ignores it is in doubt however warm it reads
 SURPRISE, SURPRISE_PER_WIDTH = 1.2, 3.0  # a rise this far above the forecast may be the sensor's and not the road's
 USUAL_DEPARTURE, USUAL_LONE_DEPARTURE = 1.0, 2.0
 ABOVE_AIR, ABOVE_AIR_PER_SUN = 0.5, 20.0  # where a road is expected to be, with no neighbours to go by
-MARGIN = 0.5
-LATE_S = HOUR_S  # a punctual hourly station's reading never gets this old
+MARGIN = np.float32(0.5)  # as precise as the readings, so that a sum with it rounds as they do
+LATE_HOURS = 1  # a punctual hourly station's reading never gets this old
 DAMP_SPREAD = 1.5  # a road this close to the dew point can turn moist unseen
 LEAST_HIDDEN_FALL, UNMOVED_READINGS = 0.75, 3
 STILL_HOURS = 12
@@ -42,6 +42,35 @@ SAME_SALT_HOURS = 6  # traffic removes salt, so a lowered freezing point that la
 # Signs of water on a road that is reported dry are summed, and fade at each step: slowly, if no neighbour tells more.
 SIGNS_TO_DOUBT, SIGN_OF_OWN_SENSOR, FADING, LONE_FADING = 4.0, 2.0, 0.96, 0.99
 
+REASONS = {  # the most telling first
+    "ice": "one sensor reports ice, and another a warm surface",
+    "snow": "one sensor reports snow, and another a warm surface",
+    "low_grip": "the grip is low, though the surface is warm",
+    "reduced_grip": "the grip is reduced, and the road is near or below freezing",
+    "ignored_fall": "the surface temperature has not moved while its surroundings have cooled",
+    "hidden_fall": "the surface temperature has not moved, and the road may have cooled to freezing",
+    "rise": "the surface temperature rose more than was foreseen, and the road may be freezing",
+    "departure": "the surface reads warmer than its surroundings suggest, and the road may be freezing",
+    "signs_of_water": "the road is cold and reported dry, against signs that it is wet",
+    "same_salt": "the road is wet and cold, and its freezing point has not changed for hours",
+    "old_state": "the road is cold, and the report that it is dry is too old for this weather",
+}
+_DOUBTS, _TEXTS = np.dtype([(name, "?") for name in REASONS]), list(REASONS.values())
+_ICY_CODES = codes_of("surface_state", "ice", "frost", "ice_watch")
+_WATERY_CODES = (*codes_of("surface_state", *WET_STATES), *FROZEN_CODES)
+
+# What a step knows of each road.
+_READ = ("surface_temp", "air_temp", "dew_point", "surface_state", "grip", "precipitation", "precipitation_type", "age")
+_ROAD = np.dtype(
+    [
+        *((name, "f4") for name in (*_READ, "freezing_point", "last_freezing_point")),
+        *((name, "f4") for name in ("coldest", "foreseen", "foreseen_width", "limit", "frost_limit")),
+        *((name, "f4") for name in ("others", "departure", "wet_share")),  # from its peers
+        *((name, "f8") for name in ("resolution", "sun", "still_steps")),
+        *((name, "?") for name in ("has_news", "wet", "may_be_snowy", "has_same_salt")),
+    ],
+    align=True,
+)
 _WATCH = np.dtype(
     [
         # When the surface last moved: it, the air and the other surfaces.
@@ -81,124 +110,144 @@ class Doubts:
     def keep(self, wanted: Mask) -> None:
         self.state.watch = kept(self.state.watch, wanted)
 
-    def step(self, ice: Assessment, surface: Values, foreseen: Foreseen) -> dict[str, Mask]:
-        """The slots that each reason applies to, the most telling first. `surface` is the forecast."""
-        network = self.network
-        watch = self.state.watch = padded(self.state.watch, network.size, _NEW)
-        reading, state, resolution = network.now("surface_temp"), network.now("surface_state"), network.resolution()
-        is_new = network.has_news() & ~np.isnan(reading)
-        self._follow_stillness(is_new, foreseen)
-        departure, unusual = self._departure()
-        self._follow_rises(is_new, foreseen, unusual)
-        dry, wet_share = state_is(state, "dry"), self._wet_share()
-        coldest = surface[:2].min(axis=0)
-        spread = coldest - network.now("dew_point")
-        may_be_wet = self._follow_dryness(dry, wet_share, spread)
-        may_have_changed = (network.now("age") * HOUR_S >= LATE_S) & ((spread < DAMP_SPREAD) | (wet_share > 0.5))
+    def step(self, ice: Assessment, surface: Values, foreseen: Foreseen) -> list[str]:
+        """For each slot, the most telling reason that applies, or an empty text. `surface` is the forecast."""
+        self.state.watch = padded(self.state.watch, self.network.size, _NEW)
+        doubts = np.zeros(self.network.size, _DOUBTS)
+        _find_doubts(self._roads(ice, surface, foreseen), self.state.watch, doubts)
+        return [_TEXTS[found.index(True)] if True in found else "" for found in doubts.tolist()]
+
+    def _roads(self, ice: Assessment, surface: Values, foreseen: Foreseen) -> NDArray[np.void]:
+        network, roads = self.network, np.empty(self.network.size, _ROAD)
+        for name in _READ:
+            roads[name] = network.now(name)
+        roads["freezing_point"], roads["last_freezing_point"] = network.past("freezing_point", 1)
+        roads["coldest"], roads["foreseen"], roads["foreseen_width"] = np.minimum(surface[0], surface[1]), *foreseen
+        roads["limit"], roads["frost_limit"] = ice.limit, ice.frost_limit
+        roads["wet"], roads["may_be_snowy"] = ice.wet, ice.may_be_snowy
+        has_same_salt = network.state.evidence["same_salt"] > SAME_SALT_HOURS * STEPS_PER_HOUR
+        roads["has_same_salt"] = has_same_salt & (ice.freezing_point < 0)
+        roads["resolution"], roads["sun"], roads["has_news"] = network.resolution(), network.sun, network.has_news()
+        reading, peers, slots, rings = network.now("surface_temp"), network.peers, network.slots, network.state.rings
+        others = peers.middle(reading, needed=1)[0]
+        still_steps = _still_steps(rings["surface_temp"], rings["air_temp"], network.step, others, network.resolution())
+        roads["still_steps"] = slots.over_station(np.minimum, still_steps)
+        if slots.has_shared_stations:
+            others = np.where(np.isnan(others), slots.over_station(np.fmin, reading), others)
+        roads["others"], roads["departure"] = others, peers.departure(reading, network.now("air_temp"), needed=1)[0]
+        roads["wet_share"] = _wet_shares(peers.index, network.now("surface_state"))
+        return roads
+
+
+@cached_jit
+def _find_doubts(roads: NDArray[np.void], watches: NDArray[np.void], doubts: NDArray[np.void]) -> None:
+    for slot in range(len(roads)):
+        road, watch, doubt = roads[slot], watches[slot], doubts[slot]
+        state, coldest, resolution = road["surface_state"], road["coldest"], road["resolution"]
+        is_new, dry = road["has_news"] and not np.isnan(road["surface_temp"]), state == DRY
+        spread, (departure, unusual) = coldest - road["dew_point"], _departure(road)
+        _follow_stillness(road, watch, is_new)
+        _follow_rises(road, watch, is_new, unusual)
+        _follow_dryness(road, watch, spread)
+        may_be_wet = dry and watch["signs_of_water"] >= SIGNS_TO_DOUBT
+        may_have_changed = road["age"] >= LATE_HOURS and (spread < DAMP_SPREAD or road["wet_share"] > 0.5)
 
         # How much colder the road would have to be, to be icy. Hoar frost needs more than a touch of its limit.
-        margin = np.where(dry, coldest - ice.frost_limit + MARGIN, coldest - ice.limit - MARGIN)
-        is_still = watch["unmoved"] >= UNMOVED_READINGS
-        possible_fall = np.fmax(watch["forecast_fall"] / 2, self._unwitnessed_fall())
-        hidden_fall = np.fmax(watch["ignored_fall"], possible_fall) * is_still - resolution
-        is_cold, is_near_zero = coldest <= ice.limit + MARGIN, coldest <= MARGIN
-        has_same_salt = network.state.evidence["same_salt"] > SAME_SALT_HOURS * STEPS_PER_HOUR
-        return {
-            "one sensor reports ice, and another a warm surface": state_is(state, "ice", "frost", "ice_watch"),
-            "one sensor reports snow, and another a warm surface": state_is(state, *FROZEN_STATES),
-            "the grip is low, though the surface is warm": network.now("grip") < LOW_GRIP,
-            "the grip is reduced, and the road is near or below freezing": (
-                is_near_zero & (network.now("grip") < GOOD_GRIP)
-            ),
-            "the surface temperature has not moved while its surroundings have cooled": (
-                (watch["ignored_fall"] >= UNMOVED_FALL + resolution) & (watch["unmoved"] >= 2)
-            ),
-            "the surface temperature has not moved, and the road may have cooled to freezing": (
-                (hidden_fall >= LEAST_HIDDEN_FALL) & (hidden_fall + watch["rise"] >= margin)
-            ),
-            "the surface temperature rose more than was foreseen, and the road may be freezing": (
-                (watch["rise"] > 0) & (watch["rise"] >= margin)
-            ),
-            "the surface reads warmer than its surroundings suggest, and the road may be freezing": (
-                (unusual > 0) & (departure >= margin)
-            ),
-            "the road is cold and reported dry, against signs that it is wet": (
-                (is_cold | ice.may_be_snowy) & may_be_wet
-            ),
-            "the road is wet and cold, and its freezing point has not changed for hours": (
-                is_near_zero & ice.wet & has_same_salt & (ice.freezing_point < 0)
-            ),
-            "the road is cold, and the report that it is dry is too old for this weather": (
-                is_cold & dry & may_have_changed
-            ),
-        }
+        margin = coldest - road["frost_limit"] + MARGIN if dry else coldest - road["limit"] - MARGIN
+        possible_fall = np.fmax(watch["forecast_fall"] / 2, COOLING_PER_HOUR * road["still_steps"] / STEPS_PER_HOUR)
+        hidden_fall = np.fmax(watch["ignored_fall"], possible_fall) * (watch["unmoved"] >= UNMOVED_READINGS)
+        hidden_fall -= resolution
+        is_cold, is_near_zero = coldest <= road["limit"] + MARGIN, coldest <= MARGIN
+        doubt["ice"], doubt["snow"] = state in _ICY_CODES, state in FROZEN_CODES
+        doubt["low_grip"], doubt["reduced_grip"] = road["grip"] < LOW_GRIP, is_near_zero and road["grip"] < GOOD_GRIP
+        doubt["ignored_fall"] = watch["ignored_fall"] >= UNMOVED_FALL + resolution and watch["unmoved"] >= 2
+        doubt["hidden_fall"] = hidden_fall >= LEAST_HIDDEN_FALL and hidden_fall + watch["rise"] >= margin
+        doubt["rise"] = watch["rise"] > 0 and watch["rise"] >= margin
+        doubt["departure"] = unusual > 0 and departure >= margin
+        doubt["signs_of_water"] = (is_cold or road["may_be_snowy"]) and may_be_wet
+        doubt["same_salt"] = is_near_zero and road["wet"] and road["has_same_salt"]
+        doubt["old_state"] = is_cold and dry and may_have_changed
 
-    def _follow_stillness(self, is_new: Mask, foreseen: Foreseen) -> None:
-        network, watch = self.network, self.state.watch
-        reading, air = network.now("surface_temp"), network.now("air_temp")
-        others = network.peers.middle(reading, needed=1)[0]
-        if network.slots.has_shared_stations:
-            others = np.where(np.isnan(others), network.slots.over_station(np.fmin, reading), others)
-        moved = is_new & ~(np.abs(reading - watch["surface"]) <= FLICKER)
-        watch["unmoved"] += is_new
-        watch["forecast_fall"] += np.where(is_new, np.nan_to_num(reading - foreseen.surface), 0)
-        watch["surface"][moved] = reading[moved]
-        for name in ("unmoved", "ignored_fall", "forecast_fall"):
-            watch[name][moved] = 0
-        for name, values in (("air", air), ("others", others)):
-            watch[name] = np.where(moved | np.isnan(watch[name]), values, watch[name])
-        fall = np.fmax(watch["air"] - air, watch["others"] - others)
-        watch["ignored_fall"] = np.fmax(watch["ignored_fall"], np.where(is_new, fall, 0))
 
-    def _unwitnessed_fall(self) -> Floats:
-        """How far each road may have cooled since its station last showed life, where no peer could have shown it.
+@cached_jit
+def _follow_stillness(road: np.void, watch: np.void, is_new: bool) -> None:
+    reading = road["surface_temp"]
+    moved = is_new and not abs(reading - watch["surface"]) <= FLICKER
+    if moved:
+        watch["surface"], watch["unmoved"], watch["ignored_fall"], watch["forecast_fall"] = reading, 0, 0, 0
+    elif is_new:
+        watch["unmoved"] += 1
+        if not np.isnan(road["foreseen"]):
+            watch["forecast_fall"] += reading - road["foreseen"]
+    if moved or np.isnan(watch["air"]):
+        watch["air"] = road["air_temp"]
+    if moved or np.isnan(watch["others"]):
+        watch["others"] = road["others"]
+    if is_new:
+        fall = np.fmax(watch["air"] - road["air_temp"], watch["others"] - road["others"])
+        watch["ignored_fall"] = np.fmax(watch["ignored_fall"], fall)
 
-        A logger that hangs repeats all of its values, so air that never changes is no witness.
-        """
-        network, steps = self.network, STILL_HOURS * STEPS_PER_HOUR
-        still_steps = np.zeros(network.size)
-        is_alone = np.isnan(network.peers.middle(network.now("surface_temp"), needed=1)[0])
-        if len(alone := np.flatnonzero(is_alone)):
-            surface, air = (network.past(name, steps)[:, alone] for name in ("surface_temp", "air_temp"))
-            is_still = (np.abs(surface - surface[0]) <= FLICKER) | np.isnan(surface[0])
-            is_still &= ~(np.abs(air - air[0]) > 0)
-            still_steps[alone] = np.logical_and.accumulate(is_still).sum(axis=0)
+
+@cached_jit
+def _still_steps(surfaces: Values, airs: Values, step: int, of_peers: Values, resolution: Floats) -> Floats:
+    """For how long each station has shown no life, where no peer could have shown a fall. It takes the grid's rings.
+
+    A logger that hangs repeats all of its values, so air that never changes is no witness.
+    """
+    still_steps = np.zeros(len(of_peers))
+    for slot in range(len(of_peers)):
+        surface, air = surfaces[step % len(surfaces), slot], airs[step % len(airs), slot]
+        for back in range(STILL_HOURS * STEPS_PER_HOUR + 1 if np.isnan(of_peers[slot]) else 0):
+            is_still = abs(surfaces[(step - back) % len(surfaces), slot] - surface) <= FLICKER or np.isnan(surface)
+            if not is_still or abs(airs[(step - back) % len(airs), slot] - air) > 0:
+                break
+            still_steps[slot] += 1
         # In whole degrees, though, a sound station repeats both temperatures through a dull day.
-        still_steps[(network.resolution() >= COARSE) & ~np.isnan(network.now("air_temp"))] /= COARSE_PATIENCE
-        return np.asarray(COOLING_PER_HOUR * network.slots.over_station(np.minimum, still_steps) / STEPS_PER_HOUR)
+        if resolution[slot] >= COARSE and not np.isnan(air):
+            still_steps[slot] /= COARSE_PATIENCE
+    return still_steps
 
-    def _departure(self) -> tuple[Values, Floats]:
-        """How much warmer each surface reads than the neighbours and the air suggest, and how much of it is unusual."""
-        network = self.network
-        reading, air = network.now("surface_temp"), network.now("air_temp")
-        departure = network.peers.departure(reading, air, needed=1)[0]
-        alone = np.isnan(departure)
-        departure = np.where(alone, reading - air - ABOVE_AIR - ABOVE_AIR_PER_SUN * network.sun, departure)
-        return departure, departure - np.where(alone, USUAL_LONE_DEPARTURE, USUAL_DEPARTURE) - network.resolution()
 
-    def _follow_rises(self, is_new: Mask, foreseen: Foreseen, unusual: Floats) -> None:
-        network, watch = self.network, self.state.watch
-        surprise = np.nan_to_num(network.now("surface_temp") - foreseen.surface)
-        is_jump = is_new & (np.abs(surprise) > SURPRISE + SURPRISE_PER_WIDTH * foreseen.width + network.resolution())
-        rise = np.maximum(watch["rise"] + surprise * is_jump, 0)
-        is_borne_out = (network.sun == 0) & ~is_jump & (unusual < rise / 2 - 2)
-        watch["rise"] = np.where(is_borne_out | (rise < SURPRISE), 0, rise)
+@cached_jit
+def _departure(road: np.void) -> tuple[float, float]:
+    """How much warmer the surface reads than the neighbours and the air suggest, and how much of it is unusual."""
+    if not np.isnan(road["departure"]):
+        return float(road["departure"]), road["departure"] - USUAL_DEPARTURE - road["resolution"]
+    departure = road["surface_temp"] - road["air_temp"] - ABOVE_AIR - ABOVE_AIR_PER_SUN * road["sun"]
+    return departure, departure - USUAL_LONE_DEPARTURE - road["resolution"]
 
-    def _wet_share(self) -> Values:
-        """Of the neighbours' roads, the share that is not dry. NaN where none is known."""
-        state = self.network.now("surface_state")
-        wetness = np.where(np.isnan(state), state, state_is(state, *WET_STATES, *FROZEN_STATES))
-        return mean_of(self.network.peers.values(wetness).T)
 
-    def _follow_dryness(self, dry: Mask, wet_share: Values, spread: Values) -> Mask:
-        """Which roads are reported dry against too many signs of water. `spread` is the surface less the dew point."""
-        network, watch = self.network, self.state.watch
-        weather = (network.now(name) for name in ("precipitation_type", "precipitation", "air_temp"))
-        is_measuring = measures_water(*network.past("freezing_point", 1))
-        own = np.logical_or(*rain_and_snow(*weather)) | is_measuring | (network.now("grip") < GOOD_GRIP)
+@cached_jit
+def _follow_rises(road: np.void, watch: np.void, is_new: bool, unusual: float) -> None:
+    surprise = road["surface_temp"] - road["foreseen"]
+    is_jump = is_new and abs(surprise) > SURPRISE + SURPRISE_PER_WIDTH * road["foreseen_width"] + road["resolution"]
+    rise = watch["rise"] + surprise if is_jump else watch["rise"]
+    is_borne_out = road["sun"] == 0 and not is_jump and unusual < rise / 2 - 2
+    watch["rise"] = 0 if is_borne_out or rise < SURPRISE else rise
+
+
+@cached_jit
+def _wet_shares(peers: Slots, state: Values) -> Floats:
+    """Of each slot's neighbours' roads, the share that is not dry. NaN where none is known."""
+    shares = np.empty(len(state))
+    for slot in range(len(state)):
+        known = wet = 0
+        for peer in peers[slot]:
+            if peer >= 0 and not np.isnan(state[peer]):
+                known, wet = known + 1, wet + (state[peer] in _WATERY_CODES)
+        shares[slot] = wet / known if known else np.nan
+    return shares
+
+
+@cached_jit
+def _follow_dryness(road: np.void, watch: np.void, spread: float) -> None:
+    """Sums the signs of water on a road that is reported dry. `spread` is the surface less the dew point."""
+    is_alone, state = np.isnan(road["wet_share"]), road["surface_state"]
+    signs = watch["signs_of_water"] * (LONE_FADING if is_alone else FADING)
+    if state == DRY:
+        is_measuring = measures_water(road["freezing_point"], road["last_freezing_point"])
+        own = is_falling(road["precipitation_type"], road["precipitation"]) or is_measuring or road["grip"] < GOOD_GRIP
         # The neighbours' wet roads say less where the air is dry.
-        of_peers = np.nan_to_num(wet_share) * (2 - np.nan_to_num(spread, nan=2) / 2.5).clip(0.3, 2)
-        faded = watch["signs_of_water"] * np.where(np.isnan(wet_share), LONE_FADING, FADING)
-        responds = ~dry & ~np.isnan(network.now("surface_state"))
-        watch["signs_of_water"] = (faded + (SIGN_OF_OWN_SENSOR * own + of_peers) * dry) * ~responds
-        return dry & (watch["signs_of_water"] >= SIGNS_TO_DOUBT)
+        weight = min(max(2 - (2 if np.isnan(spread) else spread) / 2.5, 0.3), 2)
+        signs += SIGN_OF_OWN_SENSOR * own + (0 if is_alone else road["wet_share"] * weight)
+    watch["signs_of_water"] = signs if state == DRY or np.isnan(state) else 0

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from roadwatch.models.jit import cached_jit
 from roadwatch.models.pavement.arrays import Slots, Values
 from roadwatch.telemetry.readings import Floats, Mask
 
@@ -86,34 +87,48 @@ class Peers:
         nearest = np.argsort(~is_peer, axis=1, kind="stable")[:, :PEERS]
         return cls(np.take_along_axis(np.where(is_peer, neighbours.index, -1), nearest, axis=1))
 
-    @cached_property
-    def are_none(self) -> bool:
-        return bool((self.index < 0).all())
-
     @property
     def are_enough(self) -> Mask:
         return np.asarray((self.index >= 0).sum(axis=1) >= PEERS_NEEDED)
 
-    def values(self, values: Values) -> Values:
-        """Each station's peers' values, filled up with NaN."""
-        return np.append(values, np.float32(np.nan))[self.index]
-
     def middle(self, values: Values, needed: int = PEERS_NEEDED) -> tuple[Values, Values]:
         """The peers' median and interquartile range. NaN where too few have a value."""
-        if self.are_none:
-            return (np.full_like(values, np.nan),) * 2
-        nearby = np.sort(self.values(values))
-        count = (~np.isnan(nearby)).sum(axis=1)
-        quartiles = nearby[np.arange(len(values)), count * np.array([[1], [2], [3]]) // 4]
-        low, median, high = np.where(count >= needed, quartiles, np.nan)
-        return median, high - low
+        return _middle(self.index, np.ascontiguousarray(values), needed)
 
     def departure(self, surface: Values, air: Values, needed: int = PEERS_NEEDED) -> tuple[Values, Values]:
         """How much warmer each surface is than both its peers and its own air suggest, and how much the peers differ.
 
         A hilltop is colder than its peers and an air sensor can be wrong, so the smaller of the two gaps counts.
         """
-        (usual, spread), (usual_gap, gap_spread) = self.middle(surface, needed), self.middle(surface - air, needed)
-        by_peers, by_air = surface - usual, surface - air - usual_gap
-        by_air = np.where(np.isnan(by_air), by_peers, by_air)
-        return by_peers.clip(np.minimum(by_air, 0), np.maximum(by_air, 0)), np.where(np.isnan(air), spread, gap_spread)
+        return _departure(self.index, np.ascontiguousarray(surface), np.ascontiguousarray(air), needed)
+
+
+@cached_jit
+def _middle(peers: Slots, values: Values, needed: int) -> tuple[Values, Values]:
+    median, spread, ascending = np.empty_like(values), np.empty_like(values), np.empty(PEERS, values.dtype)
+    for slot in range(len(values)):
+        count = 0
+        for peer in peers[slot]:
+            if peer >= 0 and not np.isnan(values[peer]):
+                place = count
+                while place and ascending[place - 1] > values[peer]:
+                    ascending[place], place = ascending[place - 1], place - 1
+                ascending[place], count = values[peer], count + 1
+        median[slot] = spread[slot] = np.nan
+        if count >= needed:
+            median[slot], spread[slot] = ascending[count // 2], ascending[count * 3 // 4] - ascending[count // 4]
+    return median, spread
+
+
+@cached_jit
+def _departure(peers: Slots, surface: Values, air: Values, needed: int) -> tuple[Values, Values]:
+    gap = surface - air
+    (usual, spread), (usual_gap, gap_spread) = _middle(peers, surface, needed), _middle(peers, gap, needed)
+    departure = surface - usual
+    for slot in range(len(surface)):
+        by_air = gap[slot] - usual_gap[slot]
+        if not np.isnan(by_air + departure[slot]):
+            departure[slot] = min(max(departure[slot], min(by_air, 0)), max(by_air, 0))
+        if not np.isnan(air[slot]):
+            spread[slot] = gap_spread[slot]
+    return departure, spread

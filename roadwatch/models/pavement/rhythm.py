@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from roadwatch.models.jit import cached_jit
 from roadwatch.telemetry.readings import Floats
 from roadwatch.telemetry.units import HOUR_S
 
@@ -26,18 +27,19 @@ RHYTHM = np.dtype(
 )
 
 
-def learn_rhythm(rhythm: NDArray[np.void], before: Floats, newest: Floats, now: float) -> None:
-    """Takes the time of each slot's newest reading, as it was `before` this step and as it is now."""
-    slots = np.flatnonzero(newest > before)
-    delay, wait = now - newest[slots], now - STEP_S - before[slots]
-    waits, count = rhythm["waits"], rhythm["deliveries"][slots]
-    waits[slots, count % _REMEMBERED] = np.where(wait <= LONGEST_WAIT_S, wait, 0)
-    rhythm["deliveries"][slots], rhythm["delivered"][slots] = count + 1, now
+@cached_jit
+def learn_rhythm(rhythm: np.void, before: float, newest: float, now: float) -> None:
+    """For a slot that got a newer reading: the time of its newest, as it was `before` this step and as it is now."""
+    delay, wait, count = now - newest, now - STEP_S - before, rhythm["deliveries"]
+    rhythm["waits"][count % _REMEMBERED] = wait if wait <= LONGEST_WAIT_S else 0
+    rhythm["deliveries"], rhythm["delivered"] = count + 1, now
+    longest = second = third = 0.0
+    for past in rhythm["waits"]:
+        longest, second, third = max(longest, past), max(second, min(longest, past)), max(third, min(second, past))
     # The third longest, once there are enough, so that an outage or two is not taken for a habit.
-    habit = np.sort(waits[slots])[np.arange(len(slots)), -1 - ((count - 1) // 2).clip(0, 2)]
+    habit = third if count >= 5 else second if count >= 3 else longest
     # A reading that comes late lasts as long from its arrival as a punctual one does.
-    is_late = (delay > FRESH_S) & (delay <= TRUSTED_DELAY_S)
-    rhythm["usual_wait"][slots] = np.maximum(habit, np.where(is_late, delay + HOURLY_WAIT_S, 0))
+    rhythm["usual_wait"] = max(habit, delay + HOURLY_WAIT_S if FRESH_S < delay <= TRUSTED_DELAY_S else 0)
 
 
 def max_age(rhythm: NDArray[np.void]) -> Floats:

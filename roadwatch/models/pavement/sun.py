@@ -1,8 +1,9 @@
 """The sun's position, and how much it would warm a road under a clear sky."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from roadwatch.models.jit import cached_jit
 from roadwatch.telemetry.readings import Floats
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
@@ -12,9 +13,9 @@ _IMPULSE = np.exp(-_HOURS / 1.3) + 0.12 * np.exp(-_HOURS / 7)
 _RESPONSE = (_IMPULSE / _IMPULSE.sum())[(_HOURS[:, None] - _HOURS) % 24]
 
 
-def sun_height(time: ArrayLike, lat: Floats, lon: Floats) -> Floats:
+def sun_height(time: float | NDArray[np.floating], lat: Floats, lon: Floats) -> Floats:
     """The sine of the sun's elevation, good to about a degree, from the Astronomical Almanac's short formulas."""
-    days = np.asarray(time) / DAY_S - 10957.5
+    days = time / DAY_S - 10957.5
     anomaly = np.radians(357.528 + 0.9856003 * days)
     longitude = np.radians(280.460 + 0.9856474 * days + 1.915 * np.sin(anomaly))
     declination = np.arcsin(0.39777 * np.sin(longitude))
@@ -23,6 +24,9 @@ def sun_height(time: ArrayLike, lat: Floats, lon: Floats) -> Floats:
     north = np.radians(lat)
     height: Floats = np.sin(north) * np.sin(declination) + np.cos(north) * np.cos(declination) * np.cos(hour_angle)
     return height
+
+
+sun_height_at = cached_jit(sun_height)  # far quicker for a single time
 
 
 def sunny_day(time: float, lat: Floats, lon: Floats) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

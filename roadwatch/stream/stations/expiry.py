@@ -17,6 +17,10 @@ def expired(context: Context, listening_since: float) -> Mask:
     """The slots to free. A station in the station list or on a route is kept, whatever it does."""
     network, slots = context.network, context.network.slots
     rhythm = network.state.rhythm
+    has_room = len(slots.of_station) < grid.MAX_STATIONS and not slots.has_shared_stations
+    if has_room and network.time - rhythm["delivered"].min(initial=np.inf) <= UNESTABLISHED_LASTS_S:  # as is usual
+        slots.state.replaceable = int(np.count_nonzero(rhythm["deliveries"] < ESTABLISHED_AFTER))
+        return np.zeros(len(rhythm), bool)
     established = slots.over_station(np.maximum, rhythm["deliveries"]) >= ESTABLISHED_AFTER
     delivered = slots.over_station(np.maximum, rhythm["delivered"])
     lasts = np.where(established, ESTABLISHED_LASTS_S, UNESTABLISHED_LASTS_S)

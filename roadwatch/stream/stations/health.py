@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import field
 from numpy.typing import NDArray
 
+from roadwatch.models.jit import cached_jit
 from roadwatch.models.pavement import checks
 from roadwatch.models.pavement.arrays import kept, padded
 from roadwatch.models.pavement.checks import CHECKED, FAULTS, TEMPERATURES, Faults
@@ -22,7 +23,7 @@ from roadwatch.telemetry.readings import Floats, Mask
 
 # A sensor gains strikes with each bad step and loses one with each good step, so an intermittent fault is one alert.
 _STRIKES_PER_FAULT, _STRIKES_TO_ALERT, _MAX_STRIKES = 4, 12, 6 * STEPS_PER_HOUR
-_OF_SENSOR = OF_SENSOR[: len(CHECKED)]
+_OF_SENSOR, _TEMPERATURE_COUNT = OF_SENSOR[: len(CHECKED)], len(TEMPERATURES)
 
 
 class HealthState(State):
@@ -69,8 +70,9 @@ class Health:
 
     def _check_silence(self, has_had_time: Mask, out: Outputs) -> None:
         slots, heard = self.context.network.slots, self.context.heard()
-        for slot in np.flatnonzero(self.overdue & has_had_time & slots.is_home & np.isfinite(heard)).tolist():
-            if not self._is_current(self.silences.open.get(slots.stations[slot])):
+        for slot in self.overdue.nonzero()[0].tolist():
+            is_silent = has_had_time[slot] and slots.is_home[slot] and heard[slot] > -np.inf
+            if is_silent and not self._is_current(self.silences.open.get(slots.stations[slot])):
                 evidence = {"last_reading": moment(heard[slot]).isoformat()}
                 self.silences.report(slots.stations[slot], "warning", evidence, out)
         for station in [station for station in self.silences.open if not self.overdue[slots.of_station[station][0]]]:
@@ -78,18 +80,11 @@ class Health:
 
     def _check_sensors(self, patience: Floats, in_use: Mask, out: Outputs) -> None:
         network, slots, state = self.context.network, self.context.network.slots, self.context.network.state
-        self.faults: Faults = np.where(state.faults, state.faults, state.verdicts)
-        # The other quantities come and go with the weather: a dry road has no freezing point.
-        last = state.raw_time[:, : len(TEMPERATURES)]
-        missing = np.isfinite(last) & (last < (self.context.heard() - patience)[:, None])
-        self.faults[:, : len(TEMPERATURES)][missing] = checks.MISSING
+        self.faults: Faults = _faults(state.faults, state.verdicts, state.raw_time, self.context.heard() - patience)
         watched = np.where(_OF_SENSOR, in_use[:, None], slots.is_home[:, None])
-        # Only a new reading counts, or one spike from an hourly station would count at four steps.
-        has_news = slots.over_station(np.maximum, network.has_news())[:, None]
-        change = np.where(self.faults, _STRIKES_PER_FAULT, -1) * has_news
-        strikes = (padded(self.state.strikes, network.size, 0) + change).clip(0, _MAX_STRIKES) * watched
-        self.state.strikes = strikes
-        for slot, quantity in np.argwhere((strikes >= _STRIKES_TO_ALERT) & (change > 0)).tolist():
+        strikes = self.state.strikes = padded(self.state.strikes, network.size, 0)
+        due = _count_strikes(strikes, self.faults, watched, slots.over_station(np.maximum, network.has_news()))
+        for slot, quantity in zip(*(cells.tolist() for cells in due.nonzero()), strict=True):
             self._report_fault(slot, quantity, out)
         for quantity, failures in enumerate(self.failures):
             for key in list(failures.open):
@@ -112,3 +107,31 @@ class Health:
             evidence[name] = SURFACE_STATES[int(value)] if quantity == checks.STATE else value
         severity: Severity = "warning" if quantity in (checks.SURFACE, checks.STATE) else "info"
         self.failures[quantity].report(key, severity, evidence, out)
+
+
+@cached_jit
+def _faults(on_arrival: Faults, verdicts: Faults, last_given: Floats, missing_before: Floats) -> Faults:
+    faults = on_arrival.copy()
+    for slot, quantity in np.ndindex(faults.shape):
+        # The other quantities come and go with the weather: a dry road has no freezing point.
+        if quantity < _TEMPERATURE_COUNT and -np.inf < last_given[slot, quantity] < missing_before[slot]:
+            faults[slot, quantity] = checks.MISSING
+        elif faults[slot, quantity] == checks.GOOD:
+            faults[slot, quantity] = verdicts[slot, quantity]
+    return faults
+
+
+@cached_jit
+def _count_strikes(strikes: NDArray[np.int64], faults: Faults, watched: Mask, has_news: Mask) -> Mask:
+    """Updates `strikes`, and returns the sensors that have just failed and have enough for an alert."""
+    due = np.zeros(strikes.shape, np.bool_)
+    for slot, quantity in np.ndindex(strikes.shape):
+        cell = slot, quantity
+        if not watched[cell]:
+            strikes[cell] = 0
+        # Only a new reading counts, or one spike from an hourly station would count at four steps.
+        elif has_news[slot]:
+            count = int(strikes[cell]) + (_STRIKES_PER_FAULT if faults[cell] else -1)
+            strikes[cell] = min(max(count, 0), _MAX_STRIKES)
+            due[cell] = faults[cell] != checks.GOOD and strikes[cell] >= _STRIKES_TO_ALERT
+    return due

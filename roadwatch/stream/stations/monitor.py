@@ -103,7 +103,7 @@ class StationMonitor:
         self._next_step, self._times, self._alert_labels = math.inf, Times(), resolved.stations
 
     def process(self, arrivals: Arrivals, out: Outputs) -> None:
-        start = 0
+        start, faults = 0, []
         while start < len(arrivals):
             now = float(arrivals.now[start])
             self.advance(now, out)
@@ -111,11 +111,11 @@ class StationMonitor:
             self._times.listening = now if resumes else min(self._times.listening, now)
             first_open_step = math.ceil((now - self.settings.grace_seconds) / STEP_S)
             self._next_step = min(self._next_step, max(first_open_step, self._network.step + 1))
-            end = int(np.searchsorted(arrivals.now, self._deadline(), "right"))
-            readings = arrivals.readings[start:end]
-            faults = self._network.add(readings)
-            out.readings.append(readings.with_columns({"flags": flag_texts(faults)}))
+            end = int(arrivals.now.searchsorted(self._deadline(), "right"))
+            faults.append(self._network.add(arrivals.readings[start:end]))
             self._times.arrival, start = float(arrivals.now[end - 1]), end
+        if faults:
+            out.readings.append(arrivals.readings.with_columns({"flags": flag_texts(np.concatenate(faults))}))
 
     def advance(self, now: float, out: Outputs) -> None:
         while self._deadline() < now:
@@ -230,7 +230,7 @@ class StationMonitor:
                 episodes.relabel(self._alert_labels, out)
             self._alert_labels = network.listed
         self._health.step(self._times.listening, in_use, out)
-        self._icing.step(ice, curves, in_use, np.any([*doubts.values()], axis=0), out)
+        self._icing.step(ice, curves, in_use, np.array([bool(doubt) for doubt in doubts], bool), out)
         # 5. Report each station's status, and the model's.
         found = outlooks(self._context, ice, curves, self._health, doubts, self._icing.state)
         out.events += statuses(self._context, ice, curves, found, in_use)
@@ -245,7 +245,7 @@ class StationMonitor:
 
     def _free(self, gone: Mask, out: Outputs) -> list[str]:
         """Frees these slots and ends their alerts. Returns the stations that have none left."""
-        if not gone.any():
+        if not np.count_nonzero(gone):
             return []
         slots = self._network.slots
         stations = [slots.stations[slot] for slot in np.flatnonzero(gone & slots.is_home)]

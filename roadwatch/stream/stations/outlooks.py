@@ -1,86 +1,128 @@
 """The outlook of each pavement sensor, with its reason. An unknown road is never shown as safe."""
 
+from math import inf, isnan
 from typing import NamedTuple
-
-import numpy as np
 
 from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS, fault_text
 from roadwatch.models.pavement.checks import CHECKED, FAULTS, STATE, SURFACE
 from roadwatch.models.pavement.checks import CONTRADICTED as ICE_ON_WARM_ROAD
-from roadwatch.models.pavement.conditions import state_is
+from roadwatch.models.pavement.conditions import codes_of
 from roadwatch.models.pavement.icing import ICE_MELTED_AT, MECHANISMS, NONE, Assessment
 from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.forecasting import Curves
 from roadwatch.stream.stations.health import Health
 from roadwatch.stream.stations.icing_alerts import IcingAlertsState
 from roadwatch.telemetry.events import Outlook
-from roadwatch.telemetry.readings import Mask
 
 _LABELS = [MECHANISM_TEXTS[mechanism].label for mechanism in MECHANISMS]
+(_SLUSH,) = codes_of("surface_state", "slush")
 
 
-class Rule(NamedTuple):
-    applies: Mask
-    outlook: Outlook
-    reason: str
+class _Road(NamedTuple):
+    """What a step found at one pavement sensor. The fields from `present` on are those of its `Assessment`."""
+
+    station: str
+    surface: float
+    coldest: float  # within the warning time
+    estimated: bool
+    state: float
+    reported_at: float  # its surface temperature, good or not
+    awaited: bool
+    overdue: bool
+    faults: list[int]
+    doubt: str
+    certain: bool
+    present: int
+    expected: int
+    likeliest: int
+    lingering: bool
+    chance: float
+    wet: bool
+    limit: float
+    freezing_point: float
+    frost_point: float
+    may_freeze: bool
+    may_have_frozen: bool
+    may_be_snowy: bool
+    knows_state: bool
+
+
+_ASSESSED = _Road._fields[_Road._fields.index("present") :]
 
 
 def outlooks(
-    context: Context, ice: Assessment, curves: Curves, health: Health, doubts: dict[str, Mask], alerts: IcingAlertsState
+    context: Context, ice: Assessment, curves: Curves, health: Health, doubts: list[str], alerts: IcingAlertsState
 ) -> list[tuple[Outlook, str]]:
-    """For each slot, those of the first rule that applies."""
-    network, (surface, _, estimated) = context.network, curves
-    state = network.now("surface_state")
-    cold = surface[: context.settings.pavement.warn_hours + 1].min(axis=0) <= 0
-    measured = ~np.isnan(surface[0]) & ~estimated
-    alerted, lately_icy = (
-        np.array([station in found for station in network.slots.stations], bool)
-        for found in (alerts.open, alerts.last_ice)
+    """One for each slot."""
+    network, surface, estimated = context.network, curves.surface, curves.estimated
+    coldest = surface[: context.settings.pavement.warn_hours + 1].min(axis=0)
+    readings = surface[0], coldest, estimated, network.now("surface_state"), network.state.raw_time[:, SURFACE]
+    roads = zip(
+        network.slots.stations,
+        *[column.tolist() for column in (*readings, health.awaited, health.overdue, health.faults)],
+        doubts,
+        ice.is_certain(estimated).tolist(),
+        *[getattr(ice, name).tolist() for name in _ASSESSED],
+        strict=True,
     )
-    lingering = measured & ice.lingering & alerted
-    is_protected = ice.limit < 0
-
-    def by_mechanism(mechanisms: np.ndarray, where: Mask, outlook: Outlook, text: str = "{}") -> list[Rule]:
-        found = set(mechanisms[where].tolist()) - {NONE}
-        return [Rule(where & (mechanisms == index), outlook, text.format(_LABELS[index])) for index in found]
-
-    def by_fault(quantity: int, where: Mask) -> list[Rule]:
-        faults = health.faults[:, quantity] * where
-        found = set(faults.tolist()) - {0}
-        return [Rule(faults == fault, "unknown", fault_text(CHECKED[quantity], FAULTS[fault])) for fault in found]
-
-    everywhere, needs_state = np.ones(network.size, bool), (cold | ice.may_freeze) & ~ice.knows_state
-    may_hide_snow = ice.may_be_snowy & ~ice.knows_state
-    rules = [
-        *by_mechanism(ice.present, ice.is_certain(estimated), "icing"),
-        *by_mechanism(ice.present, everywhere, "icing_expected"),
-        *by_mechanism(ice.expected, everywhere, "icing_expected"),
-        Rule(health.awaited, "unknown", "waiting for a new reading"),
-        Rule(health.overdue, "unknown", "the station is silent"),
-        *by_fault(SURFACE, ~measured),
-        Rule(
-            ~measured & np.isinf(network.state.raw_time[:, SURFACE]),
-            "unknown",
-            "the surface temperature is not reported",
-        ),
-        Rule(~measured, "unknown", "the surface temperature is out of date"),
-        *by_mechanism(ice.likeliest, lingering & ice.wet & (ice.chance > 0), "icing_expected", "{}, still possible"),
-        Rule(lingering, "icing_expected", "ice is still possible"),
-        Rule(cold & ice.wet & ~is_protected & np.isnan(ice.freezing_point), "icing_expected", "wet road"),
-        Rule(ice.may_have_frozen, "icing_expected", "wet road"),
-        Rule(state_is(state, "slush") & (surface[0] <= ICE_MELTED_AT), "icing_expected", "slush"),
-        *by_fault(SURFACE, everywhere),
-        *by_fault(STATE, needs_state | may_hide_snow | (health.faults[:, STATE] == ICE_ON_WARM_ROAD)),
-        Rule(needs_state, "unknown", "the road is near or below freezing, and no sensor tells whether it is dry"),
-        Rule(may_hide_snow, "unknown", "snow has fallen, and no sensor tells whether it lies"),
-        *(Rule(applies, "unknown", reason) for reason, applies in doubts.items()),
-        Rule(cold & ice.wet & lately_icy, "icing_expected", "ice may remain"),
-        Rule(cold & ~ice.wet & np.isnan(ice.frost_point), "cold_dry", "no dew point to foresee hoar frost"),
-        Rule(cold & ~ice.wet, "cold_dry", ""),
-        Rule(cold & np.isnan(ice.freezing_point), "clear", "wet, but salted"),
-        Rule(cold, "clear", "wet, but above its measured freezing point"),
-        Rule(everywhere, "clear", ""),
+    return [
+        _ice(road) or _unmeasured(road) or _possible_ice(road, alerts) or _in_doubt(road) or _no_ice(road, alerts)
+        for road in map(_Road._make, roads)
     ]
-    first = np.array([rule.applies for rule in rules]).argmax(axis=0)
-    results = [(rule.outlook, rule.reason) for rule in rules]
-    return [results[index] for index in first.tolist()]
+
+
+def _ice(road: _Road) -> tuple[Outlook, str] | None:
+    if road.present != NONE:
+        return "icing" if road.certain else "icing_expected", _LABELS[road.present]
+    return None if road.expected == NONE else ("icing_expected", _LABELS[road.expected])
+
+
+def _unmeasured(road: _Road) -> tuple[Outlook, str] | None:
+    if road.awaited:
+        return "unknown", "waiting for a new reading"
+    if road.overdue:
+        return "unknown", "the station is silent"
+    if not isnan(road.surface) and not road.estimated:
+        return None
+    why = "not reported" if road.reported_at == -inf else "out of date"
+    return _fault(road, SURFACE) or ("unknown", f"the surface temperature is {why}")
+
+
+def _possible_ice(road: _Road, alerts: IcingAlertsState) -> tuple[Outlook, str] | None:
+    if road.lingering and road.station in alerts.open:
+        if road.wet and road.chance > 0 and road.likeliest != NONE:
+            return "icing_expected", f"{_LABELS[road.likeliest]}, still possible"
+        return "icing_expected", "ice is still possible"
+    is_protected = road.limit < 0
+    if (road.coldest <= 0 and road.wet and not is_protected and isnan(road.freezing_point)) or road.may_have_frozen:
+        return "icing_expected", "wet road"
+    return ("icing_expected", "slush") if road.state == _SLUSH and road.surface <= ICE_MELTED_AT else None
+
+
+def _in_doubt(road: _Road) -> tuple[Outlook, str] | None:
+    if road.faults[SURFACE]:
+        return _fault(road, SURFACE)
+    needs_state = (road.coldest <= 0 or road.may_freeze) and not road.knows_state
+    may_hide_snow = road.may_be_snowy and not road.knows_state
+    if road.faults[STATE] and (needs_state or may_hide_snow or road.faults[STATE] == ICE_ON_WARM_ROAD):
+        return _fault(road, STATE)
+    if needs_state:
+        return "unknown", "the road is near or below freezing, and no sensor tells whether it is dry"
+    if may_hide_snow:
+        return "unknown", "snow has fallen, and no sensor tells whether it lies"
+    return ("unknown", road.doubt) if road.doubt else None
+
+
+def _no_ice(road: _Road, alerts: IcingAlertsState) -> tuple[Outlook, str]:
+    if not road.coldest <= 0:
+        return "clear", ""
+    if not road.wet:
+        return "cold_dry", "no dew point to foresee hoar frost" if isnan(road.frost_point) else ""
+    if road.station in alerts.last_ice:
+        return "icing_expected", "ice may remain"
+    return "clear", "wet, but salted" if isnan(road.freezing_point) else "wet, but above its measured freezing point"
+
+
+def _fault(road: _Road, quantity: int) -> tuple[Outlook, str] | None:
+    fault = road.faults[quantity]
+    return ("unknown", fault_text(CHECKED[quantity], FAULTS[fault])) if fault else None

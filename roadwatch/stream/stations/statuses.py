@@ -1,7 +1,7 @@
 """Each station's status: the outlook and the latest values of its worst pavement sensor."""
 
 import math
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from roadwatch.telemetry.events import NIGHT_HOURS, Outlook, SensorStatus, Stati
 from roadwatch.telemetry.fields import SURFACE_STATES
 from roadwatch.telemetry.readings import Mask
 
+_moment = lru_cache(1024)(moment)  # many stations share their times
+
 
 def statuses(
     context: Context, ice: Assessment, curves: Curves, outlooks: list[tuple[Outlook, str]], in_use: Mask
@@ -23,22 +25,21 @@ def statuses(
     network, slots, (surface, width, estimated) = context.network, context.network.slots, curves
     night = slice(1, NIGHT_HOURS + 1)
     hours = hours_until(0, surface[: NIGHT_HOURS + 1])
-    p_freeze = np.where(hours == 0, 1, chance_below(0, surface[night], width[night])[-1])
-    p_icing = np.where((ice.present == NONE) & ~np.isnan(surface[0]), ice.chance, np.nan)
-    freezes_at = network.time + 60 * (hours.astype(float) * 60).round()
-    of_sensor = _rows(surface[0], network.now("grip"), ice.freezing_point)
-    others = _rows(network.now("air_temp"), network.now("dew_point"), p_freeze, p_icing, freezes_at)
+    p_freeze, p_icing = chance_below(0, surface[night], width[night])[-1], ice.chance.copy()
+    p_freeze[hours == 0], p_icing[(ice.present != NONE) | np.isnan(surface[0])] = 1, np.nan
+    of_sensor = surface[0], network.now("grip"), ice.freezing_point
+    figures = _rows(*of_sensor, network.now("air_temp"), network.now("dew_point"), p_freeze, p_icing)
     states = [None if math.isnan(code) else SURFACE_STATES[int(code)] for code in network.now("surface_state").tolist()]
-    heard, is_estimated = network.state.heard.tolist(), estimated.tolist()
-    time, moment_of = moment(network.time), cache(moment)  # many stations share their times
+    heard, is_estimated, freezes_in = network.state.heard.tolist(), estimated.tolist(), hours.tolist()
+    time = _moment(network.time)
 
     def badness(slot: int) -> tuple[int, float, float]:
         return OUTLOOKS_WORST_FIRST.index(outlooks[slot][0]), -ice.chance[slot], np.nan_to_num(surface[0, slot], nan=99)
 
     def sensor_status(slot: int) -> SensorStatus:
         sensor = SensorStatus(sensor=slots.sensors[slot], outlook=outlooks[slot][0], reason=outlooks[slot][1])
-        sensor.surface_temp, sensor.grip, sensor.freezing_point = of_sensor[slot]
-        sensor.last_reading, sensor.surface_state = moment_of(heard[slot]), states[slot]
+        sensor.surface_temp, sensor.grip, sensor.freezing_point = figures[slot][:3]
+        sensor.last_reading, sensor.surface_state = _moment(heard[slot]), states[slot]
         return sensor
 
     result = []
@@ -54,9 +55,11 @@ def statuses(
             status.reason = "no reading yet"
             continue
         status.outlook, status.reason = outlooks[slot]
-        status.surface_temp, status.grip, status.freezing_point = of_sensor[slot]
-        status.air_temp, status.dew_point, status.p_freeze, status.p_icing, freezes = others[slot]
-        status.last_reading, status.first_freeze = moment_of(heard[slot]), moment_of(freezes) if freezes else None
+        status.surface_temp, status.grip, status.freezing_point = figures[slot][:3]
+        status.air_temp, status.dew_point, status.p_freeze, status.p_icing = figures[slot][3:]
+        status.last_reading = _moment(heard[slot])
+        if not math.isnan(freezes_in[slot]):
+            status.first_freeze = _moment(network.time + 60 * round(freezes_in[slot] * 60))
         status.estimated, status.surface_state = is_estimated[slot], states[slot]
     return result
 

@@ -78,7 +78,8 @@ def read_weather(path: Path, group: str = "") -> list[WeatherForecast]:
             station=station,
             issued=moment(at),
             time=time[own].tolist(),
-            **{name: _in_range(name, values[name][own].tolist()) if name in values else [] for name in _LIMITS},
+            air_temp=_in_range("air_temp", values["air_temp"][own].tolist()),
+            cloud_cover=_in_range("cloud_cover", values["cloud_cover"][own].tolist()) if len(values) > 1 else [],
         )
         for (at, station), own in sorted(rows.items())
     ]
