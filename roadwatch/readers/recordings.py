@@ -1,5 +1,6 @@
 """Reads recordings on disk."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ from roadwatch.telemetry.readings import Floats, Readings, filled
 from roadwatch.telemetry.text import read_text
 from roadwatch.telemetry.units import DAY_S
 
+_LARGE_ROWS = 200_000
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".json", ".jsonl", ".ndjson", ".nmea")
 
 
@@ -39,11 +41,13 @@ def read_recording(
     device: str | None = None,
     stations: Mapping[str, Station] | None = None,
     as_written: bool = False,
+    until: float = math.inf,
 ) -> tuple[Readings, ReadReport]:
     """Files, folders and archives as one recording: in time order, cleaned, and with no repeats.
 
     Rows that name no device get `device`, or else the map's constant, or else the name of their file.
     `as_written` keeps the order of the files and of their rows, and the repeats.
+    Rows from `until` on are left out file by file, so that they take no memory.
     """
     map, report = map or Map(), ReadReport()
     paths = [paths] if isinstance(paths, Path | str) else list(paths)
@@ -57,7 +61,8 @@ def read_recording(
     with progress("Reading", sum(file.size for file in files)) as advance, _within_memory(paths):
         for file, name in zip(files, _device_names(files), strict=True):
             try:
-                parts += _read_file(file, Converter(map, report, device, name), advance, groups)
+                read = _read_file(file, Converter(map, report, device, name), advance, groups)
+                parts += [part if (part.time < until).all() else part[part.time < until] for part in read]
             except (NotARecordingError, NotTextError) as refusal:
                 if file.named or (isinstance(refusal, NotTextError) and file.suffix in _TEXT_SUFFIXES):
                     raise
@@ -66,9 +71,19 @@ def read_recording(
         if len(refusals) == len(files):
             raise max(zip(files, refusals, strict=True), key=lambda pair: pair[0].size)[1]
         readings = unmerged(parts) if as_written else merged(parts, report)
+    if len(readings) > _LARGE_ROWS:
+        _release_freed_memory()
     for (group, old), new in groups.renamed.items():
         report.note("Devices renamed, since another group has the same id", f"{old} of {shown(group)}, now {new}")
     return (located(readings, stations, report) if stations else readings), report
+
+
+def _release_freed_memory() -> None:
+    """The allocators keep what the pieces of a recording took, which is as much again as the recording."""
+    import pyarrow as pa  # slow to load, and a small file does without it
+
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()
 
 
 @contextmanager
