@@ -1,0 +1,1 @@
+"""The road network, its speed limits, and matching readings to it."""
