@@ -31,7 +31,6 @@ from roadwatch.telemetry.readings import Floats, Readings, filled
 from roadwatch.telemetry.text import read_text
 from roadwatch.telemetry.units import DAY_S
 
-_LARGE_ROWS = 200_000
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".log", ".json", ".jsonl", ".ndjson", ".nmea")
 
 
@@ -71,19 +70,9 @@ def read_recording(
         if len(refusals) == len(files):
             raise max(zip(files, refusals, strict=True), key=lambda pair: pair[0].size)[1]
         readings = unmerged(parts) if as_written else merged(parts, report)
-    if len(readings) > _LARGE_ROWS:
-        _release_freed_memory()
     for (group, old), new in groups.renamed.items():
         report.note("Devices renamed, since another group has the same id", f"{old} of {shown(group)}, now {new}")
     return (located(readings, stations, report) if stations else readings), report
-
-
-def _release_freed_memory() -> None:
-    """The allocators keep what the pieces of a recording took, which is as much again as the recording."""
-    import pyarrow as pa  # slow to load, and a small file does without it
-
-    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-        pool.release_unused()
 
 
 @contextmanager

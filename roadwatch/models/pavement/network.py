@@ -18,7 +18,7 @@ from roadwatch.models.pavement.latest import CHECKED_COUNT, COLUMN, CURRENT, LAT
 from roadwatch.models.pavement.latest import OF_SENSOR as OF_SENSOR
 from roadwatch.models.pavement.latest import CheckedReadings as CheckedReadings
 from roadwatch.models.pavement.neighbours import Neighbours, Peers
-from roadwatch.models.pavement.network_state import BLANKS, HOURS_KEPT
+from roadwatch.models.pavement.network_state import BLANKS
 from roadwatch.models.pavement.network_state import WEEK_HOURS as WEEK_HOURS
 from roadwatch.models.pavement.network_state import NetworkState as NetworkState
 from roadwatch.models.pavement.rhythm import FRESH_S
@@ -65,9 +65,7 @@ class Network:
     def restore(self, state: NetworkState) -> None:
         self.state, self.slots = state, SlotTable(state.slots)
         self.step, self.time = state.step, float(state.step * STEP_S)
-        for name in HOURS_KEPT.keys() - state.rings.keys():
-            state.rings[name] = np.full((HOURS_KEPT[name] * STEPS_PER_HOUR + 1, self.size), np.nan, np.float32)
-        state.rings = {name: state.rings[name] for name in HOURS_KEPT}
+        state.lay_out_rings()
         self._grow(("memory", "rhythm", "verdicts"), len(self.slots))
         self._grow(("evidence",), self.size)
         self._places: Floats = np.zeros(0)
@@ -250,7 +248,9 @@ class Network:
 
     def _locate(self) -> None:
         """A station with no coordinates has no neighbours, and gets the sun of the network's median position."""
-        self.reported_places: list[list[float]] = self.state.latest[:, LAT:].tolist()
+        reported = zip(self.slots.stations, self.state.latest[:, LAT:].tolist(), strict=False)
+        # Replaced and never changed, since the thread that fetches the weather reads it.
+        self.reported_places = {station: (lat, lon) for station, (lat, lon) in reported if not math.isnan(lat + lon)}
         from_list = np.isnan(self.last("lat")) & np.isfinite(self.state.heard)
         # Rounded to about a kilometre, so that a receiver's jitter does not move a station.
         places = np.where(from_list[:, None], self._listed_places, self.state.latest[:, LAT:]).round(2)

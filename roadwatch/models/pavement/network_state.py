@@ -19,13 +19,9 @@ WEEK_HOURS = 7 * 24
 # `age` is that of the surface reading in hours; `estimate` is the modelled surface where none is measured;
 # `rejected_surface` is what a surface sensor reads while it fails its checks.
 HOURS_KEPT = {
-    "surface_temp": WEEK_HOURS,
-    "air_temp": WEEK_HOURS,
-    **dict.fromkeys(("dew_point", "humidity", "pressure", "estimate"), 24),
-    **dict.fromkeys(("wind_speed", "wind_direction", "precipitation", "visibility", "subsurface_temp"), 6),
-    "rejected_surface": 6,
-    "surface_state": 6,
-    "precipitation_type": 6,
+    **dict.fromkeys(("surface_temp", "air_temp", "surface_state"), WEEK_HOURS),
+    **dict.fromkeys(("dew_point", "humidity", "pressure", "estimate", "precipitation", "precipitation_type"), 24),
+    **dict.fromkeys(("wind_speed", "wind_direction", "visibility", "subsurface_temp", "rejected_surface"), 6),
     **dict.fromkeys(("grip", "freezing_point", "age"), 1),
 }
 
@@ -53,6 +49,17 @@ class NetworkState(State):
     heard: Floats = _no_rows()  # the time of each slot's latest reading
     rings: dict[str, Values] = {}  # the grid: a ring buffer for each quantity, as [step, slot]
     pending: list[CheckedReadings] = field(default=[], name="_waiting")  # not yet on the grid
+
+    def lay_out_rings(self) -> None:
+        """Gives the grid the rings of `HOURS_KEPT`, with what it has of each. Another release may have kept others."""
+        rings = {}
+        for name, hours in HOURS_KEPT.items():
+            length, old = hours * rhythm.STEPS_PER_HOUR + 1, self.rings.get(name, np.zeros((0, 0), np.float32))
+            rings[name] = old if len(old) == length else np.full((length, len(self.heard)), np.nan, np.float32)
+            if 0 < len(old) != length:
+                steps = self.step - np.arange(min(length, len(old)))
+                rings[name][steps % length] = old[steps % len(old)]
+        self.rings = rings
 
 
 # The state's arrays, and what a new slot holds. The first three grow as a reading arrives, and the rest at a step.

@@ -10,6 +10,8 @@ from roadwatch.models.settings import GroupSettings
 from roadwatch.models.state import State
 from roadwatch.telemetry.readings import Floats
 
+Location = tuple[float, float]  # latitude and longitude
+
 
 class Relived(State):
     """The steps that are taken again since the clock went back."""
@@ -36,14 +38,16 @@ class Context:
     def name(self, station: str) -> str:
         return self.network.listed[station].name if station in self.network.listed else station
 
-    def place(self, station: str) -> tuple[float, float] | tuple[None, None]:
+    def place(self, station: str) -> Location | tuple[None, None]:
         """The coordinates that the station reports, or else those of the station list."""
         network = self.network
-        if (slots := network.slots.of_station.get(station)) and slots[0] < len(network.reported_places):
-            lat, lon = network.reported_places[slots[0]]
-            if not math.isnan(lat + lon):
-                return lat, lon
+        if station in network.reported_places:
+            return network.reported_places[station]
         return network.listed[station][1:] if station in network.listed else (None, None)
+
+    def locations(self) -> dict[str, Location]:
+        """Of every station that has one. Another thread may ask."""
+        return {id: station[1:] for id, station in self.network.listed.items()} | self.network.reported_places
 
     def heard(self) -> Floats:
         """For each slot, the time of its station's newest reading."""

@@ -21,7 +21,7 @@ from roadwatch.models.state import State
 from roadwatch.store.bundles import load_bundle
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.retraining import retraining_due
-from roadwatch.stream.stations.context import Context, Relived
+from roadwatch.stream.stations.context import Context, Location, Relived
 from roadwatch.stream.stations.episodes import Episodes
 from roadwatch.stream.stations.estimating import Estimating
 from roadwatch.stream.stations.expiry import expired
@@ -162,6 +162,9 @@ class StationMonitor:
         for episodes in self._episodes():
             for key in [key for key, alert in episodes.open.items() if alert.start.timestamp() > now]:
                 episodes.close(key, "The server's clock was wrong.", out)
+
+    def locations(self) -> dict[str, Location]:
+        return self._context.locations()
 
     def snapshot(self) -> StationMonitorState:
         return StationMonitorState(
