@@ -74,3 +74,9 @@ def test_the_nearest_name_passes_over_roads_that_have_none():
     network = network_of([way(1, [(0, 0), (90, 0)]), way(2, [(0, 30), (90, 30)], name="Rua São José")])
     assert name_near(network, *position(40, 2)) == "Rua São José"
     assert name_near(network, *position(40, 2), within_m=20) is None
+
+
+def test_a_way_is_named_by_its_id_whatever_the_order_of_the_ways():
+    network = network_of([way(9, [(0, 0), (90, 0)], name="Nine"), way(4, [(90, 0), (90, 90)], name="Four")])
+    assert [network.name_of(way_id) for way_id in (4, 5, 9, 10)] == ["Four", None, "Nine", None]
+    assert name_near(network, *position(10, 0)) == "Nine"

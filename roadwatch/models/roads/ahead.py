@@ -18,6 +18,7 @@ from roadwatch.models.roads.grid import REACH_M, segments_near
 from roadwatch.models.roads.network import (
     FERRY,
     KINDS,
+    LIKELY_ONE_WAY,
     NO_BACKWARD,
     NO_FORWARD,
     NONE,
@@ -33,7 +34,7 @@ _BEARING_M = 15.0  # an arc's direction is taken over this much of it, since roa
 _ROADSIDE_M = 8.0  # a point belongs to each road that is within this of being its nearest
 _FIRST_MINOR_KIND = KINDS.index("service")
 _DRIVEWAY_M = 20.0  # a station's own access road does not take it from the road that it watches
-_ONE_WAY = NO_FORWARD | NO_BACKWARD
+_ONE_WAY = NO_FORWARD | NO_BACKWARD | LIKELY_ONE_WAY
 
 
 @inlined

@@ -67,6 +67,8 @@ class NetworkBuilder:
         _measure(edges, points)
         ways = _outline(edges, points)
         ways["id"], ways["name"], ways["limits"] = way_ids, names, limits
+        by_id = np.argsort(way_ids, kind="stable")
+        ways, edges["way"] = ways[by_id], np.argsort(by_id)[edges["way"]]
         arrays = RoadArrays(ways, edges, points, *_link(edges, points), *build_grid(points))
         texts = [name.encode() for name in self._names]
         name_bytes, name_starts = np.frombuffer(b"".join(texts), np.uint8), np.cumsum([0, *map(len, texts)])

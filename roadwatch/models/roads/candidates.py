@@ -9,7 +9,7 @@ from roadwatch.models.roads.compiling import inlined
 from roadwatch.models.roads.geometry import Frame, Line, as_drawn, line_of, squared_gap
 from roadwatch.models.roads.grid import REACH_M, segments_near
 from roadwatch.models.roads.movement import Movement
-from roadwatch.models.roads.network import KINDS, NO_BACKWARD, NO_FORWARD, RESTRICTED, RoadArrays
+from roadwatch.models.roads.network import KINDS, LIKELY_ONE_WAY, NO_BACKWARD, NO_FORWARD, RESTRICTED, RoadArrays
 from roadwatch.models.roads.tracks import CANDIDATES
 from roadwatch.telemetry.readings import Column
 
@@ -32,7 +32,7 @@ _BY_KIND = {
 }
 _ODDITY = np.array([_BY_KIND[kind.removesuffix("_link")][0] + 0.5 * kind.endswith("_link") for kind in KINDS])
 _FAST_KMH = np.array([_BY_KIND[kind.removesuffix("_link")][1] for kind in KINDS], np.float64)
-_RESTRICTED_ODDITY, _TOO_FAST_ODDITY = 1.5, 2.0
+_RESTRICTED_ODDITY, _TOO_FAST_ODDITY, _BACKWARD_ODDITY = 1.5, 2.0, 0.3
 _WRONG_WAY_FIT = 0.01  # maps are sometimes wrong about one-way streets, and so are drivers
 _WRONG_HEADING_FIT = 0.001
 _LEAST_RANK = 0.002  # as a share of the best
@@ -59,7 +59,7 @@ def find_candidates(roads: RoadArrays, frame: Frame, movement: Movement, speed: 
             edge = roads.edges[number]
             if edge.flags & (NO_BACKWARD if backward else NO_FORWARD):
                 fit *= _WRONG_WAY_FIT
-            oddity = _oddity(edge, speed)
+            oddity = _oddity(edge, speed) + (_BACKWARD_ODDITY if backward and edge.flags & LIKELY_ONE_WAY else 0.0)
             rank, slot = fit * nearness / (1 + oddity), count
             while slot and candidates[slot - 1].rank < rank:
                 candidates[slot] = candidates[slot - 1]

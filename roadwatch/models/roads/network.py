@@ -5,6 +5,7 @@ A *way* is OpenStreetMap's. It is cut at its junctions into *edges*, which join 
 the way is drawn, and `2 * edge + 1` against it. A place on the network is an arc and the metres `along` it.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ KINDS = (
     *("tertiary", "tertiary_link", "unclassified", "residential", "road", "living_street", "busway", "service"),
     *("track", "ferry"),
 )
-BRIDGE, TUNNEL, FERRY, ROUNDABOUT, NO_FORWARD, NO_BACKWARD, RESTRICTED = (1 << bit for bit in range(7))
+BRIDGE, TUNNEL, FERRY, ROUNDABOUT, NO_FORWARD, NO_BACKWARD, RESTRICTED, LIKELY_ONE_WAY = (1 << bit for bit in range(8))
 NONE = -1  # in place of an index
 
 UNITS_PER_DEGREE = 10_000_000  # coordinates are whole numbers, as in OpenStreetMap
@@ -41,7 +42,7 @@ EXIT = np.dtype([("arc", "i4"), ("node", "i4"), ("metres", "f4"), ("cost", "f4")
 class RoadArrays(NamedTuple):
     """What the compiled functions need. Bucket `b` of the grid holds `segments[buckets[b]:buckets[b + 1]]`."""
 
-    ways: Column
+    ways: Column  # in order of id
     edges: Column
     points: Column
     nodes: Column
@@ -82,6 +83,12 @@ class RoadNetwork:
             return None
         number = self.arrays.ways[way]["name"]
         return self.name_bytes[self.name_starts[number] : self.name_starts[number + 1]].tobytes().decode() or None
+
+    def name_of(self, way_id: int) -> str | None:
+        """By OpenStreetMap's id, which outlasts a change of map."""
+        ids = self.arrays.ways["id"]
+        way = bisect_left(ids, way_id)
+        return self.name(way) if way < len(ids) and ids[way] == way_id else None
 
     def roads_within(self, south: float, west: float, north: float, east: float, most: int = 5000) -> list[Road]:
         """The roads that may cross a box, the most important first. `west > east` spans the 180th meridian."""

@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from roadwatch.models.roads.network import BRIDGE, FERRY, KINDS, NO_BACKWARD, NO_FORWARD, RESTRICTED, ROUNDABOUT, TUNNEL
+from roadwatch.models.roads.network import (
+    BRIDGE,
+    FERRY,
+    KINDS,
+    LIKELY_ONE_WAY,
+    NO_BACKWARD,
+    NO_FORWARD,
+    RESTRICTED,
+    ROUNDABOUT,
+    TUNNEL,
+)
 
 _KIND_NUMBERS = {kind: number for number, kind in enumerate(KINDS)}
 _CLOSED = {"no", "private", "agricultural", "forestry", "emergency", "military"}
@@ -24,7 +34,7 @@ def read_way_tags(tags: Mapping[str, str]) -> WayTags | None:
     if kind is None or tags.get("area") == "yes" or (is_ferry and access == "no"):
         return None
     is_roundabout = tags.get("junction") in ("roundabout", "circular")
-    oneway = tags.get("oneway", "yes" if is_roundabout or KINDS[kind] == "motorway" else "no")
+    oneway = tags.get("oneway", "yes" if is_roundabout else "no")
     flags = (
         BRIDGE * (tags.get("bridge", "no") != "no")
         | TUNNEL * (tags.get("tunnel", "no") != "no")
@@ -32,6 +42,8 @@ def read_way_tags(tags: Mapping[str, str]) -> WayTags | None:
         | ROUNDABOUT * is_roundabout
         | NO_FORWARD * (oneway in ("-1", "reverse"))
         | NO_BACKWARD * (oneway in ("yes", "true", "1"))
+        # Mappers state it of nearly every motorway, so one without the tag may be from an extract that dropped it.
+        | LIKELY_ONE_WAY * (KINDS[kind] == "motorway" and "oneway" not in tags)
         | RESTRICTED * (access in _CLOSED)  # kept, since a fleet may well have leave to drive there
     )
     limit_tags = [tag for tag in tags.items() if tag[0].startswith("maxspeed") or tag[0] == "zone:maxspeed"]
