@@ -118,6 +118,11 @@ class Engine:
         """Of the monitors that it has had readings for."""
         return set(self._monitors)
 
+    def station_locations(self) -> dict[str, tuple[float, float]]:
+        """Of the stations and places that a weather forecast is wanted for. Another thread may ask."""
+        monitor = self._monitors.get(STATIONS)
+        return cast("StationMonitor", monitor).locations() if monitor else {}
+
     def driver_names(self) -> set[str]:
         """All that its state holds."""
         names: set[str] = set()

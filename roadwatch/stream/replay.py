@@ -1,7 +1,6 @@
 """A recording through the engine, in process and on the data's own clock."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
@@ -44,12 +43,13 @@ class Replay:
         self, readings: Readings, weather: Iterable[WeatherForecast] = (), batch_rows: int = BATCH_ROWS
     ) -> Iterator[Outputs]:
         """Takes readings in order of arrival. Yields each batch's outputs; those of the warm-up have no events."""
-        forecasts, arrivals = deque(weather), Arrivals.on_time(readings)
-        issues = [forecast.issued.timestamp() for forecast in forecasts]
-        for start, end in pairwise(self._cuts(readings, arrivals.now, issues, batch_rows)):
+        arrivals = Arrivals.on_time(readings)
+        for start, end, forecasts in _with_weather(
+            self._cuts(readings, arrivals.now, batch_rows), arrivals.now, weather
+        ):
             out, first = Outputs(), float(arrivals.now[start])
-            while forecasts and (issued := forecasts[0].issued.timestamp()) <= first:
-                self.engine.apply(Notice(issued, forecasts.popleft()), out)
+            for forecast in forecasts:
+                self.engine.apply(Notice(forecast.issued.timestamp(), forecast), out)
             self.engine.apply(arrivals[start:end], out)
             if end == len(readings):
                 self.engine.apply(Finished(self.engine.now, sorted(set(readings.device.tolist()))), out)
@@ -62,10 +62,10 @@ class Replay:
                 out = Outputs(out.readings)
             yield out
 
-    def _cuts(self, readings: Readings, clock: Floats, times: list[float], batch_rows: int) -> list[int]:
+    def _cuts(self, readings: Readings, clock: Floats, batch_rows: int) -> list[int]:
         if not len(readings):
             return []
-        cuts = [[0, len(readings)], np.searchsorted(clock, [self._since, *times])]
+        cuts = [[0, len(readings)], np.searchsorted(clock, [self._since])]
         regular = np.arange(0, len(readings), batch_rows)
         if self._retrain and readings.has_any("station").any():
             # Retraining follows the batch that asks for it, so these batches end at times, whatever `batch_rows` is.
@@ -77,3 +77,20 @@ class Replay:
     def _install(self, bundle: Bundle, out: Outputs) -> None:
         self._bundles[bundle.kind, bundle.id] = bundle
         self.engine.apply(BundleSwap(self.engine.now, bundle.kind, bundle.id), out)
+
+
+def _with_weather(
+    cuts: list[int], clock: Floats, weather: Iterable[WeatherForecast]
+) -> Iterator[tuple[int, int, list[WeatherForecast]]]:
+    """The batches, cut again at each issue, with the forecasts that come before each. It reads only one ahead."""
+    forecasts = iter(weather)
+    upcoming = next(forecasts, None)
+    for start, last in pairwise(cuts):
+        while start < last:
+            issued = []
+            while upcoming and upcoming.issued.timestamp() <= clock[start]:
+                issued.append(upcoming)
+                upcoming = next(forecasts, None)
+            end = min(int(clock.searchsorted(upcoming.issued.timestamp())), last) if upcoming else last
+            yield start, end, issued
+            start = end

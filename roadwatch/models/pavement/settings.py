@@ -1,8 +1,9 @@
 """Settings of sensor checks, forecasts and icing alerts."""
 
+import re
 from itertools import pairwise
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, FiniteFloat, HttpUrl, SecretStr, field_validator, model_validator
 
@@ -13,18 +14,50 @@ Graded = Literal[
 ]
 
 
-class WeatherSettings(Section):
-    """An outside weather forecast: from a file, or from a server with Open-Meteo's interface."""
+class Credit(NamedTuple):
+    """To be shown wherever a weather service's forecasts are, or what is made from them."""
 
+    text: str
+    url: str | None = None
+
+
+Service = Literal["open-meteo", "met-norway"]
+SERVICE_URLS: dict[Service, str] = {
+    "open-meteo": "https://api.open-meteo.com/v1/forecast",
+    "met-norway": "https://api.met.no/weatherapi/locationforecast/2.0/complete",
+}
+_CREDITS: dict[Service, Credit] = {
+    "open-meteo": Credit("Based on weather data by Open-Meteo.com (CC BY 4.0)", "https://open-meteo.com/"),
+    "met-norway": Credit("Based on data from MET Norway (CC BY 4.0)", "https://api.met.no/doc/License"),
+}
+
+
+class WeatherSettings(Section):
+    """An outside weather forecast: from a file, or from a server with Open-Meteo's or MET Norway's interface."""
+
+    service: Service | None = None
+    url: HttpUrl | None = None  # of the service, where it is not the public one
     file: Path | None = None
-    url: HttpUrl | None = None
     api_key: SecretStr | None = None
+    contact: str | None = Field(None, pattern=r"^[ -~]+$", max_length=200)  # an email address or a web site
+    credit: str | None = Field(None, max_length=200)  # for a file's forecasts
     poll_minutes: float = Field(60, ge=1, le=720)
+
+    @property
+    def interface(self) -> Service:
+        """That of `service`, or else the one that `url` suggests."""
+        return self.service or ("met-norway" if "/locationforecast/" in str(self.url) else "open-meteo")
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if (self.file is None) == (self.url is None):
-            raise ValueError("set either file or url")
+        if (self.file is None) == (self.url is None and self.service is None):
+            raise ValueError("set either file, or service or url")
+        if self.interface == "met-norway" and not re.search(r"\w\.\w", self.contact or ""):
+            raise ValueError("MET Norway's terms require `contact`: your email address or web site")
+        if self.interface == "met-norway" and self.api_key:
+            raise ValueError("MET Norway takes no api_key")
+        if self.credit and not self.file:
+            raise ValueError("`credit` is for a file; a service has its own")
         return self
 
 
@@ -38,6 +71,12 @@ class PavementSettings(Section):
     retrain_days: float = Field(7, ge=0, le=365)  # 0 turns retraining off, on drift too
     grades: dict[Graded, list[FiniteFloat]] = {}  # ascending upper bounds
     weather: WeatherSettings | None = Field(None, exclude=True)  # may hold a key, so it stays out of the journal
+
+    @property
+    def weather_credit(self) -> Credit | None:
+        if self.weather and self.weather.file:
+            return Credit(self.weather.credit) if self.weather.credit else None
+        return _CREDITS[self.weather.interface] if self.weather else None
 
     @field_validator("grades")
     @classmethod

@@ -1,0 +1,1 @@
+"""Gets outside weather forecasts for the worker. It blocks, so it is done outside the engine."""
