@@ -32,16 +32,14 @@ class Traffic:
     def __init__(self, vehicles, stations, start, size, fields, form):
         self.network = Network(stations, start=start, interval=60)
         self.fleet = Fleet(vehicles, start=start, places=self.network.places)
-        self.size, self.fields, self.form, self.sent = size, fields, form, {}
+        self.size, self.fields, self.form, self.sent = size, FIELDS[:fields], form, {}
 
     def next(self, seconds):
         messages = []
         for _ in range(seconds // self.size):
             driven, vehicles = self.fleet.drive(self.size), len(self.fleet.devices)
             driven = driven.with_columns({"coolant_temp": np.round(88 + driven.column("throttle") / 20)})
-            driven = Readings(
-                driven.time, driven.device, {name: driven.columns[name] for name in FIELDS[: self.fields]}
-            )
+            driven = Readings(driven.time, driven.device, {name: driven.columns[name] for name in self.fields})
             messages += [self.message("fleet", driven[n::vehicles]) for n in range(vehicles)]
             weather = self.network.observe(self.fleet.time)
             messages += [self.message("roads", weather[n : n + 1]) for n in range(len(weather))]

@@ -15,6 +15,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -62,6 +63,7 @@ def replay(
     settings: Mapping[str, Any] | _Path | None = None,
     *,
     stations: _Path | None = None,
+    osm: _Path | None = None,
     group: str = DEFAULT_GROUP,
     device: str | None = None,
     since: str | datetime | None = None,
@@ -91,6 +93,8 @@ def replay(
             except InputError as error:  # the caller has never seen our file
                 message = str(error).replace(f"{Path(folder) / _READINGS_FILE}, line", "reading")
                 raise InputError(message.replace(f"{folder}{os.sep}", "")) from None
+    if extract := osm or group_settings.osm:
+        recording = recording.on_road_map(Path(_scratch().name), Path(extract))
     bundles = recordings.live_bundles(Path(models) if models else None, group, named=bool(models))
     run = Replay(group, recording.resolved, bundles, first, recordings.retrainer(recording.resolved.settings))
     events = [event for out in recordings.replayed(run, recording, batch_rows=batch_rows) for event in out.events]
@@ -105,6 +109,12 @@ def replay(
         statuses=[event for event in events if isinstance(event, StationStatus)],
         scores={standing.driver: standing.score for standing in standings},
     )
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    """It lasts as long as the process, so that a run of tests reads each extract once."""
+    return TemporaryDirectory(prefix="roadwatch-")
 
 
 def _group_settings(settings: Mapping[str, Any] | _Path | None, group: str) -> GroupSettings:

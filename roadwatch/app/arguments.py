@@ -22,6 +22,7 @@ class Inputs(NamedTuple):
     until: str | None = None
     weather: Path | None = None
     arrival_order: bool = False
+    osm: Path | None = None
 
 
 def seconds(text: str | datetime | None, default: float, zone: tzinfo = UTC) -> float:

@@ -68,10 +68,16 @@ class Imported(NamedTuple):
 
 
 def import_history(
-    settings: Settings, group: str, files: list[Path], map: Path | None, stations: Path | None, device: str | None
+    settings: Settings,
+    group: str,
+    files: list[Path],
+    map: Path | None,
+    stations: Path | None,
+    device: str | None,
+    osm: Path | None = None,
 ) -> Imported:
     with owned_journal(settings.data) as journal:
-        recording = load_recording(files, settings.group(group), map, stations, device)
+        recording = load_recording(files, settings.group(group), map, stations, device).on_road_map(settings.data, osm)
         with closing(open_series(settings.store, settings.data)) as series:
             return _Import(settings, journal, series, group, recording).run()
 

@@ -3,24 +3,27 @@
 import logging
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from roadwatch.app.map_builds import MapBuilds
 from roadwatch.console.settings import ConsoleSettings
-from roadwatch.models.settings import GroupSettings, ResolvedSettings
+from roadwatch.models.settings import GroupSettings, ResolvedSettings, RoadMap
 from roadwatch.settings import DEFAULT_FILE, Settings, load_settings
-from roadwatch.store.group_settings import resolve
+from roadwatch.store.group_settings import open_network, resolve, roads_folder
 from roadwatch.store.journal import Journal
 from roadwatch.stream.recovery import StateLog
 from roadwatch.stream.settings import CurrentSettings, SettingsVersion
-from roadwatch.telemetry.errors import InputError
+from roadwatch.telemetry.errors import InputError, RoadwatchError
 
 log = logging.getLogger(__name__)
 
 CHECK_EVERY_S = 1.0
+MAP_AWAITED_S = 30.0  # at the start; a larger extract is read while the worker runs
 FIXED_TABLES = {"data", "models", "broker", "store"}  # these take effect only at a start
 FIXED_WORKER_KEYS = {"name", "clock", "retrain"}
 DEFAULTS = "_defaults"  # no group has this name, so it gets `[defaults]`
@@ -40,6 +43,7 @@ class _Table(NamedTuple):
     source: object
     has_lists: bool
     version: SettingsVersion
+    map_error: str | None = None  # unlike the version's error, it holds up no other setting
 
 
 class LiveSettings:
@@ -54,7 +58,11 @@ class LiveSettings:
         self._first = self._seen = self._loaded = self._stamps()
         self._logged: set[str] = set()
         self._tables: dict[str, _Table] = {}
+        self._builds = MapBuilds(roads_folder(self.at_start.data))
         self._tables = self._resolve_tables(self._settings)
+        if self._builds.poll(wait_s=MAP_AWAITED_S):
+            self._tables = self._resolve_tables(self._settings)
+            self._builds.prune(self._maps_in_use)
         self._publish(None)
 
     def run(self, stop: threading.Event) -> None:
@@ -62,10 +70,14 @@ class LiveSettings:
             while not stop.wait(CHECK_EVERY_S):
                 self.check()
         finally:
+            self._builds.close()
             self.console_changed.set()  # which ends the console
 
     def check(self) -> None:
         """Reads the files only once they have stopped changing, since a half-written one can be valid."""
+        if self._builds.poll():
+            self._builds.prune(self._maps_in_use)
+            self._loaded = {}
         before, self._seen = self._seen, self._stamps()
         if self._seen != before or self._seen == self._loaded:
             return
@@ -109,11 +121,13 @@ class LiveSettings:
     def _resolve_tables(self, settings: Settings) -> dict[str, _Table]:
         """Only a group's own worker reads its lists, which other machines may not have."""
         worker, tables = settings.worker, {}
+        self._builds.keep_only(table.osm for table in (settings.defaults, *settings.groups.values()))
         for name in (DEFAULTS, *settings.groups):
             table = settings.group(name)
             owned = worker.owns(name) or (name == DEFAULTS and not settings.groups.keys() >= set(worker.groups))
             has_lists = owned and self._journal is not None
-            source = (table, table.model_fields_set, has_lists, list(map(_stamp, _files(table))))
+            build = self._builds.of(table.osm, _stamp(table.osm)) if table.osm and has_lists else None
+            source = (table, table.model_fields_set, has_lists, build, list(map(_stamp, _files(table))))
             last = self._tables.get(name) or self._tables.get(DEFAULTS)
             if last and last.source == source:
                 tables[name] = last
@@ -126,8 +140,25 @@ class LiveSettings:
                 if (last_good := last.version.resolved if last and usable else self._stored(name, settings)) is None:
                     raise
                 version = SettingsVersion(last_good, str(error))
-            tables[name] = _Table(source, has_lists, version)
+            road_map = build and (build.road_map or self._last_road_map(name, settings, last))
+            version = version._replace(resolved=replace(version.resolved, road_map=road_map))
+            tables[name] = _Table(source, has_lists, version, build.error if build else None)
         return tables
+
+    def _last_road_map(self, name: str, settings: Settings, last: _Table | None) -> RoadMap | None:
+        """It stays in use while its successor is being built, or is bad."""
+        with suppress(RoadwatchError):  # a damaged snapshot is reported by its group
+            resolved = last.version.resolved if last and last.has_lists else self._stored(name, settings)
+            if resolved and open_network(resolved.road_map):
+                return resolved.road_map
+        return None
+
+    def _maps_in_use(self) -> Iterator[RoadMap | None]:
+        """A recovery needs the one that its snapshot names."""
+        yield from (table.version.resolved.road_map for table in self._tables.values())
+        for group in self._journal.groups() if self._journal else ():
+            if self._journal and (stored := StateLog(group, self._journal).stored().settings):
+                yield stored.road_map
 
     def _stored(self, name: str, settings: Settings) -> ResolvedSettings | None:
         """The journal's version of a table. It has no weather source, so that is taken from the table as it is now."""
@@ -141,13 +172,19 @@ class LiveSettings:
 
     def _publish(self, file_error: str | None) -> None:
         versions, errors = {}, set()
-        for name, (_, _, version) in self._tables.items():
-            if error := file_error or version.error or self._console_error:
-                errors.add(error)
-                error = f"{_redacted(error, name, self._settings.group(name))}. The last good settings stay in use."
+        for name, (_, _, version, map_error) in self._tables.items():
+            error, outcome = file_error or version.error or self._console_error, "The last good settings stay in use."
+            if map_error and not error:
+                error = map_error.removesuffix(".")
+                outcome = (
+                    "The last good road map stays in use." if version.resolved.road_map else "No road map is in use."
+                )
+            if error:
+                errors.add(f"{error}. {outcome}")
+                error = f"{_redacted(error, name, self._settings.group(name))}. {outcome}"
             versions[name] = version._replace(error=error)
         for error in sorted(errors - self._logged):
-            log.error("%s. The last good settings stay in use.", error)
+            log.error("%s", error)
         self._logged = errors
         worker = self._settings.worker.model_copy(update=self.at_start.worker.model_dump(include=FIXED_WORKER_KEYS))
         self.current = CurrentSettings(worker, versions.pop(DEFAULTS), versions)
@@ -175,7 +212,8 @@ def _redacted(error: str, group: str, settings: GroupSettings) -> str:
 
 
 def _files(settings: GroupSettings) -> list[Path]:
-    return list(filter(None, (settings.map, settings.stations, settings.driving.roster, settings.driving.zones)))
+    driving = settings.driving
+    return list(filter(None, (settings.map, settings.stations, settings.osm, driving.roster, driving.zones)))
 
 
 def _stamp(path: Path) -> _Stamp | None:

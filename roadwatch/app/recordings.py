@@ -13,7 +13,7 @@ from roadwatch.progress import progress
 from roadwatch.readers.column_maps import MapSource, map_from
 from roadwatch.readers.recordings import read_recording
 from roadwatch.store.bundles import Bundles
-from roadwatch.store.group_settings import resolve
+from roadwatch.store.group_settings import resolve, with_road_map
 from roadwatch.stream.checks import wrong_clocks
 from roadwatch.stream.clock import DataClock
 from roadwatch.stream.monitor import Arrivals, Outputs
@@ -31,6 +31,10 @@ class Recording(NamedTuple):
     readings: Readings
     resolved: ResolvedSettings
 
+    def on_road_map(self, data: Path, osm: Path | None = None) -> "Recording":
+        """With the network of `osm`, or of the group's own extract, which is kept in the `data` folder."""
+        return self._replace(resolved=with_road_map(self.resolved, data, osm))
+
 
 def load_recording(
     files: Iterable[Path | str],
@@ -43,7 +47,9 @@ def load_recording(
 ) -> Recording:
     """Logs what it leaves out."""
     resolved = resolve(settings, map, stations)
-    readings, report = read_recording(files, map_from(resolved.column_map), device, resolved.stations, arrival_order)
+    readings, report = read_recording(
+        files, map_from(resolved.column_map), device, resolved.stations, arrival_order, until
+    )
     for line in report.lines():
         log.warning("%s", line)
     return Recording(admitted(readings, until, arrival_order), resolved)

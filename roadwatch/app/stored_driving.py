@@ -9,10 +9,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from math import inf
 
+from msgspec.structs import replace
+
 from roadwatch.console.database import CONSOLE_FILE, Database
 from roadwatch.models.driving.risk_trees.hours import PastHour
 from roadwatch.models.driving.risk_trees.settings import HISTORY_DAYS
-from roadwatch.models.settings import ResolvedSettings
+from roadwatch.models.settings import ResolvedSettings, RoadMap
 from roadwatch.settings import Settings
 from roadwatch.store.journal import JOURNAL_FILE, Journal
 from roadwatch.store.privacy import Privacy
@@ -37,6 +39,7 @@ class StoredDriving:
     ) -> None:
         self._data, self._series, self._privacy = settings.data, series, privacy
         self._group, self._resolved = group, resolved
+        self._resolved = replace(resolved, road_map=self._workers_road_map())
         self._readings_left = MAX_READINGS
         self._read_until = -inf  # of the vehicle that is being read
 
@@ -83,6 +86,14 @@ class StoredDriving:
                 engine = StateLog(self._group, journal).recover(lambda: self._resolved, lambda kind, bundle_id: None)
             names |= engine.driver_names()
         return names
+
+    def _workers_road_map(self) -> RoadMap | None:
+        """The one that the trees will be applied with, which `serve --osm` may have given."""
+        if not (self._data / JOURNAL_FILE).exists():
+            return None
+        with closing(Journal(self._data / JOURNAL_FILE)) as journal:
+            stored = StateLog(self._group, journal).stored().settings
+        return stored.road_map if stored else None
 
     def _dismissed(self) -> set[str]:
         return self._from_console("SELECT id FROM alerts WHERE grp = ? AND state = 'dismissed'")

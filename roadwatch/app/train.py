@@ -29,6 +29,8 @@ class Promotion(NamedTuple):
 def train_and_promote(settings: Settings, kind: BundleKind, inputs: Inputs, group: str | None) -> Promotion:
     """Fit a bundle on a recording, and make it live for `group`, or for all groups if that is None."""
     recording, _ = load_inputs(settings, inputs)
+    if kind == "drivers":
+        recording = recording.on_road_map(settings.data, inputs.osm)
     privacy = Privacy(settings.data) if (settings.data / ERASURES_FILE).exists() else None
     groups = {erasure.group for erasure in privacy.erasures if group in (None, erasure.group)} if privacy else ()
 

@@ -15,6 +15,9 @@ Config = Annotated[
 Data = Annotated[Path | None, Option("--data", help="The folder for stored state.", show_default="roadwatch-data")]
 Map = Annotated[Path | None, Option("--map", help="A TOML map of foreign column names, units and time zone.")]
 Stations = Annotated[Path | None, Option("--stations", help="A list of stations with their coordinates.")]
+Osm = Annotated[
+    Path | None, Option("--osm", metavar="EXTRACT", help="The road map: OpenStreetMap's .osm.pbf or .osm[.gz].")
+]
 Models = Annotated[Path | None, Option("--models", help="The folder of model bundles.", show_default="DATA/models")]
 Group = Annotated[str, Option("--group", help="The fleet or station network.")]
 AnyGroup = Annotated[str | None, Option("--group", help="One fleet or station network.", show_default="all")]

@@ -25,6 +25,7 @@ class GroupSettings(Section):
     speed_unit: Literal["km/h", "mph"] = "km/h"  # for display; with mph, each speed in the settings needs its unit
     map: Path | None = None  # reads foreign messages on the group's telemetry topics, and its station list
     stations: Path | None = None
+    osm: Path | None = None  # the road map: an OpenStreetMap extract
     routes: dict[str, list[str]] = {}
     hazards_from: list[str] = []
     pavement: PavementSettings = Field(default_factory=PavementSettings)
@@ -50,6 +51,13 @@ def _refuse_bare_speeds(table: Any) -> Any:
 WrittenGroupSettings = Annotated[GroupSettings, BeforeValidator(_refuse_bare_speeds)]
 
 
+class RoadMap(State):
+    """Where the network that was built from an extract is kept. An id stands for one version of the extract."""
+
+    folder: str
+    id: str
+
+
 class ResolvedSettings(State):
     """A group's settings with the contents of the files that they name. See `store.group_settings.resolve`."""
 
@@ -58,6 +66,8 @@ class ResolvedSettings(State):
     stations: dict[str, Station] = {}
     zones: list[Zone] = []
     roster: Roster = field(default_factory=Roster)
+    road_map: RoadMap | None = None
+    has_timezone: bool = False  # somebody has stated it; stored settings no longer show which values were defaults
 
     def forget_driver(self, pseudonymise: Pseudonymise) -> None:
         """Their shifts become empty, so that nobody is named for those hours."""

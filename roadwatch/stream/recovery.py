@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 
 from roadwatch.models.settings import ResolvedSettings
+from roadwatch.store.group_settings import open_network
 from roadwatch.store.journal import Changes, Journal
 from roadwatch.store.snapshots import pack_snapshot, unpack_snapshot
 from roadwatch.stream.engine import Engine, EngineState, LoadBundle
@@ -34,10 +35,13 @@ class StateLog:
     ) -> Engine:
         """The engine as of the last commit, and then of the `pending` inputs.
 
-        Today's settings are used only for a new group, and for state in format 1, which has none.
+        Today's settings are used only for a new group, and for state in format 1, which has none. Today's road map
+        stands in for one that is gone, as after a restore.
         """
         state = self.stored()
         self.needs_snapshot = state.settings is None  # or the inputs would be replayed under other settings
+        if state.settings and state.settings.road_map and open_network(state.settings.road_map) is None:
+            state.settings.road_map, self.needs_snapshot = todays_settings().road_map, True
         engine = Engine(self._group, state.settings or todays_settings(), load_bundle)
         engine.restore(state)
         self._inputs = self._input_bytes = 0

@@ -103,6 +103,8 @@ class Trip(Record, kw_only=True):
     max_speed: float
     measured_km: dict[str, float]  # for each part of the score, the distance over which it could be measured
     route: list[tuple[float, float]]  # lat, lon; thinned
+    start_road: str | None = None  # on the road map, the named roads nearest to the ends of its route
+    end_road: str | None = None
 
 
 Revised = TypeVar("Revised", Alert, Trip)

@@ -21,8 +21,10 @@ from roadwatch.edge.run import AgentState
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
+from roadwatch.models.roads.matcher import MatcherState
 from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.models.state import State
+from roadwatch.store.group_settings import with_road_map
 from roadwatch.store.packing import pack, unpack
 from roadwatch.store.snapshots import pack_snapshot, unpack_snapshot
 from roadwatch.store.upgrades import UPGRADES
@@ -32,15 +34,16 @@ from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.errors import RoadwatchError
 from roadwatch.telemetry.lists import Roster
 from roadwatch.telemetry.readings import Readings
+from tests.roads.maps import street_grid, write_osm
 
 ERASED, KEPT, PSEUDONYM = "driver-01", "driver-02", "d0123456789"
 NIGHT = DUSK + 7 * 3600
 SETTINGS = GroupSettings(driving={"speed_limit": 5})  # so that every moving vehicle has an open alert
 
 
-def new_engine(bundle):
+def new_engine(bundle, road_map):
     roster = Roster([ERASED, KEPT], np.array([[0.0, 10.0], [10.0, 20.0]]), {"spare": (0, 2)})
-    return Engine("g", ResolvedSettings(SETTINGS, roster=roster), lambda *_: bundle)
+    return Engine("g", ResolvedSettings(SETTINGS, roster=roster, road_map=road_map), lambda *_: bundle)
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +52,17 @@ def bundle():
 
 
 @pytest.fixture(scope="module")
-def stored(bundle):
-    """A group with stations, vehicles and trees, and an agent, each in the middle of a drive."""
+def road_map(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("map")
+    return with_road_map(ResolvedSettings(), folder, write_osm(folder / "town.osm", street_grid())).road_map
+
+
+@pytest.fixture(scope="module")
+def stored(bundle, road_map):
+    """A group with stations, vehicles, a road map and trees, and an agent, each in the middle of a drive."""
     network = Network(4, start=DUSK - 6 * 3600)
     drives = Fleet(4, start=NIGHT, places=network.places).drive(1500)
-    engine = new_engine(bundle)
+    engine = new_engine(bundle, road_map)
     engine.apply(BundleSwap(0, "drivers", bundle.id), Outputs())
     engine.apply(Arrivals.on_time(Readings.concat([network.observe(NIGHT + 1500), drives]).in_time_order()), Outputs())
     pipeline = DevicePipeline("g", "van", SETTINGS, ["gps", "engine"])
@@ -89,8 +98,8 @@ def test_a_state_is_stored_whole(stored, owner):
     assert is_unchanged(load(stored, owner), stored, owner)
 
 
-def test_a_restored_engine_remembers_all_that_the_saved_one_did(stored, bundle):
-    engine = new_engine(bundle)
+def test_a_restored_engine_remembers_all_that_the_saved_one_did(stored, bundle, road_map):
+    engine = new_engine(bundle, road_map)
     engine.restore(load(stored, "group"))
     assert is_unchanged(engine.snapshot(), stored, "group")
 
@@ -125,5 +134,5 @@ def test_every_part_that_remembers_has_a_state_and_the_samples_reach_it(stored):
     classes = {found for module in modules for found in vars(module).values() if isinstance(found, type)}
     states = {found for found in classes if issubclass(found, State)}
     remembering = [found for found in classes if {"snapshot", "restore"} <= vars(found).keys()]
-    assert {get_type_hints(found.snapshot)["return"] for found in remembering} <= states
+    assert {get_type_hints(found.snapshot)["return"] for found in remembering} <= states | {MatcherState}
     assert states - {type(part) for owner in UPGRADES for part in parts(load(stored, owner))} == {State}

@@ -3,7 +3,7 @@
 from typer import Typer
 
 from roadwatch.app.arguments import DEFAULT_GROUP
-from roadwatch.cli.options import Config, Data, Device, Files, Group, Influx, Map, Models, Stations, read_settings
+from roadwatch.cli.options import Config, Data, Device, Files, Group, Influx, Map, Models, Osm, Stations, read_settings
 
 app = Typer()
 
@@ -14,6 +14,7 @@ def import_history(
     group: Group = DEFAULT_GROUP,
     map: Map = None,
     stations: Stations = None,
+    osm: Osm = None,
     models: Models = None,
     device: Device = None,
     data: Data = None,
@@ -26,7 +27,7 @@ def import_history(
     from roadwatch.telemetry.text import counted
 
     settings = read_settings(config, data, models, influx=influx)
-    imported = import_history(settings, checked_id(group, "group"), files, map, stations, device)
+    imported = import_history(settings, checked_id(group, "group"), files, map, stations, device, osm)
     if not imported.readings:
         print("Nothing was imported: all of it is of erased drivers.")
         return

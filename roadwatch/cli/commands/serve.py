@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from typer import Option, Typer
 
-from roadwatch.cli.options import Brokers, Config, Data, Influx, Map, Models, Stations
+from roadwatch.cli.options import Brokers, Config, Data, Influx, Map, Models, Osm, Stations
 from roadwatch.cli.signals import stop_on_signals
 
 app = Typer()
@@ -22,6 +22,7 @@ def serve(
     models: Models = None,
     stations: Stations = None,
     map: Map = None,
+    osm: Osm = None,
     config: Config = None,
 ) -> None:
     """Run the worker and the console, with an embedded broker and store unless given others."""
@@ -34,6 +35,6 @@ def serve(
         "store": {"influx": influx},
         "console": {"http": http},
         "worker": {"clock": clock, "groups": group or None},
-        "defaults": {"stations": stations, "map": map},
+        "defaults": {"stations": stations, "map": map, "osm": osm},
     }
     serve(config, flags, only, stop_on_signals())

@@ -23,6 +23,7 @@ def train(
     until: options.Until = None,
     map: options.Map = None,
     stations: options.Stations = None,
+    osm: options.Osm = None,
     models: options.Models = None,
     group: options.AnyGroup = None,
     device: options.Device = None,
@@ -32,7 +33,7 @@ def train(
     """Fit a model bundle on recordings, write its report, and make it live."""
     from roadwatch.app.train import train_and_promote
 
-    inputs = Inputs(files, group or DEFAULT_GROUP, map, stations, device, until=until)
+    inputs = Inputs(files, group or DEFAULT_GROUP, map, stations, device, until=until, osm=osm)
     _print_result(group, train_and_promote(options.read_settings(config, data, models), kind, inputs, group))
 
 

@@ -14,6 +14,7 @@ from roadwatch.telemetry.units import KM_PER_MILE
 
 _SPEED = re.compile(r"(\d+) (km/h|mph)")
 _SPEED_BOUND = re.compile(rf"(?:(?<=\bunder )|(?<=\bover )|(?<=\bat most )){_SPEED.pattern}")
+_SPEED_OR_LIMIT = re.compile(rf"(?:(?<=Speeding: )|(?<=limit )|(?<=limit is )){_SPEED.pattern}")
 _DISTANCE_AHEAD = re.compile(r"[\d.]+ (?:km|miles)(?= ahead)")
 
 
@@ -25,18 +26,18 @@ def restate_units(alert: Alert, settings: GroupSettings) -> None:
 
 
 def _speeding(alert: Alert, settings: GroupSettings) -> None:
-    _replace_speeds(alert, [alert.evidence["peak"], alert.evidence["threshold"]], settings)
+    _replace_speeds(alert, _SPEED_OR_LIMIT, [alert.evidence["peak"], alert.evidence["threshold"]], settings)
 
 
 def _too_fast(alert: Alert, settings: GroupSettings) -> None:
-    _replace_speeds(alert, [alert.evidence["speed"]], settings)
+    _replace_speeds(alert, _SPEED, [alert.evidence["speed"]], settings)
 
 
-def _replace_speeds(alert: Alert, speeds: list[float], settings: GroupSettings) -> None:
+def _replace_speeds(alert: Alert, pattern: re.Pattern[str], speeds: list[float], settings: GroupSettings) -> None:
     """`speeds` are the exact values of the message's first speeds."""
     unit = settings.speed_unit
     texts = iter([speed_text(kmh, unit) for kmh in speeds])
-    alert.message = _SPEED.sub(lambda old: old[0] if old[2] == unit else next(texts), alert.message, len(speeds))
+    alert.message = pattern.sub(lambda old: old[0] if old[2] == unit else next(texts), alert.message, len(speeds))
 
 
 def _ice_ahead(alert: Alert, settings: GroupSettings) -> None:

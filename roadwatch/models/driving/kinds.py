@@ -9,7 +9,8 @@ from roadwatch.telemetry.group_faults import GROUP_FAULTS
 from roadwatch.telemetry.units import KM_PER_MILE
 
 MANOEUVRES = ("harsh_manoeuvre", "harsh_braking", "harsh_acceleration", "harsh_cornering", "harsh_swerving")
-LIMIT_SOURCES = ("road", "zone", "fleet")
+LIMIT_SOURCES = ("road", "zone", "fleet", "map", "default", "correction")
+MAP_SOURCES = LIMIT_SOURCES[3:]  # only the worker knows these
 SENSORS = ("positions", "gps_speed", "heading", "wheel_speed", "accelerometer", "gyroscope", "engine", "tracker")
 ABOUT_THE_VEHICLE = frozenset({"towing", "sensor_fault"})  # these name no driver
 NOT_BEHAVIOUR = ABOUT_THE_VEHICLE | {
@@ -44,6 +45,8 @@ class Evidence(TypedDict, total=False):
     peak_after_s: float  # from the start of a speeding episode
     limit_from: str  # one of LIMIT_SOURCES
     zone: str
+    way_id: int  # OpenStreetMap's; for speeding, of the way whose limit was broken by most
+    road: str  # its name
     station: str
     hazard: str  # the id of the station's icing alert
     tested_on: str  # for a detector that no real recording has checked
@@ -96,6 +99,10 @@ def speed_text(kmh: float, unit: str) -> str:
 
 def distance_text(km: float, speed_unit: str) -> str:
     return f"{km / KM_PER_MILE:.1f} miles" if speed_unit == "mph" else f"{km:.1f} km"
+
+
+def is_map_speeding(alert: Alert) -> bool:
+    return alert.kind == "speeding" and alert.evidence.get("limit_from") in MAP_SOURCES
 
 
 def behaviour(alert: Alert) -> str | None:

@@ -13,6 +13,7 @@ from roadwatch.models.driving.legs import LEG_M, SLOWEST_LEG_S, follow_leg, last
 from roadwatch.models.driving.motion_state import BRISK, DRIVING, Motion, is_unpowered
 from roadwatch.models.driving.odometer import count_distance, roll
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.road_state import has_been_matched
 from roadwatch.models.driving.speedometers import (
     SPARSE_S,
     choose_speed,
@@ -107,7 +108,7 @@ def _take_reading(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
     if not isnan(row.speed):
         note_speed(motion.receiver, row.speed, row.time)
     if not isnan(row.lat) and row.adas_alert == NOBODY:  # alerts come at moments that are not typical of the way
-        if not row.detected:  # strides serve the detectors, and the device has run those
+        if not row.detected or has_been_matched(vehicle.road):  # strides serve only the detectors
             follow_stride(motion.stride, row)
         if motion.leg.time < vehicle.unbroken_since:
             motion.leg.time = NEVER
@@ -192,7 +193,7 @@ def _decide_mode(vehicle: Vehicle, row: Row, ground: float, tuning: Tuning) -> N
     fix, motion, engine, leg = vehicle.fix, vehicle.motion, vehicle.motion.engine, vehicle.motion.leg
     has_positions = row.time - fix.time <= row.outage_s or not isnan(row.lat)
     travels = ground >= DRIVING and (leg.streak > 0 and leg.speed >= DRIVING if has_positions else True)
-    if is_unpowered(motion) and travels and not motion.is_slow:
+    if vehicle.road.is_aboard or (is_unpowered(motion) and travels and not motion.is_slow):
         motion.mode, motion.carried_time = CARRIED, row.time
     elif motion.mode == CARRIED and engine.is_off and row.time - motion.carried_time <= tuning.trip_gap_s:
         pass  # the truck waits at the lights

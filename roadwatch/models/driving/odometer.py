@@ -1,7 +1,8 @@
 """How far the vehicle has been driven.
 
-Distance is counted in straight hops from an anchor. While it is in doubt whether the vehicle has been driven, the
-anchor stays. So a jump or a walk that comes back adds nothing, and a tunnel or a jam is counted once it is over.
+Distance is counted in hops from an anchor, which are straight unless a road map shows the way. While it is in doubt
+whether the vehicle has been driven, the anchor stays. So a jump or a walk that comes back adds nothing, and a tunnel or
+a jam is counted once it is over.
 """
 
 from math import isnan
@@ -29,6 +30,8 @@ RUN_M = 25.0  # by the speed, with no stop
 UNPLACED_S = 10.0  # after this long with no position, the speed gives the distance
 GETAWAY = 2.0  # times the longest leg
 LONGEST_DETOUR = 3.0  # times the straight line; the rest of a longer path is taken for noise
+SHORTEST_ROAD = 0.8  # times the straight line, which the positions' noise can lengthen
+CUTS_CORNERS_S = 4.0  # between two positions
 LEEWAY = 1.5  # the positions may get this many times as far as the speed says
 SPRINT = 0.75  # m/s²; with this a vehicle can speed up and slow again between two readings
 
@@ -70,6 +73,9 @@ def count_distance(vehicle: Vehicle, row: Row, was_carried: bool) -> None:
     if fix.unplaced > 0:  # the speed has counted the way here
         _move_anchor(fix, row, max(fix.rolled, metres - fix.unplaced if is_bridged else 0.0) if counts else 0.0)
         fix.is_unseen = fix.moved > SLOW_HOP
+    elif counts and vehicle.road.is_past_tunnel and 3.6 * metres >= DRIVING * (row.time - fix.time):
+        fix.east, fix.north, fix.is_unseen = east / metres, north / metres, True
+        _move_anchor(fix, row, _by_road(vehicle, row, metres))
     elif not counts or fix.anchor_time == NEVER or (row.time - fix.time > row.outage_s and not is_bridged):
         _move_anchor(fix, row, 0.0)
     else:
@@ -82,8 +88,9 @@ def count_distance(vehicle: Vehicle, row: Row, was_carried: bool) -> None:
             if driven > 0:
                 fix.is_unseen = metres > 2 * fix.rolled + SLOW_HOP and row.time - fix.anchor_time > row.outage_s
                 fix.east, fix.north = east / metres, north / metres
-                _move_anchor(fix, row, driven)
+                _move_anchor(fix, row, _by_road(vehicle, row, driven))
     if fix.anchored:
+        vehicle.road.metres = 0.0
         is_under_way = NEVER < leg.time < row.time  # its part up to here is counted now, so not again when it ends
         leg.path, leg.longest = -offset(leg.lat, leg.lon, row.lat, row.lon)[2] if is_under_way else 0.0, 0.0
         leg.has_jumped = False
@@ -126,6 +133,15 @@ def _driven_part(vehicle: Vehicle, row: Row, metres: float) -> float:
     elif not (leg.is_travelling and leg.speed >= DRIVING):
         return 0.0
     return way
+
+
+@kernel
+def _by_road(vehicle: Vehicle, row: Row, straight: float) -> float:
+    """The length of the road from the anchor, if the hop was long enough to cut a corner and the road can be true."""
+    fix, metres = vehicle.fix, vehicle.road.metres
+    if not (row.time - fix.time > CUTS_CORNERS_S and SHORTEST_ROAD * straight <= metres <= LONGEST_DETOUR * straight):
+        return straight
+    return metres if metres <= max(fix.reach, LEEWAY * straight) else straight
 
 
 @kernel

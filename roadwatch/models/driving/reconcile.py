@@ -11,6 +11,7 @@ from roadwatch.models.driving.device_alarms import note_alarm
 from roadwatch.models.driving.durations import read_gauges
 from roadwatch.models.driving.motion import estimate_motion, forget_times
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.road import take_road, travel_road
 from roadwatch.models.driving.roster import shift_at
 from roadwatch.models.driving.speeding import BLIND_S, follow_limit
 from roadwatch.models.driving.state import NEVER, NO_FIX, NOBODY, ROLLING, SPEEDING, Row, Tuning, Vehicle
@@ -70,7 +71,11 @@ def reconcile(vehicle: Vehicle, row: Row, look_ups: LookUps) -> None:
     """Bring the vehicle up to date with a reading whose time was accepted."""
     fix = vehicle.fix
     _advance_time(vehicle, row)
+    if look_ups.tuning.has_map:
+        travel_road(vehicle, row)
     estimate_motion(vehicle, row, look_ups.tuning)
+    if look_ups.tuning.has_map and not isnan(row.lat):
+        take_road(vehicle, row)
     _follow_driver(vehicle, row, look_ups.tuning)
     if fix.anchored:
         vehicle.speeding.zone, vehicle.speeding.zone_limit = zone_at(look_ups.zones, fix.lat, fix.lon)

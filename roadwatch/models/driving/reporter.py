@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from roadwatch.models.driving.device_alarms import describe_alarm
 from roadwatch.models.driving.inputs import active_rules
 from roadwatch.models.driving.kinds import ABOUT_THE_VEHICLE, AlertDraft, Wording
+from roadwatch.models.driving.road import way_now
+from roadwatch.models.driving.road_state import NO_WAY
 from roadwatch.models.driving.state import Signal, Vehicle
 from roadwatch.models.driving.step import DETECTORS
 from roadwatch.models.driving.trace import joined, with_speed_at
@@ -48,6 +50,7 @@ class Reporter:
                 lat, lon = float(row["lat"]), float(row["lon"])
                 alert.lat, alert.lon = (lat, lon) if lat and not isnan(lat + lon) else (None, None)
                 alert.driver = self._wording.names.text(row["driver"])
+                alert.evidence.pop("way_id", None)
             return alert
         alert = self.complete(DETECTORS[signal].describe(vehicle, subject, self._wording), device, vehicle, ended)
         if before := self._open.pop((vehicle.number, alert.kind, alert.detail), None):
@@ -60,6 +63,8 @@ class Reporter:
         fix = vehicle.fix
         if abs(vehicle.time - fix.speed_time) <= 10:
             draft.evidence.setdefault("speed", round(float(fix.speed), 1))
+        if draft.kind != "speeding" and (way_id := way_now(vehicle)) != NO_WAY:  # speeding names its own
+            draft.evidence["way_id"] = way_id
         alert = Alert.new(self._group, device, draft.kind, draft.severity, moment(draft.start), draft.detail)
         alert.message, alert.evidence = draft.message, dict(draft.evidence)
         if draft.kind not in ABOUT_THE_VEHICLE:
@@ -129,7 +134,10 @@ def _revised(before: Alert, latest: Alert) -> Alert:
         evidence["trace"] = joined(opening["trace"], evidence["trace"])
         if "peak_after_s" in evidence:  # in a long episode, it may lie between the two
             evidence["trace"] = with_speed_at(evidence["trace"], evidence["peak_after_s"], evidence["peak"])
-    if "limit_from" in evidence and evidence["threshold"] == opening["threshold"]:
+    if "limit_from" not in evidence:
+        evidence.pop("way_id", None)
+        kept.append("way_id")
+    elif evidence["threshold"] == opening["threshold"] and "way_id" not in evidence:
         evidence.pop("zone", None)
         kept += ["limit_from", "zone"]
     evidence |= {key: opening[key] for key in kept if key in opening}

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
+from roadwatch.models.roads.network import KINDS
 from roadwatch.telemetry.events import Severity
 from roadwatch.telemetry.ids import device_id
 from roadwatch.telemetry.section import Section
@@ -66,6 +67,7 @@ class VehicleClass(Section):
     cornering: Positive
     top_speed: PositiveSpeed = 250
     motorway_share: Annotated[float, Field(gt=0, le=1)] = 1  # of the three thresholds, from 120 km/h
+    limits_as: Literal["car", "van", "truck", "bus"] | None = None  # on the road map; by default as its name, or a car
 
 
 _RULES: dict[str, dict[str, Any]] = {
@@ -150,6 +152,8 @@ class DrivingSettings(Section):
     speeding_margin: Annotated[Speed, Field(ge=0, allow_inf_nan=False)] = 5  # km/h over the limit
     speeding_critical: PositiveSpeed = 25
     speeding_for_s: NonNegative = 10
+    default_limits: dict[str, PositiveSpeed] = {}  # by kind of road, where the map has none
+    corrected_limits: dict[Annotated[int, Field(gt=0, lt=2**63)], PositiveSpeed] = {}  # by OpenStreetMap's way id
 
     rules: dict[str, DurationRule] = Field({}, validate_default=True, max_length=MAX_RULES)
     adas_warnings: list[str] = ["FCW", "UFCW", "PCW"]  # other collision-avoidance types are `info`
@@ -174,13 +178,20 @@ class DrivingSettings(Section):
     def _spell_as_readings_do(cls, given: dict[str, str]) -> dict[str, str]:
         return {device_id(device) or device: name for device, name in given.items()}
 
+    @field_validator("default_limits")
+    @classmethod
+    def _check_kinds(cls, given: dict[str, float]) -> dict[str, float]:
+        if unknown := sorted(given.keys() - set(KINDS)):
+            raise ValueError(f"{unknown[0]!r} is no kind of road: use {', '.join(KINDS)}")
+        return given
+
     @field_validator("classes", mode="before")
     @classmethod
     def _keep_default_classes(cls, given: Any) -> Any:
         classes = _with_defaults(_CLASSES, given)
         for name in _CLASSES if isinstance(given, dict) else ():
             # Thresholds that the user states hold at every speed, unless the user says otherwise.
-            if isinstance(classes[name], dict) and given.get(name, {}).keys() <= {"top_speed"}:
+            if isinstance(classes[name], dict) and given.get(name, {}).keys() <= {"top_speed", "limits_as"}:
                 classes[name] = classes[name] | {"motorway_share": _MOTORWAY_SHARE}
         return classes
 

@@ -1,9 +1,14 @@
-"""Speeding, as episodes against the lowest of the road's, the zone's and the fleet's limits."""
+"""Speeding, as episodes against the lowest of the reading's, the zone's and the fleet's limits.
+
+The map's limit joins them where neither the reading nor a zone gives one.
+"""
 
 from math import ceil, exp, inf, isnan
 
 from roadwatch.models.driving.kinds import LIMIT_SOURCES, AlertDraft, Evidence, Wording, agreed_by, speed_text
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.road import map_limit, way_now
+from roadwatch.models.driving.road_state import NO_WAY, SURE
 from roadwatch.models.driving.state import (
     BY_POSITIONS,
     FROM_FLEET,
@@ -44,14 +49,17 @@ def follow_limit(vehicle: Vehicle, row: Row, tuning: Tuning) -> None:
         return
     road = state.road_limit if row.time - state.road_time <= SETTLED_S else inf
     zone = state.zone_limit if row.time - vehicle.fix.time <= row.outage_s else inf
+    source = FROM_ROAD
+    if tuning.has_map and min(road, zone) == inf:
+        road, source = map_limit(vehicle, row), vehicle.road.limit_source
     limit = min(road, zone, tuning.fleet_limit)
     if limit != state.next_limit:
         state.next_limit, state.next_since = limit, row.time
     if row.time - state.next_since >= SETTLED_S or not vehicle.fix.pace < SETTLED_S or state.limit == inf:
         state.limit = limit
     if limit >= state.limit:
-        state.limit_source = FROM_ZONE if limit == zone else FROM_FLEET if limit == tuning.fleet_limit else FROM_ROAD
-        state.limit_zone = state.zone
+        state.limit_source = FROM_ZONE if limit == zone else FROM_FLEET if limit == tuning.fleet_limit else source
+        state.limit_zone, state.limit_way_id = state.zone, way_now(vehicle)
 
 
 @kernel
@@ -89,8 +97,11 @@ def _extend(vehicle: Vehicle, row: Row, limit: float, tuning: Tuning, sink: Sink
     state.end, state.agreed = row.time, state.agreed | motion.agreed
     if overruled or excess > state.peak - state.peak_limit:
         state.peak, state.peak_limit, state.peak_time = motion.sure_speed, limit, row.time
-    if limit == state.peak_limit:
+        state.peak_confidence = 0.0
+    if limit == state.peak_limit and state.peak_confidence < SURE:  # at a junction, the way shows a moment later
         state.peak_source, state.peak_zone = state.limit_source, state.limit_zone
+        state.peak_way_id, is_this_way = state.limit_way_id, NO_WAY != state.limit_way_id == vehicle.road.way_id
+        state.peak_confidence = vehicle.road.confidence if is_this_way else 0.0
     worsens = min(excess, state.excess_before) >= tuning.speeding_critical and not state.critical  # twice in a row
     if worsens:
         state.critical = True
@@ -105,6 +116,14 @@ def close(vehicle: Vehicle, tuning: Tuning, sink: Sink) -> None:
     if vehicle.speeding.phase == OPEN:
         report(sink, Signal.SPEEDING, vehicle, ended=True)
     vehicle.speeding.phase = IDLE
+
+
+def on_road(message: str, road: str) -> str:
+    """
+    >>> on_road("Speeding: 78 km/h where the limit is 60 km/h", "Rua X")
+    'Speeding: 78 km/h on Rua X, limit 60 km/h'
+    """
+    return message.replace(" where the limit is ", f" on {road}, limit ")
 
 
 def describe(vehicle: Vehicle, subject: int, wording: Wording) -> AlertDraft:
@@ -123,6 +142,8 @@ def describe(vehicle: Vehicle, subject: int, wording: Wording) -> AlertDraft:
         evidence["peak_after_s"] = round(state.peak_time - state.start, 2)
     if state.peak_source == FROM_ZONE and (zone := wording.names.text(state.peak_zone)) is not None:
         evidence["zone"] = zone
+    if state.peak_way_id != NO_WAY:
+        evidence["way_id"] = state.peak_way_id
     message = f"Speeding: {speed_text(state.peak, unit)} where the limit is {speed_text(state.peak_limit, unit)}"
     return AlertDraft(
         "speeding", "critical" if state.critical else "warning", message, evidence, state.start, state.end

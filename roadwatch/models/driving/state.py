@@ -11,6 +11,7 @@ import numpy as np
 from roadwatch.models.driving.manoeuvre_state import Accelerometer, Crash, Manoeuvre, Mounting, Slope, Vector
 from roadwatch.models.driving.motion_state import Motion
 from roadwatch.models.driving.records import array, part
+from roadwatch.models.driving.road_state import NO_WAY, Road
 from roadwatch.models.driving.settings import GAUGES, MAX_CONDITIONS, MAX_RULES
 from roadwatch.telemetry.readings import Column
 
@@ -23,7 +24,8 @@ LONGEST_GAP = 120.0  # the slowest tracker that is allowed for
 LONGEST_INTERVAL = 2.5  # a manoeuvre can hide between speeds or headings that are further apart
 TRACE_LENGTH = 64
 IDLE, PENDING, OPEN = range(3)  # the phases of an episode
-FROM_ROAD, FROM_ZONE, FROM_FLEET = range(3)  # the sources of a speed limit, as in `kinds.LIMIT_SOURCES`
+# The sources of a speed limit, as in `kinds.LIMIT_SOURCES`. The road's is the one that the reading itself gives.
+FROM_ROAD, FROM_ZONE, FROM_FLEET, FROM_MAP, FROM_DEFAULT, FROM_CORRECTION = range(6)
 
 SPEED, RPM, FUEL, IGNITION, ENGINE = map(GAUGES.index, ("speed", "rpm", "fuel_level", "ignition", "engine"))
 GAUGE_COUNT = len(GAUGES)
@@ -84,6 +86,19 @@ class Row:
     lane: int = 0
     device: int = 0
     is_repeat: bool = False  # its time has been counted already
+    # Set by the worker's matcher, where it finds a road. See `road_state.Road`.
+    way_id: int = NO_WAY
+    confidence: float = 0.0
+    road_kind: int = NOBODY
+    in_tunnel: bool = False
+    on_ferry: bool = False
+    map_limit: float = nan
+    map_limit_source: int = FROM_MAP
+    road_metres: float = nan  # from the position before
+    arc: int = NOBODY
+    along: float = 0.0
+    road_lat: float = nan
+    road_lon: float = nan
     # Set by the reconcile stage:
     rostered: int = NOBODY  # the driver on shift
     outage_s: float = 0.0  # for this device, a longer gap between readings is an outage
@@ -103,6 +118,7 @@ class Tuning:
     ice_warning_m: float = 0.0
     ice_speed: float = 0.0
     device_alarms: int = 0
+    has_map: bool = False
     forward: Vector = part(Vector)  # all zero when it is to be learned
     up: Vector = part(Vector)
     rule_count: int = 0
@@ -184,6 +200,7 @@ class Speeding:
     next_since: float = NEVER
     limit_source: int = FROM_ROAD  # of the higher of those two limits
     limit_zone: int = NOBODY
+    limit_way_id: int = NO_WAY
     phase: int = 0
     start: float = NEVER
     end: float = NEVER
@@ -193,6 +210,8 @@ class Speeding:
     peak_time: float = NEVER
     peak_source: int = FROM_ROAD  # of `peak_limit`; kept, since the settings can change before the episode ends
     peak_zone: int = NOBODY
+    peak_way_id: int = NO_WAY
+    peak_confidence: float = 0.0  # in that way
     critical: bool = False
     agreed: int = 0  # the bits of the sensors that have borne the episode out
 
@@ -224,6 +243,7 @@ class Vehicle:
     profile: Profile = part(Profile)
     fix: Fix = part(Fix)
     motion: Motion = part(Motion)
+    road: Road = part(Road)
     refresh: Refresh = part(Refresh)
     speed_slope: Slope = part(Slope)
     heading_slope: Slope = part(Slope)

@@ -8,7 +8,9 @@ from roadwatch.models.driving.device_alarms import note_sensors, pass_on_alarms
 from roadwatch.models.driving.kinds import AlertDraft, Wording
 from roadwatch.models.driving.reconcile import LookUps, interrupts_episodes, reconcile
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.road_state import has_been_matched
 from roadwatch.models.driving.state import Row, Signal, Sink, Tuning, Vehicle
+from roadwatch.models.driving.trace import extend_trace
 
 
 class EpisodeDetector(NamedTuple):
@@ -57,6 +59,9 @@ def step(vehicle: Vehicle, row: Row, look_ups: LookUps, sink: Sink) -> None:
     reconcile(vehicle, row, look_ups)
     if row.detected:
         note_sensors(vehicle, row)
+        if has_been_matched(vehicle.road):  # an agent has no map, so it cannot judge by the map's limits
+            extend_trace(vehicle, row.time)
+            speeding.watch(vehicle, row, look_ups.tuning, sink)
     else:
         _run_detectors(vehicle, row, look_ups.tuning, sink)
     pass_on_alarms(vehicle, row, sink)

@@ -34,6 +34,7 @@ class Stint(Struct, frozen=True, kw_only=True):
     area: str | None  # the latest `area` field, or else the name of the zone that the vehicle is in
     road_state: Literal["icy", "normal"]  # icy if it came near a station with an icing alert
     speed_limit: float | None = None  # km/h; the one in force at its last reading
+    road_kind: str | None = None  # on the road map, the kind that most of its distance was on
     lat: float | None
     lon: float | None
     positions: tuple[int, ...] = ()  # `position_code` of up to 16 of its readings, evenly spread

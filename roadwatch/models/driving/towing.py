@@ -27,7 +27,7 @@ SHORTEST_S = 30.0  # a tracker can be this late in reporting that the ignition i
 @kernel
 def watch(vehicle: Vehicle, row: Row, tuning: Tuning, sink: Sink) -> None:
     motion, tow, leg = vehicle.motion, vehicle.motion.tow, vehicle.motion.leg
-    if motion.mode != CARRIED:
+    if motion.mode != CARRIED or vehicle.road.is_aboard:  # a ferry that the map knows is no cause for alarm
         if tow.phase != IDLE:
             close(vehicle, tuning, sink)
     elif motion.carried_time == row.time and leg.ended:

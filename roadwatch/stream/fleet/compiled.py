@@ -19,10 +19,13 @@ from roadwatch.models.driving.settings import MAX_RULES
 from roadwatch.models.driving.state import NOBODY, Row, Sink, Tuning, report
 from roadwatch.models.driving.step import close_episodes, step
 from roadwatch.models.jit import cached_jit
+from roadwatch.models.roads import ahead
+from roadwatch.models.roads.network import RoadArrays
 from roadwatch.stream.fleet.backlog import choose_track, front_track, remember_span
 from roadwatch.stream.fleet.ice import IceMap, watch_ice
 from roadwatch.stream.fleet.track import WARNINGS, FleetArrays
 from roadwatch.stream.fleet.trips import end_trip, ends_shift, follow_trip
+from roadwatch.stream.fleet.waypoints import note_tunnel
 
 QUEUE_LENGTH = 256
 _QUEUE_FULL = QUEUE_LENGTH - (2 * MAX_RULES + WARNINGS + 16)  # leaves room for all the signals of one reading
@@ -30,7 +33,7 @@ SWEEP_S = 60.0
 
 
 @kernel
-def _take_reading(row: Row, fleet: FleetArrays, look_ups: LookUps, ice: IceMap, sink: Sink) -> None:
+def _take_reading(row: Row, fleet: FleetArrays, look_ups: LookUps, ice: IceMap, roads: RoadArrays, sink: Sink) -> None:
     tuning = look_ups.tuning
     # 1. Choose the vehicle's live track, or its backlog's.
     front = front_track(fleet, row.device)
@@ -45,13 +48,16 @@ def _take_reading(row: Row, fleet: FleetArrays, look_ups: LookUps, ice: IceMap, 
     if ends_shift(track, row):
         close_episodes(track, tuning, sink)
     span_start, span_end = track.unbroken_since, track.time
+    track.has_agent = row.detected
+    if tuning.has_map:
+        note_tunnel(track, row, roads, tuning)
     step(track, row, look_ups, sink)
     remember_span(track, span_start, span_end)
     # 3. Follow the trip, and warn of ice.
     follow_trip(track, row, tuning, sink)
     track.late, track.behind = late, behind
     if track.fix.anchored and track.fix.moved > 0 and not late:
-        watch_ice(track, row, ice, tuning, sink)
+        watch_ice(track, row, ice, roads, tuning, sink)
     # 4. Note when silence will end the trip.
     due = fleet.due[track.number] = silence_deadline(row.now, tuning.trip_gap_s)
     fleet.loop.next_sweep = min(fleet.loop.next_sweep, due)
@@ -99,7 +105,9 @@ def _queue(sink, signal, vehicle, subject=0, ended=False):  # type: ignore[no-un
     return queue
 
 
-def _run(rows: Any, until: float, fleet: FleetArrays, look_ups: LookUps, ice: IceMap, sink: Sink) -> bool:
+def _run(
+    rows: Any, until: float, fleet: FleetArrays, look_ups: LookUps, ice: IceMap, roads: RoadArrays, sink: Sink
+) -> bool:
     """Take the rows from `fleet.loop.row` on, reconciling them in place, then end what is silent by `until`.
 
     Returns False when the queue or the tracks have run out of room: make some, and call it again.
@@ -113,14 +121,14 @@ def _run(rows: Any, until: float, fleet: FleetArrays, look_ups: LookUps, ice: Ic
             return False
         if row.device != NOBODY:
             loop.now = row.now
-            _take_reading(row, fleet, look_ups, ice, sink)
+            _take_reading(row, fleet, look_ups, ice, roads, sink)
         loop.row += 1
     return _end_silent(fleet, until, look_ups.tuning, sink)
 
 
 def source_files() -> list[Path]:
     """The files that hold a kernel, and those beside them, which hold the kernels' constants."""
-    folders = {Path(function.__code__.co_filename).parent for function in KERNELS}
+    folders = {Path(function.__code__.co_filename).parent for function in KERNELS} | {Path(ahead.__file__).parent}
     return sorted(path for folder in folders for path in folder.glob("*.py"))
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from roadwatch.models.driving.risk_trees import gate
 from roadwatch.models.driving.risk_trees.periods import Calendar, SpeedBands
-from roadwatch.models.driving.risk_trees.rule_text import alert_name
+from roadwatch.models.driving.risk_trees.rule_text import alert_name, roads_name
 from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.rules.apriori import association_rules
 from roadwatch.models.rules.bitsets import as_mask
@@ -28,7 +28,14 @@ from roadwatch.telemetry.units import DAY_S, HOUR_S
 KIND = "emerging_risk"
 
 _ALERT = "alert"
-_PHRASES = {"vehicle": "for {}", "area": "in {}", "period": "in the {}", "speed": "at {}", "road": "on {} roads"}
+_PHRASES = {
+    "vehicle": "for {}",
+    "area": "in {}",
+    "road_kind": "on {}",
+    "period": "in the {}",
+    "speed": "at {}",
+    "road": "on {} roads",
+}
 _MAX_BODY = 2
 _MAX_KINDS = 32  # a bound, since devices can invent collision-avoidance types
 _MIN_SHARE_OF_ALERTS = 0.001  # bounds the search in a large fleet
@@ -67,6 +74,8 @@ class EmergingRisk:
             items.append(("speed", band))
         if stint.area:
             items.append(("area", stint.area))
+        if stint.road_kind:
+            items.append(("road_kind", stint.road_kind))
         if stint.road_state != "normal":
             items.append(("road", stint.road_state))
         if stint.alerts:
@@ -167,6 +176,8 @@ def _is_over(key: Key, unconfirmed_s: float) -> bool:
 
 def _rule_name(body: Any, behaviour: str) -> str:
     conditions: dict[str, Item] = dict(body)
+    if "road_kind" in conditions:
+        conditions["road_kind"] = roads_name(str(conditions["road_kind"]))
     phrases = [phrase.format(conditions[field]) for field, phrase in _PHRASES.items() if field in conditions]
     return " ".join([behaviour[:1].upper() + behaviour[1:].replace("_", " "), *phrases])
 

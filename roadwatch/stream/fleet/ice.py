@@ -11,6 +11,8 @@ from roadwatch.models.driving.geometry import Grid, build_grid, candidates, offs
 from roadwatch.models.driving.kinds import AlertDraft, Evidence, agreed_by, distance_text, speed_text
 from roadwatch.models.driving.records import kernel
 from roadwatch.models.driving.state import NOBODY, Row, Signal, Sink, Tuning, Vehicle, report
+from roadwatch.models.roads.ahead import distance_ahead
+from roadwatch.models.roads.network import RoadArrays
 from roadwatch.stream.checks import MAX_AHEAD_S
 from roadwatch.stream.fleet.track import WARNINGS, Track, Warnings
 from roadwatch.telemetry.events import Hazard, Severity, moment
@@ -77,7 +79,7 @@ def _key(hazard: Hazard) -> int:
 
 
 @kernel
-def watch_ice(track: Track, row: Row, ice: IceMap, tuning: Tuning, sink: Sink) -> None:
+def watch_ice(track: Track, row: Row, ice: IceMap, roads: RoadArrays, tuning: Tuning, sink: Sink) -> None:
     """Called when the vehicle has just moved, so that its course is known."""
     fix, warnings = track.fix, track.warnings
     nearest, nearest_metres, warned_in_reach = NOBODY, inf, 0
@@ -91,16 +93,20 @@ def watch_ice(track: Track, row: Row, ice: IceMap, tuning: Tuning, sink: Sink) -
             continue
         track.trip.stint.icy = True
         ahead = east * fix.east + north * fix.north >= AHEAD * metres
+        is_passing = metres <= PASSING
+        by_road = _along_road(track, ice, hazard, roads, tuning)
+        if not isnan(by_road):
+            ahead, is_passing, metres = by_road < inf, False, by_road
         warned = _warning_of(warnings, ice.keys[hazard])
         if warned == NOBODY:
             if ahead and metres < nearest_metres:
                 nearest, nearest_metres = hazard, metres
             continue
         warned_in_reach += 1
-        arriving = metres <= (NEAR if ahead else PASSING) and row.time - warnings.times[warned] >= REACTION_S
+        arriving = (metres <= NEAR if ahead else is_passing) and row.time - warnings.times[warned] >= REACTION_S
         speed = nan if isnan(row.speed) else track.motion.sure_speed
         if arriving and speed > max(tuning.ice_speed, SLOWED * warnings.speeds[warned]):
-            warnings.speeds[warned] = inf
+            warnings.speeds[warned], warnings.metres = inf, metres
             report(sink, Signal.TOO_FAST, track, hazard)
     # One warning at a time; and none that would push out the memory of a hazard which is still in reach.
     previous = warnings.times[(warnings.count + WARNINGS - 1) % WARNINGS]
@@ -109,7 +115,20 @@ def watch_ice(track: Track, row: Row, ice: IceMap, tuning: Tuning, sink: Sink) -
         warnings.count += 1
         warnings.hazards[warning], warnings.times[warning] = ice.keys[nearest], row.time
         warnings.speeds[warning] = fix.speed if fix.speed >= 0 else 0.0
+        warnings.metres = nearest_metres
         report(sink, Signal.ICE_AHEAD, track, nearest)
+
+
+@kernel
+def _along_road(track: Track, ice: IceMap, hazard: int, roads: RoadArrays, tuning: Tuning) -> float:
+    """Metres to the hazard; infinite if it is not on the road ahead. NaN if either is off the map."""
+    road = track.road
+    if road.arc == NOBODY:
+        return nan
+    metres: float = distance_ahead(
+        roads, road.arc, road.along, ice.places[hazard, 0], ice.places[hazard, 1], tuning.ice_warning_m
+    )
+    return metres
 
 
 @kernel
@@ -120,8 +139,8 @@ def _warning_of(warnings: Warnings, key: int) -> int:
     return NOBODY
 
 
-def describe_ice(signal: Signal, vehicle: Vehicle, hazard: Hazard, speed_unit: str) -> AlertDraft:
-    km = offset(vehicle.fix.lat, vehicle.fix.lon, hazard.lat, hazard.lon)[2] / 1000
+def describe_ice(signal: Signal, vehicle: Vehicle, hazard: Hazard, metres: float, speed_unit: str) -> AlertDraft:
+    km = metres / 1000
     evidence = Evidence(source="station", station=hazard.station, hazard=hazard.alert_id, distance_km=round(km, 2))
     where = f"{hazard.name or hazard.station} ({hazard.mechanism.replace('_', ' ')})"
     if signal == Signal.ICE_AHEAD:

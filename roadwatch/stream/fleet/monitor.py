@@ -5,6 +5,7 @@ from math import inf
 from typing import Any
 
 import numpy as np
+from msgspec import field
 from msgspec.structs import replace
 
 from roadwatch.models.bundle import Bundle
@@ -17,17 +18,20 @@ from roadwatch.models.driving.state import NOBODY, Row, Signal, Vehicle
 from roadwatch.models.driving.stint import STINT_S, Stint
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import Pseudonymise, State
+from roadwatch.store.group_settings import open_network
 from roadwatch.stream.checks import MAX_AHEAD_S
 from roadwatch.stream.fleet.driver_risk import DriverRisk, DriverRiskState
 from roadwatch.stream.fleet.emerging_risk import EmergingRisk, EmergingRiskState
 from roadwatch.stream.fleet.ice import Hazards, describe_ice
+from roadwatch.stream.fleet.places import Places
+from roadwatch.stream.fleet.speeding_once import SpeedingOnce, SpeedingOnceState
 from roadwatch.stream.fleet.track import QueuedSignal, TripTotals
 from roadwatch.stream.fleet.trip_events import stint_of, trip_of
 from roadwatch.stream.fleet.vehicles import DRIVER_KEPT_S, VehicleTable, VehicleTableState
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.telemetry.events import Alert, Hazard, OutsideEvent, Quarantined, moment
 from roadwatch.telemetry.fields import DRIVER_INFERRED
-from roadwatch.telemetry.readings import Column, blank_column
+from roadwatch.telemetry.readings import Column, Floats, blank_column
 from roadwatch.telemetry.units import HOUR_S
 
 NO_ROWS = blanks(Row, 0)
@@ -44,6 +48,8 @@ class FleetMonitorState(State):
     openings: dict[str, tuple[bool, str | None]]
     driver_risk: DriverRiskState
     emerging_risk: EmergingRiskState
+    routes: dict[str, Floats] = {}
+    speeding: SpeedingOnceState = field(default_factory=SpeedingOnceState)
 
     def forget_driver(self, pseudonymise: Pseudonymise) -> None:
         super().forget_driver(pseudonymise)
@@ -55,7 +61,10 @@ class FleetMonitor:
         """With `on_stint`, stints go there and not to `DriverRisk` and `EmergingRisk`."""
         settings, self._names = resolved.settings, Names()
         self._group, self._settings, self._roster, self._on_stint = group, settings, resolved.roster, on_stint
-        self._vehicles = VehicleTable(resolved, self._names)
+        network = open_network(resolved.road_map)
+        self._vehicles = VehicleTable(resolved, self._names, network)
+        self._places = Places(network) if network else None
+        self._speeding = SpeedingOnce(has_map=network is not None)
         self._hazards = Hazards(1000 * settings.driving.ice_warning_km)
         self._reporter = Reporter(group, Wording(settings.driving, settings.speed_unit, self._names))
         self._driver_risk, self._emerging_risk = DriverRisk(group, settings), EmergingRisk(group, settings)
@@ -92,8 +101,8 @@ class FleetMonitor:
         self.advance(now, out)
         if isinstance(notice, Hazard):
             self._hazards.update(notice, now)
-        elif isinstance(notice, Alert):
-            self._emit(notice, now, out)
+        elif isinstance(notice, Alert) and (alert := self._speeding.from_agent(notice, now)):
+            self._emit(self._places.near_its_position(alert) if self._places else alert, now, out)
 
     def install(self, bundle: Bundle | None, out: Outputs) -> None:
         self._driver_risk.install(bundle, out)
@@ -107,6 +116,7 @@ class FleetMonitor:
         self._reporter.renumber(self._vehicles.remove(devices))
         for device in devices:
             self._unclaimed.pop(device, None)
+            self._speeding.forget(device)
 
     def rewind(self, now: float, out: Outputs) -> None:
         self._vehicles.set_clock(now)
@@ -126,6 +136,8 @@ class FleetMonitor:
             openings=dict(self._openings),
             driver_risk=self._driver_risk.snapshot(),
             emerging_risk=self._emerging_risk.snapshot(),
+            routes=dict(self._places.routes) if self._places else {},
+            speeding=self._speeding.snapshot(vehicles.now),
         )
 
     def restore(self, state: FleetMonitorState) -> None:
@@ -136,6 +148,9 @@ class FleetMonitor:
         self._unclaimed, self._openings = state.unclaimed, state.openings
         self._driver_risk.restore(state.driver_risk)
         self._emerging_risk.restore(state.emerging_risk)
+        self._speeding.restore(state.speeding)
+        if self._places:
+            self._places.routes = state.routes
 
     def _run(self, rows: Column, until: float, out: Outputs) -> None:
         for alert in self._reporter.take_pending_ends():
@@ -147,12 +162,14 @@ class FleetMonitor:
                 continue
             vehicle = from_record(Vehicle, record.getfield(blank(Vehicle).dtype).item())  # a track begins with one
             if signal in (Signal.ICE_AHEAD, Signal.TOO_FAST):
-                draft = describe_ice(signal, vehicle, self._hazards.latest[queued.subject], self._settings.speed_unit)
+                hazard, metres = self._hazards.latest[queued.subject], float(record["warnings"]["metres"])
+                draft = describe_ice(signal, vehicle, hazard, metres, self._settings.speed_unit)
                 alert = self._reporter.complete(draft, device, vehicle)
             else:
                 row = rows[queued.row] if queued.row < len(rows) else None
                 alert = self._reporter.alert(signal, vehicle, queued.subject, queued.ended, device, row)
-            self._emit(alert, queued.now, out)
+            if own := self._speeding.from_worker(alert, queued.now, has_agent=record["has_agent"]):
+                self._emit(self._places.on_its_way(own) if self._places else own, queued.now, out)
 
     def _report_unwatched(self, refused: Arrivals, out: Outputs) -> None:
         if len(refused):
@@ -185,6 +202,8 @@ class FleetMonitor:
     def _report_trip(self, queued: QueuedSignal, record: Any, device: str, out: Outputs) -> None:
         totals = from_record(TripTotals, record["trip"].item())
         trip = trip_of(totals, self._group, device, self._names, queued.ended)
+        if self._places:
+            trip = self._places.along_roads(trip, totals, ends_stint=queued.signal == Signal.STINT_ENDED)
         out.events.append(trip)
         if queued.signal == Signal.TRIP_BEGAN:
             return

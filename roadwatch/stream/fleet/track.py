@@ -11,11 +11,14 @@ from roadwatch.models.driving.records import array, part
 from roadwatch.models.driving.score import PARTS
 from roadwatch.models.driving.state import NEVER, NOBODY, Profile, Signal, Vehicle
 from roadwatch.models.driving.stint import SPEED_BINS
+from roadwatch.models.roads.network import KINDS
 from roadwatch.telemetry.readings import Column, Floats
 
 PART_COUNT = len(PARTS)
+KIND_COUNT = len(KINDS)
 ROUTE_POINTS = 64
 POSITIONS = 16
+WAYPOINTS = 36
 SPANS = 8
 WARNINGS = 8
 
@@ -40,6 +43,18 @@ class StintTotals:
     position_count: int = 0  # the readings from which `positions` is a sample
     halvings: int = 0  # the sample has every reading, every second one, every fourth, ...
     positions: Column = array(POSITIONS, 0, np.int64)
+    kind_metres: Column = array(KIND_COUNT, 0.0, np.float32)  # on each kind of road
+
+
+@dataclass
+class Waypoints:
+    """Places on the road map since the last stint was reported. The route follows the roads between them."""
+
+    count: int = 0
+    kept: int = 0  # one fewer than `count` if the last is only the latest position
+    time: float = NEVER  # of the last that was kept
+    arcs: Column = array(WAYPOINTS, NOBODY, np.int32)
+    places: Column = array((WAYPOINTS, 3), 0.0, np.float32)  # lat, lon, along the arc
 
 
 @dataclass
@@ -61,6 +76,8 @@ class TripTotals:
     measured: Column = array(PART_COUNT, 0.0)  # metres, for each part of the score
     stint: StintTotals = part(StintTotals)
     route: Column = array((ROUTE_POINTS, 2), nan, np.float32)
+    is_mapped: bool = False  # the group has had a road map since the trip began
+    waypoints: Waypoints = part(Waypoints)
 
 
 @dataclass
@@ -68,6 +85,7 @@ class Warnings:
     """The last hazards of which this trip was warned."""
 
     count: int = 0
+    metres: float = nan  # to the hazard of the latest alert
     hazards: Column = array(WARNINGS, 0, np.int64)
     times: Column = array(WARNINGS, NEVER)
     speeds: Column = array(WARNINGS, inf)  # at the warning; infinite once `too_fast_for_conditions` has followed
@@ -80,6 +98,7 @@ class Track(Vehicle):
     device: int = 0
     area: int = NOBODY
     late: bool = False
+    has_agent: bool = False  # its last reading came from a device that runs the detectors itself
     behind: bool = False  # late, or sent as a backlog
     trip: TripTotals = part(TripTotals)
     warnings: Warnings = part(Warnings)

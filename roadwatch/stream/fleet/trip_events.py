@@ -1,10 +1,12 @@
 """The totals that the compiled loop keeps, as a `Trip` and a `Stint`."""
 
+from collections import defaultdict
 from math import ceil, isfinite, isnan
 
 from roadwatch.models.driving.inputs import Names
 from roadwatch.models.driving.score import PARTS
 from roadwatch.models.driving.stint import Stint
+from roadwatch.models.roads.network import KINDS
 from roadwatch.stream.fleet.track import StintTotals, TripTotals
 from roadwatch.telemetry.events import Trip, event_id, moment
 from roadwatch.telemetry.units import HOUR_S
@@ -32,6 +34,16 @@ def trip_of(totals: TripTotals, group: str, device: str, names: Names, ended: bo
     )
 
 
+def _road_kind(totals: StintTotals) -> str | None:
+    """None unless most of the distance was on the map. A slip road counts with the road that it serves."""
+    if not totals.kind_metres.sum() > totals.metres / 2:
+        return None
+    metres: dict[str, float] = defaultdict(float)
+    for kind, driven in zip(KINDS, totals.kind_metres.tolist(), strict=True):
+        metres[kind.removesuffix("_link")] += driven
+    return max(metres, key=metres.__getitem__)
+
+
 def stint_of(totals: StintTotals, trip: Trip, names: Names, now: float, late: bool, alerts: tuple[str, ...]) -> Stint:
     counts = tuple(totals.speed_counts.tolist())
     readings, weight = sum(counts), 1 << totals.halvings
@@ -55,6 +67,7 @@ def stint_of(totals: StintTotals, trip: Trip, names: Names, now: float, late: bo
         area=names.text(totals.area) or names.text(totals.zone),
         road_state="icy" if totals.icy else "normal",
         speed_limit=totals.speed_limit if isfinite(totals.speed_limit) else None,
+        road_kind=_road_kind(totals),
         lat=lat,
         lon=lon,
         positions=tuple(totals.positions[: ceil(totals.position_count / weight)].tolist()),

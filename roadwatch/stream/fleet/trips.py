@@ -26,6 +26,7 @@ from roadwatch.models.driving.state import (
 )
 from roadwatch.models.driving.stint import SPEED_BINS, SPEED_STEP, STINT_S
 from roadwatch.stream.fleet.track import PART_COUNT, POSITIONS, ROUTE_POINTS, StintTotals, Track, TripTotals
+from roadwatch.stream.fleet.waypoints import clear_waypoints, hand_over_waypoints, note_road
 
 SHORTEST_TRIP = 200.0
 PAUSE_S = 60.0  # a vehicle that has gone nowhere for longer is standing, whatever speed it shows
@@ -52,6 +53,7 @@ def follow_trip(track: Track, row: Row, tuning: Tuning, sink: Sink) -> None:
         if not driving:
             return
         _begin_trip(trip, time, row.driver)
+        trip.is_mapped = tuning.has_map
     if moved:
         trip.moved_time = time
     elif time - trip.moved_time > PAUSE_S:
@@ -61,6 +63,8 @@ def follow_trip(track: Track, row: Row, tuning: Tuning, sink: Sink) -> None:
     if driving:
         trip.end = time
     _add_reading(track, row, alerted, tuning)
+    if tuning.has_map:
+        note_road(track, row)
     if not trip.announced and (trip.metres >= SHORTEST_TRIP or row.adas_alert != NOBODY):
         trip.announced = True
         report(sink, Signal.TRIP_BEGAN, track)
@@ -102,6 +106,7 @@ def _begin_trip(trip: TripTotals, time: float, driver: int) -> None:
     trip.metres = trip.max_speed = trip.measured[:] = 0.0
     trip.route_count, trip.route_spacing = 0, FIRST_SPACING
     trip.stint.start, trip.stint.lat, trip.stint.lon = NEVER, nan, nan
+    clear_waypoints(trip.waypoints)
 
 
 @kernel
@@ -114,8 +119,9 @@ def _follow_stint(track: Track, time: float, sink: Sink) -> None:
         if trip.announced:
             trip.revision += 1
             report(sink, Signal.STINT_ENDED, track)
+            hand_over_waypoints(trip.waypoints)
     stint.start, stint.driven_before_s = time, trip.end - trip.start
-    stint.metres = stint.speed_sum = stint.max_speed = 0.0
+    stint.metres = stint.speed_sum = stint.max_speed = stint.kind_metres[:] = 0.0
     stint.position_count = stint.halvings = stint.speed_counts[:] = 0
     stint.icy = False
 

@@ -19,7 +19,7 @@ _Z_99 = 2.326
 
 # What a driver knows beforehand, by the names that trees and mined rules use. The alert map's expectation and the
 # previous hour's alert are not here: they would explain alerts by alerts.
-_CIRCUMSTANCES = frozenset({"vehicle", "day", "period", "clock", "hours_driven", "area", "speed_limit"})
+_CIRCUMSTANCES = frozenset({"vehicle", "day", "period", "clock", "hours_driven", "area", "road_kind", "speed_limit"})
 _SPEED = frozenset({"mean_speed", "speed"})
 _ROAD_STATE = frozenset({"road_state", "road"})
 

@@ -44,6 +44,7 @@ class Hour(Struct):
     alerts: dict[str, int] = {}
     expected: dict[str, float] = {}  # of each alert, by the alert map
     speed_limits: list[float] = []  # of the stints that had one
+    road_kinds: dict[str, float] = {}  # km
 
     @classmethod
     def after(cls, last: "Hour | None", when: LocalHour) -> Self:
@@ -63,6 +64,8 @@ class Hour(Struct):
             self.areas[stint.area] = self.areas.get(stint.area, 0) + max(stint.readings, 1)
         if stint.speed_limit:
             self.speed_limits.append(stint.speed_limit)
+        if stint.road_kind:
+            self.road_kinds[stint.road_kind] = self.road_kinds.get(stint.road_kind, 0.0) + stint.distance_km
         for alert in stint.alerts:
             self.alerts[alert] = self.alerts.get(alert, 0) + 1
 
@@ -92,6 +95,7 @@ class Hour(Struct):
         return {
             "road_state": self.road_state,
             "area": commonest(self.areas),
+            "road_kind": commonest(self.road_kinds),
             "speed_limit": round(median_low(self.speed_limits)) if self.speed_limits else None,
         }
 

@@ -17,10 +17,15 @@ _COLLISION_AVOIDANCE = {
     "Overspeed": "overspeed warnings",
 }
 _CATEGORIES = {"day": "on a {}", "period": "in the {}", "area": "in {}", "road_state": "on {} roads"}
+_ROADS = {"motorway": "motorways", "living_street": "living streets", "track": "tracks", "road": "unspecified roads"}
 
 
 def alert_name(label: str) -> str:
     return _COLLISION_AVOIDANCE.get(label, label.replace("_", " "))
+
+
+def roads_name(kind: str) -> str:
+    return _ROADS.get(kind, f"{kind} roads")
 
 
 def circumstances(rule: LeafRule, speed_unit: str) -> str:
@@ -37,6 +42,8 @@ def sentence(rule: LeafRule, speed_unit: str) -> str:
 def _phrase(condition: Condition, speed_unit: str) -> str:
     speed = partial(speed_text, unit=speed_unit)
     match condition:
+        case Condition("road_kind", str(kind)):
+            return f"on {roads_name(kind)}"
         case Condition(feature, str(category)):
             return _CATEGORIES[feature].format(category)
         case Condition("clock", above=after, at_most=last):

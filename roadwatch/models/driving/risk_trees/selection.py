@@ -37,8 +37,8 @@ def select(frame: pd.DataFrame, hours: Sequence[Hour], settings: DriverTreeSetti
     bodies = _significant_bodies(frame.drop(columns=EXPECTED_ALERT, errors="ignore"), hours, settings)
     chosen = {condition.feature for body in bodies for condition in body} or set(STUDY_FEATURES)
     features = [name for name in map(str, frame) if name in chosen or name == EXPECTED_ALERT]
-    # One area is a conjunction too, of itself alone: C4.5 cannot set it against the hours that have no area.
-    return Selection(features, [body for body in bodies if len(body) > 1 or body[0].feature == "area"])
+    # One area or kind of road is a conjunction too, of itself alone: C4.5 cannot set it against the hours with none.
+    return Selection(features, [body for body in bodies if len(body) > 1 or body[0].feature in ("area", "road_kind")])
 
 
 def _significant_bodies(frame: pd.DataFrame, hours: Sequence[Hour], settings: DriverTreeSettings) -> list[Conjunction]:
