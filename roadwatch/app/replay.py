@@ -18,6 +18,8 @@ from roadwatch.app.recordings import Recording, live_bundles, load_recording, re
 from roadwatch.broker.delivery import Sender
 from roadwatch.broker.session import Session
 from roadwatch.broker.topics import checked_id, topic
+from roadwatch.models.pavement.night_records import SeasonRecorder
+from roadwatch.models.pavement.verification import Verification, verify
 from roadwatch.progress import Advance, progress
 from roadwatch.settings import Settings
 from roadwatch.stream.replay import Replay
@@ -35,6 +37,7 @@ class ReplaySummary(NamedTuple):
     forecasts: int
     trips: int
     alerts: Counter[str]  # by kind
+    season: Verification
 
 
 def load_inputs(settings: Settings, inputs: Inputs) -> tuple[Recording, float]:
@@ -58,13 +61,15 @@ def analyse(
     replay = Replay(inputs.group, recording.resolved, bundles, since, retrainer(recording.resolved.settings))
     kinds: dict[str, str] = {}
     trips: set[str] = set()
-    forecasts = 0
+    forecasts, nights = 0, SeasonRecorder(recording.resolved.settings, since)
     with ExitStack() as files:
         alerts = files.enter_context(alerts_file.open("wb")) if alerts_file else None
         table = None
         if forecasts_file:
             table = csv_writer(files.enter_context(forecasts_file.open("w", encoding="utf-8")), FORECAST_COLUMNS)
         for out in replayed(replay, recording, inputs.weather):
+            for readings in out.readings:
+                nights.add_readings(readings)
             for event in out.events:
                 if isinstance(event, Alert):
                     kinds[event.id] = event.kind
@@ -74,9 +79,11 @@ def analyse(
                     trips.add(event.id)
                 elif isinstance(event, Forecast) and event.is_hourly:
                     forecasts += 1
+                    nights.add_forecast(event)
                     if table:
                         table.writerows(forecast_rows(event))
-    return ReplaySummary(len(recording.readings), forecasts, len(trips), Counter(kinds.values()))
+    season = verify(nights.finish(), recording.resolved.settings)
+    return ReplaySummary(len(recording.readings), forecasts, len(trips), Counter(kinds.values()), season)
 
 
 class _PacedBacklog:

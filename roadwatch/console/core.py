@@ -23,6 +23,7 @@ UNHEALTHY_AFTER_S = 45
 
 
 R = TypeVar("R", bound=Record)
+T = TypeVar("T")
 
 
 class NotFoundError(LookupError):
@@ -31,6 +32,10 @@ class NotFoundError(LookupError):
 
 def is_group_fault(alert: Alert) -> bool:
     return not alert.device and alert.kind in GROUP_FAULTS
+
+
+class ConflictError(Exception):
+    """What a person acted on has changed since they saw it."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +94,19 @@ class Console:
     failing_jobs: set[object] = field(default_factory=set)  # those whose last run raised an exception
     worker_counters: dict[str, dict[str, float]] = field(default_factory=dict)
     rankings: dict[tuple[str, int], CachedRanking] = field(default_factory=dict)  # by group and number of days
+    results: dict[tuple[str, ...], tuple[object, Any]] = field(default_factory=dict)  # see `remembered`
 
     @cached_property
     def queue_clock(self) -> QueueClock:
         return QueueClock(self.database)
+
+    def remembered(self, name: tuple[str, ...], version: object, compute: Callable[[], T]) -> T:
+        """Open pages ask again every few seconds, so a slow result is kept until its `version` changes."""
+        kept = self.results.get(name)
+        if kept is None or kept[0] != version:
+            kept = self.results[name] = (version, compute())
+        result: T = kept[1]
+        return result
 
     def rescore(self, group: str, drivers: Collection[str]) -> None:
         """Call it after the commit that changed their alerts or trips."""

@@ -169,6 +169,30 @@ CREATE TRIGGER speeding_removed AFTER DELETE ON alerts WHEN old.kind = 'speeding
 {_LONG.format("alerts", 1, "FROM alerts").removesuffix(";")}
 """
 
+# `plan_log` is only ever added to, and an id is never used twice. Its `body` is JSON; earlier marks become its first
+# entries. `plan_pending` has the entries that a recipient is yet to be told of. `nights` has each night's forecasts
+# beside what came, as they were known at `as_of`.
+_PLAN = """
+CREATE TABLE plan_log (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, grp TEXT NOT NULL, route TEXT NOT NULL, kind TEXT NOT NULL,
+    time REAL NOT NULL, stored REAL NOT NULL, body TEXT NOT NULL
+);
+CREATE INDEX plan_log_by_time ON plan_log (grp, time);
+INSERT INTO plan_log (grp, route, kind, time, stored, body)
+    SELECT grp, route, iif(until > start, 'treatment', 'unmarked'), start, stored,
+        json_object('by', account, 'note', note, 'marked_hours', (until - start) / 3600)
+    FROM treatments ORDER BY rowid;
+CREATE TABLE plan_pending (
+    recipient TEXT NOT NULL, entry INTEGER NOT NULL REFERENCES plan_log ON DELETE CASCADE, topic TEXT NOT NULL,
+    worst INTEGER NOT NULL, due REAL NOT NULL, PRIMARY KEY (recipient, entry)
+);
+CREATE INDEX messages_on_plans ON messages (grp, queued) WHERE topic = 'plan';
+CREATE TABLE nights (
+    grp TEXT NOT NULL, night TEXT NOT NULL, as_of REAL NOT NULL, stored REAL NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (grp, night)
+);
+"""
+
 _COUNT_NEW, _UNCOUNT_OLD = _COUNT.format("new", 1), _COUNT.format("old", -1)
 _TOTALS = _TOTALS.format(
     count_new=_COUNT_NEW, count_old=_UNCOUNT_OLD, km_new=_KM.format("new", 1), km_old=_KM.format("old", -1)
@@ -186,6 +210,7 @@ SCHEMA_STEPS = [
     # Earlier releases sent rules that had passed no gate. The worker sends the reliable ones again.
     "DELETE FROM latest WHERE type = 'Rules'",
     _LONG_SPEEDING,
+    _PLAN,
 ]
 
 

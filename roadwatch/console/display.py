@@ -1,5 +1,6 @@
 """Times, units and words as one group wants them, for pages and messages alike."""
 
+from copy import copy
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -14,6 +15,7 @@ from roadwatch.telemetry.units import DAY_S, HOUR_S, KM_PER_MILE
 
 DASH = "–"
 _SALTED_BELOW = -0.5
+_LB_PER_LANE_MILE = 12.977  # for each g/m², on a lane of 12 feet
 _LATE_AFTER_S = 30 * 60
 OUTLOOK_TITLES = {
     "icing": "Ice now",
@@ -97,6 +99,12 @@ class Display:
         self.speed_unit = group.settings.speed_unit
         self.distance_unit = "mi" if self.speed_unit == "mph" else "km"
 
+    def as_of(self, time: datetime) -> "Display":
+        """Words times as they would have been worded then."""
+        then = copy(self)
+        then.now = time.timestamp()
+        return then
+
     def local(self, time: datetime | float) -> datetime:
         return (time if isinstance(time, datetime) else moment(time)).astimezone(self.zone)
 
@@ -144,6 +152,9 @@ class Display:
             return DASH
         return f"{self.degrees(celsius):z.1f}\N{NO-BREAK SPACE}{self.temperature_unit}".replace("-", "−")
 
+    def temperature_range(self, low: float, high: float) -> str:
+        return f"{self.degrees(low):z.1f} to {self.degrees(high):z.1f}".replace("-", "−")
+
     def error_size(self, celsius: float) -> float:
         return self.degrees(celsius) - self.degrees(0)
 
@@ -156,6 +167,12 @@ class Display:
     def distance(self, km: float) -> str:
         length = self.in_speed_unit(km)
         return f"{length:,.{1 if length < 100 else 0}f}\N{NO-BREAK SPACE}{self.distance_unit}"
+
+    def rate(self, g_m2: float) -> str:
+        """A group that counts in miles also gets the rate as its spreaders are set."""
+        metric = f"{g_m2:g}\N{NO-BREAK SPACE}g/m²"
+        pounds = f"{g_m2 * _LB_PER_LANE_MILE:,.0f}\N{NO-BREAK SPACE}lb/lane-mile"
+        return f"{metric} ({pounds})" if self.distance_unit == "mi" else metric
 
     def score(self, score: Score) -> Score:
         """A model's figure in the group's unit. One named in °C is the size of an error, not a temperature."""
@@ -208,6 +225,8 @@ class Display:
             return self.time(value)
         if isinstance(value, str):
             return self.time(time) if (time := _as_time(value)) else value.replace("_", " ")
+        if name.endswith("_id"):
+            return str(value)
         if name.startswith("p_"):
             return percent(value)
         writer = {"C": self.temperature, "km/h": self.speed, "km": self.distance, "s": span}.get(unit)

@@ -68,7 +68,8 @@ def mentions(text: str, is_erased: Callable[[str | None], bool]) -> bool:
 def forget_group(database: Database, group: str) -> None:
     """Remove all that the console holds on a group."""
     with database.writing() as sql:
-        for table in ("alerts", "trips", "totals", "kinds", "latest", "quarantine", "treatments", "messages"):
+        about_roads = ("treatments", "plan_log", "nights")
+        for table in ("alerts", "trips", "totals", "kinds", "latest", "quarantine", "messages", *about_roads):
             sql.execute(f"DELETE FROM {table} WHERE grp = ?", [group])
         known = sql.execute("DELETE FROM groups WHERE name = ?", [group]).rowcount
     if not known:

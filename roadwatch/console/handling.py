@@ -27,7 +27,7 @@ class Treatment(Struct):
     note: str
 
 
-def _note_edit(sql: sqlite3.Connection, group: str) -> None:
+def note_edit(sql: sqlite3.Connection, group: str) -> None:
     """Tells open pages that they are out of date."""
     sql.execute("UPDATE groups SET edits = edits + 1 WHERE name = ?", [group])
 
@@ -39,18 +39,15 @@ def set_state(console: Console, group: str, alert: str, state: State, account: s
             raise NotFoundError("There is no such alert.")
         sql.execute("UPDATE alerts SET state = ? WHERE id = ?", (state, alert))
         sql.execute("INSERT INTO actions VALUES (?, ?, ?, ?, ?)", (alert, state, account, time.time(), note))
-        _note_edit(sql, group)
+        note_edit(sql, group)
     console.rescore(group, row)
 
 
 def treat(console: Console, group: Group, route: str, hours: float, account: str, note: str) -> None:
     """The newest treatment of a route is the one that counts, so zero hours takes the mark off."""
-    if route not in group.settings.routes:
-        raise NotFoundError("There is no such route.")
-    with console.database.writing() as sql:
-        row = (group.name, route, group.now, group.now + hours * HOUR_S, account, note, time.time())
-        sql.execute("INSERT INTO treatments VALUES (?, ?, ?, ?, ?, ?, ?, FALSE)", row)
-        _note_edit(sql, group.name)
+    row = (group.name, route, group.now, group.now + hours * HOUR_S, account, note, time.time())
+    console.database.sql.execute("INSERT INTO treatments VALUES (?, ?, ?, ?, ?, ?, ?, FALSE)", row)
+    note_edit(console.database.sql, group.name)
 
 
 def treatments(console: Console, group: Group) -> dict[str, Treatment]:
@@ -70,6 +67,8 @@ def treatments(console: Console, group: Group) -> dict[str, Treatment]:
 def treated_stations(console: Console, group: Group) -> set[str]:
     """A station on several routes counts only once all of them are treated."""
     treated, routes = treatments(console, group), group.settings.routes
+    if not routes:
+        return set(treated)  # each station stands for a route
     untreated = {station for route, stations in routes.items() if route not in treated for station in stations}
     return {station for stations in routes.values() for station in stations} - untreated
 
@@ -89,7 +88,7 @@ def end_lapsed_treatments(console: Console, groups: Mapping[str, Group]) -> None
             )
             if was_marked:
                 _reopen_icing(console, group, route, until)
-            _note_edit(sql, name)
+            note_edit(sql, name)
 
 
 def _reopen_icing(console: Console, group: Group, route: str, began_by: float) -> None:
@@ -97,7 +96,7 @@ def _reopen_icing(console: Console, group: Group, route: str, began_by: float) -
     rows = sql.execute(
         """SELECT body FROM alerts WHERE grp = ? AND device IN (SELECT value FROM json_each(?)) AND start <= ?
         AND kind = 'icing' AND until = ? AND state != 'dismissed' AND NOT quiet""",
-        (group.name, json.dumps(list(group.settings.routes.get(route, ()))), began_by, OPEN_ENDED),
+        (group.name, json.dumps(list(group.settings.routes.get(route, [route]))), began_by, OPEN_ENDED),
     )
     alerts = [msgspec.msgpack.decode(body, type=Alert) for (body,) in rows]
     for alert in alerts:

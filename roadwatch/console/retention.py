@@ -4,6 +4,7 @@ import json
 import statistics
 import time
 from contextlib import closing
+from math import inf
 
 from roadwatch.console.database import Database
 from roadwatch.store.retention import RetentionClock
@@ -19,7 +20,7 @@ _YET_TO_BE_SENT = f"""SELECT alert FROM pending WHERE due > {_QUEUE_CUTOFF}
     UNION SELECT value FROM messages, json_each(alerts) WHERE state = 'waiting'"""
 
 
-def expire(database: Database, retention_s: float) -> None:
+def expire(database: Database, retention_s: float, plan_log_s: float = inf) -> None:
     """Age counts from when the console received a record, so that imported history is not dropped as it arrives."""
     now = _believed_time(database, retention_s)
     cutoff = now - retention_s
@@ -34,6 +35,10 @@ def expire(database: Database, retention_s: float) -> None:
     with database.writing() as sql:
         for table in ("quarantine", "treatments"):
             sql.execute(f"DELETE FROM {table} WHERE stored < ?", [cutoff])
+        for table in ("plan_log", "nights"):
+            # By both clocks, since a row that was stamped while one was wrong is still evidence.
+            aged = "max(stored, time)" if table == "plan_log" else "max(stored, as_of)"
+            sql.execute(f"DELETE FROM {table} WHERE {aged} < ?", [now - plan_log_s])
         sql.execute(f"DELETE FROM messages WHERE queued < {_QUEUE_CUTOFF}", {"retention": retention_s})
         # Rules and models are sent only when they change, so age says nothing about them.
         sql.execute("DELETE FROM latest WHERE stored < ? AND type NOT IN ('Rules', 'ModelStatus')", [cutoff])

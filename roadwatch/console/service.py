@@ -22,6 +22,8 @@ from roadwatch.console.event_index import follow_time_zones, store_events
 from roadwatch.console.notifications.channels import Channel, DeliveryError, call, open_channel
 from roadwatch.console.notifications.delivery import deliver_next
 from roadwatch.console.notifications.schedule import queue_due
+from roadwatch.console.plan.review import review_plans
+from roadwatch.console.plan.season import NightKeeper
 from roadwatch.console.retention import expire
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.console.web.app import build_app
@@ -112,11 +114,13 @@ def _web_server(console: Console) -> uvicorn.Server:
 
 def _jobs(console: Console, channels: dict[str, Channel]) -> Iterator[tuple[float, _Job]]:
     """Intervals and their jobs. Each gets a thread, so that a recipient who does not answer delays nobody else."""
-    settings = console.settings
-    yield _EXPIRE_EVERY_S, lambda: expire(console.database, settings.retention_days * DAY_S)
+    settings, plan_log_s = console.settings, console.settings.plan_log_days * DAY_S
+    yield _EXPIRE_EVERY_S, lambda: expire(console.database, settings.retention_days * DAY_S, plan_log_s)
     for name, channel in channels.items():
         yield 0.5, partial(_deliver_next, console, name, channel)
     yield 1, lambda: queue_due(console, console.queue_clock.now())  # with no recipient too: it ends lapsed treatments
+    yield 2, lambda: review_plans(console)
+    yield 30, NightKeeper(console).record_next
     if settings.heartbeat_url:
         yield settings.heartbeat_seconds, lambda: send_heartbeat(console)
 

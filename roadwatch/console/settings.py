@@ -33,7 +33,8 @@ class Recipient(Section):
     webhook: SecretUrl | None = None
     secret: SecretStr | None = None
     apprise: SecretStr | None = None
-    send: list[Literal["alerts", "outlook", "summary"]] = ["alerts", "outlook", "summary"]
+    send: list[Literal["alerts", "outlook", "plan", "summary"]] = ["alerts", "outlook", "plan", "summary"]
+    routes: list[str] = []  # whose plans they are told of; empty is every route
     kinds: list[str] = []  # empty is every kind
     min_severity: Severity = "warning"
     quiet_hours: tuple[time, time] | None = None
@@ -80,6 +81,7 @@ class ConsoleSettings(Section):
     tiles: Url | None = None
     tiles_credit: str = ""
     retention_days: float = Field(180, gt=0)
+    plan_log_days: float = Field(3650, ge=2)  # a claim can come years after the night
     treated_hours: float = Field(4, gt=0, le=24)
     heartbeat_url: SecretUrl | None = None
     heartbeat_seconds: float = Field(60, gt=0)

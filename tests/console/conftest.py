@@ -1,7 +1,9 @@
 import pytest
+from playwright.sync_api import sync_playwright
 
-from tests.console.scene import Scene
+from tests.console.scene import CHROMIUM_FLAGS, Scene
 from tests.console.stand_ins import SECRET, Hook, run_queue, web_server
+from tests.servers import program
 
 
 @pytest.fixture
@@ -39,3 +41,20 @@ def notifying(tmp_path, hook):
         return scene, sent_by
 
     return make
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_FLAGS)
+
+
+@pytest.fixture
+def page(browser, request):
+    page = browser.new_page(viewport={"width": getattr(request, "param", 1440), "height": 800})
+    page.set_default_timeout(60_000)
+    page.errors = []
+    page.on("console", lambda message: message.type in ("error", "warning") and page.errors.append(message.text))
+    page.on("pageerror", lambda error: page.errors.append(str(error)))
+    yield page
+    page.close()

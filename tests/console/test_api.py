@@ -21,6 +21,7 @@ def fill(scene):
     paths = [path for path, methods in described.items() if "get" in methods and path != "/healthz"]
     paths += ["/roads", "/fleet", "/alerts", "/health", "/alerts/{alert_id}", "/drivers/{group}"]
     paths += ["/trips/{group}/{trip_id}", "/stations/{group}/{station_id}"]
+    paths += ["/tonight", "/tonight/log", "/tonight/verification"]
     return [
         path.format(**values | ({"group": "roads"} if "station_id" in path else {}))
         + ("?name=Ann" if re.search("driver($|s/)", path) else "?driver=Ann" if path.endswith("trips") else "")

@@ -1,10 +1,9 @@
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from roadwatch.telemetry.events import ModelStatus, Quarantined, Rules, RuleText, Score, moment
 from roadwatch.telemetry.readings import Readings
 from tests.console.scene import (
-    CHROMIUM_FLAGS,
     DAY,
     NOW,
     PASSWORD,
@@ -18,28 +17,10 @@ from tests.console.scene import (
     trip,
     vehicle,
 )
-from tests.servers import program
 
 MARKUP = '<img src=x onerror=alert(1)> O\'Neil/../"Bob"'
 at_both_widths = pytest.mark.parametrize("page", [1440, 375], indirect=True, ids=["desktop", "phone"])
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_FLAGS)
-
-
-@pytest.fixture
-def page(browser, request):
-    page = browser.new_page(viewport={"width": getattr(request, "param", 1440), "height": 800})
-    page.set_default_timeout(60_000)
-    page.errors = []
-    page.on("console", lambda message: message.type in ("error", "warning") and page.errors.append(message.text))
-    page.on("pageerror", lambda error: page.errors.append(str(error)))
-    yield page
-    page.close()
 
 
 def check(page, selector, text):

@@ -39,7 +39,13 @@ hazards_from = ["{ROADS}"]
 
 [groups.{ROADS}.routes]
 "West route" = ["station-01", "station-02", "station-05"]
-"East route" = ["station-03", "station-04", "station-06"]
+"East route" = ["station-03", "station-04"]
+"Town route" = ["station-06"]
+
+[groups.{ROADS}.plan.routes]
+"West route" = {{ length_km = 46, width_m = 7.3, treat_minutes = 100 }}
+"East route" = {{ length_km = 31, treat_minutes = 70 }}
+"Town route" = {{ length_km = 12, width_m = 9, treat_minutes = 40 }}
 """
 
 

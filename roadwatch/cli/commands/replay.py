@@ -41,6 +41,7 @@ def replay(
     In process, readings before --since only warm the engine up. With --to, they are not sent.
     """
     from roadwatch.app.replay import analyse, send
+    from roadwatch.cli.plan_summary import summary_lines
 
     if to and (alerts or forecasts or weather or models):
         raise InputError(
@@ -58,3 +59,5 @@ def replay(
     print(", ".join(counted(count, noun) for noun, count in counts.items()))
     for kind, count in done.alerts.most_common():
         print(f"{count:>9,}  {kind}")
+    for line in summary_lines(done.season):
+        print(line)

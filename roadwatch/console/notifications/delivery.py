@@ -10,6 +10,7 @@ from roadwatch.console.core import Console, Group
 from roadwatch.console.handling import treated_stations
 from roadwatch.console.notifications.channels import Channel, DeliveryError, open_channel
 from roadwatch.console.notifications.message import Line, Message, Receipts, Topic
+from roadwatch.console.notifications.plan_messages import about_plan
 from roadwatch.console.notifications.wording import about_settings, compose
 from roadwatch.console.settings import Recipient
 from roadwatch.console.views.alerts import AlertView, alerts_by_id, open_faults
@@ -74,6 +75,11 @@ def _as_of_now(console: Console, name: str, message_id: str, topic: Topic, now: 
         return about_settings(console, name)
     sql, recipient = console.database.sql, console.settings.notify[name]
     covered = {group.name: group for group in console.groups() if recipient.covers(group.name)}
+    if topic in ("plan", "plan_warning"):
+        about, listed = sql.execute(
+            f"SELECT grp, subject FROM messages WHERE {_ITS_ROWS}", (name, message_id)
+        ).fetchone()
+        return about_plan(console, covered[about], topic, json.loads(listed)) if about in covered else None
     rows = sql.execute(f"SELECT id, grp, alerts FROM messages WHERE {_ITS_ROWS} ORDER BY grp", (name, message_id))
     groups, alerts, withdrawn = [], [], []
     for row_id, group_name, stored_ids in rows.fetchall():

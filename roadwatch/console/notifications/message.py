@@ -8,7 +8,19 @@ from typing import Any, Literal, NamedTuple
 
 from roadwatch.telemetry.events import Alert, Severity
 
-Topic = Literal["alerts", "escalation", "mended", "outlook", "summary", "silence", "recovery", "settings", "test"]
+Topic = Literal[
+    "alerts",
+    "escalation",
+    "mended",
+    "outlook",
+    "plan",
+    "plan_warning",
+    "summary",
+    "silence",
+    "recovery",
+    "settings",
+    "test",
+]
 
 FULL_LINES = 100
 NAMED_LINES = 1000

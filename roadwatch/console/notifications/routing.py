@@ -27,7 +27,7 @@ class Filter:
         device_kinds: Collection[str],
         group_settings: Callable[[str], GroupSettings],
     ) -> None:
-        self._recipient = recipient
+        self._recipient, self._group_settings = recipient, group_settings
         self._kinds = set(recipient.kinds)
         self._guesses: dict[str, list[str]] = {}  # for each unknown kind
         if not self._kinds <= ALERT_KINDS:
@@ -52,6 +52,17 @@ class Filter:
             return True
         return (not self._kinds or alert.kind in self._kinds) and rank >= SEVERITIES.index(recipient.min_severity)
 
+    def wants_route(self, group: str, route: str, groups: Collection[str]) -> bool:
+        """A misspelt route must leave no crew untold, so it stands for all of them."""
+        wanted = self._recipient.routes
+        return self._recipient.covers(group) and (not wanted or route in wanted or bool(self._unknown_routes(groups)))
+
+    def _unknown_routes(self, groups: Collection[str]) -> list[str]:
+        known = {
+            route for name in groups if self._recipient.covers(name) for route in self._group_settings(name).routes
+        }
+        return [route for route in self._recipient.routes if route not in known]
+
     def unknown_groups(self, groups: Collection[str]) -> list[str]:
         return [name for name in self._recipient.groups if name != ALL_GROUPS and name not in groups]
 
@@ -70,6 +81,10 @@ class Filter:
                 f"No alert of the kind {kind!r} is known, so {''.join(f'{guess} and ' for guess in guesses)}all "
                 "critical alerts are sent too. Check `kinds`, or list a device's own kind in console.device_kinds."
                 for kind, guesses in self._guesses.items()
+            ),
+            *(
+                f"No route is named {route!r}, so the plans of all routes are sent. Check `routes`."
+                for route in self._unknown_routes(groups)
             ),
         ]
 

@@ -1,5 +1,6 @@
 """Decides when each recipient gets a message. Delays run on the queue's clock, and times of day on the group's."""
 
+import json
 import logging
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -47,6 +48,7 @@ def queue_due(console: Console, now: float) -> None:
         schedule = _Schedule(console, name, groups, now, trust_wall)
         for (topic,) in console.database.sql.execute(due, (name, now)).fetchall():
             schedule.add_digests(topic)
+        schedule.add_plans()
         if trust_wall:
             schedule.add_reports()
             schedule.add_worker_notices(silent, has_listened)
@@ -121,6 +123,25 @@ class _Schedule:
             "DELETE FROM pending WHERE (recipient, grp, topic, alert) = (?, ?, ?, ?)",
             [(self._name, each.group, topic, each.alert) for each in done],
         )
+
+    def add_plans(self) -> None:
+        """Decisions that come together make one message, and so do warnings. Its subject lists their log entries."""
+        waiting = defaultdict(list)
+        for entry, group, topic, worst, due in self._sql.execute(
+            """SELECT entry, grp, topic, worst, due FROM plan_pending JOIN plan_log ON id = entry
+            WHERE recipient = ? ORDER BY entry""",
+            [self._name],
+        ).fetchall():
+            if group in self._groups and self._may_disturb(self._groups[group], worst):
+                waiting[group, topic].append((entry, worst, due))
+        for (group, topic), rows in waiting.items():
+            entries, worsts, dues = zip(*rows, strict=True)
+            if min(dues) <= self._now:
+                with self._console.database.writing() as sql:
+                    done = [(self._name, entry) for entry in entries]
+                    sql.executemany("DELETE FROM plan_pending WHERE (recipient, entry) = (?, ?)", done)
+                    listed, worst = json.dumps(entries), max(worsts)
+                    add_message(self._console, self._name, topic, {group: ()}, self._now, subject=listed, worst=worst)
 
     def add_worker_notices(self, silent: set[str], has_listened: bool) -> None:
         """Report a silent worker once, and its return once. Otherwise a dead worker would look like a safe night."""

@@ -11,6 +11,7 @@ from roadwatch.console.core import Console, Group, is_group_fault
 from roadwatch.console.display import OUTLOOK_TITLES, Display, title
 from roadwatch.console.notifications.message import Line, Message, Topic, one_line
 from roadwatch.console.notifications.routing import Filter
+from roadwatch.console.plan.tonight import tonight
 from roadwatch.console.vehicle_text import agreement, guidance, parts_scored, place
 from roadwatch.console.views.alerts import AlertView, open_faults
 from roadwatch.console.views.fleet import standings
@@ -38,7 +39,7 @@ def compose(console: Console, groups: Sequence[Group], topic: Topic, alerts: lis
     return _about_alerts(console, groups, topic, alerts)
 
 
-def _message(
+def message_about(
     topic: Topic, groups: Sequence[Group], heading: str, lines: Iterable[Line], link: str, **rest: Any
 ) -> Message:
     first, names = groups[0], [group.name for group in groups]
@@ -48,7 +49,7 @@ def _message(
     return Message(topic=topic, groups=names, title=heading, lines=list(lines), note=note, link=link, **rest)
 
 
-def _link(console: Console, page: str, group: Group, **query: str) -> str:
+def link_to(console: Console, page: str, group: Group, **query: str) -> str:
     return f"{console.settings.url}/{page}?{urlencode({'group': group.name, **query})}"
 
 
@@ -68,16 +69,16 @@ def about_settings(console: Console, recipient: str) -> Message | None:
 
 
 def _about_worker(console: Console, groups: Sequence[Group], topic: Topic) -> Message:
-    link, names = _link(console, "health", groups[0]), _group_names(groups)
+    link, names = link_to(console, "health", groups[0]), _group_names(groups)
     if topic == "recovery":
         line = Line("The worker is heard again. Alerts from the gap follow as it catches up.")
-        return _message(topic, groups, "monitoring is back", [line, *names], link)
+        return message_about(topic, groups, "monitoring is back", [line, *names], link)
     minutes = counted(int(min(group.silent_s for group in groups)) // 60, "minute")
     lines = [
         Line(f"Nothing has come from the worker for {minutes}. It, or the broker, is down or out of reach."),
         Line("No alert can reach you until it is back, so do not take silence to mean that all is safe."),
     ]
-    return _message(topic, groups, "MONITORING HAS STOPPED", [*lines, *names], link, severity="critical")
+    return message_about(topic, groups, "MONITORING HAS STOPPED", [*lines, *names], link, severity="critical")
 
 
 def _about_mended(console: Console, groups: Sequence[Group], faults: list[AlertView]) -> Message:
@@ -85,7 +86,7 @@ def _about_mended(console: Console, groups: Sequence[Group], faults: list[AlertV
     lines = [Line(f"Still not mended: {', '.join(others)}.")] if others else []
     lines += _alert_lines(groups, faults)
     heading = f"{title(faults[0].kind)} is over"
-    return _message("mended", groups, heading, lines, _link(console, "health", groups[0]), alerts=faults)
+    return message_about("mended", groups, heading, lines, link_to(console, "health", groups[0]), alerts=faults)
 
 
 def _subject(alert: AlertView) -> str:
@@ -102,7 +103,7 @@ def _about_alerts(console: Console, groups: Sequence[Group], topic: Topic, alert
     # At one level, a road's ice matters more than anything else.
     alerts = sorted(alerts, key=lambda alert: (_WORST_FIRST.index(_level(alert)), alert.kind != "icing"))
     first, level = alerts[0], _level(alerts[0])
-    link = _link(console, "alerts", groups[0], state="waiting")
+    link = link_to(console, "alerts", groups[0], state="waiting")
     if len(alerts) == 1:
         heading = f"{title(first.kind)}, {_subject(first)} ({level}{', late' if first.late else ''})"
         link = f"{console.settings.url}/alerts/{first.id}"
@@ -114,7 +115,7 @@ def _about_alerts(console: Console, groups: Sequence[Group], topic: Topic, alert
         heading += ", ".join(f"{count:,} {kind}" for kind, count in counts)
     heading = f"NOT ACKNOWLEDGED: {heading}" if topic == "escalation" else heading
     severity = "info" if level == "passed" else level
-    return _message(topic, groups, heading, _alert_lines(groups, alerts), link, severity=severity, alerts=alerts)
+    return message_about(topic, groups, heading, _alert_lines(groups, alerts), link, severity=severity, alerts=alerts)
 
 
 def _alert_lines(groups: Sequence[Group], alerts: list[AlertView]) -> list[Line]:
@@ -161,6 +162,9 @@ def _outlook(console: Console, group: Group) -> Message:
     counts = ", ".join(f"{count} {OUTLOOK_TITLES[name].lower()}" for name, count in view.counts.items() if count)
     freezing = sum("F" in station.strip for station in view.stations.values())
     lines = [Line(f"{freezing} of {counted(len(view.stations), 'station')} are forecast to freeze within 24 hours.")]
+    if to_treat := [route.name for route in tonight(console, group).routes if route.proposal.action == "treat"]:
+        plan = link_to(console, "tonight", group)
+        lines.append(Line(f"Tonight's plan proposes to treat {counted(len(to_treat), 'route')}: {plan}"))
     for route in view.routes:
         treated = f", treated until {display.time(route.treatment.until)}" if route.treatment else ""
         text = f"Route {route.name}: {route.headline}{treated}"
@@ -171,9 +175,9 @@ def _outlook(console: Console, group: Group) -> Message:
             lowest = "" if station.minimum is None else f"; lowest {display.temperature(station.minimum)}"
             label = "May freeze later" if status.outlook == "clear" else OUTLOOK_TITLES[status.outlook]
             lines.append(Line(f"{name}: {station.headline}{lowest}", label, name))
-    heading, link = f"outlook for the night: {counts}", _link(console, "roads", group)
+    heading, link = f"outlook for the night: {counts}", link_to(console, "roads", group)
     severity = "warning" if view.counts["icing"] or view.counts["icing_expected"] else "info"
-    return _message("outlook", [group], heading, lines, link, severity=severity, report=view)
+    return message_about("outlook", [group], heading, lines, link, severity=severity, report=view)
 
 
 def _caveat(score: DriverScore) -> str:
@@ -203,4 +207,4 @@ def _summary(console: Console, group: Group) -> Message:
                 + f". {PARTS[score.coach].advice}{_caveat(score)}"
             )
     heading = f"the week of {date.fromordinal(monday - 7):%d %b %Y}"
-    return _message("summary", [group], heading, map(Line, lines), _link(console, "fleet", group), report=week)
+    return message_about("summary", [group], heading, map(Line, lines), link_to(console, "fleet", group), report=week)

@@ -10,7 +10,7 @@ from roadwatch.console.core import Console, Group
 from roadwatch.console.current_status import CLOCKS_AGREE_WITHIN_S, CurrentStatuses, unknown_status
 from roadwatch.console.display import OUTLOOK_TITLES, Display, capitalised
 from roadwatch.console.handling import Treatment, treatments
-from roadwatch.models.pavement.routes import route_outlook, urgency
+from roadwatch.models.pavement.routes import is_quiet_place, route_outlook, urgency
 from roadwatch.telemetry.events import Forecast, StationStatus, moment
 from roadwatch.telemetry.text import counted
 from roadwatch.telemetry.units import HOUR_S
@@ -54,8 +54,12 @@ class Roads(Struct):
     stations: dict[str, StationView]
 
 
+def shows_forecast(status: StationStatus) -> bool:
+    return status.outlook != "unknown" or is_quiet_place(status)
+
+
 def _view(status: StationStatus, forecast: Forecast | None, display: Display) -> StationView:
-    if forecast is None or status.outlook == "unknown":
+    if forecast is None or not shows_forecast(status):
         return StationView(status, display.outlook(status), "?" * STRIP_HOURS, None)
     ahead = slice(max(ceil((display.now - forecast.issued.timestamp()) / HOUR_S) - 1, 0), None)
     expected = forecast.surface_temp[ahead]
@@ -109,11 +113,17 @@ def _route_headline(known: list[StationView], unknown: list[StationView]) -> str
     return capitalised("; ".join([known[0].headline, *parts] if known else parts))
 
 
+def _is_mild_place(view: StationView) -> bool:
+    """A place with no station leaves its route's outlook to the real ones, while it stays clear of freezing."""
+    return is_quiet_place(view.status) and set(view.strip) - {"?"} == {"."}
+
+
 def _route(name: str, members: dict[str, StationView], treatment: Treatment | None) -> RouteView:
     """`members` are worst first."""
-    outlook, deciding = route_outlook(members, {station: view.status for station, view in members.items()})
-    known = [view for view in members.values() if view.status.outlook != "unknown"]
-    unknown = [view for view in members.values() if view.status.outlook == "unknown"]
+    heard = {id: view for id, view in members.items() if not _is_mild_place(view)} or members
+    outlook, deciding = route_outlook(heard, {station: view.status for station, view in heard.items()})
+    known = [view for view in heard.values() if view.status.outlook != "unknown"]
+    unknown = [view for view in heard.values() if view.status.outlook == "unknown"]
     return RouteView(
         name=name,
         outlook=outlook,

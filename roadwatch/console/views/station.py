@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from roadwatch.console.core import Console, Group, NotFoundError
-from roadwatch.console.views.roads import StationView, current_forecasts, stations
+from roadwatch.console.views.roads import StationView, current_forecasts, shows_forecast, stations
 from roadwatch.store.series.base import StoreUnavailableError
 from roadwatch.telemetry.events import Forecast, moment
 from roadwatch.telemetry.readings import Floats, Readings
@@ -126,7 +126,7 @@ def station_detail(console: Console, group: Group, station: str) -> StationDetai
         raise NotFoundError("There is no such station.")
     routes = [name for name, members in group.settings.routes.items() if station in members]
     forecast = current_forecasts(console, group, station).get(station)
-    detail = StationDetail(view, routes, None if view.status.outlook == "unknown" else forecast)
+    detail = StationDetail(view, routes, forecast if shows_forecast(view.status) else None)
     week = (group.name, station, group.now - RECORD_DAYS * DAY_S, group.now + 1)
     try:
         readings = Readings.concat(list(console.series.readings(*week)))

@@ -12,7 +12,7 @@ from msgspec import Struct
 from pydantic import BaseModel, Field
 
 from roadwatch.console import handling
-from roadwatch.console.handling import State, Treatment
+from roadwatch.console.handling import State
 from roadwatch.console.views import alerts, fleet, health, roads, station
 from roadwatch.console.views.alerts import AlertView
 from roadwatch.console.views.alerts_csv import alerts_csv
@@ -30,7 +30,7 @@ Note = Annotated[str, Field(max_length=2000)]
 View = TypeVar("View", bound=Callable[..., Any])
 
 
-def route(method: str, path: str) -> Callable[[View], View]:
+def route(method: str, path: str, router: APIRouter = router) -> Callable[[View], View]:
     """FastAPI encodes and describes only pydantic's models, and the views are msgspec's."""
 
     def register(view: View) -> View:
@@ -70,12 +70,6 @@ class Handling(BaseModel):
     note: Note = ""
 
 
-class Treating(BaseModel):
-    route: str
-    hours: float | None = Field(None, ge=0, le=24, description="0 takes the mark off. The default is a setting.")
-    note: Note = ""
-
-
 @route("GET", "/groups")
 def list_groups(visitor: Viewer, cursor: str | None = None, limit: Limit = 1000) -> Page[GroupView]:
     """The groups that you may see."""
@@ -92,15 +86,15 @@ def list_alerts(visitor: Viewer, paging: Paged, wanted: Filter, group: str | Non
     return alerts.find_alerts(visitor.console, visitor.chosen(group), wanted, paging)
 
 
-class _Csv(StreamingResponse):
+class Csv(StreamingResponse):
     media_type = "text/csv"
 
 
-@router.get("/alerts.csv", operation_id="export_alerts", response_class=_Csv)
+@router.get("/alerts.csv", operation_id="export_alerts", response_class=Csv)
 def export_alerts(visitor: Viewer, wanted: Filter, group: str | None = None) -> StreamingResponse:
     """Every alert that matches, newest first."""
     lines = alerts_csv(visitor.console, visitor.chosen(group), wanted)
-    return _Csv(lines, headers={"content-disposition": 'attachment; filename="alerts.csv"'})
+    return Csv(lines, headers={"content-disposition": 'attachment; filename="alerts.csv"'})
 
 
 @route("GET", "/alerts/{alert_id}")
@@ -120,14 +114,6 @@ def handle_alert(visitor: Operator, alert_id: str, change: Handling) -> AlertVie
 def list_routes(visitor: Viewer, paging: Paged, group: str) -> Page[roads.RouteView]:
     """Most urgent first."""
     return paging.of(roads.roads(visitor.console, visitor.group(group)).routes)
-
-
-@route("POST", "/groups/{group}/treatments")
-def treat_route(visitor: Operator, group: str, change: Treating) -> Treatment | None:
-    """Quiets the route's icing notifications for a time."""
-    hours = visitor.console.settings.treated_hours if change.hours is None else change.hours
-    handling.treat(visitor.console, visitor.group(group), change.route, hours, visitor.account.name, change.note)
-    return handling.treatments(visitor.console, visitor.group(group)).get(change.route)
 
 
 @route("GET", "/groups/{group}/stations")

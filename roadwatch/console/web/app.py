@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from roadwatch.console.core import Console, NotFoundError
-from roadwatch.console.web import api, assets, monitoring, pages, signing_in
+from roadwatch.console.core import ConflictError, Console, NotFoundError
+from roadwatch.console.web import api, assets, monitoring, pages, plan_api, plan_pages, signing_in
 from roadwatch.console.web.access import Guesses
 from roadwatch.console.web.rendering import render
 from roadwatch.telemetry.errors import InputError
@@ -52,6 +52,8 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     status, detail, headers = 404 if isinstance(error, NotFoundError) else 400, str(error), None
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, ConflictError):
+        status = 409
     elif isinstance(error, RequestValidationError):
         status, detail = 422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
     if request.url.path.startswith(("/api/", "/metrics", "/logout")):
@@ -82,9 +84,9 @@ def build_app(console: Console) -> FastAPI:
     )
     app.state.console, app.state.guesses = console, Guesses()
     app.state.hashing = CapacityLimiter(2)  # each password check takes 64 MB
-    for module in (pages, signing_in, assets, api, monitoring):
+    for module in (pages, plan_pages, signing_in, assets, api, plan_api, monitoring):
         app.include_router(module.router)
-    for error in (HTTPException, RequestValidationError, NotFoundError, InputError):
+    for error in (HTTPException, RequestValidationError, NotFoundError, ConflictError, InputError):
         app.add_exception_handler(error, _answer_error)
     app.add_middleware(GZipMiddleware, minimum_size=20_000, compresslevel=1)
     app.add_middleware(_Headers, tiles=console.settings.tiles)

@@ -8,6 +8,7 @@ from fastapi.responses import RedirectResponse
 
 from roadwatch.console.core import Group
 from roadwatch.console.display import Display
+from roadwatch.console.plan.log import open_warnings
 from roadwatch.console.views import alerts, episodes, fleet, health, roads, station, trees
 from roadwatch.console.views.paging import Paging
 from roadwatch.console.web import charts, event_charts, map_layers, station_charts
@@ -23,7 +24,7 @@ router = APIRouter(include_in_schema=False)
 ROWS = 50
 
 
-def _page(template: str, tab: str, visitor: Visitor, group: Group | None, **values: Any) -> Response:
+def render_page(template: str, tab: str, visitor: Visitor, group: Group | None, **values: Any) -> Response:
     displays = {each.name: Display(each) for each in visitor.groups}
     shown = [group] if group else visitor.groups
     return render(
@@ -39,11 +40,12 @@ def _page(template: str, tab: str, visitor: Visitor, group: Group | None, **valu
         changes=sum(each.changes for each in visitor.groups),
         faults=[fault for each in shown for fault in alerts.open_faults(visitor.console, each)],
         wrong_clocks=[found for each in shown if (found := alerts.wrong_clocks(visitor.console, each))],
+        plan_warnings=[(each, turned) for each in shown if (turned := open_warnings(visitor.console, each))],
         **values,
     )
 
 
-def _pick(visitor: Visitor, name: str | None, suits: Callable[[Group], bool]) -> tuple[Group | None, list[Group]]:
+def pick_group(visitor: Visitor, name: str | None, suits: Callable[[Group], bool]) -> tuple[Group | None, list[Group]]:
     """The group to show, and those to offer beside it."""
     choices = [group for group in visitor.groups if suits(group)]
     return visitor.group(name) if name else next(iter(choices), None), choices
@@ -55,17 +57,17 @@ def home(visitor: Viewer) -> Response:
         return RedirectResponse("/roads", 303)
     if any(group.has_vehicles for group in visitor.groups):
         return RedirectResponse("/fleet", 303)
-    return _page("empty.html", "", visitor, None)
+    return render_page("empty.html", "", visitor, None)
 
 
 @router.get("/roads")
 def roads_page(visitor: Viewer, group: str | None = None) -> Response:
-    network, choices = _pick(visitor, group, lambda each: each.has_stations)
+    network, choices = pick_group(visitor, group, lambda each: each.has_stations)
     if network is None:
-        return _page("empty.html", "roads", visitor, None)
+        return render_page("empty.html", "roads", visitor, None)
     view = roads.roads(visitor.console, network)
     routed = {station for route in view.routes for station in route.stations}
-    return _page(
+    return render_page(
         *("roads.html", "roads", visitor, network),
         choices=choices,
         roads=view,
@@ -80,10 +82,11 @@ def roads_page(visitor: Viewer, group: str | None = None) -> Response:
 def station_page(visitor: Viewer, group: str, station_id: str) -> Response:
     network = visitor.group(group)
     detail = station.station_detail(visitor.console, network, station_id)
-    return _page(
+    return render_page(
         *("station.html", "roads", visitor, network),
         detail=detail,
         chart=station_charts.temperature_chart(detail, Display(network)),
+        ice_chart=station_charts.ice_chart(detail, Display(network)),
         grip_chart=station_charts.grip_chart(detail, Display(network)),
         alerts=alerts.find_alerts(visitor.console, [network], alerts.AlertFilter(device=station_id), Paging(limit=5)),
     )
@@ -98,15 +101,15 @@ def fleet_page(
     worst_first: bool = False,
     cursor: str | None = None,
 ) -> Response:
-    chosen, choices = _pick(visitor, group, lambda each: each.has_vehicles)
+    chosen, choices = pick_group(visitor, group, lambda each: each.has_vehicles)
     if chosen is None:
-        return _page("empty.html", "fleet", visitor, None)
+        return render_page("empty.html", "fleet", visitor, None)
     ranking = fleet.ranking(visitor.console, chosen, days)
     listed = [standing for standing in ranking if find.casefold() in standing.driver.casefold()]
     if worst_first:
         listed = lowest_first(listed)
     vehicles = health.devices(visitor.console, chosen, "vehicle")
-    return _page(
+    return render_page(
         *("fleet.html", "fleet", visitor, chosen),
         choices=choices,
         query={"group": chosen.name, "days": days, "find": find, "worst_first": worst_first or None},
@@ -124,7 +127,7 @@ def fleet_page(
 def driver_page(visitor: Viewer, group: str, name: str, days: Days = 30, cursor: str | None = None) -> Response:
     chosen = visitor.group(group)
     detail = fleet.driver_detail(visitor.console, chosen, name, days)
-    return _page(
+    return render_page(
         *("driver.html", "fleet", visitor, chosen),
         detail=detail,
         trees=trees.trees_status(visitor.console, chosen),
@@ -146,7 +149,7 @@ def trip_page(visitor: Viewer, group: str, trip_id: str) -> Response:
     charted = [alert for alert in detail.alerts if alert.kind not in ABOUT_THE_VEHICLE]
     readings = episodes.readings_around(visitor.console, chosen, list(filter(episodes.is_episode, charted)))
     figures = {alert.id: event_charts.event_chart(alert, readings, chosen) for alert in charted}
-    return _page(
+    return render_page(
         *("trip.html", "fleet", visitor, chosen),
         trip=detail.trip,
         events=[(alert, figures.get(alert.id)) for alert in detail.alerts],
@@ -160,7 +163,7 @@ def alerts_page(
     request: Request, visitor: Viewer, wanted: Filter, group: str | None = None, cursor: str | None = None
 ) -> Response:
     groups = visitor.chosen(group)
-    return _page(
+    return render_page(
         *("alerts.html", "alerts", visitor, groups[0] if len(groups) == 1 else None),
         query={name: request.query_params.get(name, "") for name in ("group", *vars(wanted))},
         kinds=alerts.kinds(visitor.console, groups),
@@ -176,7 +179,7 @@ def alert_page(visitor: Viewer, alert_id: str) -> Response:
     needs_readings = is_vehicles and (trip is None or episodes.is_episode(alert))
     readings = episodes.readings_around(visitor.console, group, [alert] if needs_readings else [])
     drawing = map_layers.trip_map([alert], display, trip) if trip else map_layers.event_map(alert, display, readings)
-    return _page(
+    return render_page(
         *("alert.html", "alerts", visitor, group),
         alert=alert,
         trip=trip,
@@ -187,11 +190,11 @@ def alert_page(visitor: Viewer, alert_id: str) -> Response:
 
 @router.get("/health")
 def health_page(visitor: Viewer, group: str | None = None, find: str = "", cursor: str | None = None) -> Response:
-    chosen, choices = _pick(visitor, group, lambda each: True)
+    chosen, choices = pick_group(visitor, group, lambda each: True)
     if chosen is None:
-        return _page("empty.html", "health", visitor, None)
+        return render_page("empty.html", "health", visitor, None)
     devices = health.devices(visitor.console, chosen)
-    return _page(
+    return render_page(
         *("health.html", "health", visitor, chosen),
         choices=choices,
         find=find,

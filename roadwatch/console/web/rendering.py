@@ -9,12 +9,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from roadwatch.console import display, vehicle_text
 from roadwatch.console.core import is_group_fault
+from roadwatch.console.plan import wording
 from roadwatch.console.views.episodes import is_episode
 from roadwatch.console.views.roads import is_below_freezing
 from roadwatch.console.web.assets import asset_url, plotly_style_ids
 from roadwatch.console.web.parameters import PERIODS
 from roadwatch.models.driving.score import ENOUGH_KM, PARTS
-from roadwatch.telemetry.events import NIGHT_HOURS
+from roadwatch.models.pavement.prospects import hourly_chances
+from roadwatch.telemetry.events import MINIMUM_HOURS, NIGHT_HOURS
 from roadwatch.telemetry.text import counted
 
 
@@ -38,9 +40,12 @@ _templates = Environment(
 )
 _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _templates.globals.update(asset=asset_url, url=_url, plotly_style_ids=plotly_style_ids, OUTLOOKS=display.OUTLOOK_TITLES)
-_templates.globals.update(chance_hours=NIGHT_HOURS, periods=PERIODS, parts=PARTS, enough_km=ENOUGH_KM)
+_templates.globals.update(
+    chance_hours=NIGHT_HOURS, minimum_hours=MINIMUM_HOURS, periods=PERIODS, parts=PARTS, enough_km=ENOUGH_KM
+)
 _templates.tests["group_fault"] = is_group_fault
-_templates.globals["vehicle_text"] = vehicle_text
+_templates.globals.update(vehicle_text=vehicle_text, wording=wording)
+_templates.filters["hourly_chances"] = hourly_chances
 _templates.tests["episode"] = is_episode
 _templates.tests["below_freezing"] = is_below_freezing
 _templates.filters.update(

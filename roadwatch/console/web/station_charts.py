@@ -8,9 +8,10 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from roadwatch.console.display import Display, surface_state
+from roadwatch.console.plan.wording import mechanism_text
 from roadwatch.console.views.station import EARLIER_H, Observation, StationDetail
 from roadwatch.console.web.charts import Figure, band, line, rule
-from roadwatch.telemetry.events import moment
+from roadwatch.telemetry.events import MINIMUM_HOURS, Forecast, moment
 from roadwatch.telemetry.units import DAY_S
 
 _SENSOR_COLOURS = ("--accent", "--text", "--unknown", "--critical", "--muted")
@@ -30,8 +31,8 @@ class _TimeAxis:
     So points are placed by the zone's present offset. Across a change, the ticks and the tooltip get true local times.
     """
 
-    def __init__(self, display: Display, ahead_s: float) -> None:
-        self._display, self._start, self._end = display, display.now - DAY_S, display.now + ahead_s
+    def __init__(self, display: Display, ahead_s: float, back_s: float = DAY_S) -> None:
+        self._display, self._start, self._end = display, display.now - back_s, display.now + ahead_s
         self._offset = timezone(display.local(display.now).utcoffset() or timedelta())
         self._placed: dict[str, datetime] = {}
 
@@ -84,6 +85,10 @@ def _measured(readings: list[Observation], field: str) -> list[tuple[datetime, O
     return points
 
 
+def _hours_of(forecast: Forecast) -> list[datetime]:
+    return [forecast.issued + timedelta(hours=lead + 1) for lead in range(len(forecast.surface_temp))]
+
+
 def temperature_chart(detail: StationDetail, display: Display) -> Figure | None:
     axis = _TimeAxis(display, DAY_S)
 
@@ -111,11 +116,42 @@ def temperature_chart(detail: StationDetail, display: Display) -> Figure | None:
         | {"mode": "markers", "marker": {"color": "--muted", "symbol": "circle-open", "size": 5}},
     ]
     if forecast := detail.forecast:
-        ahead = axis.place(forecast.issued + timedelta(hours=lead + 1) for lead in range(len(forecast.surface_temp)))
+        ahead = axis.place(_hours_of(forecast))
         lines += band("80% band", ahead, degrees(forecast.low), degrees(forecast.high))
         lines.append(line("Road forecast", ahead, degrees(forecast.surface_temp), "--accent", "dash", 3))
+        if night := forecast.night:
+            # Its time is not forecast, so it is drawn where the curve is lowest.
+            at = ahead[forecast.surface_temp.index(min(forecast.surface_temp[:MINIMUM_HOURS]))]
+            above, below = (display.error_size(abs(end - night.surface_temp)) for end in (night.high, night.low))
+            interval = {"array": [round(above, 1)], "arrayminus": [round(below, 1)], "color": "--text"}
+            marker = {"mode": "markers", "marker": {"color": "--text", "size": 8}, "error_y": interval}
+            lines.append(line("Minimum", [at], degrees([night.surface_temp]), "--text") | marker)
     shapes = [rule("y", display.degrees(0), "freezing"), rule("x", axis.place([moment(display.now)])[0], "now")]
     return axis.figure(lines, {"ticksuffix": f" {display.temperature_unit}", "zeroline": False}, shapes)
+
+
+def ice_chart(detail: StationDetail, display: Display) -> Figure | None:
+    """The chances by each hour, over what the weather forecast has falling in that hour."""
+    forecast, axis = detail.forecast, _TimeAxis(display, DAY_S, back_s=0)
+    if forecast is None or not forecast.p_ice:
+        return None
+    ahead = axis.place(_hours_of(forecast))
+    ice, freeze = ([round(100 * chance) for chance in chances] for chances in (forecast.p_ice, forecast.p_freeze))
+    lines = [
+        line("Ice, if untreated", ahead, ice, "--critical") | {"text": list(map(mechanism_text, forecast.mechanism))},
+        line("Freezing, wet or dry", ahead, freeze, "--accent", "dot", 2),
+    ]
+    falls = (("Rain (mm)", forecast.rain_mm, "--accent"), ("Snow (mm)", forecast.snow_mm, "--unknown"))
+    bars = [
+        {"name": name, "type": "bar", "x": ahead, "y": [round(b - a, 1) for a, b in pairwise([0, *summed])]}
+        | {"yaxis": "y2", "opacity": 0.35, "marker": {"color": colour}}
+        for name, summed, colour in falls
+        if any(summed)
+    ]
+    figure = axis.figure(lines + bars, {"ticksuffix": "%", "range": [0, 103]}, [])
+    if figure and bars:
+        figure["layout"]["yaxis2"] = {"overlaying": "y", "side": "right", "ticksuffix": " mm", "showgrid": False}
+    return figure
 
 
 def grip_chart(detail: StationDetail, display: Display) -> Figure | None:
