@@ -15,9 +15,10 @@ NORTH, SOUTH = '[id="plan/North"]', '[id="plan/South"]'
 def test_an_officers_night_from_the_plan_to_its_verification(tmp_path, mosquitto, page):
     scene = Scene(tmp_path, broker_url=mosquitto.url)
     with scene:
-        weather(scene)
         page.goto(scene.user("duty"))
-        page.locator("#tab-tonight").click()
+        page.goto(f"{scene.url}/tonight")
+        check(page, "main", "No station has reported yet")
+        weather(scene)
         check(page, NORTH, "Treat: 8 g/m² of dry salt, start by 20:00")
         check(page, "#salt", "2.8 t")
         confirm(page, "Accept 2 proposals", MARKUP)
