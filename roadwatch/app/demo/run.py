@@ -38,9 +38,9 @@ retrain = false
 hazards_from = ["{ROADS}"]
 
 [groups.{ROADS}.routes]
-"West route" = ["station-01", "station-02", "station-05"]
-"East route" = ["station-03", "station-04"]
-"Town route" = ["station-06"]
+"West route" = ["station-02", "station-05"]
+"East route" = ["station-03", "station-04", "station-06"]
+"Town route" = ["station-01"]
 
 [groups.{ROADS}.plan.routes]
 "West route" = {{ length_km = 46, width_m = 7.3, treat_minutes = 100 }}

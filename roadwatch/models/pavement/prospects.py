@@ -116,7 +116,7 @@ def hourly_chances(prospects: Iterable[Prospect], now: float) -> list[tuple[floa
     for each in prospects:
         for hour, chance in enumerate(each.chances, start=1):
             assert each.issued is not None
-            if (end := ceil(each.issued.timestamp() / HOUR_S + hour) * HOUR_S) > now:
+            if (end := floor(each.issued.timestamp() / HOUR_S + hour) * HOUR_S) > now:
                 chances[end] = max(chances.get(end, 0), 1 if each.present.ice else chance)
     ends = sorted(chances)
     return list(zip(ends, accumulate((chances[end] for end in ends), max), strict=True))
