@@ -19,6 +19,7 @@ from roadwatch.console.retention import expire
 from roadwatch.console.views.paging import Paging
 from roadwatch.console.views.roads import roads
 from roadwatch.models.pavement.plan_settings import PlanSettings
+from roadwatch.models.pavement.settings import PavementSettings
 from roadwatch.models.pavement.treatment import Dose
 from roadwatch.store.database import connect
 from roadwatch.telemetry.events import moment
@@ -264,3 +265,11 @@ def test_a_night_is_verified_once_it_is_over_and_again_when_late_readings_have_c
     season = judged(TWO_PM + 2 * DAY)
     assert (season.judged, season.unjudged, season.misses[0].night) == (1, 0, date(2026, 1, 13))
     assert [(each.missed, each.g_m2) for each in season.outcomes if each.policy == "logged"] == [(0, 10)]
+
+
+def test_the_weather_service_is_credited_wherever_its_forecasts_are_used(served):
+    weather(served)
+    served.edit("roads", pavement=PavementSettings(weather={"service": "open-meteo"}))
+    client = served.client()
+    for path in ("/roads", "/stations/roads/valley", "/tonight", "/tonight/log"):
+        assert '<a href="https://open-meteo.com/"' in client.get(path).text, path
