@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.surface_estimate import read_elsewhere, read_lithuania, step_hours
 from roadwatch.models.pavement.estimator_features import estimator_features
-from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
+from roadwatch.models.pavement.model import STARTER_FOLDER, Models, PavementModel
 from roadwatch.models.pavement.network import Network
 from roadwatch.models.pavement.site_offsets import SAMPLED_S, SiteOffsets, SiteOffsetsState
 from roadwatch.store.bundles import load_bundle
@@ -22,7 +22,7 @@ from roadwatch.stream.stations.estimating import Estimating
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import DAY_S, HOUR_S
 
-STARTER = PavementModel.of(load_bundle(STARTER_FOLDER))
+STARTER = Models.of(None, PavementModel.of(load_bundle(STARTER_FOLDER)))
 SCORED_EVERY_HOURS, FAILURE_EVERY_DAYS, SPANS = 7, 5, (0, 3, 14, 30, 60)
 # The days for which a fault lasts before the sensor fails, and its readings from the true ones and the days gone.
 FAULTS = {

@@ -1,9 +1,12 @@
 """Writes stored readings, forecasts, alerts and trips as CSV."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
+from functools import lru_cache
+from itertools import count, repeat
 from typing import Any, TextIO
 
 import msgspec
@@ -16,7 +19,10 @@ from roadwatch.telemetry.fields import FIELDS
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.text import as_text
 
-FORECAST_COLUMNS = ("station", "issued", "lead_h", "surface_temp", "low", "high", "p_freeze", "estimated", "group")
+FORECAST_COLUMNS = (
+    *("station", "issued", "lead_h", "surface_temp", "low", "high", "p_freeze", "estimated", "group"),
+    *("p_ice", "mechanism"),
+)
 # `sensor` is the newest field. It comes last, so that programs which count columns keep working.
 _EXPORTED_FIELDS = (*(name for name in FIELDS if name != "sensor"), "sensor")
 READING_COLUMNS = ("time", "group", "device", *_EXPORTED_FIELDS)
@@ -42,7 +48,10 @@ def write_csv(
                     writer.writerows(reading_rows(name, chunk))
             else:
                 for record in series.records(_RECORD_TYPES[what], name, device, *span):
-                    writer.writerows(forecast_rows(record) if what == "forecasts" else [record_row(record)])
+                    if what == "forecasts":
+                        file.write(forecast_lines(record))
+                    else:
+                        writer.writerow(record_row(record))
 
 
 def csv_writer(file: TextIO, columns: Iterable[str]) -> Any:
@@ -55,10 +64,25 @@ def _iso(time: datetime) -> str:
     return time.isoformat().replace("+00:00", "Z")
 
 
-def forecast_rows(forecast: Forecast) -> Iterator[tuple[Any, ...]]:
-    start, end = (as_text(forecast.station), _iso(forecast.issued)), (forecast.estimated, as_text(forecast.group))
-    leads = zip(forecast.surface_temp, forecast.low, forecast.high, forecast.p_freeze, strict=True)
-    return ((*start, lead, *values, *end) for lead, values in enumerate(leads, start=1))
+def forecast_lines(forecast: Forecast) -> str:
+    """A line for each lead. A winter has millions, which the `csv` module would be slow over."""
+    start = f"{_quoted(forecast.station)},{_iso(forecast.issued)}"
+    numbers = [map(_number, row) for row in (forecast.surface_temp, forecast.low, forecast.high, forecast.p_freeze)]
+    middle = repeat(f"{forecast.estimated},{_quoted(forecast.group)}")
+    ice = (map(_number, forecast.p_ice), forecast.mechanism) if forecast.p_ice else (repeat(""), repeat(""))
+    rows = zip(repeat(start), map(str, count(1)), *numbers, middle, *ice, strict=False)
+    return "\n".join(map(",".join, rows)) + "\n"
+
+
+@lru_cache(20_000)
+def _number(value: float) -> str:
+    return str(value + 0.0)  # which turns -0.0 into 0.0; the cache takes them for the same
+
+
+@lru_cache(20_000)
+def _quoted(text: str) -> str:
+    csv.writer(line := io.StringIO(), lineterminator="\r\n").writerow([as_text(text)])
+    return line.getvalue().removesuffix("\r\n")
 
 
 def record_row(record: Alert | Trip) -> list[Any]:

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from roadwatch.app.arguments import Inputs, seconds
-from roadwatch.app.export import FORECAST_COLUMNS, csv_writer, forecast_rows
+from roadwatch.app.export import FORECAST_COLUMNS, csv_writer, forecast_lines
 from roadwatch.app.recordings import Recording, live_bundles, load_recording, replayed, retrainer
 from roadwatch.broker.delivery import Sender
 from roadwatch.broker.session import Session
@@ -66,7 +66,7 @@ def analyse(
         alerts = files.enter_context(alerts_file.open("wb")) if alerts_file else None
         table = None
         if forecasts_file:
-            table = csv_writer(files.enter_context(forecasts_file.open("w", encoding="utf-8")), FORECAST_COLUMNS)
+            csv_writer(table := files.enter_context(forecasts_file.open("w", encoding="utf-8")), FORECAST_COLUMNS)
         for out in replayed(replay, recording, inputs.weather):
             for readings in out.readings:
                 nights.add_readings(readings)
@@ -81,7 +81,7 @@ def analyse(
                     forecasts += 1
                     nights.add_forecast(event)
                     if table:
-                        table.writerows(forecast_rows(event))
+                        table.write(forecast_lines(event))
     season = verify(nights.finish(), recording.resolved.settings)
     return ReplaySummary(len(recording.readings), forecasts, len(trips), Counter(kinds.values()), season)
 

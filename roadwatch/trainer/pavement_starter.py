@@ -22,7 +22,7 @@ UNTIL = datetime(2022, 1, 1, tzinfo=UTC)  # the months after are kept for scorin
 
 def _with_new_estimator(readings: Readings) -> Bundle:
     starter, factors = load_bundle(STARTER_FOLDER), fit_factors(gather(readings)[1], {})
-    files = PavementModel(PavementModel.of(starter).forecaster, factors.estimator).to_files()
+    files = replace(PavementModel.of(starter), estimator=factors.estimator).to_files()
     kept = [score for score in starter.scores if score.name not in (WEATHER_SCORE, NEIGHBOUR_SCORE)]
     return replace(starter, scores=kept + factors.scores, files=files)
 

@@ -24,7 +24,7 @@ def test_a_wet_road_that_freezes_is_one_alert_that_opens_escalates_and_clears():
     assert (warning.severity, critical.severity, warning.evidence["mechanism"]) == ("warning", "critical", "wet_road")
     assert hours_in(warning.start) <= 4
     assert critical.evidence["surface_temp"] == 0
-    assert 13 <= hours_in(cleared.end) < 16
+    assert 12 <= hours_in(cleared.end) < 14
     outlooks = [status.outlook for status in of_type(out, StationStatus)]
     assert (outlooks[0], outlooks[16], outlooks[30], outlooks[-1]) == ("clear", "icing_expected", "icing", "clear")
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from roadwatch.models.pavement.online import DriftWatch, DriftWatchState
+from roadwatch.models.pavement.drift import DriftWatch, DriftWatchState
 from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Forecast, ModelStatus, RetrainDue, WeatherForecast, moment

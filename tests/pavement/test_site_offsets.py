@@ -8,7 +8,7 @@ import pytest
 
 from roadwatch.models.pavement.estimator import SurfaceEstimator
 from roadwatch.models.pavement.estimator_features import estimator_features
-from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
+from roadwatch.models.pavement.model import STARTER_FOLDER, Models, PavementModel
 from roadwatch.models.pavement.network import STEP_S, Network
 from roadwatch.store.bundles import load_bundle
 from roadwatch.store.packing import pack, typed, unpack
@@ -18,7 +18,7 @@ from roadwatch.stream.stations.monitor import StationMonitorState
 from roadwatch.telemetry.events import StationStatus
 from tests.pavement.roads import DAY, EVENING, HOUR, monitor_for, of_type, restarted, road, together, watch
 
-STARTER = PavementModel.of(load_bundle(STARTER_FOLDER))
+STARTER = Models.of(None, PavementModel.of(load_bundle(STARTER_FOLDER)))
 FAILS = 14 * 24  # hours in
 
 
@@ -69,7 +69,7 @@ def test_a_failed_sensors_estimate_follows_its_site_through_the_day(network):
 
 
 def test_the_offset_still_holds_after_the_model_has_changed():
-    assert followed(roads(neighbours=0), replace(STARTER, estimator=SurfaceEstimator()))[0].mean() < 0.3
+    assert followed(roads(neighbours=0), STARTER._replace(estimator=SurfaceEstimator(, is_starter=False)))[0].mean() < 0.3
 
 
 def test_a_network_whose_readings_come_late_learns_too():

@@ -175,10 +175,10 @@ def test_a_state_that_stays_dry_under_water_is_a_fault_until_it_responds(minutes
     assert flags(out)[-1] is None
 
 
-def test_a_dry_report_is_doubted_while_all_the_neighbours_are_icy():
+def test_a_dry_report_is_not_trusted_while_all_the_neighbours_are_icy():
     cold = [(0, -2), (3, -3)]
     dry = road(3, measured(cold), surface_state="dry", **weather(cold))
-    for state, outlook in (("ice", "unknown"), ("dry", "cold_dry")):
+    for state, outlook in (("ice", "icing_expected"), ("dry", "cold_dry")):
         assert outlooks(watch(together(dry, *neighbours(3, cold, surface_state=state))))[3] == outlook
 
 

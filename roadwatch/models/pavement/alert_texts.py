@@ -25,11 +25,14 @@ _EARLIER = {"is": "was", "reports": "reported", "may": "might"}
 
 MECHANISM_TEXTS = {
     "ice_reported": MechanismTexts("ice reported by the sensor", "the sensor {reports} ice"),
-    "rain_on_frozen_road": MechanismTexts("rain on a frozen road", "rain {is} falling on a frozen road"),
+    "rain_on_frozen_road": MechanismTexts(
+        "rain on a frozen road", "rain {is} falling on a frozen road", "rain {may} fall on a frozen road"
+    ),
     "snow": MechanismTexts("snow", "there {is} snow on the road", "snow {may} settle or freeze"),
     "low_grip": MechanismTexts("low grip", "the road {is} slippery"),
     "wet_road": MechanismTexts("wet road", "the road {is} wet and at or below freezing", "the wet road {may} freeze"),
     "hoar_frost": MechanismTexts("hoar frost", "the road {is} cold enough for hoar frost", "hoar frost {may} form"),
+    "turning_wet": MechanismTexts("a dry road that may turn wet", "", "the dry road {may} turn wet and freeze"),
     "ice_watch": MechanismTexts("the sensor's ice watch", "", "the sensor {reports} that ice may form"),
     "freezing_rain": MechanismTexts("freezing rain", "", "freezing rain {is} falling on a road near freezing"),
     "doubted_freeze": MechanismTexts(

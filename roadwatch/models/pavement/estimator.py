@@ -7,12 +7,14 @@ set of trees only corrects a start that can: the air temperature, or the surface
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xgboost
 from numpy.typing import ArrayLike
 
+from roadwatch.models.pavement.forest import Forest
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats
 
@@ -47,7 +49,11 @@ class Trees:
     inputs: list[str]
 
     def predict(self, features: Columns) -> Floats:
-        return np.asarray(self.booster.inplace_predict(matrix_of(features, self.inputs)), float)
+        return np.asarray(self._forest.predict(matrix_of(features, self.inputs)), float)
+
+    @cached_property
+    def _forest(self) -> Forest:
+        return Forest(self.booster)
 
     def to_bytes(self) -> bytes:
         self.booster.set_attr(roadwatch=json.dumps({"version": VERSION, "inputs": self.inputs}))

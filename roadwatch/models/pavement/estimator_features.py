@@ -5,8 +5,7 @@ A name that starts with a weather factor ("air_temp.3h") is given to the trees o
 
 import numpy as np
 
-from roadwatch.models.pavement.arrays import Slots, Values
-from roadwatch.models.pavement.features import mean_of
+from roadwatch.models.pavement.arrays import Slots, Values, mean_of
 from roadwatch.models.pavement.key_factors import CANDIDATES
 from roadwatch.models.pavement.neighbours import Neighbours
 from roadwatch.models.pavement.network import Window

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.arrays import Values
+from roadwatch.models.pavement.arrays import Values, mean_of, or_zero
+from roadwatch.models.pavement.conditions import DRY, FROZEN_STATES, rain_and_snow, state_is
 from roadwatch.models.pavement.neighbours import REGION_KM, UPWIND_KM, UPWIND_REACH_KM
 from roadwatch.models.pavement.network import STEPS_PER_HOUR, Window
+from roadwatch.models.pavement.network_state import WEEK_HOURS
 from roadwatch.models.pavement.sun import place_like, sunny_day
 from roadwatch.telemetry.fields import SURFACE_STATES
 
-LEADS = np.arange(1, 25)
+WATER = "water."  # these features are for the water model, and not for the temperature's
 _DAY_WEIGHTS = (0.8 ** np.arange(7)).astype(np.float32)
 _WETNESS_OF = {"dry": 0, "moist": 1, "ice_watch": 1, "wet": 2, "salted": 2}
 _WETNESS = np.array([_WETNESS_OF.get(state, 3) for state in SURFACE_STATES] + [np.nan], np.float32)
@@ -25,6 +27,14 @@ _AVERAGED = (
 )
 # These are also compared with the stations upwind, whose weather is on its way.
 _ADVECTED = ("air_temp.now", "air_temp.3h", "air_temp.gap", "dew_point.spread", "surface.unusual_3h", "wetness")
+# These are both averaged and compared.
+_WATER_AROUND = (
+    *("water.now", "water.2h", "water.8h", "water.change", "water.frozen"),
+    *("water.falling", "water.fell_2h", "water.fell_8h", "water.haze"),
+)
+_AN_HOUR_ON = np.roll(np.arange(24), -1)
+_MEMORY_HOURS = (2, 8, 30)
+_FADING = np.exp(-np.arange(WEEK_HOURS + 1) / np.array([*_MEMORY_HOURS, np.inf])[:, None]).astype(np.float32)
 
 
 @dataclass
@@ -40,6 +50,10 @@ class Features:
     def __len__(self) -> int:
         return len(self.state["surface.now"])
 
+    def measured(self) -> list[str]:
+        """The names in `state` that enough cases have a value for."""
+        return [name for name, values in self.state.items() if (~np.isnan(values)).mean() > 0.1]
+
     @classmethod
     def concat(cls, parts: Sequence["Features"]) -> "Features":
         return cls(
@@ -54,14 +68,13 @@ class Features:
         )
 
 
-def mean_of(values: Values, weights: Values | None = None) -> Values:
-    """The weighted mean over the first axis, ignoring NaN."""
-    known = ~np.isnan(values)
-    weights = np.ones(len(values), np.float32) if weights is None else weights
-    shape = values.shape[1:]
-    total = weights @ known.reshape(len(values), -1).astype(np.float32)
-    sums = weights @ np.where(known, values, 0).reshape(len(values), -1)
-    return np.asarray(sums / np.where(total > 0, total, np.nan), np.float32).reshape(shape)
+def wetness_of(states: Values) -> Values:
+    """1 where a road is not dry, 0 where it is, and NaN where no sensor tells."""
+    return np.where(np.isnan(states), states, states != DRY)
+
+
+def darkness(sun_height: Values) -> Values:
+    return np.asarray(1 / (1 + np.exp(25 * sun_height)))
 
 
 def _range_of(values: Values) -> Values:
@@ -78,7 +91,7 @@ def _rises(hourly: Values) -> Values:
 def _daily_shape(rises: Values) -> Values:
     """The usual change from now to each lead, less the week's trend, so that it is 0 after 24 hours."""
     usual = mean_of(rises, _DAY_WEIGHTS)
-    shape: Values = np.cumsum(np.nan_to_num(usual - mean_of(usual)), axis=0)
+    shape: Values = np.cumsum(or_zero(usual - mean_of(usual)), axis=0)
     return np.where((~np.isnan(usual)).sum(axis=0) >= 18, shape, np.nan)
 
 
@@ -127,26 +140,56 @@ def _weather(window: Window) -> dict[str, Values]:
     }
 
 
+def _water(window: Window, is_wet: Values) -> dict[str, Values]:
+    hourly = window.hourly
+    states, kinds, amounts = (hourly[name] for name in ("surface_state", "precipitation_type", "precipitation"))
+    is_frozen = is_wet * state_is(states, *FROZEN_STATES)
+    rain, snow = rain_and_snow(kinds, amounts, hourly["air_temp"][: len(kinds)])
+    falling = np.where(np.isnan(kinds) & np.isnan(amounts), kinds, rain | snow)
+    drying = (hourly["surface_temp"][:25] - hourly["dew_point"]).clip(-2, 8)
+    found = {
+        "now": is_wet[0],
+        "moist": is_wet[0] * state_is(states[0], "moist", "ice_watch"),
+        "change": is_wet[0] - is_wet[2],
+        **{span: mean_of(is_wet, weights) for span, weights in zip(("2h", "8h", "30h", "week"), _FADING, strict=True)},
+        "frozen": is_frozen[0],
+        "snow": is_wet[0] * state_is(states[0], "snow", "slush"),
+        "frozen_30h": mean_of(is_frozen, _FADING[2]),
+        "grip": hourly["grip"][0].clip(0.6, 0.85),
+        "falling": falling[0],
+        **{f"fell_{hours}h": np.sqrt(mean_of(falling, _FADING[row])) for row, hours in enumerate(_MEMORY_HOURS)},
+        "drying": drying[0],
+        "drying_8h": mean_of(drying, _FADING[1]),
+        "haze": -np.log(hourly["visibility"][0].clip(200, 2000) / 2000),
+    }
+    return {WATER + name: values for name, values in found.items()}
+
+
 def _neighbourhood(window: Window, state: dict[str, Values]) -> dict[str, Values]:
-    neighbours = window.neighbours
-    averaged = np.stack([state[name] for name in _AVERAGED])
+    neighbours, averaged, advected = window.neighbours, _AVERAGED + _WATER_AROUND, _ADVECTED + _WATER_AROUND
+    values = np.array([state[name] for name in (*averaged, "water.week", "wind_speed.east", "wind_speed.north")])
+    near, region = neighbours.mean(values, neighbours.near), neighbours.mean(values, neighbours.region)
+    wind = region[-2:]
+    east, north = or_zero(wind) * UPWIND_KM / (or_zero(np.hypot(*wind)) + 0.7)
+    moving = [averaged.index(name) for name in advected]
+    upwind, west = (
+        neighbours.mean(values[moving], weights) - near[moving]
+        for weights in (neighbours.around(UPWIND_REACH_KM, east, north), neighbours.west)
+    )
+    # A lone station's own value is far noisier than a mean, and must not be trusted as one.
+    alone = (neighbours.km < 2 * REGION_KM).sum(axis=1) < 3
     found: dict[str, Values] = {}
-    for label, weights in (("near", neighbours.near), ("region", neighbours.region)):
-        means = neighbours.mean(averaged, weights)
-        found |= {f"{name}.{label}": values for name, values in zip(_AVERAGED, means, strict=True)}
-    own_wind = np.stack([state["wind_speed.east"], state["wind_speed.north"]])
-    wind = neighbours.mean(own_wind, neighbours.region)
-    east, north = np.nan_to_num(wind) * UPWIND_KM / (np.nan_to_num(np.hypot(*wind)) + 0.7)
-    advected = np.stack([state[name] for name in _ADVECTED])
-    for label, weights in (("upwind", neighbours.around(UPWIND_REACH_KM, east, north)), ("west", neighbours.west)):
-        means = neighbours.mean(advected, weights)
-        found |= {f"{n}.{label}": values - found[f"{n}.near"] for n, values in zip(_ADVECTED, means, strict=True)}
+    for label, names, means in (
+        *(("near", averaged, near), ("region", averaged, region)),
+        *(("upwind", advected, upwind), ("west", advected, west)),
+    ):
+        means[:, alone] = np.nan
+        found |= {f"{name}.{label}": row for name, row in zip(names, means, strict=False)}
     found["air_temp.local"] = state["air_temp.now"] - found.pop("air_temp.now.near")
     found["air_temp.regional"] = state["air_temp.now"] - found.pop("air_temp.now.region")
     found["wind_speed.east"], found["wind_speed.north"] = wind
-    # A lone station's own value is far noisier than a mean, and must not be trusted as one.
-    alone = (neighbours.km < 2 * REGION_KM).sum(axis=1) < 3
-    return {name: np.where(alone, np.nan, values) for name, values in found.items()}
+    found["water.site"] = state["water.week"] - region[-3]
+    return found
 
 
 def features_of(window: Window) -> Features:
@@ -156,9 +199,11 @@ def features_of(window: Window) -> Features:
     if np.isnan(lat).all():
         lat, lon = (np.full(len(lat), part) for part in place_like(window.time, mean_of(shape.T)))
     height, warmth = sunny_day(window.time, lat, lon)
-    warmth_ahead = np.roll(warmth, -1, axis=0)
+    warmth_ahead = warmth[_AN_HOUR_ON]
     warming = warmth_ahead - warmth
     week_mean = mean_of(surface[:-1], (0.99 ** np.arange(len(surface) - 1)).astype(np.float32))
+    is_wet = wetness_of(window.hourly["surface_state"])
+    usually_wet = mean_of(is_wet[:-1].reshape(7, 24, -1)[:, ::-1], _DAY_WEIGHTS**2)
     state = {
         "surface.now": surface[0],
         "surface.slope": _slope(window.recent["surface_temp"], window.recent["age"], 1),
@@ -173,7 +218,7 @@ def features_of(window: Window) -> Features:
         "surface.unusual_1h": surface[0] - surface[1] + shape[22],
         "surface.unusual_3h": surface[0] - surface[3] + shape[20],
         "subsurface.gap": surface[0] - window.hourly["subsurface_temp"][0],
-        "wetness": _WETNESS[np.nan_to_num(window.hourly["surface_state"][0], nan=-1).astype(np.intp)],
+        "wetness": _WETNESS[np.fmin(window.hourly["surface_state"][0], len(_WETNESS) - 1).astype(np.intp)],
         "sun.height": height[0],
         "sun.rising": height[1] - height[-1],
         "sun.up": 1 / (1 + np.exp(2 - 25 * height[0])),
@@ -182,6 +227,7 @@ def features_of(window: Window) -> Features:
         "gain.day": _gain(rises[0], warming, 0.002),
         "gain.week": _gain(mean_of(rises, _DAY_WEIGHTS), warming, 0.002),
         **_weather(window),
+        **_water(window, is_wet),
     }
     state |= _neighbourhood(window, state)
     # Sunshine relative to the past week's. Adding a constant keeps the ratio stable through a dull week.
@@ -190,12 +236,14 @@ def features_of(window: Window) -> Features:
     state["gain.now_share"] = ((lately + 5) / usual).clip(0, 3) * state["sun.up"]
     state["gain.day_share"] = ((state["gain.day"] + 5) / usual).clip(0, 3)
     ahead = {
-        "sun.height_then": np.roll(height, -1, axis=0),
+        "sun.height_then": height[_AN_HOUR_ON],
         "sun.warmth_then": warmth_ahead,
         "sun.warming": warmth_ahead - warmth[0],
         "shape.week": shape,
         "shape.near": window.neighbours.mean(shape, window.neighbours.region),
         "shape.yesterday": surface[23::-1] - surface[24],
         "air_temp.shape": _daily_shape(_rises(air)),
+        "water.usual": usually_wet,
+        "water.usual.near": window.neighbours.mean(usually_wet, window.neighbours.near),
     }
     return Features(state, ahead)

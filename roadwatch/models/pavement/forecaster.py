@@ -1,30 +1,30 @@
 """The forecaster: the change of the surface temperature at each of the next 24 hours, and its likely error.
 
 A linear model gives the sun's daily cycle, and extrapolates to seasons that it has not seen. Gradient-boosted trees add
-non-linear effects, such as the plateau at 0 °C. They are fitted at a few leads, the anchors, and interpolated between.
+non-linear effects, such as the plateau at 0 °C. A perceptron errs on other days than these do, so it is mixed in.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import numpy as np
-import xgboost
 
 from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.features import LEADS, Features
-from roadwatch.models.pavement.inputs import Imputer, Inputs
+from roadwatch.models.pavement.features import Features
+from roadwatch.models.pavement.forest import Forest
+from roadwatch.models.pavement.imputer import Imputer
+from roadwatch.models.pavement.inputs import Inputs
+from roadwatch.models.pavement.leads import ANCHORS, BETWEEN_ANCHORS, LEADS
+from roadwatch.models.pavement.perceptron import Perceptron
 from roadwatch.telemetry.errors import InputError
 
-VERSION = 1
-ANCHORS = [1, 2, 3, 6, 9, 12, 18, 24]
-SCORED_LEADS = (1, 3, 6, 12, 24)
-AT_ANCHORS = np.array(ANCHORS) - 1
-BETWEEN_ANCHORS = np.stack([np.interp(LEADS, ANCHORS, row) for row in np.eye(len(ANCHORS))], axis=1).astype(np.float32)
-# The trees and the full linear model err on different days, so a mix beats either. At long leads, trees overfit.
-TREE_SHARE = np.interp(LEADS, [12, 24], [0.5, 0.25]).astype(np.float32)[:, None]
+VERSION = 2  # 1 had no perceptron
+# Both overfit at long leads, where a season holds few independent days.
+_TREE_SHARE = np.interp(LEADS, [12, 24], [0.5, 0.25]).astype(np.float32)[:, None]
+_NETWORK_SHARE = np.interp(LEADS, [12, 24], [0.55, 0.3]).astype(np.float32)[:, None]
 _DESCRIPTION = "forecaster.json"
-_BOOSTERS = [*(f"change_{lead}h.ubj" for lead in ANCHORS), "spread.ubj"]
+_FORESTS = [*(f"change_{lead}h.ubj" for lead in ANCHORS), "spread.ubj"]
 
 
 def linear_change(inputs: Inputs, weights: Values) -> Values:
@@ -37,36 +37,51 @@ def linear_change(inputs: Inputs, weights: Values) -> Values:
 
 
 @dataclass(frozen=True)
+class ChangeModel:
+    linear: Values  # the weights of the full linear model, and of the core one that the trees add to
+    trees: list[Forest]  # for each anchor
+    network: Perceptron | None
+
+    def predict(self, inputs: Inputs) -> tuple[Values, Values]:
+        """The change with a row for each lead, and the trees' inputs with a matrix for each anchor."""
+        full, core = linear_change(inputs, self.linear)
+        matrices = inputs.for_trees(ANCHORS, full, core)
+        residuals = np.array([trees.predict(matrix) for trees, matrix in zip(self.trees, matrices, strict=True)])
+        change = full + _TREE_SHARE * (core + BETWEEN_ANCHORS @ residuals - full)
+        if self.network:
+            change += _NETWORK_SHARE * (self.network.predict(*inputs.for_network()) - change)
+        return change, matrices
+
+
+@dataclass(frozen=True)
 class Forecaster:
     imputer: Imputer
-    linear: Values  # the weights of the full linear model, and of the core one that the trees add to
-    trees: list[xgboost.Booster]  # for each anchor
-    spread: xgboost.Booster  # half the width of the 80% interval, at any anchor
+    change: ChangeModel
+    spread: Forest  # half the width of the 80% interval, at any anchor
 
     def predict(self, features: Features) -> tuple[Values, Values]:
         """The change and the interval's half width, with a row for each lead."""
-        inputs = Inputs(features, self.imputer)
-        full, core = linear_change(inputs, self.linear)
-        matrices = inputs.for_trees(ANCHORS, full, core)
-        residuals = np.stack(
-            [trees.inplace_predict(matrix) for trees, matrix in zip(self.trees, matrices, strict=True)]
-        )
-        spread = self.spread.inplace_predict(matrices.reshape(-1, matrices.shape[2])).reshape(residuals.shape)
-        return full + TREE_SHARE * (core + BETWEEN_ANCHORS @ residuals - full), BETWEEN_ANCHORS @ spread
+        change, matrices = self.change.predict(Inputs(features, self.imputer))
+        spread = self.spread.predict(matrices.reshape(-1, matrices.shape[2])).reshape(len(ANCHORS), -1)
+        return change, BETWEEN_ANCHORS @ spread
+
+    def rough_change(self, features: Features) -> Values:
+        """The perceptron's answer alone, which is nearly as good and far quicker for many cases."""
+        inputs, network = Inputs(features, self.imputer), self.change.network
+        return network.predict(*inputs.for_network()) if network else self.change.predict(inputs)[0]
 
     def to_files(self) -> dict[str, bytes]:
-        description = {"version": VERSION, "filler": asdict(self.imputer), "linear": self.linear}
-        files = {_DESCRIPTION: msgspec.json.encode(description, enc_hook=np.ndarray.tolist)}
-        boosters = zip(_BOOSTERS, (*self.trees, self.spread), strict=True)
-        return files | {name: bytes(booster.save_raw("ubj")) for name, booster in boosters}
+        parts = {"filler": self.imputer.to_dict(), "linear": self.change.linear, "network": self.change.network}
+        files = {_DESCRIPTION: msgspec.json.encode({"version": VERSION, **parts}, enc_hook=np.ndarray.tolist)}
+        forests = zip(_FORESTS, (*self.change.trees, self.spread), strict=True)
+        return files | {name: forest.to_bytes() for name, forest in forests}
 
     @classmethod
     def from_files(cls, files: dict[str, bytes]) -> "Forecaster":
         description: dict[str, Any] = msgspec.json.decode(files.get(_DESCRIPTION, b"{}"))
-        if (version := description.get("version")) != VERSION:
+        if (version := description.get("version")) not in (1, VERSION):
             raise InputError(f"the pavement bundle has version {version}, not {VERSION}: train again")
-        saved = description["filler"]
-        # One thread: these batches are small, and idle threads would spin beside the worker.
-        *trees, spread = (xgboost.Booster({"nthread": 1}, model_file=bytearray(files[name])) for name in _BOOSTERS)
-        imputer = Imputer(saved["names"], *(np.array(saved[name]) for name in ("mean", "scale", "precision")))
-        return cls(imputer, np.array(description["linear"], np.float32), trees, spread)
+        *trees, spread = (Forest.from_bytes(files[name]) for name in _FORESTS)
+        network = Perceptron.from_lists(description["network"]) if description.get("network") else None
+        change = ChangeModel(np.array(description["linear"], np.float32), trees, network)
+        return cls(Imputer.from_dict(description["filler"]), change, spread)

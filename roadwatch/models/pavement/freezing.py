@@ -1,6 +1,9 @@
 """From a forecast and its interval to the chance of freezing."""
 
+import math
+
 import numpy as np
+from scipy.special import expit
 
 from roadwatch.models.pavement.arrays import Values
 
@@ -8,6 +11,7 @@ from roadwatch.models.pavement.arrays import Values
 _ROUNDING = 0.05
 # In half widths. It allows for the hours besides the coldest, and was calibrated on how often roads froze.
 _OTHER_HOURS = 0.13
+_LOG_ODDS_AT_EDGE = math.log(0.9 / 0.1)  # of the 80% interval
 
 
 def chance_below(limit: Values | float, surface: Values, width: Values) -> Values:
@@ -16,10 +20,13 @@ def chance_below(limit: Values | float, surface: Values, width: Values) -> Value
     Errors are taken as logistic. Those of neighbouring hours are strongly correlated, so the chance is little more
     than that of the likeliest hour.
     """
-    margin = (surface - limit - _ROUNDING) / width
-    margin[1:] -= _OTHER_HOURS
-    odds_against = 9 ** margin.clip(-20, 20)
-    return np.maximum.accumulate(1 / (1 + odds_against), axis=0)
+    surface = surface.copy()
+    surface[1:] -= _OTHER_HOURS * width[1:]
+    return np.maximum.accumulate(chance_at_each_hour(limit, surface, width))
+
+
+def chance_at_each_hour(limit: Values | float, surface: Values, width: Values) -> Values:
+    return np.asarray(expit((limit + _ROUNDING - surface) / width * _LOG_ODDS_AT_EDGE))
 
 
 def hours_until(limit: Values | float, surface: Values) -> Values:

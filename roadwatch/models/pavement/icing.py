@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.arrays import Values
+from roadwatch.models.pavement.arrays import Values, or_zero
 from roadwatch.models.pavement.checks import EVER_BELOW_AIR, FREEZING_POINT, GOOD, STEP, SUDDENLY_BELOW_AIR, SURFACE
 from roadwatch.models.pavement.conditions import (
     FROZEN_STATES,
@@ -16,18 +16,14 @@ from roadwatch.models.pavement.conditions import (
     rain_and_snow,
     state_is,
 )
+from roadwatch.models.pavement.curves import Curves
 from roadwatch.models.pavement.freezing import chance_below, hours_until
+from roadwatch.models.pavement.mechanisms import FORMS_OF_ICE, HOAR_FROST, MECHANISMS, NONE, SNOW
 from roadwatch.models.pavement.network import MAX_AGE_S, STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.settings import PavementSettings
 from roadwatch.telemetry.moisture import OFFSET_C, SLOPE
 from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import HOUR_S
-
-# Where several apply, the first is named.
-FORMS_OF_ICE = ("ice_reported", "rain_on_frozen_road", "snow", "wet_road", "low_grip", "hoar_frost")
-SIGNS_OF_ICE = ("ice_watch", "freezing_rain", "doubted_freeze")  # only ever warned of, and not by the forecast
-MECHANISMS = (*FORMS_OF_ICE, *SIGNS_OF_ICE)
-NONE = -1
 
 _ICE_SLOPE, _ICE_OFFSET_C = 22.46, 272.62  # the WMO's Magnus constants over ice
 FROST_MARGIN = 0.5  # sensors are no better than this, and a smaller gap deposits next to nothing
@@ -35,6 +31,7 @@ SNOW_LIES_BELOW = 0.5
 ICE_MELTED_AT = 3.0  # above this, a sensor's report of ice, snow or low grip raises no alert, only doubt
 SALTED_FREEZES_AT = -5.0  # assumed where a sensor reports salt, but not how much
 COOLING_PER_HOUR = 1.0  # a clear evening cools a road this fast
+_LINGERING = 0.75  # of the chance that opens a warning, this much keeps it open
 FREEZING_POINT_MAX_AGE_S = 2 * HOUR_S  # traffic and rain remove salt
 
 
@@ -68,11 +65,10 @@ def frost_point_from(dew_point: Values) -> Values:
     return np.asarray(_ICE_OFFSET_C * pressure / (_ICE_SLOPE - pressure), np.float32)
 
 
-def assess(network: Network, surface: Values, width: Values, settings: PavementSettings) -> Assessment:
-    """`surface` and `width` are the forecast, with the present in row 0. Where it is NaN, only reports count."""
-    states = network.past("surface_state", 3 * STEPS_PER_HOUR)
+def assess(network: Network, curves: Curves, settings: PavementSettings) -> Assessment:
+    """Where there is no forecast, only reports count."""
     kinds, amounts = (network.past(name, 3 * STEPS_PER_HOUR) for name in ("precipitation_type", "precipitation"))
-    state, grip = states[0], network.now("grip")
+    state, grip = network.now("surface_state"), network.now("grip")
     rainfall, snowfall = rain_and_snow(kinds, amounts, network.now("air_temp"))
     raining, snowing = rainfall[0], snowfall[0]
     # Where no sensor reads the road's state, it is taken to stay wet for three hours after anything fell.
@@ -89,7 +85,7 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
     limit = np.where(salted, np.float32(SALTED_FREEZES_AT), np.nan_to_num(freezing_point))
     frost_point = frost_point_from(network.now("dew_point"))
     frost_limit = np.minimum(frost_point - FROST_MARGIN, limit)
-    now, soon = surface[0], slice(1, settings.warn_hours + 1)
+    now, water = curves.surface[0], wet | covered | raining | snowing
     frozen, cold, cool = now <= limit, ~(now > SNOW_LIES_BELOW), ~(now > ICE_MELTED_AT)
     is_harmless = (grip >= GOOD_GRIP) & ~cold  # as ice or slush
     present = np.stack(  # a row for each of FORMS_OF_ICE
@@ -102,26 +98,21 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
             (now <= frost_limit) & ~salted,
         ]
     )
-    rime_limit = np.minimum(frost_point, limit)  # with no margin: a warning may err towards safety
-    freezes, frosts = (chance_below(below, surface[soon], width[soon])[-1] for below in (limit, rime_limit))
-    freezes = np.where(salted & frozen, 1, freezes)
-    never, water = np.zeros_like(freezes), wet | covered | raining | snowing
-    chances = np.nan_to_num([never, never, freezes * (snowing | covered), freezes * (wet | raining), never, frosts])
-    chance, likeliest = chances.max(axis=0), chances.argmax(axis=0)
+    # A station with no state sensor would be warned of every frost, so there the water has to be seen or forecast.
+    expects_water = knows_state | water
+    chance, likeliest, freezes = _chance_within(settings.warn_hours, curves, limit, frost_limit, expects_water)
+    chance = np.where(salted & frozen, 1, chance)
     # An estimated surface has so wide an interval that the usual threshold would warn on every cool night.
     needed = np.where(np.isnan(network.now("surface_temp")), max(settings.warn_chance, 0.5), settings.warn_chance)
-    later = slice(1, 2 * settings.warn_hours + 1)
-    freezes_later = chance_below(limit, surface[later], width[later])[-1]
-    lately_wet = water | (~np.isnan(states) & ~state_is(states, "dry")).any(axis=0)
     signs = np.stack([watch & cool, freezing_rain & cool, _doubted_freeze(network, limit, water)])
     sign = np.where(signs.any(axis=0), len(FORMS_OF_ICE) + signs.argmax(axis=0), NONE)
     return Assessment(
         present=np.where(present.any(axis=0), present.argmax(axis=0), NONE),
         expected=np.where(chance >= needed, likeliest, sign),
-        lingering=(chance >= needed / 6) | (lately_wet & ~frozen & (freezes_later >= needed / 2)),
+        lingering=chance >= _LINGERING * needed,
         likeliest=likeliest,
         chance=chance,
-        hours=hours_until(limit, surface),
+        hours=hours_until(limit, curves.surface),
         freezing_point=freezing_point,
         limit=limit,
         frost_point=frost_point,
@@ -132,6 +123,21 @@ def assess(network: Network, surface: Values, width: Values, settings: PavementS
         may_have_frozen=water & (network.now("age") > 1) & (now - COOLING_PER_HOUR * network.now("age") <= limit),
         knows_state=knows_state,
     )
+
+
+def _chance_within(
+    hours: int, curves: Curves, limit: Values, frost_limit: Values, expects_water: Mask
+) -> tuple[Values, NDArray[np.intp], Values]:
+    """The chance of ice, its likeliest mechanism, and the chance of reaching the freezing point, wet or dry."""
+    surface, width = curves.surface[1 : hours + 1], curves.width[1 : hours + 1]
+    # What falls dilutes any salt, and snow settles on a road that has not quite frozen.
+    will_fall, mechanism = curves.rain[hours] + curves.snow[hours] > 0, curves.mechanism[hours]
+    after_fall = np.where(will_fall, np.float32(SNOW_LIES_BELOW) * (mechanism == SNOW), limit)
+    limits = np.array([limit, after_fall, frost_limit])
+    freezes, ices, frosts = chance_below(limits, surface[:, None], width[:, None])[-1]
+    ices, frosts = or_zero(ices * curves.wet_if_frozen[hours] * (expects_water | will_fall)), or_zero(frosts)
+    is_frost = (frosts > ices) & (curves.wet_if_frozen[hours] < 0.5)
+    return np.maximum(ices, frosts), np.where(is_frost, HOAR_FROST, mechanism).astype(np.intp), freezes
 
 
 def _doubted_freeze(network: Network, limit: Values, water: Mask) -> Mask:

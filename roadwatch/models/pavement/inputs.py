@@ -1,14 +1,16 @@
-"""Imputes missing features, and arranges them for the forecaster's linear model and its trees."""
+"""Arranges the features for the forecaster's linear model, its trees and its perceptron."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.features import LEADS, Features
-from roadwatch.telemetry.readings import Floats
+from roadwatch.models.pavement.arrays import Slots, Values, or_zero
+from roadwatch.models.pavement.features import Features, darkness
+from roadwatch.models.pavement.imputer import Imputer
+from roadwatch.models.pavement.leads import LEADS
+from roadwatch.models.pavement.perceptron import as_curves
 
 # How much a road will warm in the sun, or cool without it, depends on these.
 _SUN_INTERACTIONS = (
@@ -28,7 +30,6 @@ _DAY_INTERACTIONS = (
 _DARK_INTERACTIONS = ("gain.day", "surface.range", "surface.6h", "dew_point.spread", "air_temp.3h")
 # How closely today will follow the usual daily shape depends on these.
 _SHAPE_INTERACTIONS = ("sun.up", "gain.now_share", "gain.day_share", "dew_point.spread.near", "wetness.near")
-# Hidden from the trees: these change so slowly, or cover so wide an area, that a tree could memorise training days.
 _SLOW = (
     *("surface.24h", "surface.over_week", "surface.range", "surface.usual_range", "subsurface", "gain.week"),
     *("air_temp.24h", "air_temp.range", "air_temp.gap_mean", "dew_point.spread_", "dew_point.12h", "pressure.12h"),
@@ -39,6 +40,7 @@ _CORE = (
     *("surface.slope", "surface.1h", "surface.1h.near", "surface.over_mean", "surface.over_usual", "surface.24h"),
     *("surface.unusual_3h", "air_temp.gap", "gain.day", "gain.3h.near"),
 )
+_FADING = np.exp(-LEADS / 5, dtype=np.float32)[:, None]  # how much of the present trend lasts to each lead
 
 
 class Term(NamedTuple):
@@ -46,57 +48,39 @@ class Term(NamedTuple):
 
     by_lead: Values
     rows: Values
-    names: list[str]  # of the rows; the first is all ones
-    core: bool
-
-    @property
-    def in_core(self) -> list[bool]:
-        """Which columns belong to the small model that the trees add to."""
-        return [self.core and name in ("", *_CORE) for name in self.names]
+    in_core: list[bool]  # which rows belong to the small model that the trees add to
 
 
-@dataclass(frozen=True)
-class Imputer:
-    """Fills each missing feature with its expected value given the others, under a multivariate normal model."""
+@cache
+def can_date_a_case(name: str) -> bool:
+    """Whether a feature changes so slowly, or covers so wide an area, that a model could memorise training days."""
+    return name.startswith(_SLOW) or name.endswith(_WIDE)
 
-    names: list[str]
-    mean: Floats
-    scale: Floats
-    precision: Floats
 
-    @classmethod
-    def fit(cls, features: Features, names: list[str]) -> "Imputer":
-        values = np.stack([features.state[name] for name in names])
-        mean, scale = np.nanmean(values, axis=1, dtype=float), np.nanstd(values, axis=1, dtype=float) + 1e-3
-        standard = np.nan_to_num((values.T - mean) / scale)
-        covariance = standard.T @ standard / len(standard) + 0.03 * np.eye(len(names))
-        return cls(names, mean, scale, np.linalg.inv(covariance))
-
-    def fill(self, features: Features) -> tuple[Values, Values]:
-        """The state as a matrix with a row for each name, and the share of it that was missing."""
-        standard = (np.stack([features.state[name] for name in self.names], axis=1) - self.mean) / self.scale
-        missing = np.isnan(standard)
-        standard = np.where(missing, 0, standard).clip(-12, 12)
-        pull = standard @ self.precision
-        cases_by_pattern: dict[bytes, list[int]] = {}
-        for case in np.flatnonzero(missing.any(axis=1)).tolist():
-            cases_by_pattern.setdefault(missing[case].tobytes(), []).append(case)
-        for cases in cases_by_pattern.values():
-            rows, gaps = np.array(cases)[:, None], np.flatnonzero(missing[cases[0]])
-            standard[rows, gaps] = -np.linalg.solve(self.precision[gaps[:, None], gaps], pull[rows, gaps].T).T
-        filled = np.ascontiguousarray((standard * self.scale + self.mean).T, np.float32)
-        return filled, missing.mean(axis=1, dtype=np.float32)
+@cache
+def _term_rows(names: tuple[str, ...]) -> list[tuple[Slots, list[bool]]]:
+    """For each kind of term, its rows among a row of ones and then `names`, and which of them are in the core."""
+    plain = [name for name in names if name not in ("sun.height", "sun.rising", *_SHAPE_INTERACTIONS[:3])]
+    kinds = [
+        *((plain, True), (_SUN_INTERACTIONS, True), (_SKY_INTERACTIONS, False), (_SHAPE_INTERACTIONS, True)),
+        *(((*_DAY_INTERACTIONS, *_DARK_INTERACTIONS), False), (_DAY_INTERACTIONS, False), ((), True)),
+    ]
+    found = [([name for name in wanted if name in names], is_core) for wanted, is_core in kinds]
+    return [
+        (np.array([0, *(1 + names.index(n) for n in used)]), [is_core, *(is_core and n in _CORE for n in used)])
+        for used, is_core in found
+    ]
 
 
 class Inputs:
     """The cases to forecast, with every missing feature imputed."""
 
     def __init__(self, features: Features, imputer: Imputer) -> None:
-        self.names, self.centre = imputer.names, dict(zip(imputer.names, imputer.mean.tolist(), strict=True))
-        matrix, self.missing = imputer.fill(features)
-        self.state = dict(zip(self.names, matrix, strict=True))
+        self.names, self._imputer = imputer.names, imputer
+        self._matrix, self.missing = imputer.fill(features)
+        self.state = dict(zip(self.names, self._matrix, strict=True))
         ahead = features.ahead
-        self.ahead = {name: np.nan_to_num(values) for name, values in ahead.items() if name.startswith("sun.")}
+        self.ahead = {name: or_zero(values) for name, values in ahead.items() if name.startswith("sun.")}
         self.sun_unknown = np.isnan(ahead["sun.warming"][0]).astype(np.float32)
         shape = self.ahead["sun.warming"] * self.state.get("gain.week", 0.0)
         for name in ("shape.near", "shape.week", "shape.yesterday"):
@@ -110,38 +94,52 @@ class Inputs:
 
     def terms(self) -> list[Term]:
         ahead, shape = self.ahead, (len(LEADS), len(self))
+        centred = np.ones((len(self.names) + 1, len(self)), np.float32)
+        centred[1:] = self._matrix - self._imputer.mean[:, None]
+        plain, with_sun, with_sky, with_shape, by_night, by_day, alone = (
+            (centred[rows], in_core) for rows, in_core in _term_rows(tuple(self.names))
+        )
         warming, sun = ahead["sun.warming"], np.maximum(ahead["sun.height_then"], 0)
-        suns = (sun, np.roll(sun, 1, axis=0), np.roll(sun, 3, axis=0), np.broadcast_to(sun[-1], shape))
-        plain = [name for name in self.names if name not in ("sun.height", "sun.rising", *_SHAPE_INTERACTIONS[:3])]
-        with_sun, with_sky, with_shape = map(self._rows, (_SUN_INTERACTIONS, _SKY_INTERACTIONS, _SHAPE_INTERACTIONS))
-        dark_then = 1 / (1 + np.exp(25 * ahead["sun.height_then"]))
+        suns = (sun, sun[LEADS - 2], sun[LEADS - 4], np.broadcast_to(sun[-1], shape))
         day_now, usual = np.broadcast_to(self.state.get("sun.up", np.float32(0)), shape), ahead["shape.week"]
         singles = ("sun.height_then", "sun.warmth_then", "shape.yesterday", "air_temp.shape")
         return [
-            Term(np.ones(shape, np.float32), *self._rows(plain), core=True),
-            *(Term(values, *with_sun, core=True) for values in (np.maximum(warming, 0), np.minimum(warming, 0))),
-            *(Term(ahead[name], *self._rows([]), core=True) for name in singles if name in ahead),
-            *(Term(values, *with_shape, core=True) for values in (usual, usual - ahead["shape.near"])),
-            *(Term(values, *with_sky, core=False) for values in suns),
-            Term(dark_then, *self._rows((*_DAY_INTERACTIONS, *_DARK_INTERACTIONS)), core=False),
-            Term(day_now, *self._rows(_DAY_INTERACTIONS), core=False),
+            Term(np.ones(shape, np.float32), *plain),
+            *(Term(values, *with_sun) for values in (np.maximum(warming, 0), np.minimum(warming, 0))),
+            *(Term(ahead[name], *alone) for name in singles if name in ahead),
+            *(Term(values, *with_shape) for values in (usual, usual - ahead["shape.near"])),
+            *(Term(values, *with_sky) for values in suns),
+            Term(darkness(ahead["sun.height_then"]), *by_night),
+            Term(day_now, *by_day),
         ]
 
-    def _rows(self, wanted: Sequence[str]) -> tuple[Values, list[str]]:
-        names = [name for name in wanted if name in self.state]
-        centred = (self.state[name] - self.centre[name] for name in names)
-        return np.stack([np.ones(len(self), np.float32), *centred]), ["", *names]
+    def for_network(self) -> tuple[Values, Values]:
+        """Its inputs and its curves. The divisors bring the curves to a like size."""
+        ahead, state = self.ahead, defaultdict(lambda: np.zeros(len(self), np.float32), self.state)
+        sun, dark = np.maximum(ahead["sun.height_then"], 0), darkness(ahead["sun.height_then"])
+        warming, later = ahead["sun.warming"], 1 - _FADING
+        curves = as_curves(
+            *(10 * np.maximum(warming, 0), 10 * np.minimum(warming, 0), 5 * (sun - sun[-1]), dark - dark[-1]),
+            *(warming * state[name] / 2 for name in ("gain.day", "gain.3h.near")),
+            *(ahead["shape.week"], ahead["shape.near"], ahead.get("air_temp.shape", ahead["shape.week"])),
+            # Yesterday's course, the way back to yesterday's level, and the levels that a night tends towards.
+            *(ahead["shape.yesterday"] / 2, later * (ahead["shape.yesterday"] - state["surface.24h"]) / 2),
+            *(later * dark * state[name] / 2 for name in ("dew_point.gap", "air_temp.gap", "surface.over_low")),
+            *(_FADING * 2 * state["surface.slope_30"], _FADING * state["surface.unusual_3h"]),
+        )
+        return self._imputer.softened(self._matrix), curves
 
     def for_trees(self, leads: list[int], full: Values, core: Values) -> Values:
         """A matrix of cases for each lead. `full` and `core` are the changes that the linear models predict."""
-        names = [name for name in self.names if not (name.startswith(_SLOW) or name.endswith(_WIDE))]
+        names = [name for name in self.names if not can_date_a_case(name)]
         state = [*(self.state[name] for name in names), self.missing, self.sun_unknown]
         gains = [self.ahead["sun.warming"] * self.state[name] for name in ("gain.day", "gain.3h.near") if name in names]
         # Where the road is heading matters: its temperature stalls at 0 °C, and at the dew point.
         levels = [self.state[name] + core for name in ("surface.now", "dew_point.gap") if name in self.state]
         lead_hours = np.broadcast_to(LEADS[:, None].astype(np.float32), core.shape)
         by_lead = (*self.ahead.values(), *gains, *levels, core, full - core, lead_hours)
-        ahead = np.stack([values[np.array(leads) - 1] for values in by_lead], axis=2)
-        matrix = np.empty((len(leads), len(self), len(state) + ahead.shape[2]), np.float32)
-        matrix[:, :, : len(state)], matrix[:, :, len(state) :] = np.stack(state, axis=1), ahead
+        rows = np.array(leads) - 1
+        matrix = np.empty((len(leads), len(self), len(state) + len(by_lead)), np.float32)
+        matrix[:, :, : len(state)] = np.array(state).T
+        matrix[:, :, len(state) :] = np.array([values[rows] for values in by_lead]).transpose(1, 2, 0)
         return matrix

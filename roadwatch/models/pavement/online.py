@@ -1,16 +1,18 @@
-"""Online learning from each forecast's errors: corrections, interval widths and drift.
+"""Online learning from each forecast's errors: each station's corrections, and the width of the interval.
 
-River's optimizers and losses are applied to whole arrays, so a thousand stations cost little more than one.
+One of river's learners for each station and lead would take ten times as long as the forecast itself. So its optimizer
+and losses are applied to whole arrays here, and its learners serve where stations share a model: in `shared_learning`.
 """
 
 import numpy as np
 from msgspec import field
+from numpy.lib.recfunctions import require_fields
 from numpy.typing import NDArray
-from river import drift, optim
+from river import optim
 
-from roadwatch.models.pavement.arrays import Slots, Values, kept, padded
+from roadwatch.models.pavement.arrays import Slots, Values, kept, or_zero, padded
 from roadwatch.models.pavement.features import Features
-from roadwatch.models.pavement.forecaster import ANCHORS, AT_ANCHORS, BETWEEN_ANCHORS, SCORED_LEADS
+from roadwatch.models.pavement.leads import ANCHORS, AT_ANCHORS, BETWEEN_ANCHORS, SCORED_LEADS
 from roadwatch.models.pavement.network import STEPS_PER_HOUR
 from roadwatch.models.state import State
 from roadwatch.telemetry.events import Score
@@ -19,10 +21,11 @@ from roadwatch.telemetry.readings import Floats, Mask
 COVERAGE = 0.8
 _LEAD_STEPS = np.array(ANCHORS)[:, None] * STEPS_PER_HOUR
 _HOURS = ANCHORS[-1] + 1
-_OWN, _WEATHER = 13, 4  # how many regressors describe the station, and how many the weather forecast
-_CORRECTION_RATE, _WEATHER_RATE, _WIDTH_RATE = 0.1, 0.05, 0.12
+_OWN = 13  # regressors that describe a station
+_CORRECTION_RATE, _WIDTH_RATE = 0.1, 0.12
+_PACE = np.array(ANCHORS) ** -0.5  # at long leads, each hour's error says much the same as the last
 _SCORE_MEMORY = 1 - 1 / (7 * 24 * STEPS_PER_HOUR)
-_DRIFT_ANCHOR, _DRIFT_RESET_HOURS = ANCHORS.index(3), 60 * 24
+_DRIFT_ANCHOR = ANCHORS.index(3)
 
 # A forecast that is kept until its readings come. Temperatures are changes from `start`. `spread` is the
 # forecaster's half width, and `width` is that after calibration.
@@ -30,7 +33,7 @@ _ENTRY = np.dtype(
     [
         *(("step", "i8"), ("start", "f4")),
         *((name, "f4", len(ANCHORS)) for name in ("issued", "spread", "width")),
-        *(("own", "f2", (len(ANCHORS), _OWN)), ("weather", "f2", (len(ANCHORS), _WEATHER))),
+        ("own", "f2", (len(ANCHORS), _OWN)),
     ]
 )
 
@@ -39,7 +42,6 @@ class LearnerState(State):
     # A ring buffer of forecasts, as [hour, station].
     entries: NDArray[np.void] = field(default_factory=lambda: np.zeros((_HOURS, 0), _ENTRY))
     own_weights: Values = field(default_factory=lambda: np.zeros((0, len(ANCHORS), _OWN), np.float32))
-    weather_weights: Values = field(default_factory=lambda: np.zeros((len(ANCHORS), _WEATHER), np.float32))
     log_width: Values = field(default_factory=lambda: np.zeros(len(ANCHORS), np.float32))  # scales the interval
     # Decaying sums of cases, absolute errors, absolute changes and readings inside the interval.
     totals: Floats = field(default_factory=lambda: np.zeros((len(ANCHORS), 4)))
@@ -57,33 +59,28 @@ class Learner:
         return self.state
 
     def restore(self, state: LearnerState) -> None:
-        self.state = state
+        self.state, state.entries = state, require_fields(state.entries, _ENTRY)  # earlier releases saved one more
 
     def keep(self, wanted: Mask) -> None:
         state = self.state
         state.entries, state.own_weights = kept(state.entries, wanted, axis=1), kept(state.own_weights, wanted)
 
     def correct(
-        self, step: int, stations: Slots, features: Features, forecast: tuple[Values, Values], weather_forecast: Values
-    ) -> tuple[Values, Values]:
-        """Returns the corrected change and half width, and keeps each station's first of the hour for `learn`.
-
-        `weather_forecast` holds the forecast change of air temperature and its cloud cover, or NaN.
-        """
-        state, (change, spread) = self.state, forecast
-        own, weather = _own_regressors(step, features, change), _weather_regressors(features, change, weather_forecast)
-        correction = (own * (BETWEEN_ANCHORS @ state.own_weights[stations]).swapaxes(0, 1)).sum(axis=2)
-        correction += (weather * (BETWEEN_ANCHORS @ state.weather_weights)[:, None]).sum(axis=2)
-        issued, width = change + correction, spread * np.exp(BETWEEN_ANCHORS @ state.log_width)[:, None]
-        entries = np.zeros(len(stations), _ENTRY)
-        entries["step"], entries["start"] = step, features.state["surface.now"]
-        parts = {"issued": issued, "spread": spread, "width": width, "own": own, "weather": weather}
-        for name, values in parts.items():
-            entries[name] = values[AT_ANCHORS].swapaxes(0, 1)
+        self, step: int, stations: Slots, features: Features, change: Values, spread: Values
+    ) -> tuple[Values, Values, Mask]:
+        """The corrected change and half width, and which are their station's first of the hour, to be learned from."""
+        state, own = self.state, _own_regressors(step, features, change)
+        issued = change + np.einsum("lsk,slk->ls", own, BETWEEN_ANCHORS @ state.own_weights[stations])
+        width = spread * np.exp(BETWEEN_ANCHORS @ state.log_width)[:, None]
         hour = state.entries[step // STEPS_PER_HOUR % _HOURS]
         first = hour["step"][stations] // STEPS_PER_HOUR != step // STEPS_PER_HOUR
-        hour[stations[first]] = entries[first]
-        return issued, width
+        if first.any():
+            entries = np.zeros(len(stations), _ENTRY)
+            entries["step"], entries["start"] = step, features.state["surface.now"]
+            for name, values in {"issued": issued, "spread": spread, "width": width, "own": own}.items():
+                entries[name] = values[AT_ANCHORS].swapaxes(0, 1)
+            hour[stations[first]] = entries[first]
+        return issued, width, first
 
     def learn(self, step: int, surface: Values) -> float:
         """Takes the fresh readings (NaN elsewhere). Returns the mean +3 h error in half widths, or NaN.
@@ -97,33 +94,29 @@ class Learner:
         issued_at = step - _LEAD_STEPS
         hours = issued_at[:, 0] // STEPS_PER_HOUR % _HOURS
         due = (state.entries["step"][hours] == issued_at) & ~np.isnan(surface)
-        relative_error = np.nan
-        for anchor in np.flatnonzero(due.any(axis=1)).tolist():
-            stations = np.flatnonzero(due[anchor])
-            entries = state.entries[hours[anchor], stations]
-            observed = surface[stations] - entries["start"]
-            issued, spread, width, own, weather = (
-                entries[name][:, anchor].astype(np.float32) for name in ("issued", "spread", "width", "own", "weather")
-            )
-            error = np.abs(issued - observed)
-            state.totals[anchor] += len(error), error.sum(), np.abs(observed).sum(), (error <= width).sum()
-            # Shared weights get one full update an hour, however the stations' readings are spread over its steps.
-            share = len(stations) / max(len(stations), (~np.isnan(surface)).sum())
-            pace = share / np.sqrt(ANCHORS[anchor])
-            slope = (self._loss.gradient(observed / spread, issued / spread) * spread)[:, None]
-            rate = _CORRECTION_RATE / np.sqrt(ANCHORS[anchor])
-            gradient = rate * slope * own / ((own**2).sum(axis=1) + spread**2)[:, None]
-            state.own_weights[stations, anchor] = self._descent.step(state.own_weights[stations, anchor], gradient)
-            if weather.any():
-                size = (weather**2).sum(axis=1).mean() + (spread**2).mean()
-                gradient = _WEATHER_RATE * share * (slope * weather).mean(axis=0) / size
-                self._descent.step(state.weather_weights[anchor], gradient)
-            missed = self._pinball.gradient(error, width).mean(keepdims=True)
-            self._descent.step(state.log_width[anchor : anchor + 1], _WIDTH_RATE * pace * missed)
-            if anchor == _DRIFT_ANCHOR and share > 0.5:
-                relative_error = float(np.minimum(error / spread, 3).mean())
+        if not due.any():
+            return np.nan
+        anchor, station = np.nonzero(due)
+        cells = hours[anchor], station
+        observed = surface[station] - state.entries["start"][cells]
+        issued, spread, width, own = (
+            state.entries[name][*cells, anchor].astype(np.float32) for name in ("issued", "spread", "width", "own")
+        )
+        error, cases = np.abs(issued - observed), due.sum(axis=1)
+        np.add.at(state.totals, anchor, np.array([np.ones_like(error), error, np.abs(observed), error <= width]).T)
+        slope = self._loss.gradient(observed / spread, issued / spread) * spread
+        step_size = _CORRECTION_RATE * _PACE[anchor] * slope / ((own**2).sum(axis=1) + spread**2)
+        weights = state.own_weights[station, anchor]
+        self._descent.step(weights, step_size[:, None] * own)
+        state.own_weights[station, anchor] = weights
+        # The width gets one full update an hour, however the stations' readings are spread over its steps.
+        measured = np.count_nonzero(~np.isnan(surface))
+        missed = np.bincount(anchor, self._pinball.gradient(error, width), len(ANCHORS)) / measured
+        self._descent.step(state.log_width, _WIDTH_RATE * _PACE * missed)
         state.log_width.clip(-2, 2, out=state.log_width)
-        return relative_error
+        if 2 * cases[_DRIFT_ANCHOR] <= measured:
+            return np.nan
+        return float(np.minimum(error / spread, 3)[anchor == _DRIFT_ANCHOR].mean())
 
     def scores(self) -> list[Score]:
         """Over about the last week."""
@@ -152,44 +145,7 @@ def _own_regressors(step: int, features: Features, change: Values) -> Values:
         *(state["surface.1h"], state["surface.slope"] / 2, state["surface.1h"] - state["surface.1h.near"]),
         *((state["air_temp.gap"] - state["air_temp.gap.near"]) / 2, state["air_temp.local"] / 2),
     )
-    return np.nan_to_num(np.stack(np.broadcast_arrays(*parts), axis=2, dtype=np.float32))
-
-
-def _weather_regressors(features: Features, change: Values, weather_forecast: Values) -> Values:
-    air_change, cloud = weather_forecast
-    clearness = 1 - 2 * cloud
-    usual = np.nan_to_num(features.ahead["air_temp.shape"])
-    sunshine = 10 * features.ahead["sun.warmth_then"] * clearness
-    regressors: Values = np.nan_to_num(np.stack([air_change - change, air_change - usual, clearness, sunshine], axis=2))
-    return regressors
-
-
-class DriftWatchState(State):
-    seen: list[float] = []  # since the last reset; river's detector is rebuilt from them, since it can only be pickled
-
-
-class DriftWatch:
-    """Page-Hinkley test on the hourly error. It is measured in half widths, so that a sunny spell is not drift."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._seen: list[float] = []
-        self._detector = drift.PageHinkley(min_instances=48, delta=0.15, threshold=10, mode="up")
-
-    def update(self, relative_error: float) -> bool:
-        self._seen.append(relative_error)
-        self._detector.update(relative_error)
-        drifted = bool(self._detector.drift_detected)
-        if drifted or len(self._seen) >= _DRIFT_RESET_HOURS:
-            self.reset()
-        return drifted
-
-    def snapshot(self) -> DriftWatchState:
-        return DriftWatchState(self._seen)
-
-    def restore(self, state: DriftWatchState) -> None:
-        self.reset()
-        for relative_error in state.seen:
-            self.update(relative_error)
+    regressors = np.empty((*change.shape, _OWN), np.float32)
+    for index, part in enumerate(parts):
+        regressors[:, :, index] = part
+    return or_zero(regressors)

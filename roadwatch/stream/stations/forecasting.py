@@ -1,60 +1,66 @@
 """Keeps a current forecast for each station of a network."""
 
-import math
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import field
 from numpy.typing import NDArray
 
-from roadwatch.models.pavement.arrays import Slots, Values, kept, padded
-from roadwatch.models.pavement.conditions import state_is
+from roadwatch.models.jit import cached_jit
+from roadwatch.models.pavement.arrays import Slots, Values, kept, or_zero, padded
+from roadwatch.models.pavement.conditions import DRY
+from roadwatch.models.pavement.curves import Curves
 from roadwatch.models.pavement.doubts import Foreseen
-from roadwatch.models.pavement.features import LEADS, Features, features_of
-from roadwatch.models.pavement.freezing import chance_below, hours_until
-from roadwatch.models.pavement.model import PavementModel
+from roadwatch.models.pavement.features import Features, features_of
+from roadwatch.models.pavement.leads import LEADS
+from roadwatch.models.pavement.mechanisms import WET_ROAD
+from roadwatch.models.pavement.model import Models
 from roadwatch.models.pavement.network import STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.online import Learner
+from roadwatch.models.pavement.shared_learning import SharedLearning
+from roadwatch.models.pavement.weather_ahead import StationWeather, WeatherAhead
 from roadwatch.models.state import State
+from roadwatch.stream.stations.curve_making import Request, make_curves
 from roadwatch.stream.stations.estimating import Estimating
-from roadwatch.telemetry.events import MINIMUM_HOURS, Forecast, Minimum, WeatherForecast, moment
+from roadwatch.telemetry.events import WeatherForecast
 from roadwatch.telemetry.readings import Floats, Mask
-from roadwatch.telemetry.units import DAY_S, HOUR_S
+from roadwatch.telemetry.units import DAY_S
 
-_HOURS = np.arange(len(LEADS) + 1)  # the rows of a curve
-_MAX_DEPARTURE = 0.4  # °C; a station further from its forecast gets a new one between the hours
+_ROWS = len(LEADS) + 1  # of a curve: now, and each lead
+_MAX_DEPARTURES = 0.4, 1.5  # °C from the forecast, where ice is an open question and where it is not
+_NEAR_FROST = 2.0  # °C
 _WEATHER_MAX_AGE_S = DAY_S
 
 
-class Curves(NamedTuple):
-    """The forecasts as [hours from now, station]. Row 0 is the latest reading where there is one."""
-
-    surface: Values
-    width: Values  # half that of the 80% interval
-    estimated: Mask  # the station's present surface temperature is modelled, not measured
-
-
-class StationWeather(NamedTuple):
-    issued: float
-    rows: Floats  # time, air temperature and cloud cover
+def _no_curves(dtype: Any = np.float32) -> Any:
+    return field(default_factory=lambda: np.zeros((_ROWS, 0), dtype))
 
 
 class ForecastingState(State):
-    """`curve` and `width` are as in `Curves`, but their hours count from `lag` steps before `made_at`."""
+    """The curves are as in `Curves`, but their hours count from `lag` steps before `made_at`."""
 
-    curve: Values = field(default_factory=lambda: np.zeros((len(_HOURS), 0), np.float32))
-    width: Values = field(default_factory=lambda: np.zeros((len(_HOURS), 0), np.float32))
+    curve: Values = _no_curves()
+    width: Values = _no_curves()
     made_at: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     estimated: Mask = field(default_factory=lambda: np.zeros(0, bool))
     weather: dict[str, StationWeather] = {}
     lag: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # the age of a late reading
+    wet_if_frozen: Values = _no_curves()
+    mechanism: NDArray[np.int8] = _no_curves(np.int8)
+    rain: Values = _no_curves()
+    snow: Values = _no_curves()
+    outdated: Mask = field(default_factory=lambda: np.zeros(0, bool))  # made before the latest weather forecast
+
+
+# What a new slot holds. Slots are the last axis of each.
+_BLANKS = {"curve": np.nan, "width": np.nan, "wet_if_frozen": 1, "mechanism": WET_ROAD, "rain": np.nan, "snow": np.nan}
+_BLANKS |= {"made_at": 0, "estimated": False, "lag": 0, "outdated": True}
 
 
 class Forecasting:
-    def __init__(self, network: Network, learner: Learner, estimating: Estimating) -> None:
-        self.network, self.learner, self.state = network, learner, ForecastingState()
-        self.estimating = estimating
+    def __init__(self, network: Network, learner: Learner, shared: SharedLearning, estimating: Estimating) -> None:
+        self.network, self.learner, self.shared, self.estimating = network, learner, shared, estimating
+        self.state = ForecastingState()
 
     def snapshot(self) -> ForecastingState:
         return self.state
@@ -63,90 +69,56 @@ class Forecasting:
         self.state = state
 
     def keep(self, wanted: Mask) -> None:
-        state = self.state
-        state.curve, state.width = (kept(rows, wanted, axis=1) for rows in (state.curve, state.width))
-        state.made_at, state.estimated, state.lag = (
-            kept(r, wanted) for r in (state.made_at, state.estimated, state.lag)
-        )
+        for name in _BLANKS:
+            setattr(self.state, name, kept(getattr(self.state, name), wanted, axis=-1))
 
     def add_weather(self, forecast: WeatherForecast) -> None:
-        issued, previous = forecast.issued.timestamp(), self.state.weather.get(forecast.station)
-        if forecast.time and (previous is None or issued >= previous.issued):
-            cloud = forecast.cloud_cover or [None] * len(forecast.time)
-            rows = np.array([forecast.time, forecast.air_temp, cloud], float)
-            self.state.weather[forecast.station] = StationWeather(issued, rows[:, np.argsort(rows[0])])
+        state, previous = self.state, self.state.weather.get(forecast.station)
+        if forecast.time and (previous is None or forecast.issued.timestamp() >= previous.issued):
+            state.weather[forecast.station] = StationWeather.of(forecast)
+            slots = self.network.slots.of_station.get(forecast.station, [])
+            state.outdated[[slot for slot in slots if slot < len(state.outdated)]] = True
 
-    def step(self, model: PavementModel, in_use: Mask) -> Mask:
+    def step(self, models: Models, in_use: Mask) -> Mask:
         """Makes the curves that are due. Returns the stations to issue a forecast for."""
         network, state = self.network, self.state
-        state.curve, state.width = (padded(rows, network.size, axis=1) for rows in (state.curve, state.width))
-        state.made_at, state.estimated = (padded(row, network.size, 0) for row in (state.made_at, state.estimated))
-        state.lag, lag = padded(state.lag, network.size, 0), self._lag()
+        for name, blank in _BLANKS.items() if len(state.outdated) < network.size else ():
+            setattr(state, name, padded(getattr(state, name), network.size, blank, axis=-1))
         on_the_hour, surface = network.step % STEPS_PER_HOUR == 0, network.now("surface_temp")
-        expected, width = (self._from_now(rows, -lag / STEPS_PER_HOUR)[0] for rows in (state.curve, state.width))
+        at_reading = self._elapsed() - self._lag() / STEPS_PER_HOUR
+        expected, width = (_shifted(rows, at_reading, 1)[0] for rows in (state.curve, state.width))
         self.foreseen = Foreseen(np.where(state.estimated, np.nan, expected), width)
         measured, age = ~np.isnan(surface), network.step - state.made_at
         # A reading that is no longer fresh starts no new curve while the last one can be shifted to the present.
-        has_departed = np.abs(surface - expected) > _MAX_DEPARTURE
-        due = network.newly_measured() & (on_the_hour | (age >= STEPS_PER_HOUR) | has_departed)
-        due |= measured & (state.estimated | np.isnan(expected) | (age > STEPS_PER_HOUR + 1))
+        due = network.newly_measured() & (on_the_hour | (age >= STEPS_PER_HOUR) | self._is_overtaken(expected))
+        due |= measured & (state.estimated | state.outdated | np.isnan(expected) | (age > STEPS_PER_HOUR + 1))
         reporting = network.time - network.slots.over_station(np.maximum, network.state.heard) <= network.max_age()
-        wanted = ~measured & in_use & reporting & (on_the_hour | ~state.estimated | np.isnan(expected))
-        estimates = self.estimating.surfaces(model, wanted)
+        wanted = ~measured & in_use & reporting & (on_the_hour | ~state.estimated | state.outdated | np.isnan(expected))
+        estimates = self.estimating.surfaces(models, wanted)
         network.put("estimate", estimates.surface)
         estimated = ~np.isnan(estimates.surface)
         lost = ~measured & ~estimated & (on_the_hour | ~state.estimated)
         state.curve[:, lost], state.estimated[lost | due] = np.nan, False
         state.estimated |= estimated
         if (due | estimated).any():
-            self._make_curves(model, np.flatnonzero(due), np.flatnonzero(estimated), estimates.width)
+            self._make_curves(models, np.flatnonzero(due), np.flatnonzero(estimated), estimates.width)
         issuing: Mask = due | estimated | (on_the_hour & ~np.isnan(state.curve[0]))
         return self._one_for_each_station(issuing, in_use)
 
     def curves(self) -> Curves:
-        surface, reading = self._from_now(self.state.curve), self.network.now("surface_temp")
-        surface[0] = np.where(np.isnan(reading), surface[0], reading)
-        return Curves(surface, self._from_now(self.state.width), self.state.estimated)
-
-    def forecasts(self, group: str, stations: Mask, curves: Curves) -> list[Forecast]:
-        ids, time = self.network.slots.stations, self.network.time
-        surface, width = curves.surface[:, stations].astype(float), curves.width[1:, stations].astype(float)
-        columns: tuple[Any, ...] = (
-            surface[1:],
-            surface[1:] - width,
-            surface[1:] + width,
-            chance_below(0, surface[1:], width),
+        state, elapsed, reading = self.state, self._elapsed(), self.network.now("surface_temp")
+        surface, width, wet = (
+            _shifted(rows, elapsed, _ROWS) for rows in (state.curve, state.width, state.wet_if_frozen)
         )
-        is_dry = state_is(self.network.now("surface_state")[stations], "dry")
-        columns += (columns[3] * np.where(is_dry, 0.3, 0.9),)
-        issued = moment(time)
-        return [
-            Forecast(
-                group=group,
-                station=ids[slot],
-                issued=issued,
-                surface_temp=temperatures,
-                low=low,
-                high=high,
-                p_freeze=chances,
-                minimum=min(temperatures),
-                first_freeze=minute_after(time, hours),
-                estimated=bool(curves.estimated[slot]),
-                p_ice=p_ice,
-                mechanism=["wet_road" if chance >= 0.05 else "" for chance in p_ice],
-                night=Minimum(*(min(values[:MINIMUM_HOURS]) for values in (temperatures, low, high))),
-            )
-            for slot, hours, temperatures, low, high, chances, p_ice in zip(
-                np.flatnonzero(stations).tolist(),
-                hours_until(0, surface).tolist(),
-                *(rows.T.round(2).tolist() for rows in columns),
-                strict=True,
-            )
-        ]
+        surface[0] = np.where(np.isnan(reading), surface[0], reading)
+        # The weather is laid on the hours from the curve's making, however late its reading was.
+        since_made = elapsed - state.lag / STEPS_PER_HOUR
+        rain, snow = (_shifted(rows, since_made, _ROWS) for rows in (state.rain, state.snow))
+        return Curves(surface, width, wet, state.mechanism, rain, snow, state.estimated)
 
     def _lag(self) -> NDArray[np.int64]:
         """The age in steps of each surface reading that is no longer fresh, and otherwise 0."""
-        steps = np.nan_to_num(self.network.now("age")) * STEPS_PER_HOUR
+        steps = or_zero(self.network.now("age")) * STEPS_PER_HOUR
         return np.where(self.network.fresh(), 0, steps.round()).astype(np.int64)
 
     def _one_for_each_station(self, issuing: Mask, in_use: Mask) -> Mask:
@@ -160,58 +132,66 @@ class Forecasting:
         chosen[order[np.unique(slots.home[order], return_index=True)[1]]] = True
         return np.asarray(chosen & has_curve & slots.over_station(np.maximum, issuing))
 
-    def _from_now(self, rows: Values, hours: NDArray[Any] = _HOURS[:, None]) -> Values:
-        """Interpolates the rows of the state to these hours from now."""
-        elapsed = (self.network.step - self.state.made_at + self.state.lag) / STEPS_PER_HOUR
-        position = np.atleast_2d(hours + elapsed).clip(0, _HOURS[-1])
-        below, stations = np.minimum(position.astype(np.intp), _HOURS[-2]), np.arange(rows.shape[1])
-        start = rows[below, stations]
-        return np.asarray(start + (position - below) * (rows[below + 1, stations] - start), np.float32)
+    def _elapsed(self) -> Floats:
+        """The hours since row 0 of each curve."""
+        return (self.network.step - self.state.made_at + self.state.lag) / STEPS_PER_HOUR
 
-    def _make_curves(self, model: PavementModel, measured: Slots, estimated: Slots, estimate_widths: Floats) -> None:
-        stations, window = np.concatenate([measured, estimated]), self.network.window()
-        lag = self._lag()
+    def _is_overtaken(self, expected: Values) -> Mask:
+        """Which stations need a new forecast between the hours. That takes less where ice is an open question."""
+        network = self.network
+        surface, (state, state_before) = network.now("surface_temp"), network.past("surface_state", 1)
+        departure, is_dry = surface - expected, state == DRY
+        is_near_frost = self.state.curve[:7].min(axis=0) + np.minimum(departure, 0) < _NEAR_FROST
+        is_open = is_near_frost & (is_dry | (surface > -_NEAR_FROST))
+        starts_to_fall = np.greater(*network.past("precipitation_type", 1))
+        has_turned = (is_dry != (state_before == DRY)) | (is_dry & starts_to_fall)
+        return np.asarray((np.abs(departure) > np.where(is_open, *_MAX_DEPARTURES)) | (is_near_frost & has_turned))
+
+    def _make_curves(self, models: Models, measured: Slots, estimated: Slots, estimate_widths: Floats) -> None:
+        state, stations, lag = self.state, np.concatenate([measured, estimated]), self._lag()
+        features, weather = self._features(measured, estimated, lag), self._weather(stations)
+        start_width = or_zero(estimate_widths[stations]).astype(np.float32)
+        request = Request(stations, len(measured), features, weather, start_width)
+        new = make_curves(request, models, self.learner, self.shared)
+        for rows, present, ahead in (
+            (state.curve, features.state["surface.now"], new.surface),
+            (state.width, np.maximum(new.width[0] / 3, start_width), new.width),
+            (state.wet_if_frozen, new.wet_if_frozen[0], new.wet_if_frozen),
+            (state.mechanism, new.mechanism[0], new.mechanism),
+            (state.rain, 0 * weather.rain[0], weather.rain),
+            (state.snow, 0 * weather.snow[0], weather.snow),
+        ):
+            rows[0, stations], rows[1:, stations] = present, ahead
+        state.made_at[stations], state.lag[stations], state.outdated[stations] = self.network.step, lag[stations], False
+
+    def _features(self, measured: Slots, estimated: Slots, lag: NDArray[np.int64]) -> Features:
+        window = self.network.window()
         # A late reading's history is late as a whole. The sun of its time now stands 15° further west each hour, so
         # the station is put that far west.
         window.lon = window.lon - 15 * lag / STEPS_PER_HOUR
-        features = features_of(window)[measured]
+        parts = [features_of(window)[measured]] if len(measured) else []
         if len(estimated):
             # A second pass, so that a measured station's neighbours hold only readings, as they did in training.
             estimates, surface = window.hourly["estimate"], window.hourly["surface_temp"]
             surface[:, estimated] = np.nan
             surface[: len(estimates), estimated] = estimates[:, estimated]
-            features = Features.concat([features, features_of(window)[estimated]])
-        change, width = model.forecaster.predict(features)
-        first = np.arange(len(measured))  # the learner corrects only the measured stations, which come first
-        change[:, first], width[:, first] = self.learner.correct(
-            self.network.step, measured, features[first], (change[:, first], width[:, first]), self._weather(measured)
-        )
-        estimate_width = np.nan_to_num(estimate_widths[stations])
-        self.state.curve[:, stations] = features.state["surface.now"] + np.vstack([np.zeros(len(stations)), change])
-        self.state.width[:, stations] = np.hypot(np.vstack([width[0] / 3, width]), estimate_width)
-        self.state.made_at[stations], self.state.lag[stations] = self.network.step, lag[stations]
+            parts.append(features_of(window)[estimated])
+        return parts[0] if len(parts) == 1 else Features.concat(parts)
 
-    def _weather(self, stations: Slots) -> Values:
-        """The weather forecast's change of air temperature, and its share of cloud, at each lead."""
-        weather = np.full((2, len(LEADS), len(stations)), np.nan, np.float32)
-        state, ids, now = self.state, self.network.slots.stations, self.network.time
+    def _weather(self, stations: Slots) -> WeatherAhead:
+        network, state, now = self.network, self.state, self.network.time
         state.weather = {name: kept for name, kept in state.weather.items() if now - kept.issued <= _WEATHER_MAX_AGE_S}
-        for column, slot in enumerate(stations.tolist() if state.weather else []):
-            if ids[slot] in state.weather:
-                time, air, cloud = state.weather[ids[slot]].rows
-                air, cloud = (_interpolated(now + HOUR_S * _HOURS, time, values) for values in (air, cloud))
-                start = self.network.now("air_temp")[slot] if np.isnan(air[0]) else air[0]
-                weather[:, :, column] = air[1:] - start, cloud[1:] / 100
-        return weather
+        forecasts = [state.weather.get(network.slots.stations[slot]) for slot in stations.tolist()]
+        return WeatherAhead.of(forecasts, now, network.now("air_temp")[stations], network.now("dew_point")[stations])
 
 
-def _interpolated(wanted: NDArray[np.floating], time: Floats, values: Floats) -> Floats:
-    known = ~np.isnan(values)
-    return (
-        np.interp(wanted, time[known], values[known], np.nan, np.nan) if known.any() else np.full(len(wanted), np.nan)
-    )
-
-
-def minute_after(time: float, hours: float) -> datetime | None:
-    """The time `hours` later, to the minute. None if `hours` is NaN."""
-    return None if math.isnan(hours) else moment(time + 60 * round(hours * 60))
+@cached_jit
+def _shifted(rows: Values, hours: Floats, count: int) -> Values:
+    """The first `count` rows of curves that start `hours` later. Beyond its end, a curve keeps its last value."""
+    shifted = np.empty((count, rows.shape[1]), np.float32)
+    for row in range(count):
+        for slot in range(rows.shape[1]):
+            position = min(max(row + hours[slot], 0), len(rows) - 1)
+            below = min(int(position), len(rows) - 2)
+            shifted[row, slot] = rows[below, slot] + (position - below) * (rows[below + 1, slot] - rows[below, slot])
+    return shifted

@@ -8,19 +8,21 @@ import numpy as np
 from msgspec.structs import replace
 
 from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS, is_subsiding
-from roadwatch.models.pavement.icing import MECHANISMS, NONE, SIGNS_OF_ICE, Assessment
+from roadwatch.models.pavement.curves import Curves
+from roadwatch.models.pavement.icing import Assessment
+from roadwatch.models.pavement.mechanisms import MECHANISMS, NONE, SIGNS_OF_ICE
 from roadwatch.models.pavement.rhythm import FRESH_S, STEP_S
 from roadwatch.models.state import State
 from roadwatch.stream.monitor import Outputs
 from roadwatch.stream.stations.context import Context
 from roadwatch.stream.stations.episodes import Episodes
-from roadwatch.stream.stations.forecasting import Curves, minute_after
+from roadwatch.stream.stations.forecast_events import minute_after
 from roadwatch.telemetry.events import Alert, Hazard, Severity, moment
 from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import HOUR_S
 
 EASE_AFTER_S = HOUR_S  # without ice; the alert falls back to a warning, so that new ice escalates it again
-CLEAR_AFTER_S = 3 * HOUR_S  # without risk, so that a road that hovers near freezing is one episode
+CLEAR_AFTER_S = 2 * HOUR_S  # without risk, so that a road that hovers near freezing is one episode
 GIVE_UP_AFTER_S = 6 * HOUR_S  # the same, for a surface that is no longer measured
 MOVED_S = HOUR_S  # a warning is revised when its time of freezing moves by more
 IMMINENT_HOURS = 1

@@ -11,10 +11,12 @@ from msgspec.structs import astuple
 from roadwatch.models.bundle import Bundle
 from roadwatch.models.pavement.checks import flag_texts
 from roadwatch.models.pavement.doubts import Doubts, DoubtsState
+from roadwatch.models.pavement.drift import DriftWatch, DriftWatchState
 from roadwatch.models.pavement.icing import assess
-from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
+from roadwatch.models.pavement.model import STARTER_FOLDER, Models, PavementModel
 from roadwatch.models.pavement.network import STEP_S, STEPS_PER_HOUR, WEEK_HOURS, Network, NetworkState
-from roadwatch.models.pavement.online import DriftWatch, DriftWatchState, Learner, LearnerState
+from roadwatch.models.pavement.online import Learner, LearnerState
+from roadwatch.models.pavement.shared_learning import SharedLearning, SharedLearningState
 from roadwatch.models.pavement.site_offsets import SAMPLED_S, SiteOffsetsState
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
@@ -25,6 +27,7 @@ from roadwatch.stream.stations.context import Context, Location, Relived
 from roadwatch.stream.stations.episodes import Episodes
 from roadwatch.stream.stations.estimating import Estimating
 from roadwatch.stream.stations.expiry import expired
+from roadwatch.stream.stations.forecast_events import forecast_events
 from roadwatch.stream.stations.forecasting import Forecasting, ForecastingState
 from roadwatch.stream.stations.health import Health, HealthState
 from roadwatch.stream.stations.icing_alerts import IcingAlerts, IcingAlertsState
@@ -75,6 +78,7 @@ class StationMonitorState(State):
     doubts: DoubtsState = field(default_factory=DoubtsState)
     relived: Relived = field(default_factory=Relived)
     sites: SiteOffsetsState = field(default_factory=SiteOffsetsState)
+    shared_learning: SharedLearningState = field(default_factory=SharedLearningState)
 
     def await_live_readings(self, now: float) -> None:
         """The readings so far were imported, so the gap between them and the first live one is no silence."""
@@ -95,8 +99,9 @@ class StationMonitor:
         self.warm_until = -math.inf
         self._network, self._learner, self._drift = Network(resolved.stations), Learner(), DriftWatch()
         self._context = Context(group, resolved.settings, self._network)
-        self._estimating = Estimating(self._network, lambda: _starter()[1])
-        self._forecasting = Forecasting(self._network, self._learner, self._estimating)
+        self._estimating = Estimating(self._network, lambda: Models.of(None, _starter()[1]))
+        self._shared = SharedLearning(self._network)
+        self._forecasting = Forecasting(self._network, self._learner, self._shared, self._estimating)
         self._health, self._icing = Health(self._context), IcingAlerts(self._context)
         self._doubts = Doubts(self._network)
         self._installed: tuple[Bundle, PavementModel] | None = None
@@ -154,7 +159,7 @@ class StationMonitor:
         network, times, step = self._network, self._times, math.floor(now / STEP_S) - 1
         self._context.relived.note(max(now - STEP_S, times.live_since), network.time)
         rewind_network(network.state, step, now)
-        drop_forecasts(self._forecasting.state, self._learner.state, step)
+        drop_forecasts(self._forecasting.state, self._learner.state, self._shared.state, step)
         network.restore(network.state)
         self._next_step, times.listening = step + 1, now
         self._times = Times(*(min(time, now) for time in astuple(times)))
@@ -180,6 +185,7 @@ class StationMonitor:
             self._doubts.snapshot(),
             self._context.relived,
             self._estimating.sites.snapshot(),
+            self._shared.snapshot(),
         )
 
     def restore(self, state: StationMonitorState) -> None:
@@ -187,6 +193,7 @@ class StationMonitor:
         self._network.restore(state.network)
         self._forecasting.restore(state.forecasting)
         self._learner.restore(state.learner)
+        self._shared.restore(state.shared_learning)
         self._drift.restore(state.drift)
         self._health.restore(state.health)
         self._icing.restore(state.icing)
@@ -217,16 +224,18 @@ class StationMonitor:
         # 2. Learn from the errors of earlier forecasts.
         surface = np.where(network.newly_measured(), network.now("surface_temp"), np.nan)
         error = self._learner.learn(network.step, surface)
+        self._shared.learn()
         drifted = not math.isnan(error) and self._drift.update(error)
         # 3. Forecast, and weigh what the sensors say.
         in_use = network.senses_pavement()
-        issuing = forecasting.step((self._usable() or _starter())[1], in_use)
+        usable = self._usable()
+        issuing = forecasting.step(Models.of(usable[1] if usable else None, _starter()[1]), in_use)
         curves = forecasting.curves()
-        ice = assess(network, curves.surface, curves.width, self.settings)
+        ice = assess(network, curves, self.settings)
         doubts = self._doubts.step(ice, curves.surface, forecasting.foreseen)
         if network.time < self.warm_until:
             return
-        out.events += forecasting.forecasts(self.group, issuing, curves)
+        out.events += forecast_events(self.group, network.slots.stations, network.time, curves, issuing)
         # 4. Open, revise and close alerts.
         if self._alert_labels is not network.listed:
             for episodes in self._episodes():
@@ -262,6 +271,7 @@ class StationMonitor:
             self._network,
             self._forecasting,
             self._learner,
+            self._shared,
             self._health,
             self._doubts,
             self._estimating.sites,

@@ -7,9 +7,10 @@ from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS, fault_text
 from roadwatch.models.pavement.checks import CHECKED, FAULTS, STATE, SURFACE
 from roadwatch.models.pavement.checks import CONTRADICTED as ICE_ON_WARM_ROAD
 from roadwatch.models.pavement.conditions import codes_of
-from roadwatch.models.pavement.icing import ICE_MELTED_AT, MECHANISMS, NONE, Assessment
+from roadwatch.models.pavement.curves import Curves
+from roadwatch.models.pavement.icing import ICE_MELTED_AT, Assessment
+from roadwatch.models.pavement.mechanisms import MECHANISMS, NONE
 from roadwatch.stream.stations.context import Context
-from roadwatch.stream.stations.forecasting import Curves
 from roadwatch.stream.stations.health import Health
 from roadwatch.stream.stations.icing_alerts import IcingAlertsState
 from roadwatch.telemetry.events import Outlook

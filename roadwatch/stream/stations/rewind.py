@@ -5,6 +5,7 @@ import numpy as np
 from roadwatch.models.pavement.network import CheckedReadings, NetworkState
 from roadwatch.models.pavement.online import LearnerState
 from roadwatch.models.pavement.rhythm import MAX_AGE_S, STEP_S
+from roadwatch.models.pavement.shared_learning import SharedLearningState
 from roadwatch.stream.checks import MAX_AHEAD_S
 from roadwatch.stream.stations.forecasting import ForecastingState
 
@@ -23,7 +24,10 @@ def rewind_network(state: NetworkState, step: int, now: float) -> None:
     state.slots.waiting, state.step = {}, step
 
 
-def drop_forecasts(forecasting: ForecastingState, learner: LearnerState, step: int) -> None:
+def drop_forecasts(
+    forecasting: ForecastingState, learner: LearnerState, shared: SharedLearningState, step: int
+) -> None:
     forecasting.curve[:], forecasting.made_at[:], forecasting.estimated[:] = np.nan, step, False
     forecasting.weather = {}  # the next poll brings it again
     learner.entries["step"][learner.entries["step"] > step] = 0
+    shared.lessons = shared.lessons[shared.lessons["step"] <= step]

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from roadwatch.models.pavement.curves import Curves
 from roadwatch.models.pavement.freezing import chance_below, hours_until
-from roadwatch.models.pavement.icing import NONE, Assessment
+from roadwatch.models.pavement.icing import Assessment
+from roadwatch.models.pavement.mechanisms import NONE
 from roadwatch.models.pavement.routes import OUTLOOKS_WORST_FIRST
 from roadwatch.stream.stations.context import Context
-from roadwatch.stream.stations.forecasting import Curves
 from roadwatch.telemetry.events import NIGHT_HOURS, Outlook, SensorStatus, StationStatus, moment
 from roadwatch.telemetry.fields import SURFACE_STATES
 from roadwatch.telemetry.readings import Mask
@@ -22,7 +23,8 @@ _moment = lru_cache(1024)(moment)  # many stations share their times
 def statuses(
     context: Context, ice: Assessment, curves: Curves, outlooks: list[tuple[Outlook, str]], in_use: Mask
 ) -> list[StationStatus]:
-    network, slots, (surface, width, estimated) = context.network, context.network.slots, curves
+    network, slots = context.network, context.network.slots
+    surface, width, estimated = curves.surface, curves.width, curves.estimated
     night = slice(1, NIGHT_HOURS + 1)
     hours = hours_until(0, surface[: NIGHT_HOURS + 1])
     p_freeze, p_icing = chance_below(0, surface[night], width[night])[-1], ice.chance.copy()

@@ -10,15 +10,16 @@ from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Slots, Values, padded
 from roadwatch.models.pavement.estimator_features import SAME_PLACE_KM, estimator_features, places_of
-from roadwatch.models.pavement.features import LEADS, Features, features_of
+from roadwatch.models.pavement.features import Features, features_of, wetness_of
 from roadwatch.models.pavement.key_factors import CANDIDATES
+from roadwatch.models.pavement.leads import LEADS
 from roadwatch.models.pavement.network import MAX_AGE_S, STEP_S, STEPS_PER_HOUR, Network, Window
 from roadwatch.progress import progress
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Floats, Mask, Readings, is_present
 from roadwatch.telemetry.units import HOUR_S
 
-MAX_CASES = 110_000  # stations share their weather, so more cases from the same hours cost time and add little
+MAX_CASES = 70_000  # stations share their weather, so more cases from the same hours cost time and add little
 _COLD_START_SHARE = 0.06  # of the hours are added a second time, as if the network had only just started
 
 
@@ -28,6 +29,7 @@ class Cases:
 
     features: Features
     change: Values  # what then happened: a row for each lead, NaN where nothing was measured
+    wet: Values  # the same: 1 where the road was then not dry, and 0 where it was
     time: Floats
     station: NDArray[np.intp]
     cold_start: Mask  # a copy of another case, with most of its history removed
@@ -36,14 +38,18 @@ class Cases:
         return len(self.time)
 
     def __getitem__(self, rows: Mask | NDArray[np.intp]) -> "Cases":
-        features, change = self.features[rows], self.change[:, rows]
-        return Cases(features, change, self.time[rows], self.station[rows], self.cold_start[rows])
+        outcomes = self.change[:, rows], self.wet[:, rows]
+        return Cases(self.features[rows], *outcomes, self.time[rows], self.station[rows], self.cold_start[rows])
 
     def before(self, time: float) -> "Cases":
         """The cases before `time`, without the outcomes that were measured from then on."""
         cases = self[self.time < time]
-        cases.change[cases.time + HOUR_S * LEADS[:, None] >= time] = np.nan
+        for outcomes in (cases.change, cases.wet):
+            outcomes[cases.time + HOUR_S * LEADS[:, None] >= time] = np.nan
         return cases
+
+    def sample(self, count: int) -> "Cases":
+        return self if count >= len(self) else self[np.sort(np.random.default_rng(0).permutation(len(self))[:count])]
 
 
 class CaseHistory:
@@ -51,7 +57,7 @@ class CaseHistory:
 
     def __init__(self) -> None:
         self._random, self._network = np.random.default_rng(0), Network()
-        self._measured: dict[int, Values] = {}  # each step's fresh surface readings
+        self._measured: dict[int, Values] = {}  # each step's fresh readings: a row of surfaces, and one of wetness
         self._hours: set[int] = set()  # that have readings
         self._taken_hour: int | None = None
         # A label is a case's step, its station, its place in that hour's draw, and whether it is a cold start.
@@ -96,9 +102,9 @@ class CaseHistory:
     def cases(self) -> tuple[Cases, pd.DataFrame]:
         """The cases, and their hourly rows for the choice of key factors and for the surface estimator."""
         (step, station, _, cold_start), [features] = self._labels.T, self._features
-        change = _measured_after(self._measured, step, station) - features.state["surface.now"]
-        time = step.astype(np.float64) * STEP_S
-        return Cases(features, change, time, station, cold_start.astype(bool)), table_of(self._weather)
+        surface, wet = _measured_after(self._measured, step, station)
+        change, time = surface - features.state["surface.now"], step.astype(np.float64) * STEP_S
+        return Cases(features, change, wet, time, station, cold_start.astype(bool)), table_of(self._weather)
 
     def _keep(self, wanted: Mask) -> None:
         if not wanted.all():
@@ -111,7 +117,7 @@ class CaseHistory:
         network, random = self._network, self._random
         network.step_to(step)
         fresh, surface = network.fresh(), network.now("surface_temp")
-        self._measured[step] = np.where(fresh, surface, np.nan)
+        self._measured[step] = np.where(fresh, [surface, wetness_of(network.now("surface_state"))], np.nan)
         # Once an hour, at the first step that finds most stations freshly read.
         if step // STEPS_PER_HOUR == self._taken_hour or 2 * fresh.sum() < max(1, (~np.isnan(surface)).sum()):
             return []
@@ -168,9 +174,9 @@ def _as_cold_start(window: Window, random: np.random.Generator) -> Window:
 
 
 def _measured_after(measured: dict[int, Values], step: NDArray[np.int64], station: NDArray[np.intp]) -> Values:
-    count = max(map(len, measured.values()))
+    count = max(values.shape[1] for values in measured.values())
     steps = np.array([*measured, np.iinfo(np.int64).max])
-    table = np.stack([padded(values, count) for values in (*measured.values(), np.zeros(0, np.float32))])
+    table = np.stack([padded(rows, count, axis=1) for rows in (*measured.values(), np.zeros((2, 0), np.float32))], 1)
     then = step + STEPS_PER_HOUR * LEADS[:, None]
     row = np.searchsorted(steps, then)
-    return np.where(steps[row] == then, table[row, station], np.nan)
+    return np.where(steps[row] == then, table[:, row, station], np.nan)

@@ -6,33 +6,39 @@ import numpy as np
 import xgboost
 
 from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.features import LEADS
-from roadwatch.models.pavement.forecaster import ANCHORS, TREE_SHARE, Forecaster, linear_change
-from roadwatch.models.pavement.inputs import Imputer, Inputs
+from roadwatch.models.pavement.features import WATER
+from roadwatch.models.pavement.forecaster import ChangeModel, Forecaster, linear_change
+from roadwatch.models.pavement.forest import Forest
+from roadwatch.models.pavement.imputer import Imputer
+from roadwatch.models.pavement.inputs import Inputs, can_date_a_case
 from roadwatch.models.pavement.key_factors import CANDIDATES
+from roadwatch.models.pavement.leads import ANCHORS, AT_ANCHORS, LEADS, between
 from roadwatch.progress import progress
 from roadwatch.trainer.pavement.cases import Cases
+from roadwatch.trainer.pavement.fit_perceptron import fit_perceptron
 
 MIN_CASES = 48  # at every lead
 _TREES = {
     "objective": "reg:pseudohubererror",
     "base_score": 0,
     "huber_slope": 0.5,
-    "eta": 0.11,
-    "max_depth": 7,
+    "eta": 0.22,
+    "max_depth": 6,
     "min_child_weight": 50,
     "colsample_bytree": 0.17,
-    "max_bin": 64,
 }
 _SPREADS = {
     "objective": "reg:gamma",
-    "eta": 0.15,
+    "eta": 0.25,
     "max_depth": 5,
     "min_child_weight": 100,
     "colsample_bytree": 0.5,
-    "max_bin": 64,
 }
-_ROUNDS, _SPREAD_ROUNDS, _SPREAD_CASES = 85, 60, 20_000
+_ROUNDS, _SPREAD_ROUNDS, _BINS, _BINNED_ROWS = 35, 30, 32, 1000
+_LINEAR_CASES, _SPREAD_CASES = 24_000, 6_000  # these parts gain next to nothing from more
+# The terms of the sun vanish at +24 h, so the weights there say nothing of the hours before.
+_LINEAR_LEADS = [1, 2, 3, 4, 6, 9, 12, 15, 18, 21, 23, 24]
+_NODES, _NOISE = 96, 0.45
 # Four errors in five are under 1.6 times the mean, for normal and Laplace errors alike. Errors on new days exceed
 # those on the training days, increasingly with the lead.
 _WIDTH = 1.6 * np.interp(LEADS, [1, 3, 6, 12], [1.0, 1.07, 1.2, 1.33])
@@ -44,54 +50,64 @@ def can_fit(cases: Cases) -> bool:
 
 def fit_forecaster(cases: Cases, key_factors: Sequence[str]) -> Forecaster:
     """The forecaster sees the history of the surface and of the key factors, and of no other weather."""
-    dropped = set(CANDIDATES) - set(key_factors)
-    names = [
-        name
-        for name, values in cases.features.state.items()
-        if name.split(".")[0] not in dropped and (~np.isnan(values)).mean() > 0.1
-    ]
-    imputer = Imputer.fit(cases.features, names)
-    inputs = Inputs(cases.features, imputer)
-    trees, samples, widths = [], [], []
-    with progress("Fitting the forecaster", len(ANCHORS) + 2) as advance:
+    dropped = (WATER, *(f"{factor}." for factor in set(CANDIDATES) - set(key_factors)))
+    imputer = Imputer.fit(cases.features, [name for name in cases.features.measured() if not name.startswith(dropped)])
+    with progress("Fitting the forecaster", 4) as advance:
+        noise = np.array([_NOISE * (1 + can_date_a_case(name)) for name in imputer.names], np.float32)
+        network = fit_perceptron(*Inputs(cases.features, imputer).for_network(), cases.change, _slope, _NODES, noise)
+        advance(1)
+        cases = cases.sample(_LINEAR_CASES)
+        inputs = Inputs(cases.features, imputer)
         linear = _fit_linear(inputs, cases)
-        full, core = linear_change(inputs, linear)
-        advance(2)
-        for lead in ANCHORS:
-            known = ~np.isnan(cases.change[lead - 1])
-            change, start = cases.change[lead - 1, known], core[lead - 1, known]
-            matrix = inputs.for_trees([lead], full, core)[0, known]
-            rows = xgboost.QuantileDMatrix(matrix, change - start, max_bin=64)
-            trees.append(xgboost.train(_TREES, rows, _ROUNDS))
-            some, share = np.random.default_rng(lead).permutation(len(change))[:_SPREAD_CASES], TREE_SHARE[lead - 1]
-            samples.append(matrix[some])
-            boosted = start[some] + trees[-1].inplace_predict(samples[-1])
-            error = share * boosted + (1 - share) * full[lead - 1, known][some] - change[some]
-            widths.append(_WIDTH[lead - 1] * np.abs(error))
-            advance(1)
-        rows = xgboost.QuantileDMatrix(np.concatenate(samples), np.concatenate(widths) + 0.02, max_bin=64)
-        return Forecaster(imputer, linear, trees, xgboost.train(_SPREADS, rows, _SPREAD_ROUNDS))
+        advance(1)
+        model = ChangeModel(linear, _fit_trees(inputs, cases, linear), network)
+        advance(1)
+        cases = cases.sample(_SPREAD_CASES)
+        change, matrices = model.predict(Inputs(cases.features, imputer))
+        widths = (_WIDTH[:, None] * np.abs(change - cases.change))[AT_ANCHORS] + 0.02
+        return Forecaster(imputer, model, _boosted(_SPREADS, _SPREAD_ROUNDS, np.concatenate(matrices), widths.ravel()))
+
+
+def _slope(change: Values, truth: Values) -> Values:
+    """Of Huber's loss, with the short leads' smaller errors counting for more."""
+    return np.asarray(((change - truth) / 0.3).clip(-1, 1) * LEADS**-0.6, np.float32)
+
+
+def _fit_trees(inputs: Inputs, cases: Cases, linear: Values) -> list[Forest]:
+    full, core = linear_change(inputs, linear)
+    return [
+        _boosted(_TREES, _ROUNDS, inputs.for_trees([lead], full, core)[0], cases.change[lead - 1] - core[lead - 1])
+        for lead in ANCHORS
+    ]
+
+
+def _boosted(parameters: dict[str, object], rounds: int, matrix: Values, targets: Values) -> Forest:
+    known = ~np.isnan(targets)
+    # Finding the bins among all rows would take longer than growing the trees.
+    bins = xgboost.QuantileDMatrix(matrix[:: 1 + len(matrix) // _BINNED_ROWS], max_bin=_BINS)
+    rows = xgboost.QuantileDMatrix(matrix[known], targets[known], max_bin=_BINS, ref=bins)
+    return Forest(xgboost.train(parameters | {"max_bin": _BINS}, rows, rounds))
 
 
 def _fit_linear(inputs: Inputs, cases: Cases) -> Values:
-    """Ridge regression for each lead, iteratively reweighted towards the least absolute error."""
+    """Ridge regression at some leads, iteratively reweighted towards the least absolute error."""
     terms = inputs.terms()
     core = np.concatenate([term.in_core for term in terms])
-    weights = np.zeros((2, len(LEADS), len(core)), np.float32)
-    for row, change in enumerate(cases.change):
-        design = np.concatenate([by_lead[row] * rows for by_lead, rows, *_ in terms])
-        known, change = ~np.isnan(change), np.nan_to_num(change)
+    weights = np.zeros((2, len(_LINEAR_LEADS), len(core)), np.float32)
+    for row, lead in enumerate(_LINEAR_LEADS):
+        design = np.concatenate([by_lead[lead - 1] * rows for by_lead, rows, _ in terms])
+        known, change = ~np.isnan(cases.change[lead - 1]), np.nan_to_num(cases.change[lead - 1])
         # The floor keeps a term that hardly varied, such as the sun at +24 h, from getting a huge weight.
         scale = np.sqrt(np.einsum("ij,ij->i", design, design) / len(change)) + np.float32(0.003)
         design /= scale[:, None]
-        shrinkage = 0.004 * LEADS[row] ** 0.8 + 30 / known.sum()
+        shrinkage = 0.004 * lead**0.8 + 30 / known.sum()
         error = change
-        # Two rounds for the core model, then two for the full one.
-        for model, used in ((1, core), (1, core), (0, slice(None)), (0, slice(None))):
+        # Two rounds for the core model, whose errors then weight the full one.
+        for model, used in ((1, core), (1, core), (0, slice(None))):
             root_weight = np.sqrt(known / np.maximum(np.abs(error), 0.3), dtype=np.float32)
             rows = design[used] * root_weight
             gram = (rows @ rows.T).astype(float) + shrinkage * (root_weight @ root_weight) * np.eye(len(rows))
             weights[model, row, used] = np.linalg.solve(gram, rows @ (change * root_weight))
             error = change - weights[model, row] @ design
         weights[:, row] /= scale
-    return weights
+    return np.asarray(between(_LINEAR_LEADS) @ weights)

@@ -6,9 +6,8 @@ from plotly.graph_objects import Bar, Figure, Scatter
 
 from roadwatch.models.pavement import key_factors
 from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.features import LEADS
-from roadwatch.models.pavement.forecaster import SCORED_LEADS
 from roadwatch.models.pavement.key_factors import CANDIDATES, SURFACE, Factor, Selection
+from roadwatch.models.pavement.leads import LEADS, SCORED_LEADS
 from roadwatch.telemetry.events import moment
 from roadwatch.trainer.pavement.cases import Cases
 from roadwatch.trainer.report import Report

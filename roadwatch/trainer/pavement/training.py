@@ -4,10 +4,11 @@ import numpy as np
 
 from roadwatch.models.bundle import REPORT_FILE, Bundle
 from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.features import LEADS
-from roadwatch.models.pavement.forecaster import SCORED_LEADS
+from roadwatch.models.pavement.forecaster import Forecaster
 from roadwatch.models.pavement.key_factors import select_factors
+from roadwatch.models.pavement.leads import LEADS, SCORED_LEADS
 from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
+from roadwatch.models.pavement.water import WaterModel, above_dew_point
 from roadwatch.models.settings import GroupSettings
 from roadwatch.store.bundles import load_bundle
 from roadwatch.telemetry.errors import InputError
@@ -15,23 +16,24 @@ from roadwatch.telemetry.events import Score, moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import DAY_S
 from roadwatch.trainer.pavement.cases import CaseHistory, Cases, gather
-from roadwatch.trainer.pavement.factors import fit_factors
+from roadwatch.trainer.pavement.factors import NEIGHBOUR_SCORE, WEATHER_SCORE, fit_factors
 from roadwatch.trainer.pavement.fit import MIN_CASES, can_fit, fit_forecaster
+from roadwatch.trainer.pavement.fit_water import can_fit_water, fit_water
 from roadwatch.trainer.pavement.report import describe_forecaster
 from roadwatch.trainer.report import Report
 
 HISTORY_DAYS = 183  # half a year, which reaches back to a season with the same sun
 TEST_SHARE = 0.2
 TRIAL_HOURS = 48
-_TRIAL_CASES = 40_000
+_TRIAL_CASES = _WATER_CASES = 40_000
+_WATER_LEAD = 6
 
 
 def train(readings: Readings, settings: GroupSettings) -> Bundle:
     """Learns from all the readings. The scores are from a trial that is tested on their last fifth."""
     cases, hourly = gather(readings)
     start = float(np.quantile(np.unique(cases.time), 1 - TEST_SHARE, method="higher"))
-    sample = np.sort(np.random.default_rng(0).permutation(len(cases))[:_TRIAL_CASES])
-    earlier, later = cases[sample].before(start), _measured_from(cases, start)
+    earlier, later = cases.sample(_TRIAL_CASES).before(start), _measured_from(cases, start)
     if not (can_fit(earlier) and _can_score(later)):
         days = np.ptp(cases.time) / DAY_S
         raise InputError(
@@ -41,7 +43,8 @@ def train(readings: Readings, settings: GroupSettings) -> Bundle:
         )
     report = Report("Pavement temperature model")
     factors = fit_factors(hourly, settings.pavement.grades, report)
-    change, width = fit_forecaster(earlier, factors.key).predict(later.features)
+    trial = fit_forecaster(earlier, factors.key)
+    change, width = trial.predict(later.features)
     scores = _scores(later, change, np.zeros_like(change), "no change")
     if not _wins(scores):
         worst = max(scores, key=_ratio)
@@ -52,7 +55,9 @@ def train(readings: Readings, settings: GroupSettings) -> Bundle:
         )
     forecaster = fit_forecaster(cases, factors.key)
     describe_forecaster(report, later, change, width, factors.key)
-    files = PavementModel(forecaster, factors.estimator).to_files() | {REPORT_FILE: report.html().encode()}
+    scores += _water_scores(_water_of(earlier, trial), later, change)
+    model = PavementModel(forecaster, factors.estimator, _water_of(cases, forecaster))
+    files = model.to_files() | {REPORT_FILE: report.html().encode()}
     return Bundle("pavement", moment(cases.time[0]), moment(readings.time.max()), scores + factors.scores, files)
 
 
@@ -75,10 +80,34 @@ def retrain(history: CaseHistory, present: Bundle | None, settings: GroupSetting
     scores = _scores(later, ours, theirs, "the bundle before" if present else "the starter model")
     if not _wins(scores):
         return None
-    factors = fit_factors(hourly, grades)
-    scores = _scores(later, ours, np.zeros_like(ours), "no change") + scores + factors.scores
-    files = PavementModel(forecaster, factors.estimator or live.estimator).to_files()
+    scores = _scores(later, ours, np.zeros_like(ours), "no change") + scores
+    water = _water_of(cases, forecaster)
+    scores += _water_scores(water, later, ours)
+    estimator = live.estimator
+    # The estimator is slow to fit, and a week adds little to it.
+    if present is None or present.trained_until.month != moment(start).month:
+        factors = fit_factors(hourly, grades)
+        estimator, scores = factors.estimator or estimator, scores + factors.scores
+    else:
+        scores += [score for score in present.scores if score.name in (WEATHER_SCORE, NEIGHBOUR_SCORE)]
+    files = PavementModel(forecaster, estimator, water).to_files()
     return Bundle("pavement", moment(cases.time[0]), moment(start), scores, files)
+
+
+def _water_of(cases: Cases, forecaster: Forecaster) -> WaterModel | None:
+    cases = cases[np.flatnonzero(~np.isnan(cases.wet).all(axis=0))].sample(_WATER_CASES)
+    if not can_fit_water(cases):
+        return None
+    return fit_water(cases, forecaster.rough_change(cases.features))
+
+
+def _water_scores(water: WaterModel | None, cases: Cases, change: Values) -> list[Score]:
+    now, then = cases.features.state["water.now"], cases.wet[_WATER_LEAD - 1]
+    if water is None or not (known := ~np.isnan(now + then)).any():
+        return []
+    chance = water.predict(cases.features, above_dew_point(cases.features, change))[_WATER_LEAD - 1]
+    ours, naive = (float(np.mean((answer - then)[known] ** 2)) for answer in (chance, now))
+    return [Score(f"Brier score of a wet road at +{_WATER_LEAD} h", ours, naive, "no change", int(known.sum()))]
 
 
 def _wins(scores: list[Score]) -> bool:

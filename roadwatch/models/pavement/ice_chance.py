@@ -1,0 +1,55 @@
+"""From the chances of frost and of water to the chance of ice, and the way in which it would form."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roadwatch.models.pavement.arrays import Values, or_zero
+from roadwatch.models.pavement.features import Features
+from roadwatch.models.pavement.freezing import chance_at_each_hour
+from roadwatch.models.pavement.mechanisms import HOAR_FROST, RAIN_ON_FROZEN_ROAD, SNOW, TURNING_WET, WET_ROAD
+from roadwatch.models.pavement.weather_ahead import WeatherAhead
+
+_EVEN_ODDS_MM = 0.1  # forecast water that wets a road as often as not
+_TRUST = 0.9  # the most that a weather forecast can make of it
+_LASTS_THAWED, _LASTS_FROZEN = 0.85, 0.97  # the share of a road's water that is left an hour later
+_NEAR_DEW_POINT = 1.0  # °C; the forecast of the gap is no better than this
+_FALLS_NEARBY = 0.15  # the share of neighbours with precipitation from which that is a likelier source than the air
+
+
+def wetting_by_forecast(weather: WeatherAhead, surface: Values) -> Values:
+    """The chance at each lead that forecast rain or snow lies on the road. It needs nothing to have been learned."""
+    fallen = or_zero(weather.rain + weather.snow)
+    film = np.diff(fallen, axis=0, prepend=np.float32(0))
+    for lead in range(1, len(film)) if fallen[-1].any() else ():
+        film[lead] += film[lead - 1] * np.where(surface[lead] > 0, _LASTS_THAWED, _LASTS_FROZEN)
+    return np.asarray(_TRUST * film / (film + _EVEN_ODDS_MM))
+
+
+def wet_if_frozen(wet: Values, surface: Values, width: Values) -> Values:
+    """The chance that a road which freezes by each lead is not dry then. `wet` is the chance at each hour alone."""
+    frozen = chance_at_each_hour(0, surface, width) + np.float32(1e-9)
+    while_frozen = np.cumsum(frozen * wet, axis=0) / np.cumsum(frozen, axis=0)
+    # A long frost needs water in only one of its hours.
+    at_worst_hour = np.maximum.accumulate(frozen * wet) / np.maximum.accumulate(frozen)
+    return np.asarray(np.maximum(while_frozen, at_worst_hour))
+
+
+def mechanisms(features: Features, surface: Values, above_dew: Values, weather: WeatherAhead) -> NDArray[np.int8]:
+    """The likeliest source of the ice that forms by each lead. Later rules overrule earlier ones."""
+    state = features.state
+    is_wet = np.where(np.isnan(state["water.now"]), state["water.fell_2h"], state["water.now"]) > 0
+    may_frost = np.minimum.accumulate(above_dew) < _NEAR_DEW_POINT
+    found = np.where(is_wet, WET_ROAD, np.where(may_frost, HOAR_FROST, TURNING_WET))
+    falls_nearby = state["water.falling.near"] + np.fmax(state["water.falling.upwind"], 0) > _FALLS_NEARBY
+    found[:, falls_nearby & ~is_wet & (state["air_temp.now"] <= 0)] = SNOW
+    by_fall = np.where(
+        state["air_temp.now"] <= 0, SNOW, np.where(state["surface.now"] > 0, WET_ROAD, RAIN_ON_FROZEN_ROAD)
+    )
+    found = np.where(state["water.falling"] > 0, by_fall, found)
+    found[:, state["water.snow"] > 0] = SNOW
+    if (weather.rain[-1] + weather.snow[-1] > 0).any():
+        found = np.where(weather.rain >= _EVEN_ODDS_MM, np.where(is_wet, WET_ROAD, TURNING_WET), found)
+        found[weather.snow >= _EVEN_ODDS_MM] = SNOW
+        on_frozen_road = np.cumsum(np.diff(weather.rain, axis=0, prepend=np.float32(0)) * (surface <= 0), axis=0)
+        found[(on_frozen_road >= _EVEN_ODDS_MM) & (on_frozen_road > weather.snow)] = RAIN_ON_FROZEN_ROAD
+    return found.astype(np.int8)
