@@ -1,7 +1,6 @@
 """A site's own offset, learned before its sensor fails. The roads are simulated."""
 
 from copy import deepcopy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -69,7 +68,8 @@ def test_a_failed_sensors_estimate_follows_its_site_through_the_day(network):
 
 
 def test_the_offset_still_holds_after_the_model_has_changed():
-    assert followed(roads(neighbours=0), STARTER._replace(estimator=SurfaceEstimator(, is_starter=False)))[0].mean() < 0.3
+    untrained = STARTER._replace(estimator=SurfaceEstimator(), is_starter=False)
+    assert followed(roads(neighbours=0), untrained)[0].mean() < 0.3
 
 
 def test_a_network_whose_readings_come_late_learns_too():
