@@ -1,7 +1,7 @@
 """Reads the roads of an OpenStreetMap extract."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 import osmium
@@ -48,7 +48,9 @@ def _add_roads(file: osmium.io.File, builder: NetworkBuilder, index: Path) -> No
     drawn: dict[int, _Node] | None = None
     ways = osmium.FileProcessor(file, osmium.osm.WAY).with_filter(KeyFilter("highway", "route")).with_filter(locations)
     for way in ways:
-        if not isinstance(way, osmium.osm.Way) or not (tags := read_way_tags(dict(way.tags))):
+        # Stopping at the last tag spares a C++ exception, which costs as much as the rest of the way.
+        tags = read_way_tags(dict(islice(way.tags, len(way.tags))))
+        if not tags or not isinstance(way, osmium.osm.Way):
             continue
         nodes = [(node.ref, node.location.y, node.location.x) for node in way.nodes]
         if all(map(_has_position, nodes)):

@@ -8,10 +8,10 @@ from roadwatch.models.roads.geometry import (
     as_drawn,
     clamped_foot,
     frame_at,
+    gap_of,
     line_of,
     offset,
     position_at,
-    squared_gap,
     start_node,
 )
 from roadwatch.models.roads.grid import REACH_M, segments_near
@@ -123,7 +123,7 @@ def distance_ahead(roads: RoadArrays, arc: int, along: float, lat: float, lon: f
             segment = roads.segments[place]
             if edge.first_point <= segment < edge.last_point:
                 line = line_of(roads.points, segment, frame)
-                gap = sqrt(squared_gap(line))
+                gap = gap_of(line)
                 metres = travelled + as_drawn(roads.edges, arc, roads.points[segment].along + clamped_foot(line))
                 is_beside = gap <= home_gap + _ROADSIDE_M or (
                     gap <= REACH_M and _are_twins(roads, segment, home, frame)
@@ -141,7 +141,7 @@ def _nearest_segment(roads: RoadArrays, frame: Frame) -> tuple[int, float]:
     first, end = segments_near(roads, frame)
     for place in range(first, end):
         segment = widened(roads.segments[place])
-        gap = sqrt(squared_gap(line_of(roads.points, segment, frame)))
+        gap = gap_of(line_of(roads.points, segment, frame))
         handicap = _DRIVEWAY_M if roads.edges[roads.points[segment].edge].kind >= _FIRST_MINOR_KIND else 0.0
         if gap <= REACH_M and gap + handicap < least:
             nearest, nearest_gap, least = segment, gap, gap + handicap

@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 
 from roadwatch.models.jit import Function, cached_jit
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"arcp"}}  # which only lets it multiply for a division
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _VERSION = hashlib.blake2b(_SOURCES, digest_size=8).hexdigest()
 

@@ -68,9 +68,20 @@ def clamped_foot(line: Line) -> float:
 
 
 @inlined
-def squared_gap(line: Line) -> float:
+def gap_of(line: Line) -> float:
     """From the centre to the nearest point of the segment."""
-    return line.left**2 + (line.foot - clamped_foot(line)) ** 2
+    return sqrt(line.left**2 + (line.foot - clamped_foot(line)) ** 2)
+
+
+@inlined
+def gap_and_span(points: Column, segment: int, frame: Frame) -> tuple[float, float, float]:
+    """The square of `gap_of`, and the segment's metres east and north: a first look, at half the cost of `line_of`."""
+    start, end = points[segment], points[segment + 1]
+    x, y = offset(frame, start.lat, start.lon)
+    to_x, to_y = offset(frame, end.lat, end.lon)
+    east, north = to_x - x, to_y - y
+    share = min(max(-(x * east + y * north) / (east**2 + north**2), 0.0), 1.0)
+    return (x + share * east) ** 2 + (y + share * north) ** 2, east, north
 
 
 @inlined

@@ -1,6 +1,6 @@
 """Carries a vehicle's hypotheses from one reading to the next, along the roads that join them."""
 
-from math import exp, inf, isnan, pi, sqrt
+from math import inf, isnan, pi, sqrt
 from typing import Any
 
 from roadwatch.models.roads.candidates import find_candidates
@@ -13,7 +13,7 @@ from roadwatch.models.roads.routing import find_routes
 from roadwatch.models.roads.tracks import CERTAIN, KEPT, OFF_ROAD, STEPS, Workspace
 from roadwatch.telemetry.readings import Column
 
-_LEAST_WEIGHT = 1e-4  # as a share of all
+_LEAST_WEIGHT = 3e-4  # as a share of all
 _TURN_BACK_PER_S = 0.0005
 _DETOUR_M, _DETOUR_M_PER_S = 30.0, 2.0  # a route that is longer than the straight line by this is e times less likely
 _UNLINKED = 1e-6  # the chance in a second of reaching a road by a link that the map lacks
@@ -28,7 +28,7 @@ def advance(roads: RoadArrays, track: Any, reading: Any, work: Workspace) -> Non
     """Add a step to the track. The ring must have room for it."""
     frame = frame_at(reading.lat, reading.lon)
     movement = movement_of(track, reading, frame)
-    count = find_candidates(roads, frame, movement, reading.speed, work.candidates)
+    count = find_candidates(roads, frame, movement, reading.speed, work)
     if movement.seconds:
         _follow_roads(roads, track, movement, frame, count, work)
     off_road = work.candidates[count]
@@ -47,7 +47,7 @@ def advance(roads: RoadArrays, track: Any, reading: Any, work: Workspace) -> Non
 @inlined
 def _follow_roads(roads: RoadArrays, track: Any, movement: Movement, frame: Frame, count: int, work: Workspace) -> None:
     """Weigh each pair of a hypothesis and a candidate. Hypotheses on one arc share one search."""
-    step, targets = track.steps[track.latest], work.search.targets
+    step, targets, best = track.steps[track.latest], work.search.targets, 0.0
     for first in range(1, step.count):
         arc, furthest, is_first = widened(step.arc[first]), 0.0, True
         for origin in range(1, step.count):
@@ -63,7 +63,9 @@ def _follow_roads(roads: RoadArrays, track: Any, movement: Movement, frame: Fram
         for origin in range(first, step.count):
             if step.arc[origin] == arc:
                 for index in range(count):
-                    _weigh_pair(track, origin, length, work.candidates[index], movement, targets)
+                    candidate = work.candidates[index]
+                    _weigh_pair(track, origin, length, candidate, movement, targets, _LEAST_WEIGHT * best)
+                    best = max(best, candidate.weight * candidate.fit)
 
 
 @inlined
@@ -88,7 +90,9 @@ def _list_targets(
 
 
 @inlined
-def _weigh_pair(track: Any, origin: int, length: float, candidate: Any, movement: Movement, targets: Column) -> None:
+def _weigh_pair(
+    track: Any, origin: int, length: float, candidate: Any, movement: Movement, targets: Column, least: float
+) -> None:
     step, belief = track.steps[track.latest], track.beliefs[origin]
     arc, along, prior = step.arc[origin], step.along[origin], float(belief.weight)
     if candidate.target != NONE and targets[candidate.target].metres < inf:
@@ -105,7 +109,7 @@ def _weigh_pair(track: Any, origin: int, length: float, candidate: Any, movement
         return
     detour = max(route - movement.straight, 0.0)
     prior /= (1 + detour / (_DETOUR_M + _DETOUR_M_PER_S * movement.seconds) / 2) ** 2
-    weight = follow(belief, candidate, movement, route, prior)
+    weight = follow(belief, candidate, movement, route, prior, least / candidate.fit)
     candidate.origins[origin] += weight
     if belief.error_east**2 + belief.error_north**2 > _ASTRAY_M**2:
         candidate.astray_s += weight * (belief.astray_s + min(movement.seconds, _ASTRAY_S / 2))
@@ -151,7 +155,7 @@ def _weigh_candidates(track: Any, movement: Movement, candidates: Column, count:
                 candidate.origins[origin] += weight * unlinked / (returning + unlinked) * track.beliefs[origin].weight
         candidate.rank = 0.0
         if candidate.weight > 0:
-            candidate.rank = candidate.weight * candidate.fit * exp(-candidate.oddity * movement.novelty)
+            candidate.rank = candidate.weight * candidate.fit
             if abs(candidate.left) > _ASTRAY_M and candidate.astray_s >= 0.99 * _ASTRAY_S * candidate.weight:
                 candidate.rank *= _ASTRAY_FIT
 

@@ -17,19 +17,28 @@ _NEGLIGIBLE = 30.0  # as a sum of squared standard deviations
 
 
 @inlined
-def follow(belief: Any, candidate: Any, movement: Movement, route: float, prior: float) -> float:
-    """Add to the candidate the case that it follows `belief` by `route` metres to its foot. Returns that weight."""
+def follow(belief: Any, candidate: Any, movement: Movement, route: float, prior: float, least: float) -> float:
+    """Add to the candidate the case that it follows `belief` by `route` metres to its foot. Returns that weight.
+
+    A case that could not weigh as much as `least` is passed over.
+    """
     cosine = belief.east * candidate.east + belief.north * candidate.north
     overshoot, variance = movement.driven - route, movement.driven_variance + _CORNER_SD**2 * (1 - cosine)
-    memory, steady, leap = movement.memory, movement.error_variance, movement.leap_chance
-    weight = _add_case(belief, candidate, overshoot, variance, memory, steady, prior * (1 - leap))
-    if weight * 2 * pi * LEAP_SD**2 < 100 * prior * leap:  # or else the rarer cases could add nothing
+    memory, steady, leap, weight = movement.memory, movement.error_variance, movement.leap_chance, 0.0
+    least *= 2 * pi
+    is_in_reach = max(candidate.low - overshoot, overshoot - candidate.high, 0.0) ** 2 < _FAR_OUT**2 * (
+        variance + belief.variance
+    )
+    if is_in_reach and prior > least * steady:
+        weight += _add_case(belief, candidate, overshoot, variance, memory, steady, prior * (1 - leap))
+    if is_in_reach and prior * leap > max(least, weight / 10) * LEAP_SD**2:
         weight += _add_case(belief, candidate, overshoot, variance, memory / 2, LEAP_SD**2, prior * leap)
     if overshoot**2 > 4 * (variance + steady):
         # The speeds mislead: they were stale, or the vehicle stopped between the readings.
         misled = min(0.0005 * movement.seconds**2, 0.2)
         variance += (0.5 * max(movement.driven, movement.straight)) ** 2
-        weight += _add_case(belief, candidate, overshoot, variance, memory, steady, prior * misled)
+        if prior * misled > least * sqrt(steady * variance):
+            weight += _add_case(belief, candidate, overshoot, variance, memory, steady, prior * misled)
     return weight
 
 

@@ -1,11 +1,9 @@
 """The roads around one position."""
 
-from math import sqrt
-
 import numpy as np
 
 from roadwatch.models.roads.compiling import compiled
-from roadwatch.models.roads.geometry import clamped_foot, frame_at, line_of, position_at, squared_gap
+from roadwatch.models.roads.geometry import clamped_foot, frame_at, gap_of, line_of, position_at
 from roadwatch.models.roads.grid import REACH_M, segments_near
 from roadwatch.models.roads.network import RoadArrays, RoadNetwork
 from roadwatch.telemetry.readings import Column
@@ -37,5 +35,5 @@ def _measure(roads: RoadArrays, lat: float, lon: float, first: int, near: Column
     for index in range(len(near)):
         segment, found = roads.segments[first + index], near[index]
         line, start = line_of(roads.points, segment, frame), roads.points[segment]
-        found.gap, found.edge, found.along = sqrt(squared_gap(line)), start.edge, start.along + clamped_foot(line)
+        found.gap, found.edge, found.along = gap_of(line), start.edge, start.along + clamped_foot(line)
         found.lat, found.lon = position_at(roads, 2 * found.edge, found.along)

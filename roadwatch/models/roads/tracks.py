@@ -45,9 +45,11 @@ TRACK = np.dtype(
     ]
 )
 
+_SIGHTING = np.dtype([("segment", "i8"), ("nearness", "f8"), ("cosine", "f8")])
+_LISTED = np.dtype([("segment", "i4"), ("backward", "i4"), ("rank", "f8"), ("fit", "f4"), ("oddity", "f4")])
 _CANDIDATE = np.dtype(
     [
-        *[("arc", "i8"), ("target", "i8"), ("rank", "f8"), ("fit", "f8"), ("oddity", "f8")],
+        *[("arc", "i8"), ("target", "i8"), ("rank", "f8"), ("fit", "f8")],
         *[("east", "f8"), ("north", "f8"), ("left", "f8"), ("foot", "f8"), ("low", "f8"), ("high", "f8")],
         *[("weight", "f8"), ("shift", "f8"), ("shift_squared", "f8"), ("astray_s", "f8"), ("origins", "f8", KEPT)],
     ]
@@ -57,13 +59,18 @@ _CANDIDATE = np.dtype(
 class Workspace(NamedTuple):
     """Holds nothing from one reading to the next."""
 
+    sightings: Column
+    shortlist: Column
     candidates: Column
     search: Search
     shares: Floats  # rows of one number for each hypothesis
 
 
 def new_workspace() -> Workspace:
-    return Workspace(np.zeros(CANDIDATES + 1, _CANDIDATE), new_search(4096, CANDIDATES), np.zeros((3, KEPT)))
+    shortlist, candidates = np.zeros(CANDIDATES + 1, _LISTED), np.zeros(CANDIDATES + 1, _CANDIDATE)
+    return Workspace(
+        np.zeros(1024, _SIGHTING), shortlist, candidates, new_search(4096, CANDIDATES), np.zeros((3, KEPT))
+    )
 
 
 def new_tracks(count: int) -> Column:
