@@ -1,6 +1,6 @@
 """Turns a track's hypotheses into one way and one limit for a reading."""
 
-from math import inf, nan
+from math import inf, isnan, nan
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from roadwatch.models.roads.limit_lookup import is_higher, limit_on
 from roadwatch.models.roads.limits import NO_SOURCE, LimitTable
 from roadwatch.models.roads.network import BRIDGE, FERRY, NONE, TUNNEL, RoadArrays
 from roadwatch.models.roads.routing import STEP_BACK_M, Search, metres_between
-from roadwatch.models.roads.tracks import KEPT, STEPS, Workspace
+from roadwatch.models.roads.tracks import KEPT, RIVALS, STEPS, Workspace
 from roadwatch.telemetry.readings import Floats
 
-DOUBT = 0.08  # the limit is raised until the chance that the true one is higher, or unknown, is below this
+DOUBT = 0.1  # the limit is raised until the chance that the true one is higher, or unknown, is below this
+_OVER_KMH = 4.0
 
 
 @inlined
@@ -41,6 +42,8 @@ def answer(roads: RoadArrays, limits: LimitTable, track: Any, settling: np.bool,
         match.limit, match.limit_source = limit_on(roads, limits, match.arc, step)
         if confidence < 1 - DOUBT or _may_face_back(step, shares, match.arc):
             _give_benefit_of_doubt(roads, limits, step, shares, match)
+        if step.pace > match.limit + _OVER_KMH:
+            _presume_innocence(roads, limits, step, match)
     _measure(roads, work.search, track.settled if settling else track.current, np.float64(step.longest), match)
 
 
@@ -116,7 +119,7 @@ def _likeliest(roads: RoadArrays, step: Any, shares: Floats) -> tuple[int, float
 @inlined
 def _give_benefit_of_doubt(roads: RoadArrays, limits: LimitTable, step: Any, shares: Floats, match: Any) -> None:
     for place in range(step.count):
-        shares[1, place], shares[2, place] = limit_on(roads, limits, step.arc[place], step)
+        shares[1, place], shares[2, place] = limit_on(roads, limits, widened(step.arc[place]), step)
     while True:
         chance, next_up = 0.0, NONE
         for place in range(step.count):
@@ -127,3 +130,18 @@ def _give_benefit_of_doubt(roads: RoadArrays, limits: LimitTable, step: Any, sha
         if chance < DOUBT:
             return
         match.limit, match.limit_source = shares[1, next_up], int(shares[2, next_up])
+
+
+@inlined
+def _presume_innocence(roads: RoadArrays, limits: LimitTable, step: Any, match: Any) -> None:
+    """Over the limit, every road that the reading itself allows counts, however unlikely the route there seems.
+
+    A vehicle that seems to speed beside a faster road is far more often on that road.
+    """
+    for place in range(RIVALS):
+        arc = widened(step.rivals[place])
+        if arc != NONE and roads.edges[arc >> 1].way != match.way:
+            limit, source = limit_on(roads, limits, arc, step)
+            # A smaller road with no tag, such as a slip road, is no likely excuse.
+            if is_higher(limit, match.limit) and not (isnan(limit) and roads.edges[arc >> 1].kind > match.kind):
+                match.limit, match.limit_source = limit, source

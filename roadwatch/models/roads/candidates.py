@@ -36,11 +36,12 @@ _RESTRICTED_ODDITY, _TOO_FAST_ODDITY, _BACKWARD_ODDITY = 1.5, 2.0, 0.3
 _WRONG_WAY_FIT = 0.01  # maps are sometimes wrong about one-way streets, and so are drivers
 _WRONG_HEADING_FIT = 0.001
 _FAR_NEARNESS = 0.003  # keeps the true segment in view when the position leaps
+_RIVAL_FIT, _ABREAST_M = 0.1, 2.0  # a rival runs beside the reading, in about its direction
 _LEAST_RANK = 0.002  # as a share of the best
 
 
 @inlined
-def find_candidates(roads: RoadArrays, frame: Frame, movement: Movement, speed: float, work: Workspace) -> int:
+def find_candidates(roads: RoadArrays, frame: Frame, movement: Movement, work: Workspace) -> int:
     """Fill `work.candidates`, the likeliest first by this reading alone, and return how many there are."""
     seen, least = _look_around(roads, frame, movement, work.sightings)
     shortlist, count = work.shortlist, 0
@@ -53,7 +54,7 @@ def find_candidates(roads: RoadArrays, frame: Frame, movement: Movement, speed: 
             edge = roads.edges[roads.points[sighting.segment].edge]
             if edge.flags & (NO_BACKWARD if backward else NO_FORWARD):
                 fit *= _WRONG_WAY_FIT
-            oddity = _oddity(edge, backward, speed)
+            oddity = _oddity(edge, backward, movement.pace)
             rank, slot = fit * sighting.nearness / (1 + oddity), count
             while slot and shortlist[slot - 1].rank < rank:
                 shortlist[slot] = shortlist[slot - 1]
@@ -64,7 +65,7 @@ def find_candidates(roads: RoadArrays, frame: Frame, movement: Movement, speed: 
     for index in range(count):
         if shortlist[index].rank < _LEAST_RANK * shortlist[0].rank:
             return index
-        _lay_out(roads, frame, shortlist[index], movement.novelty, work.candidates[index])
+        _lay_out(roads, frame, shortlist[index], movement, work.candidates[index])
     return count
 
 
@@ -107,14 +108,17 @@ def _oddity(edge: Any, backward: int, speed: float) -> float:
 
 
 @inlined
-def _lay_out(roads: RoadArrays, frame: Frame, entry: Any, novelty: float, candidate: Any) -> None:
+def _lay_out(roads: RoadArrays, frame: Frame, entry: Any, movement: Movement, candidate: Any) -> None:
     """`foot` is the place on the arc abreast of the reading, and the segment runs from `low` to `high` beyond it."""
     start, line, sign = roads.points[entry.segment], line_of(roads.points, entry.segment, frame), 1 - 2 * entry.backward
-    candidate.arc, candidate.fit = 2 * start.edge + entry.backward, entry.fit * exp(-entry.oddity * novelty)
+    candidate.arc, candidate.fit = 2 * start.edge + entry.backward, entry.fit * exp(-entry.oddity * movement.novelty)
     candidate.east, candidate.north, candidate.left = sign * line.east, sign * line.north, sign * line.left
     candidate.foot = as_drawn(roads.edges, candidate.arc, start.along + line.foot)
     candidate.low = line.foot - line.length if candidate.arc & 1 else -line.foot
     candidate.high = candidate.low + line.length
+    is_too_fast = movement.pace > _FAST_KMH[roads.edges[start.edge].kind]
+    is_abreast = -_ABREAST_M < line.foot < line.length + _ABREAST_M
+    candidate.is_rival = entry.fit > _RIVAL_FIT and is_abreast and not is_too_fast
     candidate.weight = candidate.shift = candidate.shift_squared = candidate.astray_s = 0.0
     for origin in range(len(candidate.origins)):
         candidate.origins[origin] = 0.0

@@ -10,7 +10,7 @@ from roadwatch.models.roads.likelihood import begin, follow
 from roadwatch.models.roads.movement import Movement, movement_of
 from roadwatch.models.roads.network import NONE, RoadArrays
 from roadwatch.models.roads.routing import find_routes
-from roadwatch.models.roads.tracks import CERTAIN, KEPT, OFF_ROAD, STEPS, Workspace
+from roadwatch.models.roads.tracks import CERTAIN, KEPT, OFF_ROAD, RIVALS, STEPS, Workspace
 from roadwatch.telemetry.readings import Column
 
 _LEAST_WEIGHT = 3e-4  # as a share of all
@@ -21,6 +21,7 @@ _LEAVE_PER_S, _RETURN_PER_S = 2e-5, 0.01  # the chances of leaving the mapped ro
 _OFF_ROAD_FIT, _OFF_ROAD_HEADING_FIT = 0.03, 0.2
 _ASTRAY_M, _ASTRAY_S = 25.0, 15.0  # no receiver is so far out for so long: the vehicle is beside the road, not on it
 _ASTRAY_FIT = 0.003
+_RIVAL_M = 16.0  # an ordinary error can put the true road this much further away than the nearest
 
 
 @shared
@@ -28,7 +29,7 @@ def advance(roads: RoadArrays, track: Any, reading: Any, work: Workspace) -> Non
     """Add a step to the track. The ring must have room for it."""
     frame = frame_at(reading.lat, reading.lon)
     movement = movement_of(track, reading, frame)
-    count = find_candidates(roads, frame, movement, reading.speed, work)
+    count = find_candidates(roads, frame, movement, work)
     if movement.seconds:
         _follow_roads(roads, track, movement, frame, count, work)
     off_road = work.candidates[count]
@@ -39,8 +40,10 @@ def advance(roads: RoadArrays, track: Any, reading: Any, work: Workspace) -> Non
     step = track.steps[track.latest]
     step.time, step.speed, step.longest = reading.time, reading.speed, movement.longest
     step.utc_offset, step.vehicle_class = reading.utc_offset, reading.vehicle_class
+    _note_rivals(step, movement, work.candidates, count)
     _keep_best(track, step, work.candidates, count)
     track.time, track.lat, track.lon = reading.time, reading.lat, reading.lon
+    track.surplus = (movement.straight - movement.driven) / movement.seconds if movement.seconds else 0.0
     track.speed, track.heading = reading.speed, reading.heading
 
 
@@ -187,6 +190,20 @@ def _keep_best(track: Any, step: Any, candidates: Column, count: int) -> None:
         step.count, step.arc[place], step.along[place] = place + 1, candidate.arc, candidate.foot + shift
         _note_origins(step, place, candidate)
         candidate.rank = 0.0
+
+
+@inlined
+def _note_rivals(step: Any, movement: Movement, candidates: Column, count: int) -> None:
+    step.pace = movement.pace
+    for place in range(RIVALS):
+        step.rivals[place] = NONE
+    for index in range(count):
+        if not candidates[index].is_rival or abs(candidates[index].left) > abs(candidates[0].left) + _RIVAL_M:
+            continue
+        for place in range(RIVALS):
+            if step.rivals[place] == NONE or step.rivals[place] == candidates[index].arc:
+                step.rivals[place] = candidates[index].arc
+                break
 
 
 @inlined

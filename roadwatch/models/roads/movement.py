@@ -19,10 +19,12 @@ SPEED_SD = 0.8  # m/s
 SPEED_CHANGE = 0.02  # of the speed, in a second: what may happen unseen between two readings
 LONGEST_GAP_S = 600.0  # after which the last place says nothing of the next
 TOP_SPEED_MS = 90.0
+_SHORT_STEP_S = 3.0  # in which a vehicle goes nearly straight
 
 
 class Movement(NamedTuple):
     seconds: float  # 0 if there is no reading to go on from
+    pace: float  # km/h: the reading's speed, or else that of the step, or NaN
     straight: float  # metres between the two positions
     driven: float  # metres, by the speeds
     driven_variance: float
@@ -41,7 +43,10 @@ def movement_of(track: Any, reading: Any, frame: Frame) -> Movement:
     seconds = reading.time - track.time
     if not 0 < seconds <= LONGEST_GAP_S:
         east, north, heading_variance = _heading(track, reading, 0.0, 0.0, 0.0)
-        return Movement(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, POSITION_SD**2, LEAP_SHARE, east, north, heading_variance, 1.0)
+        error = POSITION_SD**2
+        return Movement(
+            0.0, reading.speed, 0.0, 0.0, 0.0, 0.0, 0.0, error, LEAP_SHARE, east, north, heading_variance, 1.0
+        )
     back_east, back_north = offset(frame, track.lat * UNITS_PER_DEGREE, track.lon * UNITS_PER_DEGREE)
     straight = sqrt(back_east**2 + back_north**2)
     memory = exp(-seconds / WANDER_S)
@@ -52,12 +57,18 @@ def movement_of(track: Any, reading: Any, frame: Frame) -> Movement:
         unseen = SPEED_CHANGE * (max(before, now) + 2) * min(seconds, 12.0)
         speed_sd = SPEED_SD * min(0.3 + max(before, now) / 4, 1.0)
         driven_variance = seconds**2 * (speed_sd**2 + unseen**2 + 0.25 * (now - before) ** 2) + 0.01
+        # A speed that the positions contradict twice running is stale, or in the wrong unit. Once may be a leap.
+        surplus = (straight - driven) / seconds
+        if surplus * track.surplus > 0 and (surplus > 0 or seconds <= _SHORT_STEP_S):
+            lasting = seconds * min(abs(surplus), abs(track.surplus))
+            driven_variance += 4 * max(lasting - sqrt(error_variance), 0.0) ** 2
     else:
         driven, driven_variance = straight, (0.3 * straight) ** 2 + 4 * error_variance
     longest = min(1.5 * max(driven, straight) + 3 * seconds, TOP_SPEED_MS * seconds) + 40
     east, north, heading_variance = _heading(track, reading, -back_east, -back_north, seconds)
     return Movement(
         seconds,
+        3.6 * straight / seconds if isnan(reading.speed) else reading.speed,
         straight,
         driven,
         driven_variance,
@@ -68,7 +79,7 @@ def movement_of(track: Any, reading: Any, frame: Frame) -> Movement:
         east,
         north,
         heading_variance,
-        min(seconds / 15, 1.0),
+        min(seconds / WANDER_S, 1.0),
     )
 
 
@@ -83,6 +94,6 @@ def _heading(track: Any, reading: Any, east: float, north: float, seconds: float
         wobble = 0.02 if isnan(speed) else (0.6 / speed) ** 2
         return sin(radians(reading.heading)), cos(radians(reading.heading)), HEADING_SD**2 + wobble
     step = sqrt(east**2 + north**2)
-    if seconds <= 3 and step > 4:
+    if seconds <= _SHORT_STEP_S and step > 4:
         return east / step, north / step, 0.1 + (3 / step) ** 2
     return nan, nan, nan

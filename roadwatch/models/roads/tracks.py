@@ -8,10 +8,11 @@ import numpy as np
 from roadwatch.models.roads.routing import Search, new_search
 from roadwatch.telemetry.readings import Column, Floats
 
-LAYOUT = 1  # of `TRACK`. A stored state of another layout is dropped, and its vehicles are matched afresh
+LAYOUT = 2  # of `TRACK`. A stored state of another layout is dropped, and its vehicles are matched afresh
 KEPT = 8  # hypotheses of a vehicle. The first is always that it is on no mapped road
 OFF_ROAD = 0
 CANDIDATES = 12
+RIVALS = 5
 STEPS = 6  # the latest reading, and those before it that have yet to be settled
 CERTAIN = 255  # chances of origin are stored in a byte
 
@@ -26,6 +27,7 @@ _STEP = np.dtype(
     [
         *[("time", "f8"), ("speed", "f8"), ("utc_offset", "f4"), ("longest", "f4")],  # the last is of a route to it
         *[("vehicle_class", "i4"), ("count", "i4"), ("arc", "i4", KEPT), ("along", "f4", KEPT)],
+        *[("pace", "f4"), ("rivals", "i4", RIVALS)],  # km/h, and the arcs that this reading alone would allow
         ("origins", "u1", (KEPT, KEPT)),  # for each hypothesis, the chance that it follows each of the step before
     ]
 )
@@ -40,6 +42,7 @@ TRACK = np.dtype(
     [
         *[("time", "f8"), ("lat", "f8"), ("lon", "f8"), ("speed", "f8"), ("heading", "f8")],  # of the latest reading
         *[("latest", "i4"), ("waiting", "i4"), ("current", _MARK), ("settled", _MARK)],
+        ("surplus", "f8"),  # m/s by which its position moved faster than its speed says
         ("steps", _STEP, STEPS),  # a ring
         ("beliefs", _BELIEF, KEPT),
     ]
@@ -49,7 +52,7 @@ _SIGHTING = np.dtype([("segment", "i8"), ("nearness", "f8"), ("cosine", "f8")])
 _LISTED = np.dtype([("segment", "i4"), ("backward", "i4"), ("rank", "f8"), ("fit", "f4"), ("oddity", "f4")])
 _CANDIDATE = np.dtype(
     [
-        *[("arc", "i8"), ("target", "i8"), ("rank", "f8"), ("fit", "f8")],
+        *[("arc", "i8"), ("target", "i8"), ("rank", "f8"), ("fit", "f8"), ("is_rival", "i8")],
         *[("east", "f8"), ("north", "f8"), ("left", "f8"), ("foot", "f8"), ("low", "f8"), ("high", "f8")],
         *[("weight", "f8"), ("shift", "f8"), ("shift_squared", "f8"), ("astray_s", "f8"), ("origins", "f8", KEPT)],
     ]
