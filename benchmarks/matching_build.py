@@ -2,7 +2,8 @@
 
 python -m benchmarks.matching_build [WAYS]
 
-The streets are a grid of 150 m blocks. A way is two blocks long and has 11 nodes; most have a name, and a third a limit.
+The streets are a grid of 150 m blocks. A way is two blocks long and has 11 nodes; most have a name, and a third
+a limit.
 """
 
 import subprocess
@@ -22,8 +23,8 @@ started = time.monotonic()
 from roadwatch.store.road_maps import RoadMaps
 maps = RoadMaps(Path(sys.argv[1]))
 network = maps.open(maps.add(Path(sys.argv[2])))
-usage = resource.getrusage(resource.RUSAGE_SELF)
-print(f"{time.monotonic() - started:.2f} s, {time.process_time():.2f} s of CPU, {usage.ru_maxrss / 1e6:.2f} GB;", end=" ")
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+print(f"{time.monotonic() - started:.2f} s, {time.process_time():.2f} s of CPU, {peak / 1e9:.2f} GB;", end=" ")
 from roadwatch.models.roads.matcher import Matcher
 match = Matcher(network).match(0, [0.0], 45.0, 5.001)[0][0]
 print(f"way {match['way_id']} of {len(network.arrays.ways):,} matched after {time.monotonic() - started:.2f} s")

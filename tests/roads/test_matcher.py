@@ -169,6 +169,11 @@ def test_a_vehicle_is_unmatched_while_it_is_off_the_map(every):
     assert set(matches["way_id"][(driven < 450) | (driven > 2250)]) == {1}
 
 
+def test_a_long_drive_on_a_private_track_is_matched():
+    network = network_of([way(1, STRAIGHT, "track", access="private")])
+    assert set(settled(network, drive(STRAIGHT, 50, every=30, error=6), heading=np.nan)["way_id"]) == {1}
+
+
 def test_a_silence_is_bridged_along_the_road():
     network = network_of([way(1, [(0, 0), (2000, 0)]), way(2, [(2000, 0), (2000, 3000)], tunnel="yes")])
     readings = drive([(0, 0), (2000, 0), (2000, 3000)], kmh=72)

@@ -21,7 +21,6 @@ from roadwatch.edge.run import AgentState
 from roadwatch.edge.simulator.fleet import Fleet
 from roadwatch.edge.simulator.network import Network
 from roadwatch.edge.simulator.region import DUSK
-from roadwatch.models.roads.matcher import MatcherState
 from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.models.state import State
 from roadwatch.store.group_settings import with_road_map
@@ -134,5 +133,5 @@ def test_every_part_that_remembers_has_a_state_and_the_samples_reach_it(stored):
     classes = {found for module in modules for found in vars(module).values() if isinstance(found, type)}
     states = {found for found in classes if issubclass(found, State)}
     remembering = [found for found in classes if {"snapshot", "restore"} <= vars(found).keys()]
-    assert {get_type_hints(found.snapshot)["return"] for found in remembering} <= states | {MatcherState}
+    assert {get_type_hints(found.snapshot)["return"] for found in remembering} <= states
     assert states - {type(part) for owner in UPGRADES for part in parts(load(stored, owner))} == {State}

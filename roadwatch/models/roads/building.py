@@ -23,6 +23,7 @@ from roadwatch.models.roads.network import (
 )
 from roadwatch.models.roads.way_tags import WayTags
 from roadwatch.telemetry.readings import Column, Floats
+from roadwatch.telemetry.text import tidy
 
 # A route is chosen by its length times these, since drivers keep to the larger roads.
 _DETOUR_WORTH = {
@@ -70,7 +71,7 @@ class NetworkBuilder:
         by_id = np.argsort(way_ids, kind="stable")
         ways, edges["way"] = ways[by_id], np.argsort(by_id)[edges["way"]]
         arrays = RoadArrays(ways, edges, points, *_link(edges, points), *build_grid(points))
-        texts = [name.encode() for name in self._names]
+        texts = [tidy(name).encode() for name in self._names]
         name_bytes, name_starts = np.frombuffer(b"".join(texts), np.uint8), np.cumsum([0, *map(len, texts)])
         return RoadNetwork(network_id, arrays, name_bytes, name_starts, [dict(tags) for tags in self._limit_tags])
 

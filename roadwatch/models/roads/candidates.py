@@ -66,6 +66,9 @@ def find_candidates(roads: RoadArrays, frame: Frame, movement: Movement, work: W
         if shortlist[index].rank < _LEAST_RANK * shortlist[0].rank:
             return index
         _lay_out(roads, frame, shortlist[index], movement, work.candidates[index])
+        # Kinds of road are weighed against each other only, or a long drive on a track would seem to be on no road.
+        oddity = shortlist[index].oddity - shortlist[0].oddity
+        work.candidates[index].fit = shortlist[index].fit * exp(-oddity * movement.novelty)
     return count
 
 
@@ -111,7 +114,7 @@ def _oddity(edge: Any, backward: int, speed: float) -> float:
 def _lay_out(roads: RoadArrays, frame: Frame, entry: Any, movement: Movement, candidate: Any) -> None:
     """`foot` is the place on the arc abreast of the reading, and the segment runs from `low` to `high` beyond it."""
     start, line, sign = roads.points[entry.segment], line_of(roads.points, entry.segment, frame), 1 - 2 * entry.backward
-    candidate.arc, candidate.fit = 2 * start.edge + entry.backward, entry.fit * exp(-entry.oddity * movement.novelty)
+    candidate.arc = 2 * start.edge + entry.backward
     candidate.east, candidate.north, candidate.left = sign * line.east, sign * line.north, sign * line.left
     candidate.foot = as_drawn(roads.edges, candidate.arc, start.along + line.foot)
     candidate.low = line.foot - line.length if candidate.arc & 1 else -line.foot

@@ -4,7 +4,6 @@ from math import isfinite, nan
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import ArrayLike
 
 from roadwatch.models.roads.answers import answer, leave_unmatched
@@ -15,13 +14,14 @@ from roadwatch.models.roads.matches import MATCH
 from roadwatch.models.roads.movement import LONGEST_GAP_S
 from roadwatch.models.roads.network import NONE, RoadArrays, RoadNetwork
 from roadwatch.models.roads.tracks import LAYOUT, READING, STEPS, TRACK, Workspace, new_tracks, new_workspace
+from roadwatch.models.state import State
 from roadwatch.telemetry.readings import Column
 
 SETTLE_S = 10.0
 SET_BACK_S = 60.0  # a reading that is behind by less is out of order; by more, the clock was set back
 
 
-class MatcherState(Struct):
+class MatcherState(State):
     network_id: str
     layout: int
     numbers: Column  # of the tracks that are in use
