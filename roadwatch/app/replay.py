@@ -58,6 +58,7 @@ def analyse(
     """Run a recording through an engine in this process. `needs_bundle` refuses a models folder with none live."""
     bundles = live_bundles(settings.models_folder, checked_id(inputs.group, "group"), named=needs_bundle)
     recording, since = load_inputs(settings, inputs)
+    recording = recording.on_road_map(settings.data, inputs.osm)
     replay = Replay(inputs.group, recording.resolved, bundles, since, retrainer(recording.resolved.settings))
     kinds: dict[str, str] = {}
     trips: set[str] = set()

@@ -222,6 +222,14 @@ def test_a_place_with_no_station_holds_its_route_only_near_freezing(scene, membe
     assert route(scene, "South").proposal.action == action
 
 
+def test_an_order_from_before_noon_stands_if_it_is_to_start_after_noon(scene):
+    weather(scene, TWO_PM - 3 * HOUR)
+    choose(scene, "North", action="treat", start=moment(TWO_PM + HOUR))
+    choose(scene, "South")
+    weather(scene)
+    assert (route(scene, "North").decision.action, route(scene, "South").decision) == ("treat", None)
+
+
 def test_earlier_marks_enter_the_log_which_outlives_alerts_but_not_its_group(tmp_path):
     then = time.time() - 200 * DAY
     with closing(connect(tmp_path / CONSOLE_FILE, SCHEMA_STEPS[:8])) as released:

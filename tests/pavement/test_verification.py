@@ -3,12 +3,18 @@ from datetime import date
 import numpy as np
 import pytest
 
+from roadwatch.app.arguments import Inputs
+from roadwatch.app.replay import analyse
 from roadwatch.cli.plan_summary import summary_lines
+from roadwatch.edge.simulator.network import Network
+from roadwatch.edge.simulator.region import DUSK
 from roadwatch.models.pavement.night_records import SeasonRecorder
 from roadwatch.models.pavement.verification import Treated, verify
 from roadwatch.models.settings import GroupSettings
+from roadwatch.settings import Settings
 from roadwatch.telemetry.readings import Readings
 from tests.pavement.nights import HOUR, TWO_PM, night_forecast
+from tests.rig import write_recording
 
 DAY = 24 * HOUR
 
@@ -93,3 +99,10 @@ def test_a_zone_that_is_half_an_hour_off_still_has_a_forecast_to_judge():
 
 def test_a_recording_with_no_station_has_no_summary():
     assert list(summary_lines(verify(record([Readings.of([0], "van", speed=1)], [], group()), group()))) == []
+
+
+def test_a_replay_ends_with_the_season_of_a_simulated_network(tmp_path):
+    file = write_recording(tmp_path / "roads.jsonl", Network(2, start=DUSK - 2 * DAY).observe(DUSK + 22 * HOUR))
+    season = analyse(Settings(data=tmp_path), Inputs([file]), None, None, needs_bundle=False).season
+    hindsight = next(each for each in season.outcomes if each.policy == "measured_rule")
+    assert (season.routes, season.judged, season.icy, hindsight.missed, hindsight.tonnes) == (2, 4, 2, 0, None)

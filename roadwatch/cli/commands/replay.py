@@ -30,6 +30,7 @@ def replay(
     ] = False,
     map: options.Map = None,
     stations: options.Stations = None,
+    osm: options.Osm = None,
     models: options.Models = None,
     group: options.Group = DEFAULT_GROUP,
     device: options.Device = None,
@@ -43,14 +44,15 @@ def replay(
     from roadwatch.app.replay import analyse, send
     from roadwatch.cli.plan_summary import summary_lines
 
-    if to and (alerts or forecasts or weather or models):
+    if to and (alerts or forecasts or weather or osm or models):
         raise InputError(
-            "with --to the worker does the analysis, so --alerts, --forecasts, --weather and --models do not apply"
+            "with --to the worker does the analysis, "
+            "so --alerts, --forecasts, --weather, --osm and --models do not apply"
         )
     if speed and not to:
         raise InputError("--speed needs --to")
     settings = options.read_settings(config, data, models, [to] if to else None)
-    inputs = Inputs(files, group, map, stations, device, since, until, weather, arrival_order)
+    inputs = Inputs(files, group, map, stations, device, since, until, weather, arrival_order, osm)
     if to:
         print(f"The worker has acknowledged {counted(send(settings, inputs, speed), 'reading')}.")
         return

@@ -10,7 +10,7 @@ from roadwatch.console.plan.log import Entry, Turn, add_entry, night_span
 from roadwatch.console.plan.tonight import RoutePlan, tonight
 from roadwatch.console.plan.wording import proposal_text
 from roadwatch.models.pavement.treatment import Dose
-from roadwatch.telemetry.units import HOUR_S
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 _EARLIER_BY_S = HOUR_S / 2  # a forecast's times wander by less than this
 _REPEAT_NOTICE_S = HOUR_S
@@ -20,7 +20,8 @@ _TURNS = get_args(Turn)
 def review_plans(console: Console) -> None:
     acted = "SELECT 1 FROM plan_log WHERE grp = ? AND time >= ? AND time < ?"
     for group in console.groups():
-        if group.importing or not console.database.sql.execute(acted, (group.name, *night_span(group))).fetchone():
+        start, end = night_span(group)
+        if group.importing or not console.database.sql.execute(acted, (group.name, start - DAY_S, end)).fetchone():
             continue
         if any(_new_warnings(console, group)) and not console.queue_clock.wall_has_just_leapt():
             with console.database.writing():  # an officer may have acted meanwhile, so it looks again under the lock

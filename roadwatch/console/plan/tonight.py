@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime
+from itertools import dropwhile
 from math import inf
 
 from msgspec import Struct
@@ -125,12 +126,17 @@ def tonight(console: Console, group: Group) -> Tonight:
             basis="",
         )
         plan.salt_t = tonnes_of(plan, proposal.dose)
-        _add_entries(plan, night, [entry for entry in entries[route.name] if entry.time.timestamp() >= start])
+        _add_entries(plan, night, _since(entries[route.name], start))
         plan.told = told.get(plan.decision.id, {}) if plan.decision else {}
         plans.append(plan)
     plans.sort(key=_urgency)
     unrouted = sorted(statuses.keys() - {station for route in routes for station in route.stations})
     return Tonight(night, moment(group.now), moment(end), table_name(settings), _salt(plans), plans, names, unrouted)
+
+
+def _since(entries: Sequence[Entry], noon: float) -> list[Entry]:
+    """Tonight's entries. A treatment that was ordered before noon to start after it belongs to them."""
+    return list(dropwhile(lambda entry: max(entry.time, entry.start or entry.time).timestamp() < noon, entries))
 
 
 def _add_entries(plan: RoutePlan, night: date, entries: Sequence[Entry]) -> None:

@@ -105,7 +105,7 @@ def _cause(proposal: Proposal, deciding: Prospect, name: str, display: Display) 
     lowest = display.temperature(proposal.minimum)
     texts = {
         "salted": f"Treated already. Without the salt: {risk[0].lower()}{risk[1:]}",
-        "repeat": f"The last treatment will not be enough. Without it: {risk[0].lower()}{risk[1:]}",
+        "repeat": f"The last treatment may not be enough. Without it: {risk[0].lower()}{risk[1:]}",
         "possible": f"{risk}. That is too low to treat on, and too high to ignore",
         "warned": f"{name} is under a warning of ice: {deciding.present.warning}",
         "unknown": "It cannot be called safe",

@@ -150,7 +150,8 @@ def ice_chart(detail: StationDetail, display: Display) -> Figure | None:
     ]
     figure = axis.figure(lines + bars, {"ticksuffix": "%", "range": [0, 103]}, [])
     if figure and bars:
-        figure["layout"]["yaxis2"] = {"overlaying": "y", "side": "right", "ticksuffix": " mm", "showgrid": False}
+        beside = {"overlaying": "y", "side": "right", "tickmode": "auto", "showgrid": False}
+        figure["layout"]["yaxis2"] = beside | {"ticksuffix": " mm"}
     return figure
 
 
