@@ -105,7 +105,8 @@ def test_a_change_of_unit_leaves_the_roads_name_alone(osm):
 def test_a_lawful_driver_beside_slower_roads_and_under_flyovers_gets_no_alert(tmp_path, every):
     line, streets = tempting_roads(seed=1, km=10)
     osm = write_streets(tmp_path / "roads.osm", streets)
-    assert "speeding" not in watch_on(osm, fleet_along(line, 89, 5, every, seed=1)).kinds
+    lawful = watch_on(osm, fleet_along(line, 89, 5, every, seed=1))
+    assert "speeding" not in lawful.kinds and 0 < lawful.measured["speeding"] < 0.805 * lawful.km  # 80% is tagged
     assert "speeding" in watch_on(osm, fleet_along(line, 110, 0.5, every, seed=1)).kinds
 
 

@@ -117,6 +117,11 @@ def test_a_ferry_is_neither_driving_nor_a_tow(osm, has_ignition):
     assert "towing" not in seen.kinds and seen.km == pytest.approx(2, abs=0.2)
 
 
+def test_wheels_that_turn_end_a_crossing_though_no_position_comes(osm):
+    ashore = Readings.of(START + 601 + np.arange(120), "van", wheel_speed=np.minimum(3.0 * np.arange(120), 60))
+    assert watch_on(osm, Readings.concat([along(CROSSING[1:3], 24), ashore])).km == pytest.approx(1.8, abs=0.1)
+
+
 def traffic(seed):
     vans = [along(STAIRS, 48, every, f"van-{every}", seed=seed + every) for every in (1, 10, 30)]
     return Readings.concat([*vans, along(HAIRPIN, 70, 2, "bus", seed=seed)]).in_time_order()

@@ -7,6 +7,7 @@ from roadwatch.models.driving.accelerometer import is_sensing
 from roadwatch.models.driving.kinds import AlertDraft, Evidence, Wording, agreed_by, title
 from roadwatch.models.driving.motion_state import RUNNING_RPM
 from roadwatch.models.driving.records import kernel
+from roadwatch.models.driving.road_state import has_been_matched
 from roadwatch.models.driving.speedometers import is_distrusted
 from roadwatch.models.driving.state import (
     ACCELERATION,
@@ -113,7 +114,11 @@ def measurable(vehicle: Vehicle) -> int:
     # Beside a speed that is known to be wrong, the positions can show speeding but cannot rule it out.
     has_wrong_speed = (motion.receiver.has_moved and is_distrusted(motion.receiver)) or is_distrusted(motion.wheels)
     in_doubt = motion.is_disputed or (motion.source == BY_POSITIONS and has_wrong_speed)
-    if has_speed and vehicle.speeding.limit < inf and (vehicle.speeding.phase == OPEN or not in_doubt):
+    # On the map, a limit is often unknown for a moment. Nobody is judged meanwhile, so that distance earns no credit.
+    has_limit = vehicle.speeding.limit < inf and (
+        vehicle.speeding.next_limit < inf or not has_been_matched(vehicle.road)
+    )
+    if has_speed and has_limit and (vehicle.speeding.phase == OPEN or not in_doubt):
         parts |= SPEEDING
     if not isnan(vehicle.rules.gauges[ENGINE]):
         parts |= CARE

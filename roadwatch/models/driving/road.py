@@ -17,9 +17,8 @@ OFF_COURSE_S = 1200.0  # a ferry can stray from its line on the map for this lon
 def travel_road(vehicle: Vehicle, row: Row) -> None:
     """Before the estimate of motion, which needs to know the length of the road, and whether this is a ferry."""
     road, wheels = vehicle.road, vehicle.motion.wheels
-    if isnan(row.lat):
-        return
-    road.metres += row.road_metres
+    if not isnan(row.lat):
+        road.metres += row.road_metres
     wheels_turn = row.wheel_speed >= DRIVING or (wheels.value >= DRIVING and row.time - wheels.time <= row.outage_s)
     if wheels_turn or row.speed > FASTEST_FERRY:
         road.is_aboard = False
