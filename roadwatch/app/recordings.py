@@ -12,6 +12,7 @@ from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.progress import progress
 from roadwatch.readers.column_maps import MapSource, map_from
 from roadwatch.readers.recordings import read_recording
+from roadwatch.readers.weather.table import WeatherTable
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.group_settings import resolve, with_road_map
 from roadwatch.stream.checks import wrong_clocks
@@ -19,7 +20,7 @@ from roadwatch.stream.clock import DataClock
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.replay import BATCH_ROWS, Replay, Retrain
 from roadwatch.telemetry.errors import InputError
-from roadwatch.telemetry.events import moment
+from roadwatch.telemetry.events import WeatherForecast, moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.text import counted
 from roadwatch.telemetry.units import DAY_S
@@ -103,11 +104,11 @@ def retrainer(settings: GroupSettings) -> Retrain:
 def replayed(
     replay: Replay, recording: Recording, weather: Path | None = None, batch_rows: int = BATCH_ROWS
 ) -> Iterator[Outputs]:
-    forecasts = []
+    forecasts: Iterable[WeatherForecast] = ()
     if weather:
-        from roadwatch.stream.stations.weather import read_weather
-
-        forecasts = read_weather(weather, replay.engine.group)
+        table, places = WeatherTable(weather), recording.resolved.settings.pavement.places
+        table.warn_of_strangers({*recording.readings.device.tolist(), *recording.resolved.stations, *places})
+        forecasts = table.forecasts(replay.engine.group)
     with progress("Replaying", len(recording.readings)) as advance:
         for out in replay.run(recording.readings, forecasts, batch_rows):
             advance(sum(map(len, out.readings)))

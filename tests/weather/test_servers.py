@@ -44,6 +44,12 @@ def test_each_station_gets_its_own_forecast_once_an_interval(server):
     assert len(client.poll(300)) == 50
 
 
+def test_a_forecast_stamped_before_the_groups_clock_caught_up_is_fetched_again(server):
+    client = Client(server)
+    assert len(list(client.source.poll(client.stations, NOW - 30 * HOUR))) == 1
+    assert (client.poll(1), client.poll(1)) == ({"s0": 0}, {})
+
+
 def test_met_norways_terms_are_kept(server, caplog):
     modified, client = "Fri, 15 Jan 2027 07:41:00 GMT", Client(server, **MET, poll_minutes=1)
     headers = {"Date": "Fri, 15 Jan 2027 08:00:00 GMT", "Expires": "Fri, 15 Jan 2027 08:30:00 GMT"}

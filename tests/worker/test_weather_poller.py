@@ -12,6 +12,7 @@ def test_a_group_gets_forecasts_for_reported_coordinates_while_anothers_server_h
         bench.start(f"""
             groups.a.pavement.weather.url = "{hanging.url}"
             groups.g.pavement.weather.url = "{server.url}"
+            groups.g.pavement.places.bridge = {{ lat = 51, lon = 24 }}
         """)
         row = weather(NOW)[1] | {"lat": 50, "lon": 24}
         bench.cycle(("a/s/telemetry", row), ("g/s/telemetry", row))
@@ -19,8 +20,8 @@ def test_a_group_gets_forecasts_for_reported_coordinates_while_anothers_server_h
         (poller := threading.Thread(target=poll_weather, args=(bench.worker.groups, stop))).start()
         try:
             queue = next(group.weather for group in bench.worker.groups if group.name == "g")
-            got = [queue.get(timeout=20)]
+            got = [queue.get(timeout=20) for _ in range(2)]
         finally:
             stop.set()
             poller.join()
-    assert {forecast.station: forecast.air_temp[0] for forecast in got} == {"s": 50}
+    assert {forecast.station: forecast.air_temp[0] for forecast in got} == {"s": 50, "bridge": 51}

@@ -68,7 +68,7 @@ class Network:
         state.lay_out_rings()
         self._grow(("memory", "rhythm", "verdicts"), len(self.slots))
         self._grow(("evidence",), self.size)
-        self._places: Floats = np.zeros(0)
+        self.places: Floats = np.zeros(0)  # each slot's latitude and longitude; replaced when one moves
         self._index()
         self._locate()
         self._find_sun()
@@ -254,9 +254,9 @@ class Network:
         from_list = np.isnan(self.last("lat")) & np.isfinite(self.state.heard)
         # Rounded to about a kilometre, so that a receiver's jitter does not move a station.
         places = np.where(from_list[:, None], self._listed_places, self.state.latest[:, LAT:]).round(2)
-        if np.array_equal(places, self._places, equal_nan=True):
+        if np.array_equal(places, self.places, equal_nan=True):
             return
-        self._places, self.neighbours = places, Neighbours.of(*places.T)
+        self.places, self.neighbours = places, Neighbours.of(*places.T)
         self.peers = Peers.of(self.neighbours, self.slots.home[: self.size])
         placed = ~np.isnan(places.sum(axis=1))
         middle = np.median(places[placed], axis=0) if placed.any() else np.nan

@@ -8,6 +8,9 @@ from typing import Literal, NamedTuple, Self
 from pydantic import Field, FiniteFloat, HttpUrl, SecretStr, field_validator, model_validator
 
 from roadwatch.telemetry.section import Section
+from roadwatch.telemetry.wire import is_id
+
+MAX_PLACES = 1000
 
 Graded = Literal[
     "surface_temp", "air_temp", "dew_point", "humidity", "pressure", "wind_speed", "precipitation", "visibility"
@@ -61,6 +64,15 @@ class WeatherSettings(Section):
         return self
 
 
+class Place(Section):
+    """A point with no station, such as a bridge. Its forecast is estimated from those of the stations around it."""
+
+    name: str = Field("", max_length=200)
+    lat: float = Field(ge=-90, le=90)
+    lon: float = Field(ge=-180, le=180)
+    offset: float = Field(0, ge=-10, le=10)  # °C; how much warmer than the stations a thermal survey found it
+
+
 class PavementSettings(Section):
     """Settings of sensor checks, forecasts and icing alerts."""
 
@@ -70,6 +82,7 @@ class PavementSettings(Section):
     warn_chance: float = Field(0.2, gt=0, lt=1)
     retrain_days: float = Field(7, ge=0, le=365)  # 0 turns retraining off, on drift too
     grades: dict[Graded, list[FiniteFloat]] = {}  # ascending upper bounds
+    places: dict[str, Place] = Field({}, max_length=MAX_PLACES)  # by id, which routes use as they do a station's
     weather: WeatherSettings | None = Field(None, exclude=True)  # may hold a key, so it stays out of the journal
 
     @property
@@ -77,6 +90,13 @@ class PavementSettings(Section):
         if self.weather and self.weather.file:
             return Credit(self.weather.credit) if self.weather.credit else None
         return _CREDITS[self.weather.interface] if self.weather else None
+
+    @field_validator("places")
+    @classmethod
+    def _ids_are_safe(cls, places: dict[str, Place]) -> dict[str, Place]:
+        if unsafe := [id for id in places if not is_id(id)]:
+            raise ValueError(f"{unsafe[0]!r} is no id: use up to 64 letters, digits, - and _, and give a `name`")
+        return places
 
     @field_validator("grades")
     @classmethod

@@ -35,19 +35,30 @@ class Context:
     network: Network
     relived: Relived = field(default_factory=Relived)
 
+    def is_station(self, id: str) -> bool:
+        """A station takes over the id of a place, as when one has been built there."""
+        return id in self.network.listed or id in self.network.slots.of_station
+
     def name(self, station: str) -> str:
-        return self.network.listed[station].name if station in self.network.listed else station
+        if station in self.network.listed:
+            return self.network.listed[station].name
+        place = self.settings.pavement.places.get(station)
+        return (place and place.name) or station
 
     def place(self, station: str) -> Location | tuple[None, None]:
-        """The coordinates that the station reports, or else those of the station list."""
+        """The coordinates that the station reports, or else those of the station list. Or a place's."""
         network = self.network
         if station in network.reported_places:
             return network.reported_places[station]
-        return network.listed[station][1:] if station in network.listed else (None, None)
+        if station in network.listed:
+            return network.listed[station][1:]
+        place = None if self.is_station(station) else self.settings.pavement.places.get(station)
+        return (place.lat, place.lon) if place else (None, None)
 
     def locations(self) -> dict[str, Location]:
-        """Of every station that has one. Another thread may ask."""
-        return {id: station[1:] for id, station in self.network.listed.items()} | self.network.reported_places
+        """Of every station that has one, and of every place. Another thread may ask."""
+        places = {id: (place.lat, place.lon) for id, place in self.settings.pavement.places.items()}
+        return places | {id: station[1:] for id, station in self.network.listed.items()} | self.network.reported_places
 
     def heard(self) -> Floats:
         """For each slot, the time of its station's newest reading."""

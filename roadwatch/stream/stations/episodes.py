@@ -49,7 +49,12 @@ class Episodes:
             if (old := old_list.get(station)) != self.context.network.listed.get(station):
                 lat, lon = self.context.place(station)
                 if (self.context.name(station), lat, lon) != (old.name if old else station, alert.lat, alert.lon):
-                    self._revise(key, out, lat=lat, lon=lon)
+                    self.relocate(key, out)
+
+    def relocate(self, key: str, out: Outputs) -> None:
+        """Gives an alert its station's present name and coordinates."""
+        lat, lon = self.context.place(self.open[key].device)
+        self._revise(key, out, lat=lat, lon=lon)
 
     def _revise(self, key: str, out: Outputs, **changes: Any) -> None:
         self._send(key, replace(self.open[key], revision=self.open[key].revision + 1, **changes), out)

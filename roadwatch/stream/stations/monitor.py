@@ -32,6 +32,7 @@ from roadwatch.stream.stations.forecasting import Forecasting, ForecastingState
 from roadwatch.stream.stations.health import Health, HealthState
 from roadwatch.stream.stations.icing_alerts import IcingAlerts, IcingAlertsState
 from roadwatch.stream.stations.outlooks import outlooks
+from roadwatch.stream.stations.places import Places, PlacesState
 from roadwatch.stream.stations.rewind import drop_forecasts, rewind_network
 from roadwatch.stream.stations.statuses import statuses
 from roadwatch.telemetry.events import (
@@ -76,6 +77,7 @@ class StationMonitorState(State):
     icing: IcingAlertsState
     alert_labels: dict[str, Station] | None = None  # the station list that named and placed the open alerts
     doubts: DoubtsState = field(default_factory=DoubtsState)
+    places: PlacesState = field(default_factory=PlacesState)
     relived: Relived = field(default_factory=Relived)
     sites: SiteOffsetsState = field(default_factory=SiteOffsetsState)
     shared_learning: SharedLearningState = field(default_factory=SharedLearningState)
@@ -104,6 +106,7 @@ class StationMonitor:
         self._forecasting = Forecasting(self._network, self._learner, self._shared, self._estimating)
         self._health, self._icing = Health(self._context), IcingAlerts(self._context)
         self._doubts = Doubts(self._network)
+        self._places = Places(self._context)
         self._installed: tuple[Bundle, PavementModel] | None = None
         self._next_step, self._times, self._alert_labels = math.inf, Times(), resolved.stations
 
@@ -164,6 +167,7 @@ class StationMonitor:
         self._next_step, times.listening = step + 1, now
         self._times = Times(*(min(time, now) for time in astuple(times)))
         self._icing.rewind(now, out)
+        self._places.rewind(now)
         for episodes in self._episodes():
             for key in [key for key, alert in episodes.open.items() if alert.start.timestamp() > now]:
                 episodes.close(key, "The server's clock was wrong.", out)
@@ -183,6 +187,7 @@ class StationMonitor:
             self._icing.snapshot(),
             self._alert_labels,
             self._doubts.snapshot(),
+            self._places.snapshot(),
             self._context.relived,
             self._estimating.sites.snapshot(),
             self._shared.snapshot(),
@@ -199,6 +204,7 @@ class StationMonitor:
         self._icing.restore(state.icing)
         self._doubts.restore(state.doubts)
         self._estimating.sites.restore(state.sites)
+        self._places.restore(state.places)
         self._context.relived = state.relived
         self._alert_labels = self._network.listed if state.alert_labels is None else state.alert_labels
 
@@ -246,6 +252,7 @@ class StationMonitor:
         # 5. Report each station's status, and the model's.
         found = outlooks(self._context, ice, curves, self._health, doubts, self._icing.state)
         out.events += statuses(self._context, ice, curves, found, in_use)
+        self._places.step(curves, in_use, forecasting.state.weather, out)
         if drifted:
             self._times.drift = network.time
         if network.step % STEPS_PER_HOUR == 0 or math.isinf(self._times.live_since):
@@ -253,7 +260,7 @@ class StationMonitor:
             self._report_model(out)
 
     def _episodes(self) -> list[Episodes]:
-        return [self._health.silences, *self._health.failures, self._icing.episodes]
+        return [self._health.silences, *self._health.failures, self._icing.episodes, self._places.episodes]
 
     def _free(self, gone: Mask, out: Outputs) -> list[str]:
         """Frees these slots and ends their alerts. Returns the stations that have none left."""

@@ -16,7 +16,7 @@ from roadwatch.stream.weather.download import Answer, ServerError, download
 from roadwatch.stream.weather.services import INTERFACES, LIMITS, Location, url_of, user_agent
 from roadwatch.telemetry.errors import InputError, RoadwatchError
 from roadwatch.telemetry.events import WeatherForecast
-from roadwatch.telemetry.units import HOUR_S
+from roadwatch.telemetry.units import DAY_S, HOUR_S
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ KEPT_BEFORE_S, KEPT_AFTER_S = 6 * HOUR_S, 54 * HOUR_S  # enough for a day's fore
 class _Station:
     location: Location
     due: float = -math.inf
+    answered_at: float = math.inf  # by the group's clock; `due` is by the monotonic one
     failures: int = 0  # in a row
     last_modified: str | None = None
 
@@ -59,7 +60,7 @@ class FromServer:
         locations = {id: location for id, location in stations.items() if location}
         self._note_unplaced(stations.keys() - locations.keys())
         problems: dict[str, str] = {}
-        for batch in self._batches(locations):
+        for batch in self._batches(locations, now):
             with self._allowance.lock:
                 if self._clock() < self._paused_until or not self._allowance.take(len(batch), self._clock()):
                     break
@@ -72,21 +73,21 @@ class FromServer:
             text = "Group %s goes on without a new weather forecast for %s%s from the weather server %s: %s"
             log.warning(text, self._group, id, others, self._host, problem[:200])
 
-    def _batches(self, locations: dict[str, Location]) -> list[list[str]]:
+    def _batches(self, locations: dict[str, Location], now: float) -> list[list[str]]:
         """A station that has failed is asked for alone and last, so that it cannot spoil the others' request."""
-        known, now, size = self._stations, self._clock(), self._interface.locations_per_request
+        known, clock, size = self._stations, self._clock(), self._interface.locations_per_request
         for id, location in locations.items():
-            if id not in known or math.dist(known[id].location, location) > MOVED_DEGREES:
+            has_moved = id not in known or math.dist(known[id].location, location) > MOVED_DEGREES
+            # After downtime the group's clock leaps, and a forecast that was stamped before that is dropped.
+            if has_moved or now - known[id].answered_at > DAY_S:
                 known[id] = _Station(location)
-        for id in [id for id in known.keys() - locations.keys() if known[id].due <= now]:
+        for id in [id for id in known.keys() - locations.keys() if known[id].due <= clock]:
             del known[id]
-        due = sorted(
-            (id for id in locations if known[id].due <= now), key=lambda id: (known[id].failures, known[id].due)
-        )
+        due = [id for id in locations if known[id].due <= clock]
+        due.sort(key=lambda id: (known[id].failures, known[id].due))
         sound = [id for id in due if not known[id].failures]
-        return [sound[start : start + size] for start in range(0, len(sound), size)] + [
-            [id] for id in due[len(sound) :]
-        ]
+        together = [sound[start : start + size] for start in range(0, len(sound), size)]
+        return together + [[id] for id in due[len(sound) :]]
 
     def _ask(self, batch: list[str], all_locations: int, now: float, problems: dict[str, str]) -> dict[str, Hours]:
         try:
@@ -109,16 +110,14 @@ class FromServer:
                 problems[id] = str(error)
                 self._retry_later(station)
             else:
-                station.due, station.failures = due, 0
+                station.due, station.failures, station.answered_at = due, 0, now
                 station.last_modified = (answer.last_modified or station.last_modified) if len(batch) == 1 else None
         self._count_request(has_failed=all(id in problems for id in batch))
         return found
 
     def _download(self, stations: list[_Station]) -> Answer:
-        query, headers = (
-            self._interface.query([s.location for s in stations]),
-            {"User-Agent": user_agent(self.settings)},
-        )
+        query = self._interface.query([station.location for station in stations])
+        headers = {"User-Agent": user_agent(self.settings)}
         if self.settings.api_key:
             query["apikey"] = self.settings.api_key.get_secret_value()
         if len(stations) == 1 and stations[0].last_modified:
