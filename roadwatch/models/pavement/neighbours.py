@@ -67,12 +67,27 @@ class Neighbours:
 
     def mean(self, values: Values, weights: Values) -> Values:
         """Weighted means of `values` (a row for each quantity), leaving out the stations that lack one."""
-        known = ~np.isnan(values)
-        both = np.concatenate([np.where(known, values, 0), known], dtype=np.float32).T
-        sums = np.matmul(weights[:, None, :], both[self.index])[:, 0].T
-        total = sums[len(values) :]
-        means: Values = sums[: len(values)] / np.where(total > 1e-6, total, np.nan)
-        return means
+        by_station = np.ascontiguousarray(values.T, np.float32)
+        return _means(self.index, by_station, np.ascontiguousarray(weights, np.float32)).T
+
+
+@cached_jit
+def _means(neighbours: Slots, values: Values, weights: Values) -> Values:
+    """`values` and the result have a row for each station."""
+    count = len(values[0]) if len(values) else 0
+    # Each value, or 0, and then whether it is known: the innermost loop needs no branch.
+    both, means = np.zeros((len(values), 2 * count), np.float32), np.empty_like(values)
+    for slot, column in np.ndindex(values.shape):
+        if not np.isnan(values[slot, column]):
+            both[slot, column], both[slot, count + column] = values[slot, column], 1
+    for slot in range(len(values)):
+        sums = np.zeros(2 * count, np.float32)
+        for neighbour, weight in zip(neighbours[slot], weights[slot]):  # noqa: B905  # numba has no `strict`
+            for column in range(2 * count if weight > 1e-12 else 0):
+                sums[column] += weight * both[neighbour, column]
+        for column in range(count):
+            means[slot, column] = sums[column] / sums[count + column] if sums[count + column] > 1e-6 else np.nan
+    return means
 
 
 @dataclass(frozen=True)
