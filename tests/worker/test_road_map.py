@@ -10,7 +10,7 @@ import pytest
 from roadwatch.telemetry.errors import InputError
 from roadwatch.testing import replay
 from tests.driving.streets import along, street, write_streets
-from tests.rig import Rig, write_recording
+from tests.rig import Rig, read_alerts, write_recording
 from tests.servers import ROADWATCH, wait_for
 
 ROAD = [(0, 0), (0, 9000)]
@@ -93,7 +93,10 @@ def test_a_drive_is_judged_alike_live_replayed_and_imported_and_the_cab_hears_of
     expected = replay(drive, osm=osm).alerts
     assert [alert.evidence["road"] for alert in expected] == ["Rua X"]
     with Rig(tmp_path) as rig:
-        subprocess.run([*ROADWATCH, "import", drive, "--osm", osm, "--group", "past", "--data", rig.data], check=True)
+        inputs, alerts = [drive, "--osm", osm, "--data", rig.data], tmp_path / "alerts.jsonl"
+        subprocess.run([*ROADWATCH, "replay", *inputs, "--alerts", alerts], check=True)
+        assert read_alerts(alerts)[-1] == expected[0]
+        subprocess.run([*ROADWATCH, "import", *inputs, "--group", "past"], check=True)
         assert [alert.message for alert in rig.series().alerts("past")] == [expected[0].message]
 
         rig.worker("--osm", osm)
