@@ -5,7 +5,10 @@
 
 import json
 import re
+import sqlite3
 import threading
+import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise
 from pathlib import Path
@@ -67,6 +70,9 @@ def site(tmp_path_factory):
         settings = folder / "roadwatch.toml"
         settings.write_text(re.sub(r"127\.0\.0\.1:\d+", f"127.0.0.1:{recipient.server_port}", settings.read_text()))
         site.run("restore", *folder.glob("backups/*.zip"))
+        # Bad input is listed only for a day by the wall clock.
+        with closing(sqlite3.connect(folder / "data" / "console.sqlite")) as console, console:
+            console.execute("UPDATE quarantine SET stored = ?", [time.time()])
         site.serving = site.serve()
         site.use_token(FACTS["token"])
         yield site

@@ -39,8 +39,10 @@ DAMP_SPREAD = 1.5  # a road this close to the dew point can turn moist unseen
 LEAST_HIDDEN_FALL, UNMOVED_READINGS = 0.75, 3
 STILL_HOURS = 12
 SAME_SALT_HOURS = 6  # traffic removes salt, so a lowered freezing point that lasts longer may be stuck
-# Signs of water on a road that is reported dry are summed, and fade at each step: slowly, if no neighbour tells more.
-SIGNS_TO_DOUBT, SIGN_OF_OWN_SENSOR, FADING, LONE_FADING = 4.0, 2.0, 0.96, 0.99
+# Signs of water on a road that is reported dry are summed, and fade at each step. With no neighbour to tell more, they
+# fade as the water would: hardly at all on a frozen road.
+SIGNS_TO_DOUBT, SIGN_OF_OWN_SENSOR, FADING, LONE_FROZEN_FADING = 4.0, 2.0, 0.96, 0.997
+MOST_SIGNS_LEFT = 8.0  # by what a lone sensor saw lying on a frozen road, before it turned to dry with no thaw
 
 REASONS = {  # the most telling first
     "ice": "one sensor reports ice, and another a warm surface",
@@ -243,11 +245,14 @@ def _wet_shares(peers: Slots, state: Values) -> Floats:
 def _follow_dryness(road: np.void, watch: np.void, spread: float) -> None:
     """Sums the signs of water on a road that is reported dry. `spread` is the surface less the dew point."""
     is_alone, state = np.isnan(road["wet_share"]), road["surface_state"]
-    signs = watch["signs_of_water"] * (LONE_FADING if is_alone else FADING)
+    stays = is_alone and not road["surface_temp"] > MARGIN
+    signs = watch["signs_of_water"] * (LONE_FROZEN_FADING if stays else FADING)
     if state == DRY:
         is_measuring = measures_water(road["freezing_point"], road["last_freezing_point"])
         own = is_falling(road["precipitation_type"], road["precipitation"]) or is_measuring or road["grip"] < GOOD_GRIP
         # The neighbours' wet roads say less where the air is dry.
         weight = min(max(2 - (2 if np.isnan(spread) else spread) / 2.5, 0.3), 2)
         signs += SIGN_OF_OWN_SENSOR * own + (0 if is_alone else road["wet_share"] * weight)
-    watch["signs_of_water"] = signs if state == DRY or np.isnan(state) else 0
+    elif not np.isnan(state):
+        signs = min(signs + 1, MOST_SIGNS_LEFT) if stays else 0
+    watch["signs_of_water"] = signs

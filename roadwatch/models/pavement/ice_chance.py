@@ -9,8 +9,9 @@ from roadwatch.models.pavement.freezing import chance_at_each_hour
 from roadwatch.models.pavement.mechanisms import HOAR_FROST, RAIN_ON_FROZEN_ROAD, SNOW, TURNING_WET, WET_ROAD
 from roadwatch.models.pavement.weather_ahead import WeatherAhead
 
-_EVEN_ODDS_MM = 0.1  # forecast water that wets a road as often as not
-_TRUST = 0.9  # the most that a weather forecast can make of it
+_TRUST = 0.8  # the greatest chance of a wet road that a weather forecast alone gives
+_HALF_TRUST_MM = 0.4  # forecast water that gives half of that; lighter snow often blows off a dry road
+_TRACE_MM = 0.1
 _LASTS_THAWED, _LASTS_FROZEN = 0.85, 0.97  # the share of a road's water that is left an hour later
 _NEAR_DEW_POINT = 1.0  # °C; the forecast of the gap is no better than this
 _FALLS_NEARBY = 0.15  # the share of neighbours with precipitation from which that is a likelier source than the air
@@ -22,7 +23,7 @@ def wetting_by_forecast(weather: WeatherAhead, surface: Values) -> Values:
     film = np.diff(fallen, axis=0, prepend=np.float32(0))
     for lead in range(1, len(film)) if fallen[-1].any() else ():
         film[lead] += film[lead - 1] * np.where(surface[lead] > 0, _LASTS_THAWED, _LASTS_FROZEN)
-    return np.asarray(_TRUST * film / (film + _EVEN_ODDS_MM))
+    return np.asarray(_TRUST * film / (film + _HALF_TRUST_MM))
 
 
 def wet_if_frozen(wet: Values, surface: Values, width: Values) -> Values:
@@ -48,8 +49,8 @@ def mechanisms(features: Features, surface: Values, above_dew: Values, weather: 
     found = np.where(state["water.falling"] > 0, by_fall, found)
     found[:, state["water.snow"] > 0] = SNOW
     if (weather.rain[-1] + weather.snow[-1] > 0).any():
-        found = np.where(weather.rain >= _EVEN_ODDS_MM, np.where(is_wet, WET_ROAD, TURNING_WET), found)
-        found[weather.snow >= _EVEN_ODDS_MM] = SNOW
+        found = np.where(weather.rain >= _TRACE_MM, np.where(is_wet, WET_ROAD, TURNING_WET), found)
+        found[weather.snow >= _TRACE_MM] = SNOW
         on_frozen_road = np.cumsum(np.diff(weather.rain, axis=0, prepend=np.float32(0)) * (surface <= 0), axis=0)
-        found[(on_frozen_road >= _EVEN_ODDS_MM) & (on_frozen_road > weather.snow)] = RAIN_ON_FROZEN_ROAD
+        found[(on_frozen_road >= _TRACE_MM) & (on_frozen_road > weather.snow)] = RAIN_ON_FROZEN_ROAD
     return found.astype(np.int8)

@@ -38,7 +38,7 @@ _FIRST_BLEND = {
     "sunshine": (0, 0, 0, 0),
     "calm clear night": (0, 0, 0, 0),
 }
-_FIRST_ICE = {"log odds": 1.0, "constant": 0.0, "wet now": 0.0, "frozen now": 0.0, "dry weather forecast": 0.0}
+_FIRST_ICE = {"log odds": 1.0, "constant": 0.0, "wet now": 0.0, "frozen now": 0.0, "forecast dry": 0.0, "forecast wet": 0.0}
 _BLEND_RATE, _NIGHT_RATE, _ICE_RATE = 0.02, 0.005, 0.02
 _EXCESS_PER_SUN = 15  # °C by which overhead sunshine warms a road more than the air, on a day of mixed cloud
 _LEAST_CHANCE = 0.002  # a lesser chance of ice teaches nothing, and is not calibrated
@@ -192,5 +192,6 @@ def ice_regressors(features: Features, chance: Values, weather: WeatherAhead) ->
     """[regressor, lead, station], as in `_FIRST_ICE`."""
     regressors = np.ones((len(_FIRST_ICE), *chance.shape), np.float32)
     regressors[0], regressors[2] = logit(chance.clip(1e-6, 0.999)), features.state["water.now"] > 0
-    regressors[3], regressors[4] = features.state["surface.now"] <= 0, weather.rain + weather.snow == 0
+    fallen = weather.rain + weather.snow
+    regressors[3], regressors[4], regressors[5] = features.state["surface.now"] <= 0, fallen == 0, fallen > 0
     return regressors
