@@ -1,10 +1,11 @@
 import numpy as np
 
 from roadwatch.models.pavement.drift import DriftWatch, DriftWatchState
+from roadwatch.models.pavement.shared_learning import SharedLearningState
 from roadwatch.store.packing import pack, typed, unpack
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import Forecast, ModelStatus, RetrainDue, WeatherForecast, moment
-from tests.pavement.roads import EVENING, HOUR, hours_in, monitor_for, of_type, road, watch
+from tests.pavement.roads import EVENING, HOUR, hours_in, monitor_for, of_type, restarted, road, watch
 
 HOURS = 6 * 24
 
@@ -61,3 +62,34 @@ def test_drift_asks_for_retraining_ahead_of_the_schedule():
     out = watch(road(hours[-1], lambda _: surface.round(2), minutes=60), monitor_for(pavement={"retrain_days": 30}))
     assert [due.reason for due in of_type(out, RetrainDue)] == ["drift"]
     assert hours_in(of_type(out, ModelStatus)[-1].last_drift) > 7 * 24
+
+
+def test_the_starter_falls_back_to_no_change_where_it_has_no_skill():
+    """Each day here is like the last, whatever the air does."""
+    hours = np.arange(12 * 24 + 1)
+    surface = (8 + 3 * np.cos((hours - 19) * np.pi / 12)).round(1)
+    air = (surface + np.convolve(np.random.default_rng(0).normal(size=len(hours) + 23), np.hanning(24), "valid")).round(1)
+    monitor = monitor_for()
+    out = watch(road(hours[-1], lambda _: surface, air_temp=lambda _: air, minutes=60), monitor)
+    errors = errors_at(24, out, surface)
+    assert errors[-72:].mean() < 0.7 * errors[24:96].mean()
+
+
+def test_the_chance_of_ice_is_calibrated_by_what_came():
+    """A road that stays dry in air that would wet most."""
+    damp = lambda hours: (-3 + 0.3 * np.sin(hours)).round(2)  # noqa: E731
+    readings, monitor = road(HOURS, damp, dew_point=lambda h: damp(h) - 0.6, surface_state="dry", minutes=60), monitor_for()
+    forecasts = of_type(watch(readings, monitor), Forecast)
+    assert (monitor.snapshot().shared_learning.ice[:, 1] < 0).all()
+    assert forecasts[-1].p_ice[11] < 0.8 * forecasts[0].p_ice[11]
+
+
+def test_what_rivers_learners_know_survives_a_restart():
+    course = lambda hours: (1 + 3 * np.sin(hours / 3.1)).round(2)  # noqa: E731
+    readings = road(60, course, surface_state=lambda h: np.where(h % 9 < 4, "wet", "dry").tolist(), minutes=60)
+    monitor = monitor_for()
+    watch(readings[:40], monitor)
+    again = restarted(monitor)
+    assert watch(readings[40:], again).events == watch(readings[40:], monitor).events
+    learned, first = again.snapshot().shared_learning, SharedLearningState()
+    assert all((getattr(learned, name) != getattr(first, name)).any() for name in ("blend", "night", "ice"))

@@ -1,4 +1,6 @@
-from dataclasses import asdict
+import gzip
+import json
+from dataclasses import asdict, replace
 from itertools import pairwise
 
 import numpy as np
@@ -20,7 +22,7 @@ from roadwatch.trainer.pavement import cases as cases_module
 from roadwatch.trainer.pavement.cases import CaseHistory, gather
 from roadwatch.trainer.pavement.fit import fit_forecaster
 from roadwatch.trainer.pavement.training import train
-from tests.pavement.roads import DAY, HOUR, monitor_for, of_type, road, watch
+from tests.pavement.roads import DAY, HOUR, monitor_for, of_type, road, together, watch
 
 SETTINGS = GroupSettings()
 
@@ -126,10 +128,32 @@ def test_a_history_that_cannot_teach_is_refused(readings, complaint):
 def test_one_station_with_only_a_surface_sensor_can_be_trained_on(history):
     one = history[history.device == "station-01"]
     bundle = train(type(one)(one.time, one.device, {"surface_temp": one.column("surface_temp")}), SETTINGS)
-    assert PavementModel.of(bundle).estimator is None
+    assert PavementModel.of(bundle).estimator is PavementModel.of(bundle).water is None
     assert bundle.scores[0].value < bundle.scores[0].baseline
 
 
 def test_the_starter_is_small_and_knows_nothing_of_the_scored_months():
     assert sum(file.stat().st_size for file in STARTER_FOLDER.iterdir()) < 5e6
     assert load_bundle(STARTER_FOLDER).trained_until.year == 2021
+
+
+def test_a_networks_own_wet_hours_are_learned_and_beat_no_change():
+    """This road is sprayed every night."""
+    state = lambda hours: np.where((hours % 24 > 6) & (hours % 24 < 14), "wet", "dry").tolist()  # noqa: E731
+    course = lambda hours: (5 + 3 * np.cos((hours - 19) * np.pi / 12) + 0.2 * np.sin(hours)).round(1)  # noqa: E731
+    roads = together(*(road(14 * 24, course, name, 60, surface_state=state, lat=55 + n) for n, name in enumerate("abc")))
+    [score] = [score for score in train(roads, SETTINGS).scores if "wet road" in score.name]
+    assert score.value < score.baseline / 3
+
+
+def test_a_bundle_of_the_first_version_forecasts_with_the_starters_water_model():
+    starter = load_bundle(STARTER_FOLDER)
+    description = json.loads(gzip.decompress(starter.files["forecaster.json.gz"])) | {"version": 1}
+    del description["network"]
+    files = {name: content for name, content in starter.files.items() if not name.startswith("water")}
+    monitor, readings = monitor_for(), road(3, (2.0, 0.3), surface_state="wet")
+    files["forecaster.json.gz"] = gzip.compress(json.dumps(description).encode())
+    monitor.install(replace(starter, files=files), Outputs())
+    old, new = (of_type(watch(readings, each), Forecast)[-1] for each in (monitor, monitor_for()))
+    assert old.surface_temp != new.surface_temp
+    assert (old.surface_temp[2], old.p_ice[2]) == pytest.approx((new.surface_temp[2], new.p_ice[2]), abs=0.4)

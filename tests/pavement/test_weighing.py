@@ -243,3 +243,11 @@ def test_a_warning_is_revised_when_its_time_of_freezing_passes():
         promised, as_of = (np.datetime64(t[:19]) for t in (said.evidence["first_freeze"], revised.evidence["as_of"]))
         assert as_of - promised <= np.timedelta64(15, "m")
     assert "no longer expected" in revisions[-1].message
+
+
+@pytest.mark.parametrize(("between", "shown"), [(-8, "unknown"), (6, "cold_dry")])
+def test_snow_that_a_lone_sensor_stops_reporting_is_doubted_until_a_thaw(between, shown):
+    course = [(0, -8), (4, -8), (12, between), (20, between), (28, -8), (36, -9)]
+    state = lambda hours: np.where(hours < 4, "snow", "dry").tolist()  # noqa: E731
+    wavy = lambda hours: measured(course)(hours) + (0.4 * np.sin(hours)).round(1)  # noqa: E731
+    assert outlooks(watch(road(36, wavy, surface_state=state)))[36] == shown
