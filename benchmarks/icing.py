@@ -69,7 +69,9 @@ def wisconsin(data: Path, folder: Path) -> None:
         said = pd.read_csv(folder / "forecasts.csv", parse_dates=["issued"]).query("lead_h == 24 and issued >= @since")
         rows = pd.read_csv(table, parse_dates=["time"])
         truth = rows.assign(time=rows["time"].dt.ceil("h")).groupby(["device", "time"])["surface_temp"].last()
-        now, then = (truth.reindex(zip(said["station"], said["issued"] + pd.Timedelta(hours=h), strict=True)) for h in (0, 24))
+        now, then = (
+            truth.reindex(zip(said["station"], said["issued"] + pd.Timedelta(hours=h), strict=True)) for h in (0, 24)
+        )
         errors = pd.DataFrame({"roadwatch": said["surface_temp"].array, "no change": now.array}).sub(then.array, axis=0)
         print("MAE at +24 h:", errors.dropna().abs().mean().round(2).to_dict())
 

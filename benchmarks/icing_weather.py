@@ -30,7 +30,9 @@ def simulated_forecasts(readings: Readings) -> Iterator[pd.DataFrame]:
     is_falling = pd.Series(readings.column("precipitation_type")).isin(FALLING)
     rows["precipitation"] = rows["precipitation"].fillna(0).clip(0.1 * is_falling, 10)
     rain = rows.pivot_table("precipitation", "hour", "station", "mean")
-    levels = rows.assign(hour=(readings.time / 3600).round()).pivot_table(list(measured[:3]), "hour", "station", "median")
+    levels = rows.assign(hour=(readings.time / 3600).round()).pivot_table(
+        list(measured[:3]), "hour", "station", "median"
+    )
     persistence = np.linalg.cholesky(0.85 ** np.abs(HOURS[:, None] - HOURS))
 
     def error() -> np.ndarray:
@@ -38,7 +40,9 @@ def simulated_forecasts(readings: Readings) -> Iterator[pd.DataFrame]:
         return (1.2 + 0.025 * HOURS[:, None]) * (persistence @ (0.8 * shared + 0.6 * own))
 
     for hour in np.arange(rain.index[0], rain.index[-1], 6):
-        true = {name: levels[name].reindex(index=hour + HOURS, columns=rain.columns).to_numpy() for name in measured[:3]}
+        true = {
+            name: levels[name].reindex(index=hour + HOURS, columns=rain.columns).to_numpy() for name in measured[:3]
+        }
         luck = random.random()
         source = random.choice(rain.index) if luck < 0.1 else hour + random.integers(-2, 3)
         scale = 0 if luck > 0.8 else 2 ** random.uniform(-1, 1)

@@ -62,7 +62,12 @@ def test_ice_is_likelier_on_a_wet_road_than_a_dry_one_and_in_damp_air_than_in_dr
 @pytest.mark.parametrize("state", ["dry", None])
 @pytest.mark.parametrize(
     ("surface", "air", "kind", "mechanism"),
-    [(-4, -5, "snow", "snow"), (-4, -5, None, "snow"), (-3, 1.5, "rain", "rain_on_frozen_road"), (0.6, -1, "snow", "snow")],
+    [
+        (-4, -5, "snow", "snow"),
+        (-4, -5, None, "snow"),
+        (-3, 1.5, "rain", "rain_on_frozen_road"),
+        (0.6, -1, "snow", "snow"),
+    ],
 )
 def test_forecast_snow_or_rain_on_a_cold_road_warns_on_the_first_day(state, surface, air, kind, mechanism):
     readings = road(4, (surface + 0.2, surface), surface_state=state, air_temp=(air + 0.3, air), dew_point=(-9, -9.5))
@@ -128,6 +133,8 @@ def test_the_forecasts_table_has_the_chance_of_ice_and_keeps_a_stations_name_as_
     forecast = replace(last_forecast(watch(road(2, (1.0, 0.2), surface_state="wet"))), station='=a,"b"')
     earlier = replace(forecast, p_ice=[], mechanism=[])
     new, old = (list(csv.DictReader(io.StringIO(forecast_lines(f)), FORECAST_COLUMNS)) for f in (forecast, earlier))
-    assert [(float(row["p_ice"]), row["mechanism"]) for row in new] == [*zip(forecast.p_ice, forecast.mechanism, strict=True)]
+    assert [(float(row["p_ice"]), row["mechanism"]) for row in new] == [
+        *zip(forecast.p_ice, forecast.mechanism, strict=True)
+    ]
     assert {(row["station"], row["p_ice"]) for row in old} == {('\'=a,"b"', "")}
     assert [int(row["lead_h"]) for row in old] == list(range(1, 25))

@@ -68,7 +68,9 @@ def test_the_starter_falls_back_to_no_change_where_it_has_no_skill():
     """Each day here is like the last, whatever the air does."""
     hours = np.arange(12 * 24 + 1)
     surface = (8 + 3 * np.cos((hours - 19) * np.pi / 12)).round(1)
-    air = (surface + np.convolve(np.random.default_rng(0).normal(size=len(hours) + 23), np.hanning(24), "valid")).round(1)
+    air = (surface + np.convolve(np.random.default_rng(0).normal(size=len(hours) + 23), np.hanning(24), "valid")).round(
+        1
+    )
     monitor = monitor_for()
     out = watch(road(hours[-1], lambda _: surface, air_temp=lambda _: air, minutes=60), monitor)
     errors = errors_at(24, out, surface)
@@ -78,7 +80,10 @@ def test_the_starter_falls_back_to_no_change_where_it_has_no_skill():
 def test_the_chance_of_ice_is_calibrated_by_what_came():
     """A road that stays dry in air that would wet most."""
     damp = lambda hours: (-3 + 0.3 * np.sin(hours)).round(2)  # noqa: E731
-    readings, monitor = road(HOURS, damp, dew_point=lambda h: damp(h) - 0.6, surface_state="dry", minutes=60), monitor_for()
+    readings, monitor = (
+        road(HOURS, damp, dew_point=lambda h: damp(h) - 0.6, surface_state="dry", minutes=60),
+        monitor_for(),
+    )
     forecasts = of_type(watch(readings, monitor), Forecast)
     assert (monitor.snapshot().shared_learning.ice[:, 1] < 0).all()
     assert forecasts[-1].p_ice[11] < 0.8 * forecasts[0].p_ice[11]

@@ -141,7 +141,9 @@ def test_a_networks_own_wet_hours_are_learned_and_beat_no_change():
     """This road is sprayed every night."""
     state = lambda hours: np.where((hours % 24 > 6) & (hours % 24 < 14), "wet", "dry").tolist()  # noqa: E731
     course = lambda hours: (5 + 3 * np.cos((hours - 19) * np.pi / 12) + 0.2 * np.sin(hours)).round(1)  # noqa: E731
-    roads = together(*(road(14 * 24, course, name, 60, surface_state=state, lat=55 + n) for n, name in enumerate("abc")))
+    roads = together(
+        *(road(14 * 24, course, name, 60, surface_state=state, lat=55 + n) for n, name in enumerate("abc"))
+    )
     [score] = [score for score in train(roads, SETTINGS).scores if "wet road" in score.name]
     assert score.value < score.baseline / 3
 

@@ -38,7 +38,14 @@ _FIRST_BLEND = {
     "sunshine": (0, 0, 0, 0),
     "calm clear night": (0, 0, 0, 0),
 }
-_FIRST_ICE = {"log odds": 1.0, "constant": 0.0, "wet now": 0.0, "frozen now": 0.0, "forecast dry": 0.0, "forecast wet": 0.0}
+_FIRST_ICE = {
+    "log odds": 1.0,
+    "constant": 0.0,
+    "wet now": 0.0,
+    "frozen now": 0.0,
+    "forecast dry": 0.0,
+    "forecast wet": 0.0,
+}
 _BLEND_RATE, _NIGHT_RATE, _ICE_RATE = 0.02, 0.005, 0.02
 _EXCESS_PER_SUN = 15  # °C by which overhead sunshine warms a road more than the air, on a day of mixed cloud
 _LEAST_CHANCE = 0.002  # a lesser chance of ice teaches nothing, and is not calibrated

@@ -114,7 +114,9 @@ class Forecasting:
         # The weather is laid on the hours from the curve's making, however late its reading was.
         since_made = elapsed - state.lag / STEPS_PER_HOUR
         rain, snow = (_shifted(rows, since_made, _ROWS) for rows in (state.rain, state.snow))
-        return Curves(surface, width, wet, state.mechanism, rain, snow, state.estimated)
+        hour_reached = (np.arange(_ROWS)[:, None] + np.ceil(since_made).astype(np.intp)).clip(0, _ROWS - 1)
+        mechanism = state.mechanism[hour_reached, np.arange(len(elapsed))]
+        return Curves(surface, width, wet, mechanism, rain, snow, state.estimated)
 
     def _lag(self) -> NDArray[np.int64]:
         """The age in steps of each surface reading that is no longer fresh, and otherwise 0."""
