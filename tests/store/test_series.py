@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from roadwatch.store.series import open_series
+from roadwatch.store.series.line_protocol import record_lines
 from roadwatch.store.settings import StoreSettings
 from roadwatch.telemetry.events import Alert, Forecast, Trip, moment
 from roadwatch.telemetry.readings import Readings
@@ -98,7 +99,8 @@ def test_forecasts_and_trips_come_back_whole(series):
         p_freeze=values,
         minimum=0,
     )
-    later = msgspec.structs.replace(forecast, issued=moment(T + 3600))
+    later = msgspec.structs.replace(forecast, issued=moment(T + 3600), p_ice=values)
+    assert [",p_ice=2.0 " in list(record_lines(each))[2] for each in (forecast, later)] == [False, True]
     trip = Trip(
         group="g",
         id="t",

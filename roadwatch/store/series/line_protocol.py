@@ -99,9 +99,10 @@ def record_lines(record: Stored) -> Iterator[str]:
         issued = round(record.issued.timestamp() * 1e6)
         leads = zip(record.surface_temp, record.low, record.high, record.p_freeze, strict=True)
         for lead, (value, low, high, p_freeze) in enumerate(leads, start=1):
+            p_ice = f",p_ice={record.p_ice[lead - 1]}" if record.p_ice else ""  # the first release's have none
             yield (
                 f"{FORECASTS},device={record.station},group={record.group},lead_h={lead} "
-                f"surface_temp={value},low={low},high={high},p_freeze={p_freeze}"
+                f"surface_temp={value},low={low},high={high},p_freeze={p_freeze}{p_ice}"
                 f"{f',record={_string(whole)}' if lead == 1 else ''} {issued + lead * HOUR_S * 1_000_000}000\n"
             )
         return
