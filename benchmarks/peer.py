@@ -56,7 +56,7 @@ def measure(models, form, size, fields, seconds, rate, osm):
         if models:
             process = rig.worker("--models", models, *(["--osm", osm.extract] if osm else []), only=None)
             if osm:
-                wait_for(lambda: f"{osm.extract} is ready" in process.log.read_text(), "the road map", 600)
+                wait_for(lambda: f"{osm.extract} has been read" in process.log.read_text(), "the road map", 600)
         else:
             process = node_red(Path(name) / "peer", broker, influx)
             rig.callback(process.kill)

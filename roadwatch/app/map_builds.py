@@ -93,7 +93,7 @@ class MapBuilds:
         extract, status, self._running = running.extract, running.process.returncode, None
         build = self._builds[extract]
         if status == 0:
-            log.info("The road map %s is ready.", extract)
+            log.info("The road map %s has been read.", extract)
             self._builds[extract] = build._replace(road_map=RoadMap(str(self._folder), answer))
         else:
             crash = f"{extract} could not be read (status {status}): the machine may have too little memory for it"
