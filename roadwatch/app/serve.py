@@ -1,10 +1,8 @@
 """Runs the broker, the worker, the console and retraining in one process, until it is told to stop."""
 
-import ctypes
 import gc
 import logging
 import os
-import platform
 import subprocess
 import sys
 import threading
@@ -15,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from roadwatch.app.live_settings import LiveSettings
+from roadwatch.app.memory import tune_memory
 from roadwatch.models.bundle import BundleKind
 from roadwatch.models.settings import GroupSettings
 from roadwatch.settings import Settings, load_settings
@@ -30,14 +29,13 @@ log = logging.getLogger(__name__)
 
 Job = Callable[[threading.Event], None]
 STOP_WAIT_S = 20.0
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def serve(
     config: Path | None, flags: Mapping[str, Any], only: Literal["worker", "console"] | None, stop: threading.Event
 ) -> None:
     """`flags` are those of `load_settings`."""
-    _tune_memory()
+    tune_memory()
     settings = load_settings(config, **flags)
     with ExitStack() as stack:
         journal = stack.enter_context(owned_journal(settings.data)) if only != "console" else None
@@ -57,15 +55,6 @@ def serve(
             jobs.append(_console_job(live, series))
         gc.freeze()  # the libraries' objects live for ever, so the garbage collector can skip them
         _run_together(jobs, stop)
-
-
-def _tune_memory() -> None:
-    """Each cycle allocates and frees megabytes. Left alone, that costs a fifth of the worker's time."""
-    gc.set_threshold(50_000, 20, 100)
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    if platform.libc_ver()[0] == "glibc":  # keep freed pages for the next cycle
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 48 << 20)
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 8 << 20)
 
 
 def _worker_jobs(live: LiveSettings, journal: Journal, series: Series) -> list[Job]:

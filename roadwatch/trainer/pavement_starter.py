@@ -36,7 +36,7 @@ def main() -> None:
     names = load_map(Path("examples/maps/lithuania.toml"))
     readings, _ = read_recording([folder / "logs"], names, stations=read_stations(folder / "stations.csv", names))
     readings = readings[readings.time < UNTIL.timestamp()]
-    bundle = _with_new_estimator(readings) if arguments.estimator else train(readings, GroupSettings())
+    bundle = _with_new_estimator(readings) if arguments.estimator else train(readings, GroupSettings(), is_starter=True)
     files = {name: content for name, content in bundle.files.items() if name != REPORT_FILE}
     for stale in STARTER_FOLDER.glob("*.gz"):
         stale.unlink()

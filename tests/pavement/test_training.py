@@ -105,7 +105,7 @@ def test_the_forecaster_sees_only_the_key_factors_and_no_later_reading(history):
     start = history.time[0] + 3 * DAY
     earlier = cases.before(start)
     assert np.isnan(earlier.change[:, earlier.time == start - HOUR]).all()
-    quantities = {name.split(".")[0] for name in fit_forecaster(earlier, ["dew_point"]).imputer.names}
+    quantities = {name.split(".")[0] for name in fit_forecaster(earlier, ["dew_point"]).change.imputer.names}
     assert "dew_point" in quantities
     assert not quantities & {"air_temp", "wind_speed", "precipitation"}
 

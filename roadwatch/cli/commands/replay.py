@@ -41,6 +41,7 @@ def replay(
 
     In process, readings before --since only warm the engine up. With --to, they are not sent.
     """
+    from roadwatch.app.memory import tune_memory
     from roadwatch.app.replay import analyse, send
     from roadwatch.cli.plan_summary import summary_lines
 
@@ -56,6 +57,7 @@ def replay(
     if to:
         print(f"The worker has acknowledged {counted(send(settings, inputs, speed), 'reading')}.")
         return
+    tune_memory()
     done = analyse(settings, inputs, alerts, forecasts, needs_bundle=models is not None)
     counts = {"reading": done.readings, "forecast": done.forecasts, "trip": done.trips, "alert": done.alerts.total()}
     print(", ".join(counted(count, noun) for noun, count in counts.items()))

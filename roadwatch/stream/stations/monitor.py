@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 from msgspec import field
@@ -13,14 +12,14 @@ from roadwatch.models.pavement.checks import flag_texts
 from roadwatch.models.pavement.doubts import Doubts, DoubtsState
 from roadwatch.models.pavement.drift import DriftWatch, DriftWatchState
 from roadwatch.models.pavement.icing import assess
-from roadwatch.models.pavement.model import STARTER_FOLDER, Models, PavementModel
+from roadwatch.models.pavement.model import Models, PavementModel
 from roadwatch.models.pavement.network import STEP_S, STEPS_PER_HOUR, WEEK_HOURS, Network, NetworkState
 from roadwatch.models.pavement.online import Learner, LearnerState
 from roadwatch.models.pavement.shared_learning import SharedLearning, SharedLearningState
 from roadwatch.models.pavement.site_offsets import SAMPLED_S, SiteOffsetsState
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
-from roadwatch.store.bundles import load_bundle
+from roadwatch.store.starter import starter
 from roadwatch.stream.monitor import Arrivals, Outputs
 from roadwatch.stream.retraining import retraining_due
 from roadwatch.stream.stations.context import Context, Location, Relived
@@ -87,12 +86,6 @@ class StationMonitorState(State):
         self.times.listening = now + FEED_EXPECTED_S
 
 
-@cache
-def _starter() -> tuple[Bundle, PavementModel]:
-    bundle = load_bundle(STARTER_FOLDER)
-    return bundle, PavementModel.of(bundle)
-
-
 class StationMonitor:
     """See `stream.monitor.Monitor`. Before `warm_until` it checks readings and learns, and gives no events."""
 
@@ -101,7 +94,7 @@ class StationMonitor:
         self.warm_until = -math.inf
         self._network, self._learner, self._drift = Network(resolved.stations), Learner(), DriftWatch()
         self._context = Context(group, resolved.settings, self._network)
-        self._estimating = Estimating(self._network, lambda: Models.of(None, _starter()[1]))
+        self._estimating = Estimating(self._network, lambda: Models.of(None, starter().model))
         self._shared = SharedLearning(self._network)
         self._forecasting = Forecasting(self._network, self._learner, self._shared, self._estimating)
         self._health, self._icing = Health(self._context), IcingAlerts(self._context)
@@ -235,7 +228,7 @@ class StationMonitor:
         # 3. Forecast, and weigh what the sensors say.
         in_use = network.senses_pavement()
         usable = self._usable()
-        issuing = forecasting.step(Models.of(usable[1] if usable else None, _starter()[1]), in_use)
+        issuing = forecasting.step(Models.of(usable[1] if usable else None, starter().model), in_use)
         curves = forecasting.curves()
         ice = assess(network, curves, self.settings)
         doubts = self._doubts.step(ice, curves.surface, forecasting.foreseen)
@@ -306,7 +299,7 @@ class StationMonitor:
 
     def _report_model(self, out: Outputs) -> None:
         usable, drift = self._usable(), self._times.drift
-        bundle = (usable or _starter())[0]
+        bundle = (usable or starter())[0]
         status = ModelStatus(
             group=self.group,
             kind="pavement",

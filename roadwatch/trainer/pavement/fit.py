@@ -13,9 +13,10 @@ from roadwatch.models.pavement.imputer import Imputer
 from roadwatch.models.pavement.inputs import Inputs, can_date_a_case
 from roadwatch.models.pavement.key_factors import CANDIDATES
 from roadwatch.models.pavement.leads import ANCHORS, AT_ANCHORS, LEADS, between
+from roadwatch.models.pavement.perceptron import Perceptron
 from roadwatch.progress import progress
 from roadwatch.trainer.pavement.cases import Cases
-from roadwatch.trainer.pavement.fit_perceptron import fit_perceptron
+from roadwatch.trainer.pavement.fit_perceptron import blank_perceptron, fit_perceptron
 
 MIN_CASES = 48  # at every lead
 _TREES = {
@@ -38,6 +39,7 @@ _ROUNDS, _SPREAD_ROUNDS, _BINS, _BINNED_ROWS = 35, 30, 32, 1000
 _LINEAR_CASES, _SPREAD_CASES = 24_000, 6_000  # these parts gain next to nothing from more
 # The terms of the sun vanish at +24 h, so the weights there say nothing of the hours before.
 _LINEAR_LEADS = [1, 2, 3, 4, 6, 9, 12, 15, 18, 21, 23, 24]
+ENOUGH_CASES = 20_000  # for a perceptron of its own: ten stations' three months
 _NODES, _NOISE = 96, 0.45
 # Four errors in five are under 1.6 times the mean, for normal and Laplace errors alike. Errors on new days exceed
 # those on the training days, increasingly with the lead.
@@ -48,24 +50,35 @@ def can_fit(cases: Cases) -> bool:
     return bool((~np.isnan(cases.change[:, ~cases.cold_start])).sum(axis=1).min() >= MIN_CASES)
 
 
-def fit_forecaster(cases: Cases, key_factors: Sequence[str]) -> Forecaster:
-    """The forecaster sees the history of the surface and of the key factors, and of no other weather."""
+def fit_forecaster(cases: Cases, key_factors: Sequence[str], starter: ChangeModel | None = None) -> Forecaster:
+    """The forecaster sees the history of the surface and of the key factors, and of no other weather.
+
+    With few cases, though, its perceptron begins as the `starter`'s, and sees what that does.
+    """
     dropped = (WATER, *(f"{factor}." for factor in set(CANDIDATES) - set(key_factors)))
     imputer = Imputer.fit(cases.features, [name for name in cases.features.measured() if not name.startswith(dropped)])
     with progress("Fitting the forecaster", 4) as advance:
-        noise = np.array([_NOISE * (1 + can_date_a_case(name)) for name in imputer.names], np.float32)
-        network = fit_perceptron(*Inputs(cases.features, imputer).for_network(), cases.change, _slope, _NODES, noise)
+        lender = starter if len(cases) < ENOUGH_CASES else None
+        borrowed = lender.imputer if lender else None
+        network = _fit_network(cases, borrowed or imputer, lender.network if lender else None)
         advance(1)
         cases = cases.sample(_LINEAR_CASES)
         inputs = Inputs(cases.features, imputer)
         linear = _fit_linear(inputs, cases)
         advance(1)
-        model = ChangeModel(linear, _fit_trees(inputs, cases, linear), network)
+        model = ChangeModel(imputer, linear, _fit_trees(inputs, cases, linear), network, borrowed)
         advance(1)
         cases = cases.sample(_SPREAD_CASES)
-        change, matrices = model.predict(Inputs(cases.features, imputer))
+        change, matrices = model.predict(cases.features)
         widths = (_WIDTH[:, None] * np.abs(change - cases.change))[AT_ANCHORS] + 0.02
-        return Forecaster(imputer, model, _boosted(_SPREADS, _SPREAD_ROUNDS, np.concatenate(matrices), widths.ravel()))
+        return Forecaster(model, _boosted(_SPREADS, _SPREAD_ROUNDS, np.concatenate(matrices), widths.ravel()))
+
+
+def _fit_network(cases: Cases, imputer: Imputer, start: Perceptron | None) -> Perceptron:
+    inputs, curves = Inputs(cases.features, imputer).for_network()
+    noise = np.array([_NOISE * (1 + can_date_a_case(name)) for name in imputer.names], np.float32)
+    start = start or blank_perceptron(inputs, curves, _NODES)
+    return fit_perceptron(start, inputs, curves, cases.change, _slope, noise)
 
 
 def _slope(change: Values, truth: Values) -> Values:

@@ -19,21 +19,31 @@ _NOISE_ROWS = 16 * _BATCH
 Slope = Callable[[Values, Values], Values]
 
 
+def blank_perceptron(inputs: Values, curves: Values, nodes: int) -> Perceptron:
+    """One that answers 0 to these."""
+    features, outputs = inputs.shape[1], curves.shape[1] * len(KNOTS)
+    hidden = np.random.default_rng(0).normal(0, features**-0.5, (features, nodes)).astype(np.float32)
+    shapes = nodes, (nodes, outputs), outputs, (features, outputs)
+    return Perceptron(hidden, *(np.zeros(shape, np.float32) for shape in shapes))
+
+
 def fit_perceptron(
-    inputs: Values, curves: Values, outcomes: Values, slope: Slope, nodes: int, noise: Values
+    start: Perceptron, inputs: Values, curves: Values, outcomes: Values, slope: Slope, noise: Values
 ) -> Perceptron:
-    """The arrays are as for `Perceptron.predict`. Outcomes may be NaN. `noise` is the size of that for each input."""
-    random, (count, features), outputs = np.random.default_rng(0), inputs.shape, curves.shape[1] * len(KNOTS)
-    shapes = [(features, nodes), (nodes,), (nodes, outputs), (outputs,), (features, outputs)]
-    sizes = np.cumsum([np.prod(shape) for shape in shapes])
+    """The arrays are as for `Perceptron.predict`. Outcomes may be NaN. `noise` is the size of that for each input.
+
+    The weights decay towards those of a `start` that has been trained, so that it keeps what these cases do not teach.
+    """
+    random, (count, features), nodes = np.random.default_rng(0), inputs.shape, len(start.hidden_bias)
     # The network's arrays are views of one, so that a step is a few operations on that.
-    weights, mean, square = np.zeros((3, sizes[-1]), np.float32)
-    network = Perceptron._make(p.reshape(shape) for p, shape in zip(np.split(weights, sizes[:-1]), shapes, strict=True))
-    network.hidden[:] = random.normal(0, features**-0.5, shapes[0])
+    weights, is_trained = np.concatenate([part.ravel() for part in start]), start.output.any()
+    views = np.split(weights, np.cumsum([part.size for part in start])[:-1])
+    network = Perceptron._make(view.reshape(part.shape) for view, part in zip(views, start, strict=True))
+    resting, (mean, square) = weights * is_trained, np.zeros((2, len(weights)), np.float32)
     is_known, outcomes = np.ascontiguousarray(~np.isnan(outcomes.T)), np.ascontiguousarray(or_zero(outcomes.T))
     noises = (random.standard_normal((_NOISE_ROWS + _BATCH, features)) * noise).astype(np.float32)
     kept_nodes = ((random.random((_NOISE_ROWS + _BATCH, nodes)) < _KEPT) / _KEPT).astype(np.float32)
-    steps = max(_LEAST_STEPS, _PASSES * count // _BATCH)
+    steps = max(_LEAST_STEPS // (1 + 2 * is_trained), _PASSES * count // _BATCH)
     for step in range(1, steps + 1):
         cases, drawn = random.integers(count, size=_BATCH), slice(at := random.integers(_NOISE_ROWS), at + _BATCH)
         noisy, own_curves = inputs[cases] + noises[drawn], curves[cases]
@@ -46,6 +56,6 @@ def fit_perceptron(
         gradient = np.concatenate([part.ravel() for part in parts])
         mean += 0.1 * (gradient - mean)
         square += max(0.01, 1 / step) * (gradient**2 - square)
-        rate = _RATE * min(step / _WARM_UP_STEPS, 1) * (1 - step / steps)
-        weights -= rate * (mean / (np.sqrt(square) + 1e-7) + _DECAY * weights)
+        rate = _RATE / (1 + is_trained) * min(step / _WARM_UP_STEPS, 1) * (1 - step / steps)
+        weights -= rate * (mean / (np.sqrt(square) + 1e-7) + _DECAY * (weights - resting))
     return network

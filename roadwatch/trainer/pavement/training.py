@@ -1,23 +1,25 @@
 """From station history to a pavement bundle."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from roadwatch.models.bundle import REPORT_FILE, Bundle
 from roadwatch.models.pavement.arrays import Values
-from roadwatch.models.pavement.forecaster import Forecaster
+from roadwatch.models.pavement.forecaster import ChangeModel, Forecaster
 from roadwatch.models.pavement.key_factors import select_factors
 from roadwatch.models.pavement.leads import LEADS, SCORED_LEADS
-from roadwatch.models.pavement.model import STARTER_FOLDER, PavementModel
+from roadwatch.models.pavement.model import PavementModel
 from roadwatch.models.pavement.water import WaterModel, above_dew_point
 from roadwatch.models.settings import GroupSettings
-from roadwatch.store.bundles import load_bundle
+from roadwatch.store.starter import starter
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.events import Score, moment
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.units import DAY_S
 from roadwatch.trainer.pavement.cases import CaseHistory, Cases, gather
 from roadwatch.trainer.pavement.factors import NEIGHBOUR_SCORE, WEATHER_SCORE, fit_factors
-from roadwatch.trainer.pavement.fit import MIN_CASES, can_fit, fit_forecaster
+from roadwatch.trainer.pavement.fit import ENOUGH_CASES, MIN_CASES, can_fit, fit_forecaster
 from roadwatch.trainer.pavement.fit_water import can_fit_water, fit_water
 from roadwatch.trainer.pavement.report import describe_forecaster
 from roadwatch.trainer.report import Report
@@ -29,7 +31,21 @@ _TRIAL_CASES = _WATER_CASES = 40_000
 _WATER_LEAD = 6
 
 
-def train(readings: Readings, settings: GroupSettings) -> Bundle:
+class _Trial(NamedTuple):
+    lender: ChangeModel | None
+    forecaster: Forecaster
+    change: Values
+    width: Values
+    scores: list[Score]
+
+    @classmethod
+    def of(cls, earlier: Cases, later: Cases, key_factors: list[str], lender: ChangeModel | None) -> "_Trial":
+        forecaster = fit_forecaster(earlier, key_factors, lender)
+        change, width = forecaster.predict(later.features)
+        return cls(lender, forecaster, change, width, _scores(later, change, np.zeros_like(change), "no change"))
+
+
+def train(readings: Readings, settings: GroupSettings, *, is_starter: bool = False) -> Bundle:
     """Learns from all the readings. The scores are from a trial that is tested on their last fifth."""
     cases, hourly = gather(readings)
     start = float(np.quantile(np.unique(cases.time), 1 - TEST_SHARE, method="higher"))
@@ -43,20 +59,22 @@ def train(readings: Readings, settings: GroupSettings) -> Bundle:
         )
     report = Report("Pavement temperature model")
     factors = fit_factors(hourly, settings.pavement.grades, report)
-    trial = fit_forecaster(earlier, factors.key)
-    change, width = trial.predict(later.features)
-    scores = _scores(later, change, np.zeros_like(change), "no change")
-    if not _wins(scores):
+    # A small network mostly gains from beginning with the starter, but not one that is quite unlike it.
+    lenders = [None] if is_starter or len(cases) >= ENOUGH_CASES else [None, starter().model.forecaster.change]
+    trials = [_Trial.of(earlier, later, factors.key, lender) for lender in lenders]
+    lender, trial, change, width, scores = min(trials, key=lambda tried: _mean_ratio(tried.scores))
+    water = None if is_starter else starter().model.water
+    if _mean_ratio(scores) >= 1:
         worst = max(scores, key=_ratio)
         raise InputError(
             "a model of this history does worse on its last fifth than assuming no change "
             f"({worst.name}: {worst.value:.2f} against {worst.baseline:.2f}), so the live model stays. "
             "Train on a longer history."
         )
-    forecaster = fit_forecaster(cases, factors.key)
+    forecaster = fit_forecaster(cases, factors.key, lender)
     describe_forecaster(report, later, change, width, factors.key)
-    scores += _water_scores(_water_of(earlier, trial), later, change)
-    model = PavementModel(forecaster, factors.estimator, _water_of(cases, forecaster))
+    scores += _water_scores(_water_of(earlier, trial, water), later, change)
+    model = PavementModel(forecaster, factors.estimator, _water_of(cases, forecaster, water))
     files = model.to_files() | {REPORT_FILE: report.html().encode()}
     return Bundle("pavement", moment(cases.time[0]), moment(readings.time.max()), scores + factors.scores, files)
 
@@ -73,15 +91,15 @@ def retrain(history: CaseHistory, present: Bundle | None, settings: GroupSetting
     later, cases = _measured_from(cases, start), cases.before(start)
     if not (can_fit(cases) and _can_score(later)):
         return None
-    live = PavementModel.of(present or load_bundle(STARTER_FOLDER))
+    live = PavementModel.of(present) if present else starter().model
     hourly, grades = hourly[hourly["time"] < start], settings.pavement.grades
-    forecaster = fit_forecaster(cases, select_factors(hourly, grades).key)
+    forecaster = fit_forecaster(cases, select_factors(hourly, grades).key, starter().model.forecaster.change)
     ours, theirs = (model.predict(later.features)[0] for model in (forecaster, live.forecaster))
     scores = _scores(later, ours, theirs, "the bundle before" if present else "the starter model")
-    if not _wins(scores):
+    if _mean_ratio(scores) >= 1:
         return None
     scores = _scores(later, ours, np.zeros_like(ours), "no change") + scores
-    water = _water_of(cases, forecaster)
+    water = _water_of(cases, forecaster, starter().model.water)
     scores += _water_scores(water, later, ours)
     estimator = live.estimator
     # The estimator is slow to fit, and a week adds little to it.
@@ -94,11 +112,11 @@ def retrain(history: CaseHistory, present: Bundle | None, settings: GroupSetting
     return Bundle("pavement", moment(cases.time[0]), moment(start), scores, files)
 
 
-def _water_of(cases: Cases, forecaster: Forecaster) -> WaterModel | None:
+def _water_of(cases: Cases, forecaster: Forecaster, start: WaterModel | None) -> WaterModel | None:
     cases = cases[np.flatnonzero(~np.isnan(cases.wet).all(axis=0))].sample(_WATER_CASES)
     if not can_fit_water(cases):
         return None
-    return fit_water(cases, forecaster.rough_change(cases.features))
+    return fit_water(cases, forecaster.change.rough(cases.features), start)
 
 
 def _water_scores(water: WaterModel | None, cases: Cases, change: Values) -> list[Score]:
@@ -110,9 +128,9 @@ def _water_scores(water: WaterModel | None, cases: Cases, change: Values) -> lis
     return [Score(f"Brier score of a wet road at +{_WATER_LEAD} h", ours, naive, "no change", int(known.sum()))]
 
 
-def _wins(scores: list[Score]) -> bool:
-    """Compares ratios, so that the large errors of long leads do not outweigh the short leads that crews act on."""
-    return bool(np.mean([_ratio(score) for score in scores]) < 1)
+def _mean_ratio(scores: list[Score]) -> float:
+    """To the baseline, so that the large errors of long leads do not outweigh the short leads that crews act on."""
+    return float(np.mean([_ratio(score) for score in scores]))
 
 
 def _ratio(score: Score) -> float:
