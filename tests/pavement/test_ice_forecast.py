@@ -12,7 +12,19 @@ from roadwatch.models.pavement.night import with_minimum
 from roadwatch.models.pavement.weather_ahead import StationWeather, WeatherAhead
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import MINIMUM_HOURS, Forecast, WeatherForecast, moment
-from tests.pavement.roads import EVENING, HOUR, SAFE, alerts, hours_in, monitor_for, of_type, outlooks, road, watch
+from tests.pavement.roads import (
+    EVENING,
+    HOUR,
+    SAFE,
+    alerts,
+    hours_in,
+    monitor_for,
+    of_type,
+    outlooks,
+    road,
+    together,
+    watch,
+)
 
 
 def weather(air, falls_from=None, rate=1.0, kind=None, issued=EVENING):
@@ -138,3 +150,21 @@ def test_the_forecasts_table_has_the_chance_of_ice_and_keeps_a_stations_name_as_
     ]
     assert {(row["station"], row["p_ice"]) for row in old} == {('\'=a,"b"', "")}
     assert [int(row["lead_h"]) for row in old] == list(range(1, 25))
+
+
+def test_a_stations_chance_of_ice_is_that_of_its_wet_sensor_though_the_dry_one_is_colder():
+    air = {"air_temp": (0.5, -0.5), "dew_point": (-9, -10)}
+    dry, wet = (
+        road(3, (-3, -4), surface_state="dry", sensor="lane", **air),
+        road(3, (1.5, 0.2), surface_state="wet", sensor="deck", **air),
+    )
+    alone, both = (last_forecast(watch(readings)) for readings in (wet, together(dry, wet)))
+    assert both.surface_temp[0] < -2
+    assert (both.p_ice[2], both.mechanism[2]) == (pytest.approx(alone.p_ice[2], abs=0.2), "wet_road")
+    assert both.p_ice[2] > 0.4
+
+
+def test_a_road_well_below_the_frost_point_has_a_high_chance_of_ice():
+    forecast = last_forecast(watch(road(3, (-4, -6), surface_state="dry", air_temp=(-1, -2), dew_point=(-2.8, -3))))
+    assert forecast.p_ice[2] > 0.6
+    assert forecast.mechanism[2] == "hoar_frost"

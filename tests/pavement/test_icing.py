@@ -3,8 +3,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from roadwatch.models.pavement.freezing import hours_until
-from roadwatch.models.pavement.icing import frost_point_from
+from roadwatch.models.pavement.freezing import frost_point_from, hours_until
 from roadwatch.models.pavement.routes import route_outlook
 from roadwatch.telemetry.events import Hazard, StationStatus, moment
 from tests.pavement.roads import EVENING, HOUR, alerts, hours_in, monitor_for, of_type, road, watch

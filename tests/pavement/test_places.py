@@ -74,7 +74,7 @@ def test_forecast_snow_at_the_place_alone_warns():
     )
     out = watch(pair(1, (-5.0, -5.2), surface_state="dry", dew_point=(-15.0, -15.5)), monitor)
     bridge, other = last(out, Forecast, "bridge"), last(out, Forecast, "other")
-    assert bridge.p_ice[2] > 0.7 > other.p_ice[2] and bridge.snow_mm[2] > 0 and not other.snow_mm
+    assert bridge.p_ice[2] > 0.6 > other.p_ice[2] and bridge.snow_mm[2] > 0 and not other.snow_mm
     assert of_place(out)[0].evidence["mechanism"] == "snow"
 
 

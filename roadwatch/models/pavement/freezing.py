@@ -6,12 +6,19 @@ import numpy as np
 from scipy.special import expit
 
 from roadwatch.models.pavement.arrays import Values
+from roadwatch.telemetry.moisture import OFFSET_C, SLOPE
 
 # Sensors report tenths of a degree, and a road that reads 0.0 has frozen.
 _ROUNDING = 0.05
 # In half widths. It allows for the hours besides the coldest, and was calibrated on how often roads froze.
 _OTHER_HOURS = 0.13
 _LOG_ODDS_AT_EDGE = math.log(0.9 / 0.1)  # of the 80% interval
+_ICE_SLOPE, _ICE_OFFSET_C = 22.46, 272.62  # the WMO's Magnus constants over ice
+
+
+def frost_point_from(dew_point: Values) -> Values:
+    pressure = SLOPE * dew_point / (OFFSET_C + dew_point)
+    return np.asarray(_ICE_OFFSET_C * pressure / (_ICE_SLOPE - pressure), np.float32)
 
 
 def chance_below(limit: Values | float, surface: Values, width: Values) -> Values:

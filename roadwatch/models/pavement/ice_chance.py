@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from roadwatch.models.pavement.arrays import Values, or_zero
 from roadwatch.models.pavement.features import Features
-from roadwatch.models.pavement.freezing import chance_at_each_hour
+from roadwatch.models.pavement.freezing import chance_at_each_hour, frost_point_from
+from roadwatch.models.pavement.leads import LEADS
 from roadwatch.models.pavement.mechanisms import HOAR_FROST, RAIN_ON_FROZEN_ROAD, SNOW, TURNING_WET, WET_ROAD
 from roadwatch.models.pavement.weather_ahead import WeatherAhead
 
@@ -13,6 +14,8 @@ _TRUST = 0.8  # the greatest chance of a wet road that a weather forecast alone 
 _HALF_TRUST_MM = 0.4  # forecast water that gives half of that; lighter snow often blows off a dry road
 _TRACE_MM = 0.1
 _LASTS_THAWED, _LASTS_FROZEN = 0.85, 0.97  # the share of a road's water that is left an hour later
+_HEAVY_FROST = 1.0  # °C below the frost point
+_DEW_POINT_HOLDS = np.exp(-LEADS / 6, dtype=np.float32)[:, None]  # it mostly falls with the road as the night goes on
 _NEAR_DEW_POINT = 1.0  # °C; the forecast of the gap is no better than this
 _FALLS_NEARBY = 0.15  # the share of neighbours with precipitation from which that is a likelier source than the air
 
@@ -24,6 +27,14 @@ def wetting_by_forecast(weather: WeatherAhead, surface: Values) -> Values:
     for lead in range(1, len(film)) if fallen[-1].any() else ():
         film[lead] += film[lead - 1] * np.where(surface[lead] > 0, _LASTS_THAWED, _LASTS_FROZEN)
     return np.asarray(_TRUST * film / (film + _HALF_TRUST_MM))
+
+
+def wetting_by_frost(features: Features, weather: WeatherAhead, surface: Values, width: Values) -> Values:
+    """The chance at each lead of a road well below the frost point, which the water model has seldom seen."""
+    dew_point = features.state["surface.now"] - features.state["dew_point.gap"] + or_zero(weather.dew_point_change)
+    return np.asarray(
+        or_zero(chance_at_each_hour(frost_point_from(dew_point) - _HEAVY_FROST, surface, width)) * _DEW_POINT_HOLDS
+    )
 
 
 def wet_if_frozen(wet: Values, surface: Values, width: Values) -> Values:

@@ -17,15 +17,13 @@ from roadwatch.models.pavement.conditions import (
     state_is,
 )
 from roadwatch.models.pavement.curves import Curves
-from roadwatch.models.pavement.freezing import chance_below, hours_until
+from roadwatch.models.pavement.freezing import chance_below, frost_point_from, hours_until
 from roadwatch.models.pavement.mechanisms import FORMS_OF_ICE, HOAR_FROST, MECHANISMS, NONE, SNOW
 from roadwatch.models.pavement.network import MAX_AGE_S, STEPS_PER_HOUR, Network
 from roadwatch.models.pavement.settings import PavementSettings
-from roadwatch.telemetry.moisture import OFFSET_C, SLOPE
 from roadwatch.telemetry.readings import Mask
 from roadwatch.telemetry.units import HOUR_S
 
-_ICE_SLOPE, _ICE_OFFSET_C = 22.46, 272.62  # the WMO's Magnus constants over ice
 FROST_MARGIN = 0.5  # sensors are no better than this, and a smaller gap deposits next to nothing
 SNOW_LIES_BELOW = 0.5
 ICE_MELTED_AT = 3.0  # above this, a sensor's report of ice, snow or low grip raises no alert, only doubt
@@ -58,11 +56,6 @@ class Assessment:
     def is_certain(self, estimated: Mask) -> Mask:
         """Where ice is present, and that does not rest on an `estimated` surface temperature."""
         return np.asarray((self.present != NONE) & (~estimated | (self.present == MECHANISMS.index("ice_reported"))))
-
-
-def frost_point_from(dew_point: Values) -> Values:
-    pressure = SLOPE * dew_point / (OFFSET_C + dew_point)
-    return np.asarray(_ICE_OFFSET_C * pressure / (_ICE_SLOPE - pressure), np.float32)
 
 
 def assess(network: Network, curves: Curves, settings: PavementSettings) -> Assessment:

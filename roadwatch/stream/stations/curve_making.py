@@ -52,7 +52,9 @@ def make_curves(request: Request, models: Models, learner: Learner, shared: Shar
     surface, width = start + night.with_minimum(change, shared.night_shift(night_inputs)), np.hypot(width, start_width)
     # 3. The water, and with it the ice.
     above_dew = above_dew_point(features, change, or_zero(weather.dew_point_change))
-    dry = (1 - models.water.predict(features, above_dew)) * (1 - ice_chance.wetting_by_forecast(weather, surface))
+    learned = models.water.predict(features, above_dew)
+    dry = 1 - np.maximum(learned, ice_chance.wetting_by_frost(features, weather, surface, width))
+    dry *= 1 - ice_chance.wetting_by_forecast(weather, surface)
     p_freeze, wet = chance_below(0, surface, width), ice_chance.wet_if_frozen(1 - dry, surface, width)
     ice_inputs = ice_regressors(features, p_freeze * wet, weather)
     # Where frost is all but ruled out, the calibration has nothing to go by.

@@ -118,6 +118,19 @@ class Forecasting:
         mechanism = state.mechanism[hour_reached, np.arange(len(elapsed))]
         return Curves(surface, width, wet, mechanism, rain, snow, state.estimated)
 
+    def with_iciest_sensor(self, curves: Curves, in_use: Mask) -> Curves:
+        """Gives each sensor its station's greatest chance of ice, since the coldest one may be the dry one."""
+        slots = self.network.slots
+        if not slots.has_shared_stations:
+            return curves
+        (p_freeze, p_ice), wet, mechanism = curves.chances(), curves.wet_if_frozen.copy(), curves.mechanism.copy()
+        p_ice = np.where(in_use, or_zero(p_ice), -1)
+        for own in (own for own in slots.of_station.values() if len(own) > 1):
+            iciest = np.array(own)[p_ice[:, own].argmax(axis=1)]
+            wet[1:, own] = (p_ice[LEADS - 1, iciest, None] / np.maximum(p_freeze[:, own], 1e-6)).clip(0, 1)
+            mechanism[1:, own] = curves.mechanism[LEADS, iciest, None]
+        return curves._replace(wet_if_frozen=wet, mechanism=mechanism)
+
     def _lag(self) -> NDArray[np.int64]:
         """The age in steps of each surface reading that is no longer fresh, and otherwise 0."""
         steps = or_zero(self.network.now("age")) * STEPS_PER_HOUR

@@ -234,7 +234,9 @@ class StationMonitor:
         doubts = self._doubts.step(ice, curves.surface, forecasting.foreseen)
         if network.time < self.warm_until:
             return
-        out.events += forecast_events(self.group, network.slots.stations, network.time, curves, issuing)
+        if issuing.any():
+            of_stations = forecasting.with_iciest_sensor(curves, in_use)
+            out.events += forecast_events(self.group, network.slots.stations, network.time, of_stations, issuing)
         # 4. Open, revise and close alerts.
         if self._alert_labels is not network.listed:
             for episodes in self._episodes():
