@@ -133,6 +133,14 @@ def test_a_lawful_driver_keeps_the_limit_beside_a_slower_road_and_under_a_flyove
         assert not (settled(network, drive(ROAD, 70, every, error=6, seed=seed))["limit"] < 70).any()
 
 
+def test_a_position_that_leaps_far_aside_keeps_its_road_but_has_no_limit():
+    readings = drive(ROAD)
+    readings["lat"][50:54] += 0.0004  # 44 m
+    matches = settled(network_of([way(1, ROAD, maxspeed=50)]), readings)
+    assert set(matches["way_id"]) == {1}
+    assert np.flatnonzero(np.isnan(matches["limit"])).tolist() == [50, 51, 52, 53]
+
+
 def test_a_speeder_is_not_excused_by_a_faster_road_well_apart():
     network = network_of([way(1, ROAD, "residential", maxspeed=30), way(2, [(0, 35), (3000, 35)], maxspeed=90)])
     assert np.mean(settled(network, drive(ROAD, 70, error=4))["limit"] == 30) > 0.95

@@ -16,6 +16,7 @@ from roadwatch.telemetry.readings import Floats
 
 DOUBT = 0.1  # the limit is raised until the chance that the true one is higher, or unknown, is below this
 _OVER_KMH = 4.0
+_WILD_M = 40.0  # a position that is this far out could hide an exit, so it gets no limit
 
 
 @inlined
@@ -44,6 +45,8 @@ def answer(roads: RoadArrays, limits: LimitTable, track: Any, settling: np.bool,
             _give_benefit_of_doubt(roads, limits, step, shares, match)
         if step.pace > match.limit + _OVER_KMH:
             _presume_innocence(roads, limits, step, match)
+        if step.error > _WILD_M:
+            match.limit, match.limit_source = nan, NO_SOURCE
     _measure(roads, work.search, track.settled if settling else track.current, np.float64(step.longest), match)
 
 

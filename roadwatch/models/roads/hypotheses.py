@@ -42,6 +42,7 @@ def advance(roads: RoadArrays, track: Any, reading: Any, work: Workspace) -> Non
     step.utc_offset, step.vehicle_class = reading.utc_offset, reading.vehicle_class
     _note_rivals(step, movement, work.candidates, count)
     _keep_best(track, step, work.candidates, count)
+    step.error = sqrt(track.beliefs[1].error_east ** 2 + track.beliefs[1].error_north ** 2) if step.count > 1 else inf
     track.time, track.lat, track.lon = reading.time, reading.lat, reading.lon
     track.surplus = (movement.straight - movement.driven) / movement.seconds if movement.seconds else 0.0
     track.speed, track.heading = reading.speed, reading.heading

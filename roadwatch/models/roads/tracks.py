@@ -8,7 +8,7 @@ import numpy as np
 from roadwatch.models.roads.routing import Search, new_search
 from roadwatch.telemetry.readings import Column, Floats
 
-LAYOUT = 2  # of `TRACK`. A stored state of another layout is dropped, and its vehicles are matched afresh
+LAYOUT = 3  # of `TRACK`. A stored state of another layout is dropped, and its vehicles are matched afresh
 KEPT = 8  # hypotheses of a vehicle. The first is always that it is on no mapped road
 OFF_ROAD = 0
 CANDIDATES = 12
@@ -28,6 +28,7 @@ _STEP = np.dtype(
         *[("time", "f8"), ("speed", "f8"), ("utc_offset", "f4"), ("longest", "f4")],  # the last is of a route to it
         *[("vehicle_class", "i4"), ("count", "i4"), ("arc", "i4", KEPT), ("along", "f4", KEPT)],
         *[("pace", "f4"), ("rivals", "i4", RIVALS)],  # km/h, and the arcs that this reading alone would allow
+        ("error", "f4"),  # metres from the position to the likeliest place on a road
         ("origins", "u1", (KEPT, KEPT)),  # for each hypothesis, the chance that it follows each of the step before
     ]
 )
