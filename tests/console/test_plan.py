@@ -153,7 +153,7 @@ def test_each_crew_hears_the_last_word_on_its_own_routes(notifying):
         ("North", {}, {"minimum": -6}, "more than was planned"),
         ("North", {}, {"rises_at": 4}, "sooner"),
         ("North", {}, {"rises_at": 7}, None),
-        ("North", {}, SAFE, None),
+        ("North", {}, {"chance": 0.2}, None),
         ("North", {"dose": Dose("dry salt", 20)}, {"minimum": -6}, None),
         ("North", {"action": "none"}, {}, None),
         ("North", {"action": "none"}, {"mechanism": "snow"}, "more than was planned"),

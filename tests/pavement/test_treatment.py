@@ -165,3 +165,20 @@ def test_ice_that_a_sensor_sees_outweighs_the_salt_but_ice_that_is_only_inferred
     assert (icy("ice_reported", 2).ice_seen, icy("ice_reported", 2).lasts_until) == (True, moment(TWO_PM))
     assert not icy("ice_reported", 0.2).ice_seen
     assert icy("wet_road", 2).lasts_until > moment(TWO_PM + 6 * HOUR)
+
+
+def test_a_dry_road_that_may_turn_damp_gets_the_wet_rate_only_if_rain_is_forecast():
+    damp = {"minimum": -4, "mechanism": "turning_wet"}
+    rates = [propose(ROUTE, [station(**damp, **rain)], PLAN).dose.rate for rain in ({}, {"rain_mm": [1.0] * 24})]
+    assert rates == [10, 16]
+
+
+def test_ice_that_an_old_forecast_gave_for_last_night_sends_no_truck_today():
+    thawed = {"surface_temp": [-2.0] * 12 + [6.0] * 12, "night": None, "rises_at": 2}
+    found = propose(ROUTE, [station(issued=TWO_PM - 18 * HOUR, **thawed)], PLAN)
+    assert (found.action, found.cause, found.onset) == ("watch", "unknown", None)
+
+
+def test_no_repeat_is_proposed_for_a_mark_that_outlasts_the_risk():
+    marked = Spreading(TWO_PM, None, NOON + HOUR)
+    assert salt_left([marked], lambda _: None, None, [station()], TWO_PM, PLAN.watch_chance).lasts_until is None

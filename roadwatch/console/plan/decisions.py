@@ -52,9 +52,9 @@ def decide(console: Console, group: Group, choices: Sequence[Choice], account: s
                 _add_treatment(entry, route, choice, group)
             elif choice.dose or choice.start:
                 raise InputError("A rate or a start goes only with the action `treat`.")
+            _relate_to_earlier_order(entry, route)
             add_entry(console, group, entry)
-            stands_down = route.standing_decision is not None and route.standing_decision.action == "treat"
-            tell_of(console, group, entry, is_urgent=entry.action == "treat" or stands_down)
+            tell_of(console, group, entry, is_urgent=entry.action == "treat" or entry.amends == "cancelled")
             entries.append(entry)
     return entries
 
@@ -67,6 +67,24 @@ def _add_treatment(entry: Entry, route: RoutePlan, choice: Choice, group: Group)
     if entry.start.timestamp() > group.now + DAY_S + HOUR_S:  # a night can have 25 hours
         raise InputError("The start must be within the next day.")
     entry.salt_t = tonnes_of(route, entry.dose)
+
+
+def _relate_to_earlier_order(entry: Entry, route: RoutePlan) -> None:
+    """A crew that gets two messages must know whether to go out once, twice or not at all."""
+    earlier = route.standing_decision
+    if earlier is None:
+        return
+    if earlier.start is None:
+        # A cancellation that is replaced before it leaves is not sent, so this one has to carry it.
+        is_untold = earlier.amends == "cancelled" and any(state != "sent" for state in route.told.values())
+        if is_untold:
+            entry.amends = "changed" if entry.action == "treat" else "cancelled"
+    elif entry.action != "treat":
+        entry.amends = "cancelled"
+    elif (entry.dose, entry.start) == (earlier.dose, max(earlier.start, entry.time)):
+        entry.amends, entry.start = "kept", earlier.start
+    else:
+        entry.amends = "changed"
 
 
 def _require_unchanged(route: RoutePlan, basis: str, group: Group) -> None:
@@ -105,8 +123,9 @@ def record_treatment(
         kind: Kind = "treatment" if hours else "unmarked"
         entry = Entry(route=name, kind=kind, time=plan.now, by=account, note=note, grounds=plan.grounds(route))
         if hours:
-            entry.dose = dose or (route.standing_decision.dose if route.standing_decision else None)
             entry.start, entry.marked_hours = min(done or plan.now, moment(group.now)), hours
+            decided = route.standing_decision
+            entry.dose = dose or (decided.dose if decided and decided.is_ended_by(entry) else None)
             entry.salt_t = tonnes_of(route, entry.dose)
         add_entry(console, group, entry)
         handling.treat(console, group, name, hours, account, note)

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any, Literal
 
@@ -14,11 +14,13 @@ from roadwatch.console.handling import note_edit
 from roadwatch.console.views.paging import Page, Paging
 from roadwatch.models.pavement.prospects import Prospect, night_end, night_of
 from roadwatch.models.pavement.salt import SaltLeft
-from roadwatch.models.pavement.treatment import Action, Dose, Proposal
+from roadwatch.models.pavement.treatment import START_STEP_S, Action, Dose, Proposal
 from roadwatch.telemetry.events import moment
 
 Kind = Literal["decision", "treatment", "unmarked", "warning"]
-Turn = Literal["unseen", "worse", "ice"]  # mildest first
+Turn = Literal["eased", "back", "unseen", "worse", "ice"]  # mildest first
+URGENT_TURNS: tuple[Turn, ...] = ("worse", "ice")
+Amendment = Literal["kept", "changed", "cancelled"]
 _COLUMNS = "id, route, kind, time, body"
 
 
@@ -52,6 +54,7 @@ class Entry(Struct, kw_only=True):
     start: datetime | None = None
     marked_hours: float | None = None
     turn: Turn | None = None
+    amends: Amendment | None = None  # what a decision does to an earlier order to treat
     grounds: Grounds | None = None  # None for a mark from a release that had no plan
 
     @property
@@ -59,6 +62,19 @@ class Entry(Struct, kw_only=True):
         """Whether it is a decision for another action or rate than was proposed."""
         proposal = self.grounds.proposal if self.grounds and self.kind == "decision" else None
         return proposal is not None and (self.action, self.dose) != (proposal.action, proposal.dose)
+
+    def is_ended_by(self, treatment: "Entry") -> bool:
+        """A late record of an earlier run does not carry out an order. Its time is given to a quarter of an hour."""
+        ordered = min(self.time, self.start or self.time) - timedelta(seconds=START_STEP_S)
+        return self.action != "treat" or (treatment.start or treatment.time) >= ordered
+
+    def route_in(self, routes: Mapping[str, Sequence[str]]) -> str:
+        """The present name of its route. One that has been renamed is known by its stations."""
+        if self.route in routes or self.grounds is None:
+            return self.route
+        own = {each.station for each in self.grounds.stations}
+        same = [name for name, stations in routes.items() if set(stations) == own]
+        return same[0] if len(same) == 1 else self.route
 
 
 def add_entry(console: Console, group: Group, entry: Entry) -> None:

@@ -45,6 +45,7 @@ def salt_on_route(
     measured = [
         status.freezing_point
         for status in statuses
+        if status.surface_state != "dry"  # a sensor finds salt only once it has dissolved
         if status.freezing_point is not None and status.last_reading and status.last_reading.timestamp() >= settled
     ]
 

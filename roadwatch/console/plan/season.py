@@ -74,7 +74,10 @@ def verification(console: Console, group: Group, first: date | None, last: date 
     def compute() -> Verification:
         rows = sql.execute(f"SELECT body {chosen} ORDER BY night", span)
         nights = [msgspec.msgpack.decode(body, type=Night) for (body,) in rows]
-        return verify(nights, group.settings, _logged(console, group, first, last))
+        (began,) = sql.execute("SELECT min(time) FROM plan_log WHERE grp = ?", [group.name]).fetchone()
+        logged = _logged(console, group, first, last)
+        log_began = min([night_of(began or group.now, group.settings.timezone), *(night for night, _ in logged)])
+        return verify(nights, group.settings, logged, log_began)
 
     recorded = sql.execute(f"SELECT count(*), max(stored) {chosen}", span).fetchone()
     treated = sql.execute("SELECT max(id) FROM plan_log WHERE kind = 'treatment'").fetchone()
@@ -88,7 +91,7 @@ def _logged(console: Console, group: Group, first: date, last: date) -> dict[tup
         console, group, night_span(group, first)[0], night_span(group, last)[1] + DAY_S, "treatment"
     ):
         done = (entry.start or entry.time).timestamp()
-        key = (night_of(done, group.settings.timezone), entry.route)
+        key = (night_of(done, group.settings.timezone), entry.route_in(group.settings.routes))
         before = logged.get(key, Treated(None, done))
         g_m2 = (before.g_m2 or 0) + entry.dose.total if entry.dose else before.g_m2
         logged[key] = Treated(g_m2, min(before.done, done))

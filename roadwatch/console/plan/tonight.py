@@ -4,7 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime
-from itertools import dropwhile
 from math import inf
 
 from msgspec import Struct
@@ -15,12 +14,14 @@ from roadwatch.console.plan import wording
 from roadwatch.console.plan.log import Entry, Grounds, entries_between, night_span
 from roadwatch.console.plan.salt_on_route import SALT_COUNTS_S, salt_on_route
 from roadwatch.console.views.roads import current_forecasts, stations
-from roadwatch.models.pavement.prospects import Present, Prospect, night_of, prospect
-from roadwatch.models.pavement.routes import routes_of, tonnes
+from roadwatch.models.pavement.prospects import Present, Prospect, is_morning, night_of, prospect
+from roadwatch.models.pavement.routes import Route, routes_of, tonnes
 from roadwatch.models.pavement.salt import SaltLeft
 from roadwatch.models.pavement.treatment import ACTIONS, Action, Dose, Proposal, propose, table_name
 from roadwatch.telemetry.events import moment
 from roadwatch.telemetry.units import DAY_S, HOUR_S
+
+_TIME_TO_RECORD_S = HOUR_S / 2
 
 
 class RoutePlan(Struct, kw_only=True):
@@ -38,14 +39,14 @@ class RoutePlan(Struct, kw_only=True):
     basis: str
     decision: Entry | None = None  # tonight's latest
     treatment: Entry | None = None  # tonight's latest
+    is_carried_out: bool = False  # a treatment has followed the decision
     warning: Entry | None = None  # that the forecast has turned, if nobody has acted since
     told: dict[str, str] = {}  # each recipient of the decision, and whether it is waiting, sent or failed
 
     @property
     def standing_decision(self) -> Entry | None:
         """The decision, unless a treatment has followed it."""
-        is_done = self.decision and self.treatment and self.treatment.id > self.decision.id
-        return None if is_done else self.decision
+        return None if self.is_carried_out else self.decision
 
     @property
     def awaits_decision(self) -> bool:
@@ -79,6 +80,8 @@ class Tonight(Struct):
     routes: list[RoutePlan]
     names: dict[str, str]  # of the stations
     on_no_route: list[str]
+    is_morning: bool  # so this is the rest of the last night, and says nothing of the coming one
+    stray_orders: list[Entry]  # to treat routes that have since been taken out of the settings
 
     def title_of(self, route: RoutePlan) -> str:
         """A station that stands for a route goes by its own name."""
@@ -100,8 +103,9 @@ def tonight(console: Console, group: Group) -> Tonight:
     forecasts, night = current_forecasts(console, group), night_of(group.now, group.settings.timezone)
     entries = defaultdict(list)
     for entry in entries_between(console, group, min(start, group.now - SALT_COUNTS_S), end):
-        entries[entry.route].append(entry)
+        entries[entry.route_in(group.settings.routes)].append(entry)
     routes, plans, told = routes_of(group.settings, statuses), [], _deliveries(console, group)
+    morning = is_morning(group.now, group.settings.timezone)
     for route in routes:
         # Late in the morning it looks past noon, or ice soon after would leave no time to treat.
         until = max(end, group.now + route.pass_s + HOUR_S)
@@ -126,17 +130,42 @@ def tonight(console: Console, group: Group) -> Tonight:
             basis="",
         )
         plan.salt_t = tonnes_of(plan, proposal.dose)
-        _add_entries(plan, night, _since(entries[route.name], start))
+        if morning and proposal.action != "treat":
+            plan.reason += f" This looks ahead only until {display.time(until)}."
+        _add_entries(plan, night, _since(entries.pop(route.name), start, route, group.now))
         plan.told = told.get(plan.decision.id, {}) if plan.decision else {}
         plans.append(plan)
     plans.sort(key=_urgency)
     unrouted = sorted(statuses.keys() - {station for route in routes for station in route.stations})
-    return Tonight(night, moment(group.now), moment(end), table_name(settings), _salt(plans), plans, names, unrouted)
+    return Tonight(
+        night=night,
+        now=moment(group.now),
+        until=moment(end),
+        table=table_name(settings),
+        salt=_salt(plans),
+        routes=plans,
+        names=names,
+        on_no_route=unrouted,
+        is_morning=morning,
+        stray_orders=[order for own in entries.values() if (order := _last_order(own)) and order.time >= moment(start)],
+    )
 
 
-def _since(entries: Sequence[Entry], noon: float) -> list[Entry]:
-    """Tonight's entries. A treatment that was ordered before noon to start after it belongs to them."""
-    return list(dropwhile(lambda entry: max(entry.time, entry.start or entry.time).timestamp() < noon, entries))
+def _last_order(entries: Sequence[Entry]) -> Entry | None:
+    """The last thing that a person did, if that was to order a treatment."""
+    last = next((entry for entry in reversed(entries) if entry.kind != "warning"), None)
+    return last if last and last.action == "treat" else None
+
+
+def _since(entries: Sequence[Entry], noon: float, route: Route, now: float) -> list[Entry]:
+    """Tonight's entries. An order from before noon is one if it starts after noon, or while its crew may be out."""
+    own = [entry for entry in entries if entry.time.timestamp() >= noon]
+    order = _last_order([entry for entry in entries if entry.time.timestamp() < noon])
+    if order and order.start and order.dose:
+        start = order.start.timestamp()
+        if start >= noon or now < start + route.pass_s * order.dose.passes + _TIME_TO_RECORD_S:
+            return [order, *own]
+    return own
 
 
 def _add_entries(plan: RoutePlan, night: date, entries: Sequence[Entry]) -> None:
@@ -145,9 +174,12 @@ def _add_entries(plan: RoutePlan, night: date, entries: Sequence[Entry]) -> None
         if entry.kind == "warning":
             plan.warning = entry
         elif entry.kind == "decision":
-            plan.decision, plan.warning, acted = entry, None, entry.id
+            plan.decision, plan.warning, plan.is_carried_out, acted = entry, None, False, entry.id
         elif entry.kind == "treatment":
             plan.treatment, plan.warning, acted = entry, None, entry.id
+            plan.is_carried_out |= plan.decision is not None and plan.decision.is_ended_by(entry)
+        else:  # the mark was taken off, so what was decided stands again
+            plan.treatment, plan.is_carried_out = None, False
     proposal = plan.proposal
     plan.basis = f"{night}/{acted}/{proposal.action}/{proposal.dose.total if proposal.dose else 0:g}"
 

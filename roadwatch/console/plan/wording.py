@@ -19,6 +19,11 @@ HAZARD_TITLES = {
     "freezing_rain": "Freezing rain",
     "ice": "Ice has formed",
 }
+AMENDMENT_TEXTS = {
+    "kept": "This repeats the earlier order, and is not a second treatment.",
+    "changed": "This replaces the earlier order.",
+    "cancelled": "This cancels the earlier order to treat.",
+}
 _NAMED_STATIONS = 3
 
 
@@ -74,7 +79,10 @@ def salt_text(salt: SaltLeft, display: Display) -> str:
     if salt.ice_seen:
         return f"{left}, but a station shows that it has not cleared the road."
     if salt.lasts_until is None:
-        return f"{left}. It should outlast tonight's risk."
+        if not salt.is_risk_known:
+            return f"{left}. Whether it will last cannot be told, as a station is unknown."
+        lasts = "It is marked as treated beyond" if salt.g_m2 is None else "It should outlast"
+        return f"{left}. {lasts} tonight's risk."
     if salt.lasts_until.timestamp() <= display.now:
         return f"{left}. That is no longer enough."
     lasts = "It is marked as treated until" if salt.g_m2 is None else "It should last until about"

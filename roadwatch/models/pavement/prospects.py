@@ -15,12 +15,14 @@ from roadwatch.telemetry.events import MINIMUM_HOURS, Forecast, StationStatus, m
 from roadwatch.telemetry.units import HOUR_S
 
 NOON = time(12)
+_MORNING = time(6)
 HEAVY_SNOW_MM = 10
 _SNOW_MM = 1  # a forecast of less is no reason to treat for snow
 _WETTING_MM = 0.3
 _SNOW_PER_WATER = 10
 _FORECAST_STALE_S = 2 * HOUR_S
 _WET_STATES = ("wet", "salted", "slush")
+_ONLY_DAMP = ("", "hoar_frost", "turning_wet")  # mechanisms; forecast rain makes any of them wet
 _HAZARDS: dict[str, RoadHazard] = {"snow": "light_snow", "rain_on_frozen_road": "freezing_rain"}
 _MECHANISMS = {texts.label: name for name, texts in MECHANISM_TEXTS.items()}
 
@@ -32,6 +34,11 @@ def night_of(at: float, zone: tzinfo) -> date:
 
 def night_end(night: date, zone: tzinfo) -> float:
     return datetime.combine(night + timedelta(days=1), NOON, zone).timestamp()
+
+
+def is_morning(at: float, zone: tzinfo) -> bool:
+    """By then people mean the coming night by "tonight", while the plan is still that of the last."""
+    return _MORNING <= datetime.fromtimestamp(at, zone).time() < NOON
 
 
 class Present(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -95,7 +102,7 @@ def prospect(
         found.issued, found.estimated = forecast.issued, forecast.estimated
         found.surface_temps = forecast.surface_temp[:end]
         _add_minimum(found, forecast, first, end)
-        _add_chance(found, forecast, end, watch_chance)
+        _add_chance(found, forecast, first, end, watch_chance)
         snow_mm = _add_precipitation(found, forecast, end)
     if present.ice:
         found.chance, found.onset, found.mechanism = 1.0, moment(now), present.ice
@@ -105,7 +112,7 @@ def prospect(
     elif snow_mm >= _SNOW_MM and found.hazard == "frost":
         found.hazard = "light_snow"
     # Water that is expected on a road which is not merely damp now can only come from rain or a thaw.
-    expects_water = found.mechanism not in ("", "hoar_frost") and present.surface_state != "moist"
+    expects_water = found.mechanism not in _ONLY_DAMP and present.surface_state != "moist"
     found.wet |= expects_water or present.surface_state in _WET_STATES
     return found
 
@@ -134,8 +141,17 @@ def _add_minimum(found: Prospect, forecast: Forecast, first: int, end: int) -> N
     found.minimum, found.low, found.high = lowest if now is None else (min(value, now) for value in lowest)
 
 
-def _add_chance(found: Prospect, forecast: Forecast, end: int, watch_chance: float) -> None:
-    found.chances = chances = forecast.p_ice[:end]
+def _chances_to_come(forecast: Forecast, first: int, end: int) -> list[float]:
+    """A forecast's chances add up from its issue. That of the hours now past counts only once the road is frozen."""
+    chances = forecast.p_ice[:end]
+    if not first or not chances:
+        return chances
+    frozen = next((hour for hour in range(first, end) if forecast.surface_temp[hour] <= 0), end)
+    return [round(max(chance - chances[first - 1], 0), 3) for chance in chances[:frozen]] + chances[frozen:]
+
+
+def _add_chance(found: Prospect, forecast: Forecast, first: int, end: int, watch_chance: float) -> None:
+    found.chances = chances = _chances_to_come(forecast, first, end)
     if not chances:
         found.doubt = found.doubt or "its forecast gives no chance of ice"
         return

@@ -25,18 +25,13 @@ def tonnes(g_m2: float, length_km: float | None, width_m: float) -> float | None
     return None if length_km is None else g_m2 * length_km * width_m / 1000
 
 
-def route_length_km(settings: GroupSettings, name: str) -> float | None:
-    size = settings.plan.routes.get(name)
-    return size.length_km if size else None
-
-
 def routes_of(settings: GroupSettings, stations: Iterable[str]) -> list[Route]:
     """The group's routes. Where it has none, each of the `stations` stands for one."""
     plan, routes = settings.plan, []
     for name, members in (settings.routes or {station: [station] for station in sorted(stations)}).items():
         size = plan.routes.get(name) or RouteSize()
         width, minutes = size.width_m or plan.width_m, size.treat_minutes or plan.treat_minutes
-        routes.append(Route(name, list(dict.fromkeys(members)), route_length_km(settings, name), width, minutes * 60))
+        routes.append(Route(name, list(dict.fromkeys(members)), size.length_km, width, minutes * 60))
     return routes
 
 

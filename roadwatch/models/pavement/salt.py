@@ -43,6 +43,7 @@ class SaltLeft(Struct, kw_only=True):
     rain_mm: float | None = None  # since the last treatment, at the wettest station
     ice_seen: bool = False  # in spite of the salt
     lasts_until: datetime | None = None  # None if it outlasts the night's risk
+    is_risk_known: bool = True  # every station can be relied on
 
 
 def salt_needed(celsius: float, film_g: float) -> float:
@@ -76,6 +77,7 @@ def salt_left(
     last = max(spreadings, key=lambda each: each.time)
     film_g = _WET_FILM_G if any(each.wet for each in prospects) else _DAMP_FILM_G
     salt = SaltLeft(treated=moment(last.time), rain_mm=rain_since(last.time))
+    salt.is_risk_known = not any(each.doubt for each in prospects)
     if measured_freezing_point is not None:
         salt.measured, salt.freezing_point = True, measured_freezing_point
         salt.g_m2 = salt_needed(measured_freezing_point, film_g)
@@ -89,7 +91,10 @@ def salt_left(
     if salt.ice_seen:
         until = now
     elif salt.g_m2 is None:
-        until = last.marked_until  # the officer's own word on how long it lasts
+        # The mark is the officer's own word on how long it lasts.
+        risks = (time for each in prospects for time, _, _ in _hours_at_risk(each, now, watch_chance))
+        is_outlasted = not salt.is_risk_known or max(risks, default=now) >= last.marked_until
+        until = last.marked_until if is_outlasted else inf
     else:
         failures = (_failure(each, salt.g_m2, film_g, now, watch_chance) for each in prospects)
         until = max(min(failures, default=inf), last.time + _WORKING_S)

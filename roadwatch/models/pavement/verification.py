@@ -66,10 +66,14 @@ class Verification(Struct):
     scores: list[Score]
     outcomes: list[Outcome]
     misses: list[Miss]  # newest first
+    logged_since: date | None = None  # the log's first night, if nights before it are judged
 
 
 def verify(
-    nights: Sequence[Night], settings: GroupSettings, logged: Mapping[tuple[date, str], Treated] | None = None
+    nights: Sequence[Night],
+    settings: GroupSettings,
+    logged: Mapping[tuple[date, str], Treated] | None = None,
+    log_began: date = date.min,
 ) -> Verification:
     """`nights` are in order. A route is judged by those of its stations that have both a forecast and readings."""
     routes = routes_of(settings, {record.station for night in nights for record in night.stations})
@@ -85,7 +89,9 @@ def verify(
                 continue
             first_ice = min((each.first_ice for each in judged if each.first_ice is not None), default=None)
             calls, miss = _calls(night, route, judged, settings.plan)
-            if logged:
+            if logged and night.night < log_began:
+                result.logged_since = log_began
+            elif logged:
                 calls["logged"] = logged.get((night.night, route.name))
             # Ice that was there at the decision cannot be forestalled, so any treatment of it is in time.
             needed_by = inf if first_ice is None or first_ice <= night.decided else first_ice
