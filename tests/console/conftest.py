@@ -50,7 +50,9 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, request):
+def page(browser, request, monkeypatch):
+    # A scene's worker reports once. On a busy machine it would fall silent mid-test, and every station turn unknown.
+    monkeypatch.setattr("roadwatch.console.core.WORKER_SILENT_AFTER_S", 3600)
     page = browser.new_page(viewport={"width": getattr(request, "param", 1440), "height": 800})
     page.set_default_timeout(60_000)
     page.errors = []

@@ -15,6 +15,7 @@ from roadwatch.models.pavement.treatment import Dose
 from roadwatch.telemetry.events import moment
 from tests.console.scene import DAY, HOUR, status
 from tests.console.test_plan import SAFE, TWO_PM, choose, log, route, store_night, weather
+from tests.pavement.nights import night_forecast
 
 NOON = TWO_PM - 2 * HOUR
 SALT = Dose("dry salt", 20)
@@ -162,11 +163,18 @@ def test_salt_is_not_said_to_outlast_a_risk_that_nobody_can_see(scene):
     assert "cannot be told" in salt_text(route(scene, "South").salt_left, Display(scene.group("roads")))
 
 
+def test_a_places_page_offers_nothing_that_only_a_station_could_give(served):
+    place = status("span", "unknown", TWO_PM, estimated=True, last_reading=None, p_icing=0.0)
+    served.feed(place, night_forecast("span", estimated=True), now=TWO_PM)
+    text = served.client().get("/stations/roads/span").text
+    assert "all is estimated" in text and "cannot be checked" in text and "Dew point" not in text
+
+
 def test_crews_are_not_said_to_have_missed_the_nights_before_the_log_began(scene):
     store_night(scene)
     weather(scene, TWO_PM + DAY)
     spread(scene, "South", SALT)
     assert NightKeeper(scene.console).record_next()
     season = verification(scene.console, scene.group("roads"), None, None)
-    assert [each.missed for each in season.outcomes if each.policy in ("afternoon", "logged")] == [1, 0]
+    assert [each.missed for each in season.outcomes if each.policy in ("afternoon", "logged")] == [1]
     assert season.logged_since == date(2026, 1, 14)

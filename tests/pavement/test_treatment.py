@@ -12,7 +12,7 @@ from roadwatch.models.pavement.routes import Route, routes_of, tonnes
 from roadwatch.models.pavement.salt import Spreading, freezing_point, salt_left, salt_needed
 from roadwatch.models.pavement.treatment import Dose, look_up, propose
 from roadwatch.models.settings import GroupSettings
-from roadwatch.telemetry.events import Minimum, moment
+from roadwatch.telemetry.events import moment
 from tests.pavement.nights import HOUR, TWO_PM, night_forecast
 
 PLAN, ROUTE = PlanSettings(treat_chance=0.3, watch_chance=0.1), Route("north", ["a"], 40, 7, 2 * HOUR)
@@ -92,10 +92,9 @@ def test_only_a_route_that_is_known_to_be_safe_gets_no_action(stations, action, 
     assert (found.action, found.cause, found.dose is not None) == (action, cause, action == "treat")
 
 
-def test_the_minimum_is_the_direct_one_unless_that_belongs_to_the_next_night():
-    direct = {"night": Minimum(-3, -4, -2)}
-    assert station(**direct).minimum == -3
-    morning = station(until=TWO_PM + 4 * HOUR, **direct)
+def test_the_minimum_leaves_out_the_next_night():
+    assert (station().minimum, station().low, station().high) == (-1.5, -2.5, -0.5)
+    morning = station(until=TWO_PM + 4 * HOUR)
     assert (morning.minimum, morning.chance) == (1.88, 0)
 
 

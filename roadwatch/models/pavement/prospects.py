@@ -11,7 +11,8 @@ from roadwatch.models.pavement.alert_texts import MECHANISM_TEXTS
 from roadwatch.models.pavement.icing import SNOW_LIES_BELOW
 from roadwatch.models.pavement.plan_settings import RoadHazard
 from roadwatch.models.pavement.routes import is_quiet_place
-from roadwatch.telemetry.events import MINIMUM_HOURS, Forecast, StationStatus, moment
+from roadwatch.models.pavement.weather_ahead import SNOW_DEPTH_PER_WATER
+from roadwatch.telemetry.events import Forecast, StationStatus, moment
 from roadwatch.telemetry.units import HOUR_S
 
 NOON = time(12)
@@ -19,7 +20,6 @@ _MORNING = time(6)
 HEAVY_SNOW_MM = 10
 _SNOW_MM = 1  # a forecast of less is no reason to treat for snow
 _WETTING_MM = 0.3
-_SNOW_PER_WATER = 10
 _FORECAST_STALE_S = 2 * HOUR_S
 _WET_STATES = ("wet", "salted", "slush")
 _ONLY_DAMP = ("", "hoar_frost", "turning_wet")  # mechanisms; forecast rain makes any of them wet
@@ -130,13 +130,7 @@ def hourly_chances(prospects: Iterable[Prospect], now: float) -> list[tuple[floa
 
 
 def _add_minimum(found: Prospect, forecast: Forecast, first: int, end: int) -> None:
-    temps = forecast.surface_temp
-    coldest = temps.index(min(temps[first:end]), first)
-    lowest = (temps[coldest], forecast.low[coldest], forecast.high[coldest])
-    # A minimum that was forecast directly is better than the curve's lowest point, if it is this night's.
-    if (night := forecast.night) and first <= temps.index(min(temps[:MINIMUM_HOURS])) < end:
-        direct = (night.surface_temp, night.low, night.high)
-        lowest = direct if coldest < MINIMUM_HOURS else min(direct, lowest)
+    lowest = [min(curve[first:end]) for curve in (forecast.surface_temp, forecast.low, forecast.high)]
     now = found.present.surface_temp
     found.minimum, found.low, found.high = lowest if now is None else (min(value, now) for value in lowest)
 
@@ -169,7 +163,7 @@ def _add_precipitation(found: Prospect, forecast: Forecast, end: int) -> float:
     if not forecast.rain_mm and not forecast.snow_mm:
         return 0.0
     rain, snow = (amounts[:end] or [0.0] * end for amounts in (forecast.rain_mm, forecast.snow_mm))
-    found.water_mm = [round(wet + depth / _SNOW_PER_WATER, 2) for wet, depth in zip(rain, snow, strict=False)]
+    found.water_mm = [round(wet + depth / SNOW_DEPTH_PER_WATER, 2) for wet, depth in zip(rain, snow, strict=False)]
     found.wet = rain[-1] >= _WETTING_MM
     before_onset = rain[: (found.onset - forecast.issued) // timedelta(hours=1)] if found.onset else []
     if before_onset and before_onset[-1] >= _WETTING_MM:

@@ -104,6 +104,8 @@ def verify(
             result.first_night, result.last_night = result.first_night or night.night, night.night
             judged_routes.add(route.name)
     result.routes = len(judged_routes)
+    if logged and result.last_night and result.last_night < log_began:
+        result.outcomes.remove(outcomes["logged"])  # a row of zeros would read as a perfect record
     has_lengths = all(route.length_km for route in routes if route.name in judged_routes)
     for outcome in result.outcomes:
         outcome.g_m2 = round(outcome.g_m2 / max(result.routes, 1), 1)
