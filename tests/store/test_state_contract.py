@@ -37,7 +37,10 @@ from tests.roads.maps import street_grid, write_osm
 
 ERASED, KEPT, PSEUDONYM = "driver-01", "driver-02", "d0123456789"
 NIGHT = DUSK + 7 * 3600
-SETTINGS = GroupSettings(driving={"speed_limit": 5})  # so that every moving vehicle has an open alert
+SETTINGS = GroupSettings(
+    driving={"speed_limit": 5},  # so that every moving vehicle has an open alert
+    pavement={"places": {"bridge": {"lat": 55.0, "lon": 24.0}}},
+)
 
 
 def new_engine(bundle, road_map):
