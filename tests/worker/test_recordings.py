@@ -2,6 +2,7 @@
 
 import csv
 
+import pandas as pd
 import pytest
 
 from roadwatch.readers.column_maps import load_map
@@ -42,14 +43,18 @@ def test_a_week_of_lithuania_gives_forecasts_and_icing_alerts(
 def test_driving_gives_the_alerts_of_a_replay(
     tmp_path, mosquitto, influx, roadwatch, shared_data, maps, name, file, kind
 ):
-    source = [shared_data / name / file, "--map", maps / f"{name}.toml", "--group", name]
+    recording = shared_data / name / file
+    if name == "bangalore":  # all of its 147,000 alerts would take minutes
+        rows, recording = pd.read_csv(next(recording.iterdir()), dtype=str, nrows=25_000), tmp_path / "some.csv"
+        rows.to_csv(recording, index=False)
+    source = [recording, "--map", maps / f"{name}.toml", "--group", name]
     roadwatch("replay", *source, "--alerts", "a.jsonl")
     expected = read_alerts(tmp_path / "a.jsonl")
     assert kind in {alert.kind for alert in expected}
 
     with Rig(tmp_path, mosquitto, influx) as rig:
         rig.worker("--clock", "data", "--map", source[2])
-        # Bangalore's 147,000 alerts would overrun the broker's queue for a listener.
+        # Bangalore's alerts would overrun the broker's queue for a listener.
         listener = rig.listen("alerts") if name == "curitiba" else None
         rig.send("agent", *source)
         rig.wait_for_count(name, len(read_recording(source[0], load_map(source[2]))[0]))
