@@ -28,7 +28,9 @@ def statuses(
     night = slice(1, NIGHT_HOURS + 1)
     hours = hours_until(0, surface[: NIGHT_HOURS + 1])
     p_freeze, p_icing = chance_below(0, surface[night], width[night])[-1], ice.chance.copy()
-    p_freeze[hours == 0], p_icing[(ice.present != NONE) | np.isnan(surface[0])] = 1, np.nan
+    # The chance that warnings go by leaves out water that no sensor could have seen, and would pass for a low risk.
+    may_hide_water = ice.may_freeze & ~ice.knows_state & ~ice.wet & (ice.expected == NONE)
+    p_freeze[hours == 0], p_icing[(ice.present != NONE) | np.isnan(surface[0]) | may_hide_water] = 1, np.nan
     of_sensor = surface[0], network.now("grip"), ice.freezing_point
     figures = _rows(*of_sensor, network.now("air_temp"), network.now("dew_point"), p_freeze, p_icing)
     states = [None if math.isnan(code) else SURFACE_STATES[int(code)] for code in network.now("surface_state").tolist()]
