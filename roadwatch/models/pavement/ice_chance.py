@@ -14,6 +14,8 @@ _TRUST = 0.8  # the greatest chance of a wet road that a weather forecast alone 
 _HALF_TRUST_MM = 0.4  # forecast water that gives half of that; lighter snow often blows off a dry road
 _TRACE_MM = 0.1
 _LASTS_THAWED, _LASTS_FROZEN = 0.85, 0.97  # the share of a road's water that is left an hour later
+# °C. Melting 1 mm takes 334 kJ/m², which would cool a road's top 10 cm by 1.5; the ground makes up most of that.
+_COOLING_PER_MM, _MOST_COOLING = 0.5, 3.0
 _HEAVY_FROST = 1.0  # °C below the frost point
 _DEW_POINT_HOLDS = np.exp(-LEADS / 6, dtype=np.float32)[:, None]  # it mostly falls with the road as the night goes on
 _NEAR_DEW_POINT = 1.0  # °C; the forecast of the gap is no better than this
@@ -22,11 +24,22 @@ _FALLS_NEARBY = 0.15  # the share of neighbours with precipitation from which th
 
 def wetting_by_forecast(weather: WeatherAhead, surface: Values) -> Values:
     """The chance at each lead that forecast rain or snow lies on the road. It needs nothing to have been learned."""
-    fallen = or_zero(weather.rain + weather.snow)
-    film = np.diff(fallen, axis=0, prepend=np.float32(0))
-    for lead in range(1, len(film)) if fallen[-1].any() else ():
-        film[lead] += film[lead - 1] * np.where(surface[lead] > 0, _LASTS_THAWED, _LASTS_FROZEN)
+    film = _left_of(weather.rain + weather.snow, surface)
     return np.asarray(_TRUST * film / (film + _HALF_TRUST_MM))
+
+
+def cooled_by_snow(weather: WeatherAhead, surface: Values) -> Values:
+    """Snow takes the heat to melt it from the road, which draws a cool road down to freezing but no further."""
+    cooling = np.minimum(_COOLING_PER_MM * _left_of(weather.snow, surface), _MOST_COOLING)
+    return np.asarray(surface - surface.clip(0, cooling), np.float32)
+
+
+def _left_of(fallen: Values, surface: Values) -> Values:
+    """At each lead, how many of the mm that have fallen by then still count."""
+    film: Values = np.diff(or_zero(fallen), axis=0, prepend=np.float32(0))
+    for lead in range(1, len(film)) if film.any() else ():
+        film[lead] += film[lead - 1] * np.where(surface[lead] > 0, _LASTS_THAWED, _LASTS_FROZEN)
+    return film
 
 
 def wetting_by_frost(features: Features, weather: WeatherAhead, surface: Values, width: Values) -> Values:

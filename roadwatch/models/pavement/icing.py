@@ -29,6 +29,7 @@ SNOW_LIES_BELOW = 0.5
 ICE_MELTED_AT = 3.0  # above this, a sensor's report of ice, snow or low grip raises no alert, only doubt
 SALTED_FREEZES_AT = -5.0  # assumed where a sensor reports salt, but not how much
 COOLING_PER_HOUR = 1.0  # a clear evening cools a road this fast
+_DILUTING_MM = 0.2  # salt outlasts a forecast trace
 _LINGERING = 0.75  # of the chance that opens a warning, this much keeps it open
 FREEZING_POINT_MAX_AGE_S = 2 * HOUR_S  # traffic and rain remove salt
 
@@ -124,7 +125,8 @@ def _chance_within(
     """The chance of ice, its likeliest mechanism, and the chance of reaching the freezing point, wet or dry."""
     surface, width = curves.surface[1 : hours + 1], curves.width[1 : hours + 1]
     # What falls dilutes any salt, and snow settles on a road that has not quite frozen.
-    will_fall, mechanism = curves.rain[hours] + curves.snow[hours] > 0, curves.mechanism[hours]
+    fallen, mechanism = curves.rain[hours] + curves.snow[hours], curves.mechanism[hours]
+    will_fall = fallen > np.where(limit < 0, _DILUTING_MM, 0)
     after_fall = np.where(will_fall, np.float32(SNOW_LIES_BELOW) * (mechanism == SNOW), limit)
     limits = np.array([limit, after_fall, frost_limit])
     freezes, ices, frosts = chance_below(limits, surface[:, None], width[:, None])[-1]

@@ -14,6 +14,9 @@ _ROWS = ("time", "air_temp", "cloud_cover", "dew_point", "wind_speed", "rain", "
 _SNOW_SHARE = {"snow": 1.0, "hail": 1.0, "sleet": 0.5, "rain": 0.0, "drizzle": 0.0, "freezing_rain": 0.0}
 _SNOW_BELOW = 1.0  # °C of air, for precipitation of no stated kind
 _LEAST_RATE = 0.2  # mm/h, taken for a kind that comes with no amount
+_LONGEST_SPAN_S = 6 * HOUR_S  # of one rate; beyond it, rows are missing
+# °C. The sharpest cold fronts stay within these; a forecast in °F, or for another place, does not.
+_GREATEST_BIAS, _GREATEST_CHANGE = 15, 10 + 3 * np.arange(len(LEADS) + 1)[:, None]
 SNOW_DEPTH_PER_WATER = 10
 
 
@@ -25,9 +28,12 @@ class StationWeather(NamedTuple):
     def of(cls, forecast: WeatherForecast) -> "StationWeather":
         unknown = [None] * len(forecast.time)
         *rows, rate = np.array([getattr(forecast, name) or unknown for name in (*_ROWS[:5], "precipitation")], float)
-        share = np.array([_SNOW_SHARE.get(kind or "", np.nan) for kind in forecast.precipitation_type or unknown])
+        kinds = forecast.precipitation_type or unknown
+        share = np.array([_SNOW_SHARE.get(kind or "", np.nan) for kind in kinds])
         rate = np.where(np.isnan(rate) & ~np.isnan(share), _LEAST_RATE, rate)
-        is_told = ~np.isnan(rate) | np.array([kind is not None for kind in forecast.precipitation_type or unknown])
+        # Freezing drizzle glazes a road with amounts that round to nothing.
+        rate = np.where([kind == "freezing_rain" for kind in kinds], np.maximum(rate, _LEAST_RATE), rate)
+        is_told = ~np.isnan(rate) | np.array([kind is not None for kind in kinds])
         rate = np.where(is_told, or_zero(rate), np.nan)
         share = np.where(np.isnan(share), rows[1] <= _SNOW_BELOW, share)
         table = np.array([*rows, rate * (1 - share), rate * share])
@@ -55,7 +61,9 @@ class WeatherAhead(NamedTuple):
                 if not np.isnan(values).all():
                     table[row, :, column] = (_levels if row < 4 else _sums)(times, forecast.rows[0], values)
         for row, measured in ((0, air), (2, dew_point)):
+            is_absurd = np.abs(table[row, 0] - measured) > _GREATEST_BIAS
             table[row] -= np.where(np.isnan(table[row, 0]), measured, table[row, 0])
+            table[row, :, is_absurd | (np.abs(table[row]) > _GREATEST_CHANGE).any(axis=0)] = np.nan
         table[1] /= 100
         return cls(*table[:, 1:])
 
@@ -70,7 +78,9 @@ def _levels(wanted: Floats, time: Floats, values: Floats) -> Floats:
 
 
 def _sums(wanted: Floats, time: Floats, rates: Floats) -> Floats:
-    """Each rate holds until the next time, and the last for an hour."""
-    edges = np.append(time, time[-1] + HOUR_S)
-    totals = np.interp(wanted, edges, np.append(0, np.cumsum(or_zero(rates) * np.diff(edges) / HOUR_S)))
+    """Each rate holds until the next time, and the last for an hour. NaN if all that it tells of is past."""
+    ends = np.minimum(np.append(time[1:], time[-1] + HOUR_S), time + _LONGEST_SPAN_S)
+    if ends[~np.isnan(rates)][-1] <= wanted[0]:
+        return np.full(len(wanted), np.nan)
+    totals = (wanted[:, None].clip(time, ends) - time) @ or_zero(rates) / HOUR_S
     return np.asarray(totals - totals[0])

@@ -50,6 +50,7 @@ def make_curves(request: Request, models: Models, learner: Learner, shared: Shar
     # 2. The night's minimum, which the curve is bent to meet.
     night_inputs = night.night_regressors(features, change, weather.has_temperature[MINIMUM_HOURS - 1])
     surface, width = start + night.with_minimum(change, shared.night_shift(night_inputs)), np.hypot(width, start_width)
+    surface = ice_chance.cooled_by_snow(weather, surface)
     # 3. The water, and with it the ice.
     above_dew = above_dew_point(features, change, or_zero(weather.dew_point_change))
     learned = models.water.predict(features, above_dew)

@@ -115,12 +115,12 @@ def _in_doubt(road: _Road) -> tuple[Outlook, str] | None:
 
 
 def _no_ice(road: _Road, alerts: IcingAlertsState) -> tuple[Outlook, str]:
+    if road.wet and road.station in alerts.last_ice and road.coldest <= ICE_MELTED_AT:
+        return "icing_expected", "ice may remain"
     if not road.coldest <= 0:
         return "clear", ""
     if not road.wet:
         return "cold_dry", "no dew point to foresee hoar frost" if isnan(road.frost_point) else ""
-    if road.station in alerts.last_ice:
-        return "icing_expected", "ice may remain"
     return "clear", "wet, but salted" if isnan(road.freezing_point) else "wet, but above its measured freezing point"
 
 
