@@ -10,6 +10,7 @@ from roadwatch.app.arguments import Inputs
 from roadwatch.app.export import csv_writer, reading_rows
 from roadwatch.app.recordings import load_recording
 from roadwatch.broker.topics import checked_id
+from roadwatch.models.road_policy import limit_policy, vehicle_class_of
 from roadwatch.models.roads.matcher import Matcher
 from roadwatch.models.roads.network import NONE, RoadNetwork
 from roadwatch.models.settings import ResolvedSettings
@@ -17,7 +18,6 @@ from roadwatch.progress import progress
 from roadwatch.settings import Settings
 from roadwatch.store.group_settings import roads_folder
 from roadwatch.store.road_maps import RoadMaps
-from roadwatch.stream.fleet.road_policy import limit_policy, vehicle_class_of
 from roadwatch.telemetry.errors import InputError
 from roadwatch.telemetry.readings import Readings
 from roadwatch.telemetry.text import as_text, counted

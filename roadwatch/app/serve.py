@@ -15,7 +15,7 @@ from typing import Any, Literal, get_args
 from roadwatch.app.live_settings import LiveSettings
 from roadwatch.app.memory import tune_memory
 from roadwatch.models.bundle import BundleKind
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.settings import Settings, load_settings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.journal import Journal, owned_journal
@@ -78,8 +78,8 @@ def _console_job(live: LiveSettings, series: Series) -> Job:
     """Starts the console again whenever `[console]` changes."""
     from roadwatch.console.service import run_console
 
-    def group_settings(name: str) -> GroupSettings:
-        return live.current.of(name).resolved.settings
+    def resolved_settings(name: str) -> ResolvedSettings:
+        return live.current.of(name).resolved
 
     def run(stop: threading.Event) -> None:
         last_good = live.console
@@ -87,7 +87,7 @@ def _console_job(live: LiveSettings, series: Series) -> Job:
             tried = live.console
             try:
                 run_console(
-                    tried, live.at_start.broker, series, group_settings, live.at_start.data, live.console_changed
+                    tried, live.at_start.broker, series, resolved_settings, live.at_start.data, live.console_changed
                 )
                 last_good = tried
             except Exception as error:

@@ -13,7 +13,7 @@ import msgspec
 from roadwatch.console.database import OPEN_ENDED, Database
 from roadwatch.console.notifications.clock import QueueClock
 from roadwatch.console.settings import ConsoleSettings
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.store.series import Series
 from roadwatch.telemetry.events import Alert, DeviceStatus, Record, StationStatus
 from roadwatch.telemetry.group_faults import GROUP_FAULTS
@@ -87,7 +87,7 @@ class Console:
     settings: ConsoleSettings
     database: Database
     series: Series
-    group_settings: Callable[[str], GroupSettings]  # its answers change when the settings are edited
+    resolved_settings: Callable[[str], ResolvedSettings]  # its answers change when the settings are edited
     started: float = field(default_factory=time.monotonic)
     workers_heard: dict[str, float] = field(default_factory=dict)  # when each last reported, by the monotonic clock
     connected: threading.Event = field(default_factory=threading.Event)  # to the broker, and taking events in
@@ -99,6 +99,9 @@ class Console:
     @cached_property
     def queue_clock(self) -> QueueClock:
         return QueueClock(self.database)
+
+    def group_settings(self, name: str) -> GroupSettings:
+        return self.resolved_settings(name).settings
 
     def remembered(self, name: tuple[str, ...], version: object, compute: Callable[[], T]) -> T:
         """Open pages ask again every few seconds, so a slow result is kept until its `version` changes."""

@@ -27,7 +27,7 @@ from roadwatch.console.plan.season import NightKeeper
 from roadwatch.console.retention import expire
 from roadwatch.console.settings import ConsoleSettings
 from roadwatch.console.web.app import build_app
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.store.database import is_damage
 from roadwatch.store.locks import exclusive
 from roadwatch.store.series import Series
@@ -46,12 +46,12 @@ def run_console(
     settings: ConsoleSettings,
     broker: BrokerSettings,
     series: Series,
-    group_settings: Callable[[str], GroupSettings],
+    resolved_settings: Callable[[str], ResolvedSettings],
     data: Path,
     stop: threading.Event,
 ) -> None:
     """Run until `stop` is set. Any thread may call it."""
-    console = Console(settings, Database(data), series, group_settings)
+    console = Console(settings, Database(data), series, resolved_settings)
     channels = {name: open_channel(name, recipient) for name, recipient in settings.notify.items()}
     with exclusive(data / "console.lock", "Another console"), closing(_listen(settings)) as listener:
         follow_time_zones(console)  # before any page or message gives a score

@@ -44,9 +44,15 @@ def notifying(tmp_path, hook):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def webgl_flags():
+    """WebGL with no GPU takes seconds of CPU for each map, so only the map's own tests have it."""
+    return ["--disable-3d-apis"]
+
+
+@pytest.fixture(scope="module")
+def browser(webgl_flags):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_FLAGS)
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_FLAGS + webgl_flags)
 
 
 @pytest.fixture
@@ -56,7 +62,12 @@ def page(browser, request, monkeypatch):
     page = browser.new_page(viewport={"width": getattr(request, "param", 1440), "height": 800})
     page.set_default_timeout(60_000)
     page.errors = []
-    page.on("console", lambda message: message.type in ("error", "warning") and page.errors.append(message.text))
+
+    def note(message):
+        if message.type in ("error", "warning") and "GPU stall" not in message.text:  # as there is no GPU
+            page.errors.append(message.text)
+
+    page.on("console", note)
     page.on("pageerror", lambda error: page.errors.append(str(error)))
     yield page
     page.close()

@@ -19,7 +19,7 @@ from roadwatch.console.database import Database
 from roadwatch.console.event_index import store_events
 from roadwatch.console.service import run_console
 from roadwatch.console.settings import ConsoleSettings
-from roadwatch.models.settings import GroupSettings
+from roadwatch.models.settings import GroupSettings, ResolvedSettings
 from roadwatch.store.series import open_series
 from roadwatch.store.settings import StoreSettings
 from roadwatch.telemetry.events import (
@@ -147,11 +147,12 @@ class Scene:
         routes = routes or {"North": ["bridge", "ridge"], "South": ["valley"]}
         plain = GroupSettings(timezone=VILNIUS, **(units or {}))
         self.groups = {"roads": plain.model_copy(update={"routes": routes}), "vans": plain}
+        self.road_maps = {}
         self.console = Console(
             ConsoleSettings(**{"http": f"127.0.0.1:{free_port()}"} | settings),
             Database(data),
             open_series(store or StoreSettings(), data),
-            lambda name: self.groups.get(name, plain),
+            lambda name: ResolvedSettings(settings=self.groups.get(name, plain), road_map=self.road_maps.get(name)),
         )
         self.url, self.accounts, self._sent = self.console.settings.url, Accounts(self.console.database), 0
         self._stop = threading.Event()
@@ -181,7 +182,7 @@ class Scene:
 
     def run(self):
         console = self.console
-        run_console(console.settings, self.broker, console.series, console.group_settings, self.data, self._stop)
+        run_console(console.settings, self.broker, console.series, console.resolved_settings, self.data, self._stop)
 
     def publish(self, *events, again=False):
         """Returns once the console has acknowledged them, with the time at which they were first sent."""

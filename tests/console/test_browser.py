@@ -84,7 +84,8 @@ def test_a_fleet_managers_morning(tmp_path, mosquitto, page):
         scene.feed(*(driving(MARKUP, NOW - DAY + 60 * minute, late=True) for minute in range(5)))
         page.goto(scene.user("manager", groups=["vans"]))
         check(page, "#drivers tbody tr", "Ann")
-        page.locator("road-map canvas").click()  # the only vehicle is at the centre
+        check(page, "road-map", "no WebGL")
+        page.locator("road-map a").click()
         check(page, "h1", MARKUP)
         check(page, "#score", "50")
         check(page, "#parts", "not measured")
@@ -140,12 +141,3 @@ def test_a_page_says_when_it_loses_its_connection_and_recovers(tmp_path, mosquit
     with scene:
         expect(page.locator("#waiting")).to_contain_text("The wet road may freeze.")
         expect(page.locator("#offline")).to_be_hidden()
-
-
-def test_the_map_asks_for_tiles_where_the_setting_says(tmp_path, mosquitto, page):
-    page.route("https://tiles.invalid/**", lambda route: route.fulfill(status=204))
-    with Scene(tmp_path, broker_url=mosquitto.url, tiles="https://tiles.invalid/{z}/{x}/{y}.png") as scene:
-        scene.feed(status("valley"))
-        with page.expect_request("https://tiles.invalid/13/4642/2591.png"):  # the tile that holds 55°N 24°E
-            page.goto(scene.user("wall", "viewer"))
-        assert page.errors == []

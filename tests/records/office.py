@@ -19,6 +19,7 @@ from roadwatch.console.database import Database
 from roadwatch.console.event_index import store_events
 from roadwatch.console.handling import set_state
 from roadwatch.console.settings import ConsoleSettings
+from roadwatch.models.settings import ResolvedSettings
 from roadwatch.settings import load_settings
 from roadwatch.store.bundles import Bundles
 from roadwatch.store.files import write_durably
@@ -80,9 +81,8 @@ class Office:
 
     def open(self):
         notify = {"duty": {"groups": ["g"], "apprise": "json://127.0.0.1"}}  # nothing delivers its queue
-        self.console = Console(
-            ConsoleSettings(notify=notify), Database(self.data), None, lambda _: self.settings.group("g")
-        )
+        resolved = ResolvedSettings(settings=self.settings.group("g"))
+        self.console = Console(ConsoleSettings(notify=notify), Database(self.data), None, lambda _: resolved)
         return self
 
     def close(self):

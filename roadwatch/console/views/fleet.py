@@ -179,10 +179,24 @@ def trips_of(console: Console, group: Group, driver: str, paging: Paging, days: 
     return Page(views, str(paging.offset + paging.limit) if len(trips) > paging.limit else None)
 
 
-def trip_detail(console: Console, group: Group, trip_id: str) -> TripDetail:
+def one_trip(console: Console, group: Group, trip_id: str) -> Trip:
     if not (found := _trips(console, "WHERE id = ? AND grp = ?", trip_id, group.name)):
         raise NotFoundError("There is no such trip.")
-    own = find_alerts(console, [group], _during(trip := found[0]), Paging(limit=TRIP_ALERTS))
+    return found[0]
+
+
+def latest_end(console: Console, group: Group, trip: Trip) -> float:
+    """In epoch seconds. A trip whose end never came stops short of its vehicle's next, maybe another driver's."""
+    if trip.end:
+        return trip.end.timestamp()
+    query = "SELECT min(start) FROM trips INDEXED BY trips_by_span WHERE grp = ? AND device = ? AND start > ?"
+    (next_start,) = console.database.sql.execute(query, (group.name, trip.device, trip.start.timestamp())).fetchone()
+    return group.now if next_start is None else float(next_start) - 1
+
+
+def trip_detail(console: Console, group: Group, trip_id: str) -> TripDetail:
+    trip = one_trip(console, group, trip_id)
+    own = find_alerts(console, [group], _during(trip), Paging(limit=TRIP_ALERTS))
     alerts = {alert.id: alert for alert in (*own.items[::-1], *_vehicles_alerts(console, group, trip))}
     return TripDetail(trip, sorted(alerts.values(), key=lambda alert: alert.start), own.next is not None)
 

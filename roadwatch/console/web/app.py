@@ -14,7 +14,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roadwatch.console.core import ConflictError, Console, NotFoundError
-from roadwatch.console.web import api, assets, monitoring, pages, plan_api, plan_pages, signing_in
+from roadwatch.console.web import api, assets, map_api, monitoring, pages, plan_api, plan_pages, signing_in
 from roadwatch.console.web.access import Guesses
 from roadwatch.console.web.rendering import render
 from roadwatch.telemetry.errors import InputError
@@ -30,6 +30,7 @@ class _Headers:
         self._headers = {
             "content-security-policy": (
                 f"default-src 'none'; script-src 'self'; style-src 'self' {_EMPTY_STYLE}; connect-src 'self'; "
+                "worker-src blob:; "  # plotly starts MapLibre's worker from a text within its own script
                 f"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; img-src 'self' {tile_origin}"
             ).strip(),
             "x-content-type-options": "nosniff",
@@ -84,7 +85,7 @@ def build_app(console: Console) -> FastAPI:
     )
     app.state.console, app.state.guesses = console, Guesses()
     app.state.hashing = CapacityLimiter(2)  # each password check takes 64 MB
-    for module in (pages, plan_pages, signing_in, assets, api, plan_api, monitoring):
+    for module in (pages, plan_pages, signing_in, assets, api, plan_api, map_api, monitoring):
         app.include_router(module.router)
     for error in (HTTPException, RequestValidationError, NotFoundError, ConflictError, InputError):
         app.add_exception_handler(error, _answer_error)

@@ -1,4 +1,4 @@
-"""Scripts, styles and the icon. Plotly's script comes from its Python package."""
+"""Scripts, styles and the icon. Plotly's script, with MapLibre inside it, comes from its Python package."""
 
 import gzip
 import re
@@ -45,7 +45,9 @@ def _compressed(name: str) -> bytes:
 def asset(request: Request, name: str) -> Response:
     if name not in _files():
         raise NotFoundError("There is no such file.")
-    headers, media_type = {"cache-control": "max-age=31536000, immutable"}, _TYPES[_files()[name].suffix]
+    # A script imports another by its bare name, which stays the same when the file changes.
+    caching = "max-age=31536000, immutable" if "v" in request.query_params else "no-cache"
+    headers, media_type = {"cache-control": caching}, _TYPES[_files()[name].suffix]
     if "gzip" in request.headers.get("accept-encoding", ""):
         return Response(_compressed(name), 200, {**headers, "content-encoding": "gzip"}, media_type)
     return Response(_files()[name].read_bytes(), 200, headers, media_type)

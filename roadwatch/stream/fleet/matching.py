@@ -7,13 +7,13 @@ import numpy as np
 from roadwatch.models.driving.fixes import NULL_ISLAND, WORST_ACCURACY
 from roadwatch.models.driving.state import FROM_CORRECTION, FROM_DEFAULT, FROM_MAP, NOBODY
 from roadwatch.models.jit import cached_jit
+from roadwatch.models.road_policy import limit_policy, vehicle_class_of
 from roadwatch.models.roads.limits import CORRECTED, DEFAULT
 from roadwatch.models.roads.matcher import Matcher, MatcherState
 from roadwatch.models.roads.network import RoadNetwork
 from roadwatch.models.settings import ResolvedSettings
 from roadwatch.models.state import State
 from roadwatch.stream.checks import MAX_AHEAD_S
-from roadwatch.stream.fleet.road_policy import limit_policy, vehicle_class_of
 from roadwatch.telemetry.readings import Column, Floats, Mask
 
 LANES = 2  # for each device: its live readings, and a backlog

@@ -1,20 +1,6 @@
-// <line-chart data-figure>: a plotly figure in the page's colours. Plotly is large, so it loads with the first chart.
+// <line-chart data-figure>: a plotly figure in the page's colours.
 
-let loading;
-
-function loadPlotly() {
-  for (const id of document.body.dataset.plotlyStyles.split(" ")) {
-    document.head.append(Object.assign(document.createElement("meta"), { id }));
-  }
-  return new Promise((onload, reject) => {
-    const onerror = () => {
-      loading = undefined;
-      reject(new Error("Plotly did not load"));
-    };
-    const source = { src: document.body.dataset.plotly, onload, onerror };
-    document.head.append(Object.assign(document.createElement("script"), source));
-  });
-}
+import { loadPlotly } from "./plotly_loader.js";
 
 class LineChart extends HTMLElement {
   static observedAttributes = ["data-figure"];
@@ -36,7 +22,7 @@ class LineChart extends HTMLElement {
 
   async #draw() {
     if (!this.clientWidth || this.closest("details:not([open])")) return;
-    await (loading ??= loadPlotly());
+    await loadPlotly();
     const style = getComputedStyle(this);
     const colour = (name) => style.getPropertyValue(name).trim();
     const coloured = (_, value) => (typeof value === "string" && value.startsWith("--") ? colour(value) : value);

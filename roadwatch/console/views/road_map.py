@@ -1,0 +1,96 @@
+"""The roads of a group's OpenStreetMap extract, and its salting routes along them."""
+
+from functools import partial
+
+import numpy as np
+from msgspec import Struct
+
+from roadwatch.console.core import Console, Group
+from roadwatch.console.views import roads
+from roadwatch.models.roads.network import RoadNetwork
+from roadwatch.models.roads.paths import path_through
+from roadwatch.store.group_settings import open_network
+from roadwatch.telemetry.readings import Floats
+
+CREDIT = "© OpenStreetMap contributors"
+MOST_ROADS = 5000
+MOST_POINTS = 50_000
+_STEPS_ACROSS = 4000  # detail finer than this share of a box does not show on a screen
+
+Line = list[tuple[float, float]]  # lat, lon
+
+
+class MapRoad(Struct):
+    name: str | None
+    kind: str
+    points: Line
+
+
+class MapRoads(Struct):
+    """The most important first. `credit` must be shown with them, and is null where the group has no extract."""
+
+    roads: list[MapRoad]
+    has_more: bool
+    credit: str | None
+
+
+class RouteLine(Struct):
+    """Past its stations in the order of the settings. A leg is straight where no road is known."""
+
+    name: str
+    points: Line
+
+
+class RouteLines(Struct):
+    routes: list[RouteLine]
+
+
+def as_line(points: Floats | Line) -> Line:
+    """To about a metre."""
+    return [(lat, lon) for lat, lon in np.round(points, 5).tolist()]
+
+
+def network_of(console: Console, group: Group) -> RoadNetwork | None:
+    return open_network(console.resolved_settings(group.name).road_map)
+
+
+def roads_within(console: Console, group: Group, south: float, west: float, north: float, east: float) -> MapRoads:
+    if (network := network_of(console, group)) is None:
+        return MapRoads([], False, None)
+    found, shown, room = network.roads_within(south, west, north, east, MOST_ROADS + 1), [], MOST_POINTS
+    step = max(north - south, 1e-5) / _STEPS_ACROSS
+    for road in found[:MOST_ROADS]:
+        points = _thinned(road.points, step)
+        if (room := room - len(points)) < 0:
+            break
+        shown.append(MapRoad(road.name, road.kind, as_line(points)))
+    return MapRoads(shown, len(shown) < len(found), CREDIT)
+
+
+def _thinned(points: Floats, step: float) -> Floats:
+    """Keeps the ends, at which roads join, and each point that lies in another square than the one before it."""
+    squares = points // step
+    keep = np.ones(len(points), bool)
+    keep[1:-1] = (squares[1:-1] != squares[:-2]).any(axis=1)
+    return points[keep]
+
+
+def stops_of(group: Group, stations: dict[str, roads.StationView]) -> dict[str, Line]:
+    """For each route, the places of those of its stations that have one."""
+    return {
+        name: [(s.lat, s.lon) for each in route if (s := stations[each].status).lat is not None and s.lon is not None]
+        for name, route in group.settings.routes.items()
+    }
+
+
+def route_lines(console: Console, group: Group) -> RouteLines:
+    network, lines = network_of(console, group), []
+    for name, stops in stops_of(group, roads.stations(console, group)).items():
+        if len(stops) < 2:
+            continue
+        if network:
+            path = console.remembered(
+                ("route line", group.name, name), (network.id, stops), partial(path_through, network, stops)
+            )
+        lines.append(RouteLine(name, as_line(path.points if network else stops)))
+    return RouteLines(lines)

@@ -1,0 +1,60 @@
+// What lies under the marks: the extract's roads, outside tiles, or else a grid of latitude and longitude.
+
+const TILE = 256;
+const MARGIN = 0.15; // of the view, on each side, so that a short drag uncovers no blank
+
+export const lineFeature = (points, properties) => ({
+  ...{ type: "Feature", properties },
+  geometry: { type: "LineString", coordinates: points.map(([lat, lon]) => [lon, lat]) },
+});
+
+export function roundDown(value) {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return [5, 2, 1].find((step) => step * power <= value * 1.001) * power;
+}
+
+export function boxAround(map) {
+  const [[west, south], [east, north]] = map.getBounds().toArray();
+  const [high, wide] = [MARGIN * (north - south), MARGIN * (east - west)];
+  const within = (most, degrees) => Number(Math.max(-most, Math.min(most, degrees)).toFixed(5));
+  return { south: within(85, south - high), west: within(180, west - wide), north: within(85, north + high), east: within(180, east + wide) };
+}
+
+export const roadFeatures = (roads) => roads.map(({ points, name, kind }) => lineFeature(points, { name: name ?? "", kind }));
+
+export function gridFeatures({ south, west, north, east }) {
+  const lines = (low, high, signs, ends) => {
+    const step = roundDown((high - low) / 2.5);
+    const first = Math.ceil(low / step);
+    return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => {
+      const degrees = (first + index) * step;
+      const name = `${Number(Math.abs(degrees).toFixed(4))}°${signs[degrees < 0 ? 1 : 0]}`;
+      return lineFeature(ends(degrees), { name, kind: "grid" });
+    });
+  };
+  return [
+    ...lines(south, north, "NS", (lat) => [[lat, west], [lat, east]]),
+    ...lines(west, east, "EW", (lon) => [[south, lon], [north, lon]]),
+  ];
+}
+
+// Tiles are plain images under the map's clear canvas. As a layer of MapLibre's they would load only from servers that
+// send CORS headers, and the page would have to let its scripts reach that host.
+export function layTiles(map, holder, template) {
+  const [{ lng, lat }, { clientWidth, clientHeight }] = [map.getCenter(), holder];
+  const world = 2 * TILE * 2 ** map.getZoom(); // its side in pixels
+  const z = Math.max(0, Math.round(Math.log2(world / TILE)));
+  const side = world / 2 ** z;
+  const left = (lng / 360 + 0.5) * world - clientWidth / 2;
+  const top = (0.5 - Math.asinh(Math.tan((lat * Math.PI) / 180)) / (2 * Math.PI)) * world - clientHeight / 2;
+  const [laid, tiles] = [new Map([...holder.children].map((tile) => [tile.getAttribute("src"), tile])), []];
+  for (let x = Math.max(0, Math.floor(left / side)); x < 2 ** z && x * side < left + clientWidth; x++) {
+    for (let y = Math.max(0, Math.floor(top / side)); y < 2 ** z && y * side < top + clientHeight; y++) {
+      const src = template.replace("{z}", z).replace("{x}", x).replace("{y}", y);
+      const tile = laid.get(src) ?? Object.assign(new Image(), { src, alt: "" });
+      Object.assign(tile.style, { left: `${x * side - left}px`, top: `${y * side - top}px`, width: `${side + 0.5}px` });
+      tiles.push(tile);
+    }
+  }
+  holder.replaceChildren(...tiles);
+}
