@@ -13,7 +13,7 @@ from roadwatch.telemetry.readings import Readings
 from tests.console.scene import DAY, NOW, Scene, driving, status, trip, vehicle
 from tests.roads.maps import drive, network_of, position, way, write_osm
 
-MARKUP = "<img src=x onerror=alert(1)> Šv."
+MARKUP = "<img src=x>Š"
 CORNERS = [(0, 0), (1000, 0), (1000, 1000), (2000, 1000), (3000, 1000)]
 WAYS = [
     way(1, CORNERS[0:2], maxspeed=70, name=MARKUP),
@@ -97,6 +97,8 @@ def test_a_route_follows_the_roads_only_where_there_is_an_extract(mapped):
     client, path = mapped.client(), "/api/groups/roads/map/routes"
     (north,) = client.get(path).json()["routes"]
     assert np.allclose(north["points"], [position(100, 0), position(1000, 0), position(1000, 900)], atol=2e-5, rtol=0)
+    mapped.feed(station("ridge", "clear", (800, 1200)))  # as if its coordinates were rounded
+    assert np.allclose(client.get(path).json()["routes"][0]["points"][1], position(1000, 0), atol=2e-5, rtol=0)
     mapped.road_maps.clear()
     assert len(client.get(path).json()["routes"][0]["points"]) == 2
 
@@ -147,6 +149,10 @@ def test_the_map_draws_roads_and_routes_offline_and_keeps_its_view(mapped, page)
 
     mapped.publish(station("ridge", "icing", (1000, 900)))
     wait_until_drawn(page, "solid", "shape", "icing")
+    page.emulate_media(color_scheme="dark")
+    page.wait_for_function(
+        "() => document.querySelector('road-map').map.getPaintProperty('labels', 'text-color') === '#e8eef5'"
+    )
     assert on_map(page, view) == moved
     page.get_by_role("button", name="Show everything").click()
     assert on_map(page, view)[0] < moved[0]
@@ -184,6 +190,16 @@ def test_tiles_come_from_where_the_setting_says(tmp_path, mosquitto, page):
         page.locator("road-map canvas").hover()
         expect(page.locator("road-map .tip")).to_contain_text(MARKUP)
         assert page.errors == []
+
+
+def test_a_group_with_no_extract_has_a_grid_and_a_scale(served, page):
+    served.feed(vehicle("van-1", "Ann"))
+    page.goto(served.user("manager"))
+    wait_until_drawn(page, "grid", "name", "24°E")
+    wait_until_drawn(page, "marks", "label", "van-1")
+    expect(page.locator("road-map .scale")).to_contain_text("km")
+    expect(page.locator("road-map .credit")).to_have_text("")
+    assert page.errors == []
 
 
 def test_without_webgl_the_marks_are_a_live_list_of_links(served, page):

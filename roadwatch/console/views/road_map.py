@@ -1,20 +1,24 @@
 """The roads of a group's OpenStreetMap extract, and its salting routes along them."""
 
 from functools import partial
+from math import cos, inf, radians
 
 import numpy as np
 from msgspec import Struct
 
 from roadwatch.console.core import Console, Group
 from roadwatch.console.views import roads
+from roadwatch.models.roads.nearby import edges_near
 from roadwatch.models.roads.network import RoadNetwork
 from roadwatch.models.roads.paths import path_through
 from roadwatch.store.group_settings import open_network
 from roadwatch.telemetry.readings import Floats
+from roadwatch.telemetry.units import METRES_PER_DEGREE
 
 CREDIT = "© OpenStreetMap contributors"
 MOST_ROADS = 5000
 MOST_POINTS = 50_000
+_STATION_ASIDE_M = 750  # as far as rounding to a hundredth of a degree can move a place
 _STEPS_ACROSS = 4000  # detail finer than this share of a box does not show on a screen
 
 Line = list[tuple[float, float]]  # lat, lon
@@ -89,8 +93,22 @@ def route_lines(console: Console, group: Group) -> RouteLines:
         if len(stops) < 2:
             continue
         if network:
-            path = console.remembered(
-                ("route line", group.name, name), (network.id, stops), partial(path_through, network, stops)
-            )
-        lines.append(RouteLine(name, as_line(path.points if network else stops)))
+            version, compute = (network.id, stops), partial(_along_roads, network, stops)
+            stops = console.remembered(("route line", group.name, name), version, compute)
+        lines.append(RouteLine(name, as_line(stops)))
     return RouteLines(lines)
+
+
+def _along_roads(network: RoadNetwork, stops: Line) -> Line:
+    return as_line(path_through(network, [_beside_a_road(network, *stop) for stop in stops]).points)
+
+
+def _beside_a_road(network: RoadNetwork, lat: float, lon: float) -> tuple[float, float]:
+    """Lists often round a station's coordinates, which can put it too far from its road for a path to find it."""
+    if len(edges_near(network.arrays, lat, lon)):
+        return lat, lon
+    high, shrink = _STATION_ASIDE_M / METRES_PER_DEGREE, cos(radians(lat))
+    near = network.roads_within(lat - high, lon - high / shrink, lat + high, lon + high / shrink)
+    points = np.vstack([np.empty((0, 2)), *(road.points for road in near)])
+    gaps = np.hypot(points[:, 0] - lat, (points[:, 1] - lon) * shrink)
+    return tuple(points[gaps.argmin()].tolist()) if gaps.min(initial=inf) <= high else (lat, lon)

@@ -1,7 +1,6 @@
 // What lies under the marks: the extract's roads, outside tiles, or else a grid of latitude and longitude.
 
 const TILE = 256;
-const MARGIN = 0.15; // of the view, on each side, so that a short drag uncovers no blank
 
 export const lineFeature = (points, properties) => ({
   ...{ type: "Feature", properties },
@@ -13,18 +12,22 @@ export function roundDown(value) {
   return [5, 2, 1].find((step) => step * power <= value * 1.001) * power;
 }
 
+// Rounded outwards, so that a short drag, or a view that follows moving vehicles, mostly needs no new roads.
 export function boxAround(map) {
   const [[west, south], [east, north]] = map.getBounds().toArray();
-  const [high, wide] = [MARGIN * (north - south), MARGIN * (east - west)];
-  const within = (most, degrees) => Number(Math.max(-most, Math.min(most, degrees)).toFixed(5));
-  return { south: within(85, south - high), west: within(180, west - wide), north: within(85, north + high), east: within(180, east + wide) };
+  const widened = (low, high, most) => {
+    const step = 2 ** Math.floor(Math.log2((high - low || 1) / 3));
+    return [Math.max(-most, Math.floor(low / step) * step), Math.min(most, Math.ceil(high / step) * step)];
+  };
+  const [lats, lons] = [widened(south, north, 85), widened(west, east, 180)];
+  return { south: lats[0], west: lons[0], north: lats[1], east: lons[1] };
 }
 
 export const roadFeatures = (roads) => roads.map(({ points, name, kind }) => lineFeature(points, { name: name ?? "", kind }));
 
 export function gridFeatures({ south, west, north, east }) {
   const lines = (low, high, signs, ends) => {
-    const step = roundDown((high - low) / 2.5);
+    const step = roundDown((high - low) / 3);
     const first = Math.ceil(low / step);
     return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => {
       const degrees = (first + index) * step;

@@ -36,6 +36,7 @@ class RoadMap extends HTMLElement {
     const drawing = JSON.parse(this.dataset.drawing);
     const named = ([lat, lon, shape, label, note, link], rank) => ({ lat, lon, shape, label, note, link, rank });
     this.#drawing = { ...drawing, marks: drawing.marks.map(named) };
+    if (!drawing.detail) this.#detail = {};
     if (this.map) this.#draw();
     else if (this.#isListed) this.#list();
   }
