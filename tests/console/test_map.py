@@ -11,6 +11,7 @@ from roadwatch.store.road_maps import RoadMaps
 from roadwatch.telemetry.lists import Zone
 from roadwatch.telemetry.readings import Readings
 from tests.console.scene import DAY, NOW, Scene, driving, status, trip, vehicle
+from tests.pavement.nights import TWO_PM, night_forecast
 from tests.roads.maps import drive, network_of, position, way, write_osm
 
 MARKUP = "<img src=x>Š"
@@ -31,9 +32,9 @@ def readings(start=START, **changes):
     return Readings.of(columns.pop("time"), "van-1", **columns)
 
 
-def station(name, outlook, place):
+def station(name, outlook, place, at=NOW):
     lat, lon = position(*place)
-    return status(name, outlook, lat=float(lat), lon=float(lon))
+    return status(name, outlook, at, lat=float(lat), lon=float(lon))
 
 
 def bands(recorded, network=None, zones=(), **settings):
@@ -101,6 +102,18 @@ def test_a_route_follows_the_roads_only_where_there_is_an_extract(mapped):
     assert np.allclose(client.get(path).json()["routes"][0]["points"][1], position(1000, 0), atol=2e-5, rtol=0)
     mapped.road_maps.clear()
     assert len(client.get(path).json()["routes"][0]["points"]) == 2
+
+
+def test_a_route_with_no_length_has_an_estimate_by_road_that_is_in_no_total(mapped):
+    def tonight(ridge):
+        stations = station("bridge", "clear", (100, 0), TWO_PM), station("ridge", "clear", ridge, TWO_PM)
+        mapped.feed(*stations, night_forecast("bridge", issued=TWO_PM), now=TWO_PM)
+        return client.get("/tonight").text
+
+    client = mapped.client()
+    assert "an estimate, on 1.8 km of road" in tonight((1000, 900)).replace("\N{NO-BREAK SPACE}", " ")
+    assert client.get("/api/groups/roads/plan").json()["salt"] == {"tonnes": {}, "not_known": ["North"]}
+    assert "an estimate, on" not in tonight((9000, 9000))
 
 
 def test_a_trip_whose_end_never_came_does_not_take_the_next_drivers_speeds(mapped):

@@ -1,6 +1,6 @@
 """The roads of a group's OpenStreetMap extract, and its salting routes along them."""
 
-from functools import partial
+from collections.abc import Collection
 from math import cos, inf, radians
 
 import numpy as np
@@ -10,7 +10,7 @@ from roadwatch.console.core import Console, Group
 from roadwatch.console.views import roads
 from roadwatch.models.roads.nearby import edges_near
 from roadwatch.models.roads.network import RoadNetwork
-from roadwatch.models.roads.paths import path_through
+from roadwatch.models.roads.paths import RoadPath, path_through
 from roadwatch.store.group_settings import open_network
 from roadwatch.telemetry.readings import Floats
 from roadwatch.telemetry.units import METRES_PER_DEGREE
@@ -88,19 +88,33 @@ def stops_of(group: Group, stations: dict[str, roads.StationView]) -> dict[str, 
 
 
 def route_lines(console: Console, group: Group) -> RouteLines:
-    network, lines = network_of(console, group), []
-    for name, stops in stops_of(group, roads.stations(console, group)).items():
-        if len(stops) < 2:
-            continue
-        if network:
-            version, compute = (network.id, stops), partial(_along_roads, network, stops)
-            stops = console.remembered(("route line", group.name, name), version, compute)
-        lines.append(RouteLine(name, as_line(stops)))
-    return RouteLines(lines)
+    network = network_of(console, group)
+    return RouteLines(
+        [
+            RouteLine(name, as_line(_path(console, group, network, name, stops).points if network else stops))
+            for name, stops in stops_of(group, roads.stations(console, group)).items()
+            if len(stops) > 1
+        ]
+    )
 
 
-def _along_roads(network: RoadNetwork, stops: Line) -> Line:
-    return as_line(path_through(network, [_beside_a_road(network, *stop) for stop in stops]).points)
+def estimated_lengths_km(console: Console, group: Group, names: Collection[str]) -> dict[str, float]:
+    """By road, for those of these routes that have every station placed and joined by roads."""
+    if not names or (network := network_of(console, group)) is None:
+        return {}
+    paths = {
+        name: _path(console, group, network, name, stops)
+        for name, stops in stops_of(group, roads.stations(console, group)).items()
+        if name in names and len(stops) == len(group.settings.routes[name]) > 1
+    }
+    return {name: path.metres / 1000 for name, path in paths.items() if path.metres and not path.off_road_metres}
+
+
+def _path(console: Console, group: Group, network: RoadNetwork, name: str, stops: Line) -> RoadPath:
+    def find() -> RoadPath:
+        return path_through(network, [_beside_a_road(network, *stop) for stop in stops])
+
+    return console.remembered(("route path", group.name, name), (network.id, stops), find)
 
 
 def _beside_a_road(network: RoadNetwork, lat: float, lon: float) -> tuple[float, float]:

@@ -11,10 +11,12 @@ from roadwatch.console.plan import log, season
 from roadwatch.console.plan.salt_on_route import SALT_COUNTS_S
 from roadwatch.console.plan.tonight import tonight
 from roadwatch.console.views.paging import Paging
+from roadwatch.console.views.road_map import estimated_lengths_km
 from roadwatch.console.web.access import Viewer, Visitor
 from roadwatch.console.web.pages import pick_group, render_page
 from roadwatch.console.web.plan_api import NightDate
 from roadwatch.models.pavement.plan_settings import PUBLISHED_TABLE
+from roadwatch.models.pavement.routes import tonnes
 from roadwatch.models.pavement.salt import SPREADING_LOSS
 from roadwatch.models.pavement.treatment import START_STEP_S
 from roadwatch.models.pavement.verification import POLICY_TITLES, RULE_BELOW
@@ -45,8 +47,13 @@ def _times(group: Group, first: float, last: float) -> list[tuple[str, str]]:
 def tonight_page(visitor: Viewer, group: str | None = None) -> Response:
     def values(network: Group) -> dict[str, Any]:
         table, now = network.settings.plan.table or PUBLISHED_TABLE, network.now
+        plan = tonight(visitor.console, network)
+        unmeasured = [route.name for route in plan.routes if route.length_km is None and route.proposal.dose]
         return {
-            "plan": tonight(visitor.console, network),
+            "plan": plan,
+            # Only shown: a truck drives further than the shortest way, so an order on it would load too little.
+            "estimated_km": estimated_lengths_km(visitor.console, network, unmeasured),
+            "tonnes": tonnes,
             "table": table,
             "materials": list(dict.fromkeys([*(row.material for row in table), *SPREADING_LOSS])),
             "times": {
