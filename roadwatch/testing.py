@@ -64,6 +64,7 @@ def replay(
     *,
     stations: _Path | None = None,
     osm: _Path | None = None,
+    weather: _Path | None = None,
     group: str = DEFAULT_GROUP,
     device: str | None = None,
     since: str | datetime | None = None,
@@ -97,7 +98,8 @@ def replay(
         recording = recording.on_road_map(Path(_scratch().name), Path(extract))
     bundles = recordings.live_bundles(Path(models) if models else None, group, named=bool(models))
     run = Replay(group, recording.resolved, bundles, first, recordings.retrainer(recording.resolved.settings))
-    events = [event for out in recordings.replayed(run, recording, batch_rows=batch_rows) for event in out.events]
+    outputs = recordings.replayed(run, recording, Path(weather) if weather else None, batch_rows)
+    events = [event for out in outputs for event in out.events]
     revisions = [event for event in events if isinstance(event, Alert)]
     trips = {event.id: event for event in events if isinstance(event, Trip)}
     standings = ranked_standings(trips.values(), run.warm_up_alerts + revisions, first)

@@ -12,6 +12,7 @@ from roadwatch.models.pavement.night import with_minimum
 from roadwatch.models.pavement.weather_ahead import StationWeather, WeatherAhead
 from roadwatch.stream.monitor import Outputs
 from roadwatch.telemetry.events import MINIMUM_HOURS, Forecast, WeatherForecast, moment
+from roadwatch.testing import replay
 from tests.pavement.roads import (
     EVENING,
     HOUR,
@@ -168,3 +169,11 @@ def test_a_road_well_below_the_frost_point_has_a_high_chance_of_ice():
     forecast = last_forecast(watch(road(3, (-4, -6), surface_state="dry", air_temp=(-1, -2), dew_point=(-2.8, -3))))
     assert forecast.p_ice[2] > 0.6
     assert forecast.mechanism[2] == "hoar_frost"
+
+
+def test_a_replay_in_a_test_takes_a_file_of_weather_forecasts(tmp_path):
+    rows = (f"a,{moment(EVENING).isoformat()},{moment(EVENING + n * HOUR).isoformat()},-4,1" for n in range(9))
+    (tmp_path / "weather.csv").write_text("\n".join(["station,issued,time,air_temp,precipitation", *rows]))
+    readings = road(2, (-4, -4.3), surface_state="dry")
+    assert not replay(readings).alerts
+    assert replay(readings, weather=tmp_path / "weather.csv").alerts[0].evidence["mechanism"] == "snow"
