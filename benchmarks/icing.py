@@ -66,7 +66,8 @@ def wisconsin(data: Path, folder: Path) -> None:
     for how, options in (("with retraining", ()), ("on the starter alone", ("--config", "cold.toml"))):
         run(f"\nWisconsin {how}", folder, "replay", table, "--stations", table.with_name("stations.csv"), *options)
         print(ice_scores(data, folder, *scored).to_string())
-        said = pd.read_csv(folder / "forecasts.csv", parse_dates=["issued"]).query("lead_h == 24 and issued >= @since")
+        said = pd.read_csv(folder / "forecasts.csv", parse_dates=["issued"])
+        said = said[(said["lead_h"] == 24) & (said["issued"] >= since)]
         rows = pd.read_csv(table, parse_dates=["time"])
         truth = rows.assign(time=rows["time"].dt.ceil("h")).groupby(["device", "time"])["surface_temp"].last()
         now, then = (

@@ -46,7 +46,7 @@ _FIRST_ICE = {
     "forecast dry": 0.0,
     "forecast wet": 0.0,
 }
-_BLEND_RATE, _NIGHT_RATE, _ICE_RATE = 0.02, 0.005, 0.02
+_BLEND_RATE, _NIGHT_RATE, _ICE_RATE = 0.02, 0.01, 0.02
 _EXCESS_PER_SUN = 15  # °C by which overhead sunshine warms a road more than the air, on a day of mixed cloud
 _LEAST_CHANCE = 0.002  # a lesser chance of ice teaches nothing, and is not calibrated
 _LEAD_STEPS = np.array(ANCHORS) * STEPS_PER_HOUR
