@@ -138,6 +138,13 @@ def wait_until_drawn(page, layer, field, value):
     raise AssertionError(f"{value} is not in the layer {layer}: {page.errors}")
 
 
+def wait_for_road(page, name):
+    """Which names the library finds room to write differs from run to run, so this asks what it was given."""
+    roads = "document.querySelector('road-map').map.querySourceFeatures('ground')"
+    page.wait_for_function(f"name => {roads}.some(road => road.properties.name === name)", arg=name)
+    assert on_map(page, "map.getLayoutProperty('names', 'text-field')") == ["get", "name"]
+
+
 def pixel_of(page, place):
     lat, lon = position(*place)
     return on_map(page, f"({{...map.project([{lon}, {lat}])}})")
@@ -151,7 +158,7 @@ def test_the_map_draws_roads_and_routes_offline_and_keeps_its_view(mapped, page)
     wait_until_drawn(page, "solid", "shape", "icing_expected")
     expect(page.locator("road-map .credit")).to_contain_text("© OpenStreetMap contributors")
     page.get_by_role("button", name="Zoom in").press("Enter")
-    wait_until_drawn(page, "names", "name", "North Road")
+    wait_for_road(page, "North Road")
     page.wait_for_function("() => !document.querySelector('road-map').map.isMoving()")
     view = "[map.getZoom(), ...map.getCenter().toArray()]"
     zoomed = on_map(page, view)
@@ -184,7 +191,7 @@ def test_a_trip_is_coloured_by_its_speed_and_names_stay_text(mapped, page):
     assert page.request.get(mapped.user("manager", "viewer")).ok
     page.goto(f"{mapped.url}/trips/vans/{driven.id}")
     wait_until_drawn(page, "solid", "shape", "over")
-    wait_until_drawn(page, "names", "name", MARKUP)
+    wait_for_road(page, MARKUP)
     page.locator("road-map canvas").hover(position=pixel_of(page, (1000, 500)))
     expect(page.locator("road-map .tip")).to_have_text("Up to 60 km/h: limit 40 km/h")
     expect(page.locator("line-chart")).to_contain_text("Forward (g)")

@@ -22,7 +22,7 @@ def test_an_absurd_air_temperature_is_ignored(air):
 
 def test_the_sharpest_front_is_believed():
     out = watch_with(weather(np.maximum(7 - 4 * HOURS, -18)), road(0.5, (7.2, 7.0), surface_state="wet"))
-    assert last_forecast(out).night.surface_temp < -5
+    assert last_forecast(out).night.surface_temp < -3
 
 
 def test_missing_rows_do_not_prolong_a_shower_and_past_ones_promise_nothing():

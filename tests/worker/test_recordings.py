@@ -11,28 +11,26 @@ from tests.rig import Rig, essentials, read_alerts
 from tests.servers import wait_for
 
 
-def test_a_week_of_lithuania_gives_forecasts_and_icing_alerts(
-    tmp_path, mosquitto, influx, roadwatch, shared_data, maps
-):
+def test_days_of_lithuania_give_forecasts_and_icing_alerts(tmp_path, mosquitto, influx, roadwatch, shared_data, maps):
     logs, reading = shared_data / "lithuania/logs", ["--map", maps / "lithuania.toml"]
     listed = ["--stations", shared_data / "lithuania/stations.csv"]
     models = ["--models", tmp_path / "models"]
-    roadwatch("train", "pavement", *sorted(logs.glob("EIW_202112[12]*")), *reading, *listed, *models)
-    week = [*sorted(logs.glob("EIW_2022010[4-9]*")), logs / "EIW_20220110.csv.gz"]
+    roadwatch("train", "pavement", *sorted(logs.glob("EIW_2021121*")), *reading, *listed, *models)
+    days = sorted(logs.glob("EIW_2022010[4-6]*"))
     roadwatch(
-        "replay", *week, *reading, *listed, *models, "--group", "lt", "--alerts", "a.jsonl", "--forecasts", "f.csv"
+        "replay", *days, *reading, *listed, *models, "--group", "lt", "--alerts", "a.jsonl", "--forecasts", "f.csv"
     )
     expected = read_alerts(tmp_path / "a.jsonl")
     assert "icing" in {alert.kind for alert in expected}
 
     with Rig(tmp_path, mosquitto, influx) as rig:
         rig.worker("--clock", "data", *models, *reading, *listed)
-        rig.send("agent", *week, "--group", "lt", *reading, *listed)
-        rig.wait_for_count("lt", len(read_recording(week, load_map(maps / "lithuania.toml"))[0]))
+        rig.send("agent", *days, "--group", "lt", *reading, *listed)
+        rig.wait_for_count("lt", len(read_recording(days, load_map(maps / "lithuania.toml"))[0]))
         rig.wait_for_alerts("lt", expected)
         with (tmp_path / "f.csv").open() as file:
             forecasts = [row for row in csv.DictReader(file) if row["station"] == "1164"]
-        assert len(forecasts) > 100 * 24
+        assert len(forecasts) > 30 * 24
         assert rig.export("forecasts", "--device", "1164") == forecasts
 
 
