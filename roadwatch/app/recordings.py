@@ -90,13 +90,17 @@ def retrainer(settings: GroupSettings) -> Retrain:
     history, taken = None, 0
 
     def retrain(readings: Readings, present: Bundle | None) -> Bundle | None:
+        from threadpoolctl import threadpool_limits
+
         from roadwatch.trainer.pavement import cases, training
 
         nonlocal history, taken
         history = history if history is not None else cases.CaseHistory()
         history.add(readings[taken:], since=readings.time.max() - training.HISTORY_DAYS * DAY_S)
         taken = len(readings)
-        return training.retrain(history, present, settings)
+        # These fits are too small to gain from more threads, which would only spin.
+        with threadpool_limits(1):
+            return training.retrain(history, present, settings)
 
     return retrain
 
