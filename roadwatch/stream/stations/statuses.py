@@ -13,6 +13,7 @@ from roadwatch.models.pavement.icing import Assessment
 from roadwatch.models.pavement.mechanisms import NONE
 from roadwatch.models.pavement.routes import OUTLOOKS_WORST_FIRST
 from roadwatch.stream.stations.context import Context
+from roadwatch.stream.stations.forecast_events import minute_after
 from roadwatch.telemetry.events import NIGHT_HOURS, Outlook, SensorStatus, StationStatus, moment
 from roadwatch.telemetry.fields import SURFACE_STATES
 from roadwatch.telemetry.readings import Mask
@@ -61,9 +62,7 @@ def statuses(
         status.outlook, status.reason = outlooks[slot]
         status.surface_temp, status.grip, status.freezing_point = figures[slot][:3]
         status.air_temp, status.dew_point, status.p_freeze, status.p_icing = figures[slot][3:]
-        status.last_reading = _moment(heard[slot])
-        if not math.isnan(freezes_in[slot]):
-            status.first_freeze = _moment(network.time + 60 * round(freezes_in[slot] * 60))
+        status.last_reading, status.first_freeze = _moment(heard[slot]), minute_after(network.time, freezes_in[slot])
         status.estimated, status.surface_state = is_estimated[slot], states[slot]
     return result
 
